@@ -1,0 +1,1 @@
+"""Federated digital twins for metal plants."""

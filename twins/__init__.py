@@ -1,0 +1,1 @@
+"""What a process does. Pure: no file, network, database or clock."""

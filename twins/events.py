@@ -1,0 +1,66 @@
+"""The event table as it is held in memory, from the connectors through the store to the twins."""
+
+from typing import Any, Final
+
+import numpy as np
+import pandas as pd
+
+KINDS: Final = ("marker", "setting", "input", "counter", "rate", "addition", "measurement")
+PLACES: Final = ("bath", "slag", "ladle", "furnace", "part")
+
+MINUTE_MS: Final = 60_000
+HOUR_MS: Final = 60 * MINUTE_MS
+NEVER_MS: Final = 2**62
+
+COLUMNS: Final = {
+    "time_ms": "int64",  # since 1970, UTC
+    "end_ms": "int64",  # equals time_ms for an instant
+    "received_ms": "int64",  # when it became known
+    "until_ms": "int64",  # when a later version of its record became known; else NEVER_MS
+    "unit": "category",
+    "heat": "category",  # "" where the source does not say
+    "kind": "category",
+    "name": "category",
+    "where": "category",
+    "value": "float64",  # NaN for a marker or a text; `aim_time` is in ms since 1970
+    "text": "category",  # a setting as it was written, else ""
+    "id": "category",  # "" where the source has no key
+    "untimed": "bool",  # the mapping made the times up, from a table of totals
+}
+_DEFAULTS: Final = {
+    "until_ms": NEVER_MS,
+    "heat": "",
+    "where": "bath",
+    "value": np.nan,
+    "text": "",
+    "id": "",
+    "untimed": False,
+}
+
+
+def event_table(**columns: Any) -> pd.DataFrame:
+    """An event table from arrays and scalars, with the defaults for the columns that are left out."""
+    given = _DEFAULTS | columns
+    given.setdefault("end_ms", given["time_ms"])
+    given.setdefault("received_ms", given["end_ms"])
+    rows = np.size(given["time_ms"])
+    return pd.DataFrame({name: _column(given[name], dtype, rows) for name, dtype in COLUMNS.items()}, copy=False)
+
+
+def _column(values: Any, dtype: str, rows: int) -> Any:
+    if dtype != "category":
+        return np.full(rows, values, dtype) if np.ndim(values) == 0 else np.asarray(values, dtype)
+    if isinstance(values, str):
+        return pd.Categorical.from_codes(np.zeros(rows, np.int8), pd.Index([values], dtype="str"))
+    return pd.Categorical(values if len(values) else pd.array([], dtype="str"))
+
+
+def concat_events(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Several event tables as one. Unlike `pandas.concat` it keeps the text columns categorical."""
+    filled = [table for table in tables if len(table)]
+    if not filled:
+        return event_table(time_ms=[], unit=[], kind=[], name=[])
+    join = {"category": pd.api.types.union_categoricals}
+    return event_table(
+        **{name: join.get(dtype, np.concatenate)([table[name] for table in filled]) for name, dtype in COLUMNS.items()}
+    )
