@@ -1,0 +1,68 @@
+"""One plant's gate at work: a challenger against the model in use, and the version that comes of it."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedtwin.plant import Plant
+from fedtwin.registry import Provenance, Version, in_use, store_version
+from twins.contract import Examples, Twin
+from twins.heats import Indices
+from twins.learning import gate
+from twins.learning.gate import Candidate, HeatErrors, Verdict
+
+
+@dataclass(frozen=True)
+class Contest:
+    plant: Plant
+    twin: Twin
+    examples: Examples
+
+    @cached_property
+    def incumbent(self) -> Version:
+        return in_use(self.plant, self.twin)
+
+    @cached_property
+    def fresh(self) -> Indices:
+        """The heats that the model in use was not fitted to."""
+        return unseen_by(self.incumbent, self.examples)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes when a reading or an input does. The priors' predictions stand for the inputs, whatever their form."""
+        priors = self.twin.fit(self.examples.of(gate.judged([])), 0)
+        numbers = (self.examples.measured, self.twin.predict(priors, self.examples).value.round(4))
+        return hashlib.sha256(np.concatenate(numbers).tobytes()).hexdigest()
+
+    def incumbent_errors(self, groups: Indices) -> HeatErrors:
+        return gate.errors_of(self.twin, self.incumbent.model, self.examples.of(groups))
+
+    def settle(
+        self, origin: str, challenger: Candidate, rivals: dict[str, HeatErrors], simulated: bool, forced: str = ""
+    ) -> tuple[str, Verdict]:
+        """Judge the challenger and store it, adopted or not. `forced` is a reason to adopt it regardless."""
+        model, examples = challenger.finish(self.examples), self.examples
+        faults = self.twin.faults(model, examples.of(challenger.errors.group))
+        verdict = Verdict(True, forced) if forced else gate.decide(challenger.errors, rivals, faults)
+        first_ms, last_ms = (int(end(examples.time_ms)) if len(examples) else None for end in (np.min, np.max))
+        provenance = Provenance(
+            heats=len(examples.groups),
+            first_ms=first_ms,
+            last_ms=last_ms,
+            digest=self.digest,
+            simulated=simulated,
+            mae=challenger.errors.mae,
+            verdict=verdict.reason,
+            heat_errors=challenger.errors.total.tolist(),
+        )
+        return store_version(self.plant, self.twin, origin, model, provenance, verdict.adopted), verdict
+
+
+def unseen_by(version: Version, examples: Examples) -> Indices:
+    first_ms, last_ms = version.provenance.first_ms, version.provenance.last_ms
+    if first_ms is None or last_ms is None:
+        return examples.groups
+    seen = (examples.time_ms >= first_ms) & (examples.time_ms <= last_ms)
+    return np.setdiff1d(examples.group, examples.group[seen])

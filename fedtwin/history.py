@@ -1,0 +1,32 @@
+"""A plant's stored heats, as a twin's examples."""
+
+from collections.abc import Callable
+
+from fedtwin.plant import Plant
+from twins.contract import Examples, Twin
+from twins.errors import InputError
+from twins.heats import gather_heats
+
+Progress = Callable[[str], None]
+
+
+def quiet(_: str) -> None:
+    """Progress that nobody watches."""
+
+
+def examples_of(plant: Plant, twin: Twin, progress: Progress = quiet) -> Examples:
+    units = plant.config.units_of(twin.process)
+    if not units:
+        raise InputError(
+            f'{twin.name} needs a unit with process = "{twin.process}" in {plant.directory / "plant.toml"}'
+        )
+    progress(f"{plant.config.name}: reading heats")
+    return twin.prepare(gather_heats(plant.store.events(units), units, twin.longest_gap_ms), plant.config)
+
+
+def require_heats(plant: Plant, twin: Twin, examples: Examples, fewest: int) -> None:
+    if (count := len(examples.groups)) < fewest:
+        raise InputError(
+            f"{plant.config.name} has {count} heats with a reading that {twin.name} can predict, and this needs"
+            f" {fewest}: run `fedtwin import`, and check the event names against the twin's documentation"
+        )

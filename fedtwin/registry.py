@@ -1,0 +1,146 @@
+"""A plant's model versions: storing them, the one in use, promoting and rolling back."""
+
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Final
+
+import numpy as np
+from sqlalchemy import Connection, func, insert, select, update
+
+from fedtwin.plant import Plant, open_plant
+from fedtwin.store.database import transaction
+from fedtwin.store.schema import models as table
+from twins.contract import Model, Twin
+from twins.errors import InputError
+from twins.events import concat_events
+from twins.heats import gather_heats
+from twins.model_file import dump_model, load_model
+
+PRIORS: Final = "priors"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a version rests on, and how it did at the gate."""
+
+    heats: int = 0
+    first_ms: int | None = None
+    last_ms: int | None = None
+    digest: str = ""  # of the examples
+    simulated: bool = False  # some of the data were
+    mae: float | None = None
+    verdict: str = ""
+    heat_errors: list[float] = field(default_factory=list)  # summed, on each heat that the gate judged
+
+
+@dataclass(frozen=True)
+class Version:
+    label: str
+    origin: str  # "priors", "local" or "federated"
+    model: Model
+    provenance: Provenance
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    version: str
+    twin: str
+    origin: str
+    in_use: bool
+    created: str
+    heats: int
+    first_heat: str | None
+    last_heat: str | None
+    gate_mae: float | None
+    verdict: str
+    simulated: bool
+
+
+def in_use(plant: Plant, twin: Twin) -> Version:
+    with plant.store.engine.connect() as connection:
+        row = connection.execute(select(table).where(table.c.twin == twin.name, table.c.in_use)).first()
+    if row is None:
+        nothing = twin.prepare(gather_heats(concat_events([]), [], twin.longest_gap_ms), plant.config)
+        return Version(PRIORS, PRIORS, twin.fit(nothing, 0), Provenance())
+    model = load_model(twin, row.description["model"], row.weights)
+    return Version(f"v{row.id}", row.origin, model, Provenance(**row.description["provenance"]))
+
+
+def fitted_before(plant: Plant, twin: Twin, digest: str) -> tuple[str, Provenance] | None:
+    """The local version that was fitted to exactly these examples, if there is one."""
+    query = select(table.c.id, table.c.description).where(table.c.twin == twin.name, table.c.origin == "local")
+    with plant.store.engine.connect() as connection:
+        found = [(f"v{number}", Provenance(**body["provenance"])) for number, body in connection.execute(query)]
+    return next((pair for pair in found if pair[1].digest == digest), None)
+
+
+def store_version(plant: Plant, twin: Twin, origin: str, model: Model, provenance: Provenance, adopt: bool) -> str:
+    described, weights = dump_model(twin, model)
+    description = {"model": described, "provenance": asdict(provenance)}
+    row = {"twin": twin.name, "origin": origin, "description": description, "weights": weights}
+    with transaction(plant.store.engine, write=True) as connection:
+        added = insert(table).values(row | {"created_ms": _now_ms(), "in_use": False}).returning(table.c.id)
+        number = connection.execute(added).scalar_one()
+        if adopt:
+            _promote(connection, twin.name, number)
+    return f"v{number}"
+
+
+def models(directory: str | Path = ".", *, promote: str | None = None, rollback: str | None = None) -> list[ModelEntry]:
+    """All versions, after putting the version `promote` in use, or the twin `rollback` back on its one before."""
+    if promote and rollback:
+        raise InputError("either promote a version or roll a twin back, not both")
+    with open_plant(directory) as plant, transaction(plant.store.engine, write=bool(promote or rollback)) as connection:
+        query = select(*(column for column in table.c if column.name != "weights")).order_by(table.c.id)
+        rows = connection.execute(query).all()
+        if promote:
+            chosen = [row for row in rows if promote.lower().removeprefix("v") == str(row.id)]
+            if not chosen:
+                raise InputError(f"there is no version {promote!r}; `fedtwin models` lists them")
+            _promote(connection, chosen[0].twin, chosen[0].id)
+        if rollback:
+            _roll_back(connection, rollback, [row for row in rows if row.twin == rollback and row.promoted_ms])
+        return [_entry(row) for row in connection.execute(query)]
+
+
+def _promote(connection: Connection, twin: str, number: int) -> None:
+    # Strictly later than any promotion before, even if the clock was set back: rollback follows this order.
+    latest_ms = connection.execute(select(func.max(table.c.promoted_ms))).scalar() or 0
+    connection.execute(update(table).where(table.c.twin == twin).values(in_use=table.c.id == number))
+    connection.execute(update(table).where(table.c.id == number).values(promoted_ms=max(_now_ms(), latest_ms + 1)))
+
+
+def _roll_back(connection: Connection, twin: str, promoted: list[Any]) -> None:
+    if not promoted:
+        raise InputError(f"no fitted model of {twin!r} is in use, so there is nothing to roll back")
+    *earlier, current = sorted(promoted, key=lambda row: row.promoted_ms)
+    connection.execute(update(table).where(table.c.id == current.id).values(in_use=False, promoted_ms=None))
+    if earlier:
+        connection.execute(update(table).where(table.c.id == earlier[-1].id).values(in_use=True))
+
+
+def _entry(row: Any) -> ModelEntry:
+    rests_on = Provenance(**row.description["provenance"])
+    first, last = (None if ms is None else _utc(ms) for ms in (rests_on.first_ms, rests_on.last_ms))
+    return ModelEntry(
+        version=f"v{row.id}",
+        twin=row.twin,
+        origin=row.origin,
+        in_use=row.in_use,
+        created=_utc(row.created_ms),
+        heats=rests_on.heats,
+        first_heat=first,
+        last_heat=last,
+        gate_mae=rests_on.mae,
+        verdict=rests_on.verdict,
+        simulated=rests_on.simulated,
+    )
+
+
+def _utc(time_ms: int) -> str:
+    return str(np.datetime_as_string(np.datetime64(time_ms, "ms"), "s", "UTC"))
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,30 @@
+"""90 % intervals whose width is calibrated on a plant's own errors (split conformal prediction)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from twins.contract import Floats, Model, Prediction
+
+COVERAGE = 0.9
+NORMAL_HALF_WIDTH_SD = 1.645
+_PRIOR_READINGS = 10  # the width so far counts as this many readings, so that a few errors cannot collapse it
+
+
+def interval(value: Floats, half_width: Floats, model: Model) -> Prediction:
+    return Prediction(value, value - model.widening * half_width, value + model.widening * half_width)
+
+
+def needed_factor(errors: Floats, half_width: Floats) -> float:
+    """By how much these half-widths must grow to hold 90 % of such errors."""
+    count = len(errors)
+    if not count:
+        return 1.0
+    level = min(COVERAGE * (count + 1) / count, 1.0)
+    factor = max(float(np.quantile(np.abs(errors) / half_width, level)), 0.2)
+    return float(factor ** (count / (count + _PRIOR_READINGS)))
+
+
+def calibrated(model: Model, measured: Floats, unseen: Prediction) -> Model:
+    """The model with its interval set by what a fit of the same kind did on readings that it had not seen."""
+    return replace(model, widening=needed_factor(measured - unseen.value, (unseen.high - unseen.low) / 2))

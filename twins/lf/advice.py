@@ -1,0 +1,138 @@
+"""How much to arc, so that the bath is at the aim temperature at the aim time."""
+
+from dataclasses import dataclass, replace
+from typing import Final, Literal
+
+import numpy as np
+
+from twins.contract import Floats, Model
+from twins.events import MINUTE_MS
+from twins.heats import Heats
+from twins.lf import model
+from twins.lf.balance import work_out
+from twins.lf.outlook import Outlook
+from twins.lf.parameters import DIP_RANGE_C
+from twins.lf.windows import MINUTES, SINCE_DIP, read_log
+from twins.plant import PlantDescription
+
+Action = Literal["arc", "hold", "too_hot", "too_late", "dip", "no_aim", "ended"]
+
+HORIZON_MIN: Final = 120.0  # no ladle is planned further ahead, and no dip is trusted for longer
+_WINDOW_K: Final = 5.0  # the usual tolerance at the caster
+_TOO_LITTLE_K: Final = 2.0  # not worth striking an arc for
+_STEP_KWH: Final = 10
+_STEP_MS: Final = 10_000
+_MINUTES_AHEAD: Final = np.concatenate([np.arange(0, 20, 0.5), np.arange(20, HORIZON_MIN + 1, 4)])
+
+
+@dataclass(frozen=True)
+class TemperatureAdvice:
+    """Rounded, so that it changes only when the operator should see a change."""
+
+    action: Action
+    headline: str
+    detail: str
+    energy_kwh: float | None = None
+    arc_min: float | None = None
+    aim_temperature_c: float | None = None
+    aim_time_ms: int | None = None
+    ready_ms: int | None = None  # when the plan ends: the aim time, or else the earliest time at the aim
+    arrival_c: float | None = None  # the temperature then, with its 90 % interval
+    arrival_low_c: float | None = None
+    arrival_high_c: float | None = None
+
+
+def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> TemperatureAdvice:
+    aim_c = heat.latest("setting", "aim_temperature_c") or plant.units[heat.unit[0]].aim_temperature_c
+    aim_time_ms = heat.latest("setting", "aim_time")
+    aim_ms = None if aim_time_ms is None else int(aim_time_ms)
+    advice = _plan(Outlook(fitted, read_log(heat, plant), as_of_ms), aim_c, aim_ms)
+    return replace(advice, aim_temperature_c=aim_c, aim_time_ms=aim_ms)
+
+
+def _plan(outlook: Outlook, aim_c: float | None, aim_ms: int | None) -> TemperatureAdvice:
+    now_ms, now = outlook.now_ms, outlook.inputs(outlook.now_ms)
+    if outlook.log.heats.is_a("marker", "end").any():
+        return TemperatureAdvice("ended", "Heat ended", "The ladle has left the unit.")
+    if np.isnan(now["dips_c"][0, SINCE_DIP]):
+        return TemperatureAdvice("dip", "Take a dip", "The twin starts from the first good dip.")
+    if now["windows"][0, SINCE_DIP, MINUTES] > HORIZON_MIN:
+        return TemperatureAdvice("dip", "Take a dip", f"The last dip is over {HORIZON_MIN:.0f} min old.")
+    if work_out(model.furnace_of(outlook.fitted), now).trust[0] < 0.5:
+        dip_c = now["dips_c"][0, SINCE_DIP]
+        return TemperatureAdvice("dip", "Dip again", f"{dip_c:.0f} °C does not fit this heat; a second dip settles it.")
+    if aim_c is None:
+        return TemperatureAdvice("no_aim", "Set an aim", "Advice needs an aim temperature.")
+    if not DIP_RANGE_C[0] < aim_c < DIP_RANGE_C[1]:
+        return TemperatureAdvice("no_aim", "Check the aim", f"{aim_c:g} °C is no temperature for liquid steel.")
+    if aim_ms is not None and aim_ms > now_ms + HORIZON_MIN * MINUTE_MS:
+        return TemperatureAdvice("no_aim", "Check the aim time", f"It is over {HORIZON_MIN:.0f} min away.")
+    if aim_ms is not None and aim_ms > now_ms:
+        return _by_the_aim_time(outlook, aim_c, aim_ms)
+    return _as_soon_as_possible(outlook, aim_c)
+
+
+def _by_the_aim_time(outlook: Outlook, aim_c: float, aim_ms: int) -> TemperatureAdvice:
+    # The doses tried do not depend on the time left, so the answer holds still between events.
+    doses_kwh = _MINUTES_AHEAD * outlook.arc_kwh_per_min
+    reached_c = outlook.temperature(np.full(len(doses_kwh), aim_ms), doses_kwh).value
+    if reached_c[0] > aim_c + _WINDOW_K:
+        detail = f"Without arcing the bath is still {reached_c[0] - aim_c:.0f} K above the aim at the aim time."
+        return _arriving(outlook, TemperatureAdvice("too_hot", "Too hot: do not arc", detail), aim_ms, 0.0)
+    if reached_c[0] > aim_c - _TOO_LITTLE_K:
+        advice = TemperatureAdvice("hold", "No arcing needed", "The bath is on aim at the aim time.")
+        return _arriving(outlook, advice, aim_ms, 0.0)
+    possible_kwh = (aim_ms - outlook.now_ms) / MINUTE_MS * outlook.arc_kwh_per_min
+    if np.interp(possible_kwh, doses_kwh, reached_c) < aim_c - _TOO_LITTLE_K:
+        advice = _as_soon_as_possible(outlook, aim_c)
+        if advice.action != "arc" or advice.ready_ms is None:
+            return advice
+        late_min = max(np.ceil((advice.ready_ms - aim_ms) / MINUTE_MS), 1)
+        return replace(advice, action="too_late", detail=f"Even arcing from now, the bath is {late_min:.0f} min late.")
+    energy_kwh = float(np.interp(aim_c, reached_c, doses_kwh))
+    return _arc(outlook, energy_kwh, aim_ms, "That reaches the aim temperature at the aim time.")
+
+
+def _as_soon_as_possible(outlook: Outlook, aim_c: float) -> TemperatureAdvice:
+    times_ms = outlook.now_ms + _MINUTES_AHEAD * MINUTE_MS
+    arcing_c = outlook.temperature(times_ms, _MINUTES_AHEAD * outlook.arc_kwh_per_min).value
+    if arcing_c[0] > aim_c + _WINDOW_K:
+        wait_min = _minutes_until(-outlook.temperature(times_ms).value, -aim_c)
+        detail = f"The bath is {arcing_c[0] - aim_c:.0f} K above the aim and cools to it in about {wait_min:.0f} min."
+        advice = TemperatureAdvice("too_hot", "Too hot: do not arc", detail)
+        return _arriving(outlook, advice, outlook.now_ms + round(wait_min * MINUTE_MS), 0.0, steady=True)
+    if arcing_c[0] > aim_c - _TOO_LITTLE_K:
+        advice = TemperatureAdvice("hold", "No arcing needed", "The bath is on aim now.")
+        return replace(_arriving(outlook, advice, outlook.now_ms, 0.0), ready_ms=None)
+    if arcing_c.max() < aim_c:
+        return TemperatureAdvice("too_late", "Aim out of reach", f"{HORIZON_MIN:.0f} min of arcing would not reach it.")
+    arc_min = _minutes_until(arcing_c, aim_c)
+    ready_ms = outlook.now_ms + round(arc_min * MINUTE_MS)
+    detail = "Arcing from now, that reaches the aim temperature soonest."
+    return _arc(outlook, arc_min * outlook.arc_kwh_per_min, ready_ms, detail, steady=True)
+
+
+def _minutes_until(temperatures_c: Floats, aim_c: float) -> float:
+    return float(np.interp(aim_c, np.maximum.accumulate(temperatures_c), _MINUTES_AHEAD))
+
+
+def _arc(outlook: Outlook, energy_kwh: float, ready_ms: int, detail: str, steady: bool = False) -> TemperatureAdvice:
+    energy_kwh = float(max(round(energy_kwh / _STEP_KWH), 1) * _STEP_KWH)
+    headline = f"Arc {energy_kwh:.0f} kWh, {energy_kwh / outlook.arc_kwh_per_min:.1f} min"
+    return _arriving(outlook, TemperatureAdvice("arc", headline, detail), ready_ms, energy_kwh, steady)
+
+
+def _arriving(
+    outlook: Outlook, advice: TemperatureAdvice, ready_ms: int, energy_kwh: float, steady: bool = False
+) -> TemperatureAdvice:
+    """The advice with where it leads. `steady` rounds up a time that moves with the clock."""
+    arrival = outlook.temperature(ready_ms, energy_kwh)
+    return replace(
+        advice,
+        energy_kwh=energy_kwh,
+        arc_min=round(energy_kwh / outlook.arc_kwh_per_min, 1),
+        ready_ms=-(-ready_ms // _STEP_MS) * _STEP_MS if steady else ready_ms,
+        arrival_c=float(arrival.value[0].round()),
+        arrival_low_c=float(arrival.low[0].round()),
+        arrival_high_c=float(arrival.high[0].round()),
+    )

@@ -1,0 +1,164 @@
+"""The ladle's energy balance from the last dip on, and its fit to one plant."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Final
+
+import numpy as np
+
+from twins.contract import Examples, Floats, Parameter
+from twins.learning import least_squares
+from twins.learning.least_squares import Problem, column
+from twins.lf.dips import weigh_dips
+from twins.lf.parameters import (
+    ARC_KWH_PER_T_MIN,
+    BALANCE,
+    ENERGY,
+    FIRST_CLASS,
+    MATERIAL_SD_K_PER_KG_T,
+    OWN,
+    PROBE_FLOOR_K,
+    SHARED,
+    STEEL_KWH_PER_T_K,
+)
+from twins.lf.windows import MINUTES, SINCE_DIP, UNREPORTED
+
+Inputs = Mapping[str, Any]
+
+_K_PER_AMOUNT: Final = np.where(np.arange(len(BALANCE)) == ENERGY, 1 / STEEL_KWH_PER_T_K, -1.0)
+_PROBE_CHOICES_K: Final = (2.0, 3.0, 4.5, 6.5, 9.0, 13.0)
+_PLAUSIBLE_KWH_PER_T_MIN: Final = (0.8, 5.0)  # a total spread over a whole heat looks weaker than any arc
+_MOST_MATERIALS: Final = 60  # the most used get a chill of their own; the rest keep their class's
+_FARTHEST_K: Final = 40.0
+_READINGS_FOR_A_LEVEL: Final = 10
+
+
+@dataclass(frozen=True)
+class Furnace:
+    """One plant's balance. Only `shared` ever leaves the plant."""
+
+    shared: tuple[float, ...] = tuple(parameter.prior for parameter in SHARED)
+    own: tuple[float, ...] = tuple(0.0 for _ in OWN)
+    materials: tuple[str, ...] = ()
+    material_chills_k_per_kg_t: tuple[float, ...] = ()  # above the class's
+    level_c: float | None = None  # the usual dip; an aim is local, not physics
+    probe_k: float = 3.0
+    arc_kwh_per_t_min: float | None = None
+
+    @property
+    def values(self) -> Floats:
+        return np.clip(np.add(self.shared, self.own), column(SHARED, "low"), column(SHARED, "high"))
+
+
+@dataclass(frozen=True)
+class Bath:
+    """The balance worked out for each row."""
+
+    at_dip_c: Floats
+    at_dip_var: Floats
+    trust: Floats  # the chance that the newest dip was good
+    above_level_k: Floats
+    windows: Floats  # with an estimate of the unreported energy
+    steps_k: Floats  # the change expected over each window between dips
+    step_var: Floats
+    slopes: Floats  # of the change since the dip, by each of `SHARED`
+
+
+def arc_kwh_per_t_min(furnace: Furnace, inputs: Inputs) -> Floats:
+    """The arc's power: as plant.toml rates it, or else as the fit saw it, or else as this heat has shown it."""
+    seen = inputs["seen_kwh_per_t_min"]
+    known = furnace.arc_kwh_per_t_min or np.where(_plausible(seen), seen, ARC_KWH_PER_T_MIN)
+    return np.where(np.isnan(inputs["rated_kwh_per_t_min"]), known, inputs["rated_kwh_per_t_min"])
+
+
+def work_out(furnace: Furnace, inputs: Inputs) -> Bath:
+    windows, power = inputs["windows"].astype(float), arc_kwh_per_t_min(furnace, inputs)[:, None]
+    windows[:, :, ENERGY] += windows[:, :, UNREPORTED] * power
+    between = windows[:, : SINCE_DIP + 1]
+    k_per_amount = _K_PER_AMOUNT * furnace.values[: len(BALANCE)]
+    heating_k = between[:, :, ENERGY] * k_per_amount[ENERGY]
+    guessed_k = between[:, :, UNREPORTED] * power * k_per_amount[ENERGY]
+    chill_k = between[:, :, FIRST_CLASS:MINUTES] @ k_per_amount[FIRST_CLASS:]
+    steps_k = between[:, :, :MINUTES] @ k_per_amount
+    step_var = (
+        9 + 1.0 * between[:, :, MINUTES] + (0.12 * heating_k) ** 2 + (0.2 * guessed_k) ** 2 + (0.3 * chill_k) ** 2
+    )
+    level_c, level_sd_k = (1590.0, 60.0) if furnace.level_c is None else (furnace.level_c, 25.0)
+    at_dip_c, at_dip_var, trust = weigh_dips(inputs["dips_c"], steps_k, step_var, furnace.probe_k, level_c, level_sd_k)
+    above_k = np.clip(at_dip_c - level_c, -_FARTHEST_K, _FARTHEST_K) * (furnace.level_c is not None)
+    first = np.isnan(inputs["dips_c"][:, SINCE_DIP - 1])
+    slopes = np.column_stack([between[:, SINCE_DIP, :MINUTES] * _K_PER_AMOUNT, -above_k, -above_k * first])
+    return Bath(at_dip_c, at_dip_var, trust, above_k, windows, steps_k, step_var, slopes)
+
+
+def material_chill_k(furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> Floats:
+    """The chill since the dip that the plant's materials add to their classes'."""
+    chills = dict(zip(furnace.materials, furnace.material_chills_k_per_kg_t, strict=True))
+    return np.asarray(inputs["materials_kg_per_t"] @ np.array([chills.get(name, 0.0) for name in labels]))
+
+
+def fit_furnace(examples: Examples, shared: Floats | None = None) -> Furnace:
+    """Fit the whole balance or, given the shared values, only the plant's own part."""
+    furnace = observe(examples, shared)
+    if not examples.main.any():
+        return furnace
+    examples = examples.take(examples.main)
+    # The dips are weighed with the balance, and the balance is fitted from the weighed dips: twice settles it.
+    for _ in range(2):
+        values = least_squares.fit(problem(furnace, examples), shared).values.tolist()
+        own_from, materials_from = len(SHARED), len(SHARED) + len(OWN)
+        furnace = replace(
+            furnace,
+            shared=tuple(values[:own_from]),
+            own=tuple(values[own_from:materials_from]),
+            material_chills_k_per_kg_t=tuple(values[materials_from:]),
+        )
+        furnace = replace(furnace, probe_k=_probe_k(furnace, examples))
+    return furnace
+
+
+def observe(examples: Examples, shared: Floats | None) -> Furnace:
+    """What needs no fit: the plant's usual temperature, its arc's power and its materials."""
+    furnace = Furnace() if shared is None else Furnace(tuple(shared.tolist()))
+    if not len(examples):
+        return furnace
+    seen = examples.inputs["seen_kwh_per_t_min"]
+    uses = (examples.inputs["materials_kg_per_t"] != 0).sum(axis=0)
+    used = np.sort([index for index in np.argsort(-uses, kind="stable")[:_MOST_MATERIALS] if uses[index]])
+    return replace(
+        furnace,
+        materials=tuple(examples.labels[index] for index in used),
+        material_chills_k_per_kg_t=(0.0,) * len(used),
+        level_c=float(np.median(examples.measured)) if len(examples) >= _READINGS_FOR_A_LEVEL else None,
+        arc_kwh_per_t_min=float(np.median(seen[_plausible(seen)])) if _plausible(seen).any() else None,
+    )
+
+
+def problem(furnace: Furnace, examples: Examples) -> Problem:
+    """With the dips weighed as `furnace` does, the balance is linear in its parameters."""
+    bath = work_out(furnace, examples.inputs)
+    columns = np.array([examples.labels.index(name) for name in furnace.materials], int)
+    slopes = np.hstack([bath.slopes, bath.slopes, -examples.inputs["materials_kg_per_t"][:, columns].toarray()])
+    materials = tuple(Parameter(name, 0.0, MATERIAL_SD_K_PER_KG_T, -3.0, 6.0) for name in furnace.materials)
+    return Problem(
+        SHARED + OWN + materials,
+        examples.measured,
+        lambda values: bath.at_dip_c + slopes @ values,
+        PROBE_FLOOR_K,
+        lambda _: slopes,
+    )
+
+
+def errors_k(furnace: Furnace, examples: Examples) -> Floats:
+    bath = work_out(furnace, examples.inputs)
+    own_chill_k = material_chill_k(furnace, examples.inputs, examples.labels)
+    return examples.measured - (bath.at_dip_c + bath.slopes @ furnace.values - own_chill_k)
+
+
+def _probe_k(furnace: Furnace, examples: Examples) -> float:
+    """The probe noise under which the dips are weighed best."""
+    return min(_PROBE_CHOICES_K, key=lambda k: float(np.abs(errors_k(replace(furnace, probe_k=k), examples)).sum()))
+
+
+def _plausible(kwh_per_t_min: Floats) -> Any:
+    return (kwh_per_t_min > _PLAUSIBLE_KWH_PER_T_MIN[0]) & (kwh_per_t_min < _PLAUSIBLE_KWH_PER_T_MIN[1])

@@ -1,0 +1,135 @@
+"""The network that corrects the balance's coefficients, within bounds.
+
+It never sees the energy spent since the last dip. So each further kWh raises the prediction by a bounded efficiency,
+on every heat and whatever the weights are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Final
+
+import numpy as np
+
+from twins.contract import Arrays, Examples, Floats
+from twins.learning import network
+from twins.learning.intervals import NORMAL_HALF_WIDTH_SD
+from twins.learning.network import Network, Schedule
+from twins.lf.balance import Furnace, Inputs, material_chill_k, work_out
+from twins.lf.parameters import BALANCE, CLASSES, EFFICIENCY_RANGE, ENERGY, FIRST_CLASS, HOLDING, STEEL_KWH_PER_T_K
+from twins.lf.windows import JUST_BEFORE, MINUTES, SINCE_DIP, SINCE_START
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_UP_TO_DIP, _SINCE = 25, 7  # inputs
+SIZES: Final = (_UP_TO_DIP + _SINCE, 64, 32, 8)
+# The first kWh and the first minutes after a dip have coefficients of their own.
+_EARLY_KWH_PER_T, _EARLY_MIN = 4.0, 4.0
+_MOST_EFFICIENCY_SHIFT: Final = 0.35
+_MOST_LOSS_FACTOR: Final = 2.0
+_MOST_SHIFT_K: Final = 15.0
+_WIRES: Final = [FIRST_CLASS + CLASSES.index(name) for name in ("wire", "aluminium")]
+_SMOOTH_K: Final = 1.0  # the loss is the absolute error, rounded off within this distance
+
+
+def terms(furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> dict[str, Floats]:
+    """The balance's terms, and the network's inputs on scales that are the same in every plant."""
+    bath, dips_c = work_out(furnace, inputs), inputs["dips_c"]
+    windows, parts_k = bath.windows, bath.slopes * furnace.values
+    energy, minutes = windows[:, :, ENERGY], windows[:, :, MINUTES]
+    wire = np.maximum(windows[:, :, _WIRES].sum(axis=2), 0)
+    bulk = np.maximum(windows[:, :, FIRST_CLASS:MINUTES].sum(axis=2) - wire, 0)
+    rise_k = np.diff(dips_c, axis=1)
+    surprise_k, before = np.nan_to_num(rise_k - bath.steps_k[:, :SINCE_DIP]), SINCE_DIP - 1
+    dips = np.isfinite(dips_c).sum(axis=1)
+    features = np.column_stack(
+        [
+            bath.above_level_k / 20,
+            np.tanh(bath.above_level_k / 8),
+            np.tanh((dips_c[:, SINCE_DIP] - bath.at_dip_c) / 8),
+            dips == 1,
+            dips == 2,
+            np.tanh(surprise_k / 10),
+            np.tanh(surprise_k[:, before] / 3),
+            surprise_k[:, before] / 20,
+            np.abs(surprise_k[:, before]) / 10,
+            np.nan_to_num(rise_k[:, before]) / 15,
+            np.tanh(np.nan_to_num(rise_k[:, before]) / 3),
+            rise_k[:, before] == 0,
+            np.log1p(minutes[:, before - 1 : SINCE_DIP]),
+            energy[:, before] / 10,
+            (bulk + wire)[:, before] / 3,
+            np.log1p(minutes[:, SINCE_START]) - 2,
+            energy[:, SINCE_START] / 20,
+            bulk[:, SINCE_START] / 5,
+            wire[:, SINCE_START],
+            energy[:, JUST_BEFORE] / 2,
+            (bulk + wire)[:, JUST_BEFORE],
+            np.full(len(dips), np.log(furnace.probe_k / 3)),
+            # Since the dip:
+            np.log1p(minutes[:, SINCE_DIP]) - 1.5,
+            minutes[:, SINCE_DIP] / 15,
+            bulk[:, SINCE_DIP] / 4,
+            wire[:, SINCE_DIP],
+            np.tanh(5 * bulk[:, SINCE_DIP]),
+            np.tanh(10 * wire[:, SINCE_DIP]),
+            np.tanh(minutes[:, SINCE_DIP]),
+        ]
+    )
+    early_kwh_per_t = np.minimum(energy[:, SINCE_DIP], _EARLY_KWH_PER_T)
+    early_share = _EARLY_MIN / np.maximum(minutes[:, SINCE_DIP], _EARLY_MIN)
+    loss_k = -parts_k[:, HOLDING:FIRST_CLASS].sum(axis=1)
+    wire_k = -parts_k[:, _WIRES].sum(axis=1)
+    bulk_k = -parts_k[:, FIRST_CLASS : len(BALANCE)].sum(axis=1) - wire_k
+    return {
+        "features": np.clip(features, -5, 5),
+        "at_dip_c": bath.at_dip_c,
+        "shift_k": parts_k[:, len(BALANCE) :].sum(axis=1),
+        "efficiency": np.full((len(dips), 1), furnace.values[ENERGY]),
+        "ideal_k": np.column_stack([early_kwh_per_t, energy[:, SINCE_DIP] - early_kwh_per_t]) / STEEL_KWH_PER_T_K,
+        "losses_k": np.column_stack([loss_k * early_share, loss_k * (1 - early_share), bulk_k, wire_k]),
+        "own_chill_k": material_chill_k(furnace, inputs, labels),
+        "sd_k": np.sqrt(bath.at_dip_var + bath.step_var[:, SINCE_DIP] + furnace.probe_k**2),
+    }
+
+
+def predict(weights: Arrays, given: dict[str, Floats]) -> tuple[Floats, Floats]:
+    """The expected readings, and the half-widths of their intervals before calibration."""
+    import torch
+
+    change_k, sd_k = _corrected(network.as_function(weights), {name: torch.tensor(given[name]) for name in given})
+    return given["at_dip_c"] + change_k.numpy(), NORMAL_HALF_WIDTH_SD * sd_k.numpy()
+
+
+def train(weights: Arrays, furnace: Furnace, examples: Examples, schedule: Schedule, seed: int) -> Arrays:
+    import torch
+
+    given = terms(furnace, examples.inputs, examples.labels)
+    given["at_dip_c"] = examples.measured - given["at_dip_c"]
+    tensors = {name: torch.tensor(array, dtype=torch.float32) for name, array in given.items()}
+    measured_k = tensors.pop("at_dip_c")
+
+    def loss(net: Network, batch: Tensor) -> Tensor:
+        change_k, sd_k = _corrected(net, {name: tensor[batch] for name, tensor in tensors.items()})
+        miss_k = torch.nn.functional.smooth_l1_loss(change_k, measured_k[batch], reduction="none", beta=_SMOOTH_K)
+        # The width follows a Laplace likelihood, which must not pull the value towards the easy rows.
+        return (miss_k + 2**0.5 * miss_k.detach() / sd_k + sd_k.log()).mean()
+
+    return network.train(weights, loss, len(examples), schedule, seed)
+
+
+def _corrected(net: Network, given: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    """The change from the bath at the last dip, and its standard deviation."""
+    import torch
+
+    features = given["features"]
+    # What the dip was worth cannot depend on what came after it, or the bath would warm with no arc.
+    up_to_dip = torch.nn.functional.pad(features[:, :_UP_TO_DIP], (0, _SINCE))
+    since, at_dip = net(torch.stack([features, up_to_dip]))
+    arc, losses, width, _ = since.tanh().split([2, 4, 1, 1], dim=1)
+    efficiency = (given["efficiency"] * (1 + _MOST_EFFICIENCY_SHIFT * arc)).clamp(*EFFICIENCY_RANGE)
+    shift_k = _MOST_SHIFT_K * ((given["shift_k"] + 5 * at_dip[:, -1]) / _MOST_SHIFT_K).tanh()
+    heating_k = (efficiency * given["ideal_k"]).sum(dim=1)
+    cooling_k = (_MOST_LOSS_FACTOR**losses * given["losses_k"]).sum(dim=1) + given["own_chill_k"]
+    return shift_k + heating_k - cooling_k, given["sd_k"] * width[:, 0].exp()

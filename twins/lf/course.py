@@ -1,0 +1,123 @@
+"""The course of one ladle heat, as its page shows it."""
+
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+
+from twins.contract import Floats, Model
+from twins.events import MINUTE_MS
+from twins.flows import spans
+from twins.heats import Heats, Indices
+from twins.lf import model
+from twins.lf.advice import advise
+from twins.lf.balance import work_out
+from twins.lf.outlook import Outlook
+from twins.lf.windows import ADDITION, DIP, read_log, unreported_arcs
+from twins.plant import PlantDescription
+
+_POINTS: Final = 240
+_FINEST_MS: Final = 10_000
+_SAME_ARC_MIN: Final = 0.1  # a counter can stand still for a scan or two within one arc
+
+
+@dataclass(frozen=True)
+class Curve:
+    time_ms: list[int]
+    temperature_c: list[float]
+    low_c: list[float]
+    high_c: list[float]
+
+
+@dataclass(frozen=True)
+class Dip:
+    time_ms: int
+    temperature_c: float
+    trusted: bool  # when it was taken
+
+
+@dataclass(frozen=True)
+class Arc:
+    start_ms: int
+    end_ms: int
+    energy_kwh: float
+    reported: bool  # or else estimated from the usual power
+
+
+@dataclass(frozen=True)
+class Addition:
+    time_ms: int
+    material: str
+    mass_kg: float
+
+
+@dataclass(frozen=True)
+class Course:
+    past: Curve  # from the first good dip until now
+    ahead: Curve  # if the advice is followed from now
+    dips: list[Dip]
+    arcs: list[Arc]
+    additions: list[Addition]
+
+
+def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> Course:
+    outlook = Outlook(fitted, read_log(heat, plant), as_of_ms)
+    events, role = heat.events, outlook.log.role
+    time_ms, value = events["time_ms"].to_numpy(), events["value"].to_numpy()
+    good = (role == DIP) & (time_ms <= as_of_ms)
+
+    past_ms = np.zeros(0, np.int64)
+    if good.any():
+        # Each dip and the moment before it, so that the curve steps there.
+        steps_ms = [time_ms[good], time_ms[good] - 1, _grid_ms(time_ms[good][0], as_of_ms)]
+        past_ms = np.unique(np.concatenate(steps_ms))[1:]
+
+    advice, ahead = advise(fitted, heat, plant, as_of_ms), _curve(outlook, past_ms[:0])
+    if advice.ready_ms is not None and advice.energy_kwh is not None:
+        arc_ends_ms = min(as_of_ms + round(advice.energy_kwh / outlook.arc_kwh_per_min * MINUTE_MS), advice.ready_ms)
+        ahead_ms = np.union1d(_grid_ms(as_of_ms, advice.ready_ms), [arc_ends_ms])
+        arced_kwh = np.minimum((ahead_ms - as_of_ms) / MINUTE_MS * outlook.arc_kwh_per_min, advice.energy_kwh)
+        ahead = _curve(outlook, ahead_ms, arced_kwh)
+
+    trusted = good.copy()
+    trusted[good] = work_out(model.furnace_of(fitted), outlook.inputs(time_ms[good])).trust >= 0.5
+    read = heat.is_a("measurement", "temperature_c") & events["where"].isin(["bath", "ladle"]).to_numpy()
+    return Course(
+        past=_curve(outlook, past_ms),
+        ahead=ahead,
+        dips=[Dip(int(time_ms[row]), float(value[row]), bool(trusted[row])) for row in np.flatnonzero(read)],
+        arcs=_arcs(outlook),
+        additions=[
+            Addition(int(time_ms[row]), outlook.log.materials[outlook.log.material[row]], float(value[row]))
+            for row in np.flatnonzero(role == ADDITION)
+        ],
+    )
+
+
+def _grid_ms(from_ms: int, to_ms: int) -> Indices:
+    return np.append(np.arange(from_ms, to_ms, max((to_ms - from_ms) // _POINTS, _FINEST_MS)), to_ms)
+
+
+def _curve(outlook: Outlook, times_ms: Indices, more_kwh: Floats | float = 0.0) -> Curve:
+    found = outlook.temperature(times_ms, more_kwh)
+    return Curve(times_ms.tolist(), *(values.round(1).tolist() for values in (found.value, found.low, found.high)))
+
+
+def _arcs(outlook: Outlook) -> list[Arc]:
+    log, origin_ms = outlook.log, int(outlook.log.origin_ms[0])
+    known, now_min = np.ones(len(log.role), bool), (outlook.now_ms - origin_ms) / MINUTE_MS
+    reported = spans(log.electricity, known, log.start_min, log.end_min, log.heats.events["value"].to_numpy(copy=True))
+    periods: list[list[float]] = []
+    for start_min, end_min, energy_kwh in reported[reported[:, 2] > 0]:
+        if end_min > now_min > start_min:  # a rate that still runs
+            end_min, energy_kwh = now_min, energy_kwh * (now_min - start_min) / (end_min - start_min)
+        if periods and start_min <= periods[-1][1] + _SAME_ARC_MIN:
+            periods[-1] = [periods[-1][0], max(end_min, periods[-1][1]), periods[-1][2] + energy_kwh]
+        else:
+            periods.append([start_min, end_min, energy_kwh])
+    running = unreported_arcs(log.role, known, log.start_min, reported, now_min) * [1, 1, outlook.arc_kwh_per_min]
+    return [
+        Arc(origin_ms + round(start * MINUTE_MS), origin_ms + round(end * MINUTE_MS), float(round(kwh)), is_reported)
+        for rows, is_reported in ((periods, True), (running.tolist(), False))
+        for start, end, kwh in rows
+    ]
