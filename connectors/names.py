@@ -1,0 +1,28 @@
+"""Names are matched regardless of case and padding, and stored in one spelling."""
+
+import unicodedata
+from collections.abc import Iterable
+from typing import Final
+
+_MARKERS = "start end tap power_on power_off roof_open roof_closed"
+_SETTINGS = "grade aim_temperature_c aim_time ladle_empty_min"
+_INPUTS = "electricity_kwh oxygen_nm3 gas_nm3 carbon_kg argon_nm3 nitrogen_nm3"
+_MEASUREMENTS = "temperature_c oxygen_ppm steel_mass_t hardness_hv"
+_ELEMENTS = "Al As B C Ca Co Cr Cu Fe H Mg Mn Mo N Nb Ni O P Pb S Sb Si Sn Ti V W Zn Zr"
+_OXIDES = "Al2O3 CaF2 CaO Cr2O3 FeO MgO MnO P2O5 SiO2 TiO2"
+STANDARD_NAMES: Final = " ".join([_MARKERS, _SETTINGS, _INPUTS, _MEASUREMENTS, _ELEMENTS, _OXIDES]).split()
+
+
+def tidy(name: str) -> str:
+    """The name with single spaces, and with each accented letter in its composed form."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared."""
+    return tidy(unicodedata.normalize("NFKC", name)).casefold()
+
+
+def respell(names: Iterable[str], known: Iterable[str]) -> list[str]:
+    spellings = {fold(name): name for name in known}
+    return [spellings.get(fold(name)) or tidy(name) for name in names]

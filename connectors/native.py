@@ -1,0 +1,81 @@
+"""The event table as files and messages."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Final
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from connectors.cells import Cells, as_cells, blank, constant
+from connectors.reading import Reading, Vocabulary, read_events
+from connectors.rows import as_rows
+from connectors.spelling import Spelling
+from connectors.tables import json_table, read_table
+from connectors.times import iso_cells
+
+NEEDED: Final = ("time", "unit", "heat", "kind", "name", "value")
+OPTIONAL: Final = ("end", "where", "received", "id", "untimed")
+# A message must mean the same in any batch, so nothing is inferred from its neighbours.
+_MESSAGE_SPELLING: Final = Spelling(decimal=".", thousands=False, dates="year-first")
+
+
+def read_native(path: Path, vocabulary: Vocabulary, spelling: Spelling) -> Reading:
+    table = read_table(path, NEEDED, spelling, OPTIONAL)
+    unused = tuple(name for name in table.columns if name not in ("", *NEEDED, *OPTIONAL))
+    return replace(read_events(table, vocabulary), unused_columns=unused)
+
+
+def events_from_messages(
+    payloads: Sequence[bytes | None], timezone: str, units: Collection[str], materials: Collection[str] = ()
+) -> Reading:
+    """Each payload is one delivery: a JSON row or a list of rows. In `set_aside`, `line` counts payloads from 1."""
+    table = json_table("message", [payload or b"" for payload in payloads], NEEDED + OPTIONAL, _MESSAGE_SPELLING)
+    return read_events(table, Vocabulary(timezone, units, materials), delivery=table.lines)
+
+
+def write_native(table: pd.DataFrame, path: str | Path) -> None:
+    """An event table as a native CSV file."""
+    arrow_csv.write_csv(_native_table(table), path)
+
+
+def native_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """An event table as rows for JSON. The rows of one version of a record belong in one message."""
+    rows = [{key: cell for key, cell in row.items() if cell is not None} for row in _native_table(table).to_pylist()]
+    for row in rows:
+        if "value" in row and row["kind"] != "setting":
+            row["value"] = float(row["value"])
+    return rows
+
+
+def _native_table(table: pd.DataFrame) -> Any:
+    rows = as_rows(table)
+
+    def texts(column: str) -> Cells:
+        return as_cells(pa.array(rows[column]))
+
+    def times(column: str, shown: "pd.Series[bool]") -> Cells:
+        return blank(iso_cells(rows[column].to_numpy()), ~shown.to_numpy())
+
+    value = rows["value"].to_numpy()
+    aim = (rows["name"] == "aim_time").to_numpy() & ~np.isnan(value)
+    number = pc.replace_with_mask(as_cells(pa.array(value)), pa.array(aim), iso_cells(value[aim].astype(np.int64)))
+    # Text that is spelled in the source's way, such as 1.590,5, would be misread among our own numbers.
+    as_written = np.isnan(value) | (pd.to_numeric(rows["text"].astype(object), errors="coerce") == value).to_numpy()
+    columns = {
+        "time": times("time_ms", (rows["kind"] != "") | (rows["time_ms"] != 0)),
+        "end": times("end_ms", rows["end_ms"] != rows["time_ms"]),
+        **{column: texts(column) for column in ("unit", "heat", "kind", "name")},
+        "value": pc.if_else(as_written, texts("text"), number),
+    }
+    optional = {
+        "where": blank(texts("where"), (rows["where"] == "bath").to_numpy()),
+        "received": times("received_ms", rows["stated"]),
+        "id": texts("id"),
+        "untimed": blank(constant("true", len(rows)), ~rows["untimed"].to_numpy()),
+    }
+    return pa.table(columns | {name: cells for name, cells in optional.items() if cells.null_count < len(rows)})

@@ -1,0 +1,56 @@
+"""Cells to numbers."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from connectors.cells import Cells, Floats, Mask, blank, matches
+from connectors.spelling import Ambiguous, Spelling
+
+_OTHER = {".": ",", ",": "."}
+
+
+def parse_numbers(cells: Cells, spelling: Spelling) -> Floats:
+    """NaN where a cell is empty or not a number."""
+    # In a file with commas between its cells, or with typed cells, 1.234 is what it looks like.
+    point_is_usual = spelling.separator in (None, ",")
+    if spelling.decimal == "." or (spelling.decimal is None and point_is_usual):
+        with suppress(pa.ArrowInvalid):
+            return np.array(cells.cast(pa.float64()))
+    cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
+    cells = pc.replace_substring_regex(cells, r"^([\d.,]+)-$", r"-\1")  # as SAP writes a reversed booking
+    readable = {mark: matches(cells, _pattern(mark, spelling.thousands)) for mark in _OTHER}
+    values = np.where(matches(cells, r"(?i)^[+-]?inf(inity)?$"), np.inf, np.nan)
+    mark = spelling.decimal or _decimal_mark(cells, readable, point_is_usual)
+    for each in [mark] if spelling.decimal else [_OTHER[mark], mark]:
+        plain = pc.replace_substring_regex(blank(cells, ~readable[each]), f"[{_OTHER[each]} '\u2019]", "")
+        values = np.where(readable[each], np.asarray(pc.replace_substring(plain, ",", ".").cast(pa.float64())), values)
+    return values
+
+
+def _pattern(mark: str, thousands: bool) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{_OTHER[mark]} '\x{{2019}}]\d{{3}})+)" if thousands else r"\d+"
+    return rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
+
+
+def _decimal_mark(cells: Cells, readable: dict[str, Mask], point_is_usual: bool) -> str:
+    """The mark for cells such as 1.234, taken from the cells that can be read in only one way."""
+    doubtful = readable["."] & readable[","] & matches(cells, "[.,]")
+    if not doubtful.any():
+        return "."
+    marks = {mark for mark, other in _OTHER.items() if (readable[mark] & ~readable[other]).any()}
+    if point_is_usual and (doubtful & matches(cells, r"\.")).any():
+        marks.add(".")
+    if len(marks) != 1:
+        raise Ambiguous(int(doubtful.argmax()), 'decimal = "." or decimal = ","')
+    return marks.pop()
+
+
+def scaled(values: Floats, scale: Floats) -> Floats:
+    """The product to 12 digits, so that 1.1 MWh is the same event as 1100 kWh."""
+    with np.errstate(all="ignore"):
+        product = values * scale
+        shift = 10.0 ** np.clip(11 - np.floor(np.log10(np.abs(product))), 0, 22)
+        return np.where(scale == 1, values, np.rint(product * shift) / shift)

@@ -1,0 +1,129 @@
+"""Cells to milliseconds since 1970, and back."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Final
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from connectors.cells import Cells, Floats, Integers, Mask, as_cells, distinct, filled, matches
+from connectors.numbers import parse_numbers
+from connectors.spelling import Ambiguous, Spelling
+from twins.events import HOUR_MS, MINUTE_MS
+
+_DAY_MS: Final = 24 * HOUR_MS
+_LAST_MS: Final = 230 * 365 * _DAY_MS  # Databases write years such as 1899 and 9999 for "no date".
+_SPREADSHEET_1970_DAYS: Final = 25569
+_TIME: Final = (
+    r"(?i)^(?P<date>.+?)(?:[T ,_]+(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<ms>\d{1,3})\d*)?)? ?(?P<half>[AP]M)? ?"
+    r"(?P<zone>Z|UTC|GMT|[+-](?:0\d|1[0-4])(?::?[0-5]\d)?)?)?$"
+)
+_PLAIN_DATES: Final = ("%Y-%m-%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y")
+_ORDERED_DATES: Final = {
+    "day-first": ("%d-%m-%Y", "%d-%m-%y", "%d.%m.%y"),
+    "month-first": ("%m-%d-%Y", "%m-%d-%y"),
+    "year-first": ("%y-%m-%d",),
+}
+
+
+@dataclass(frozen=True)
+class Times:
+    ms: Integers  # 0 where a cell is empty or at fault
+    given: Mask
+    faults: dict[str, Mask]  # by reason
+
+
+def parse_times(cells: Cells, spelling: Spelling, timezone: str, whole_days: bool = False) -> Times:
+    """Times without a zone are in `timezone`. A date without a time of day is a fault, unless `whole_days`."""
+    given = filled(cells)
+    if not given.any():
+        return Times(np.zeros(len(cells), np.int64), given, {})
+    faults: dict[str, Mask] = {}
+    ms, local = _iso(cells) or _spelled(cells, spelling, whole_days, faults)
+    readable = (ms >= 0) & (ms < _LAST_MS)
+    faults["unreadable time"] = given & ~readable
+    exact = np.where(readable, ms, 0).astype(np.int64)
+    local &= readable
+    if local.any() and timezone != "UTC":
+        clock = pd.DatetimeIndex(exact.view("datetime64[ms]"))
+        zoned = clock.tz_localize(timezone, ambiguous="NaT", nonexistent="NaT")
+        lost = local & zoned.isna()
+        if lost.any():
+            twice = clock.tz_localize(timezone, ambiguous="NaT", nonexistent="shift_forward").isna()
+            faults["time occurs twice as daylight saving ends (give its UTC offset)"] = lost & twice
+            faults["time is skipped as daylight saving begins"] = lost
+        exact = np.where(local & ~lost, zoned.tz_convert(None).to_numpy().view(np.int64), exact)
+    return Times(exact, given, faults)
+
+
+def iso_cells(ms: Integers) -> Cells:
+    """Such as 2026-03-01T10:02:00Z, with milliseconds where there are any."""
+    text = as_cells(pa.array(ms, pa.timestamp("ms", "UTC")))
+    return pc.replace_substring(pc.replace_substring(pc.replace_substring(text, " ", "T"), ".000000", ""), "000Z", "Z")
+
+
+def _iso(cells: Cells) -> tuple[Floats, Mask] | None:
+    """The quick way, for a column in which every cell is ISO 8601 and all or none have a zone."""
+    if pc.min(pc.binary_length(cells)).as_py() >= len("2026-03-01T10:02"):
+        local = not re.search(r":.*[Z+-]", cells[pc.index(cells.is_valid(), True).as_py()].as_py())
+        with suppress(pa.ArrowInvalid):
+            us = cells.cast(pa.timestamp("us", None if local else "UTC")).cast(pa.int64()).fill_null(-1)
+            return (np.asarray(us) // 1000).astype(np.float64), np.full(len(cells), local)
+    return None
+
+
+def _spelled(cells: Cells, spelling: Spelling, whole_days: bool, faults: dict[str, Mask]) -> tuple[Floats, Mask]:
+    cells = pc.utf8_normalize(cells, "NFKC")
+    found = pc.extract_regex(cells, _TIME)
+    part = {field.name: as_cells(column) for field, column in zip(found.type, found.flatten(), strict=True)}
+    part["ms"] = pc.utf8_rpad(part["ms"], 3, "0")
+    hour, minute, second, milli = (
+        np.asarray(part[name].cast(pa.int64()).fill_null(0)) for name in ("hour", "minute", "second", "ms")
+    )
+    hour = np.where(filled(part["half"]), hour % 12 + 12 * (matches(part["half"], "(?i)p") | (hour > 12)), hour)
+    zone, zones = distinct(part["zone"])
+    offset_ms = np.array([_offset_ms(name) for name in zones])[zone]
+    ms = _days_ms(part["date"], spelling) + hour * HOUR_MS + minute * MINUTE_MS + second * 1000 + milli - offset_ms
+    if not whole_days:
+        faults["date without a time of day"] = ~np.isnan(ms) & ~filled(part["hour"])
+    number = matches(cells, r"^\d+([.,]\d+)?$")
+    if spelling.dates not in ("spreadsheet", "unix-s", "unix-ms"):
+        faults['time is a number (set dates = "spreadsheet", "unix-s" or "unix-ms")'] = number
+        return ms, zone == 0
+    count = parse_numbers(pc.replace_substring(cells, ",", "."), Spelling(decimal="."))
+    if spelling.dates == "spreadsheet":
+        return np.where(number, np.rint((count - _SPREADSHEET_1970_DAYS) * 86400) * 1000, ms), zone == 0
+    return np.where(number, np.rint(count * (1000 if spelling.dates == "unix-s" else 1)), ms), (zone == 0) & ~number
+
+
+def _offset_ms(zone: str) -> int:
+    digits = re.sub(r"\D", "", zone).ljust(4, "0")
+    return (-1 if zone.startswith("-") else 1) * (int(digits[:2]) * HOUR_MS + int(digits[2:]) * MINUTE_MS)
+
+
+def _days_ms(cells: Cells, spelling: Spelling) -> Floats:
+    """Midnight of each date, in the one order of day, month and year that fits them all."""
+    date, dates = distinct(cells)
+    orders = [spelling.dates] if spelling.dates in _ORDERED_DATES else _ORDERED_DATES
+    readings = np.array([[_day_ms(text, _PLAIN_DATES + _ORDERED_DATES[order]) for text in dates] for order in orders])
+    readable = ~np.isnan(readings).all(axis=0)
+    fitting = readings[~np.isnan(readings[:, readable]).any(axis=1)]
+    candidates = fitting if len(fitting) else readings
+    doubtful = readable & (candidates != candidates[0]).any(axis=0)
+    if doubtful.any():
+        raise Ambiguous(int(doubtful[date].argmax()), 'dates = "day-first", "month-first" or "year-first"')
+    return np.asarray(candidates[0][date])
+
+
+def _day_ms(text: str, formats: tuple[str, ...]) -> float:
+    text = re.sub(r"\.?[/, ]+", "-", text)
+    for form in formats if re.search(r"[-.].+[-.]", text) else ():
+        with suppress(ValueError):
+            return datetime.strptime(text, form).replace(tzinfo=UTC).timestamp() * 1000
+    return np.nan

@@ -1,0 +1,80 @@
+"""Times for the events of a table that has only totals per heat."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Final
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from connectors.cells import Cells, Integers, as_keys, blank, filled
+from connectors.names import respell
+from connectors.reading import Sieve, Vocabulary
+from connectors.rows import REUSE_GAP_MS
+from connectors.tables import Table
+from connectors.times import iso_cells
+from twins.events import HOUR_MS, MINUTE_MS
+
+_MADE_UP_START_MS: Final = 946_684_800_000  # 2000-01-01
+
+
+def heat_spans(batches: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The first and the last moment of each heat in these rows, by unit and heat."""
+    spans = [
+        rows.assign(last_ms=np.maximum(rows["end_ms"], rows["received_ms"]))
+        .groupby(["unit", "heat"], observed=True, sort=False, as_index=False)
+        .agg({"time_ms": "min", "last_ms": "max", "untimed": "max"})
+        .astype({"unit": "str", "heat": "str"})
+        for rows in batches
+    ]
+    joined = pd.concat(spans).groupby(["unit", "heat"], sort=False)
+    return joined.agg({"time_ms": "min", "last_ms": "max", "untimed": "max"})
+
+
+def place(table: Table, when: str, vocabulary: Vocabulary, spans: pd.DataFrame | None) -> Table:
+    """Put the events at the start of their heat, across it, or at its end.
+
+    The heat lasts from `time` to `end` or for `duration_min`. With `spans`, it lasts as its other events do.
+    """
+    sieve = Sieve(table)
+    sieve.reject(~filled(table["heat"]), "empty heat", table["heat"])
+    untimed = np.ones(len(table), bool)
+    if spans is None:
+        start_ms, end_ms = _own_span(sieve, when, vocabulary.timezone)
+    else:
+        units = table["unit"].fill_null("").dictionary_encode()
+        unit = pa.array(respell(units.dictionary.to_pylist(), vocabulary.units), pa.string()).take(units.indices)
+        keys = pd.MultiIndex.from_arrays([unit.to_pandas(), as_keys(table["heat"]).to_pandas()])
+        found = spans.reindex(keys)
+        sieve.reject(found["time_ms"].isna().to_numpy(), "no other source gives the heat a time", table["heat"])
+        start_ms, end_ms = (found[column].fillna(0).to_numpy(np.int64) for column in ("time_ms", "last_ms"))
+        sieve.reject(end_ms - start_ms > REUSE_GAP_MS, "heat number is used more than once", table["heat"])
+        untimed = found["untimed"].eq(True).to_numpy()
+
+    columns: dict[str, Cells] = {
+        "time": iso_cells(end_ms if when == "after" else start_ms),
+        "end": iso_cells(start_ms if when == "before" else end_ms),
+        "untimed": pa.array(untimed).cast(pa.string()),
+    }
+    if when != "before" and not untimed.all():
+        # In a timed heat, a total is known only after the last event, so that it informs none of the predictions.
+        columns["received"] = pc.coalesce(table["received"], blank(iso_cells(end_ms + 1), untimed))
+    return replace(table, columns=table.columns | columns, set_aside=tuple(sieve.set_aside)).only(sieve.kept)
+
+
+def _own_span(sieve: Sieve, when: str, timezone: str) -> tuple[Integers, Integers]:
+    table = sieve.table
+    if "time" in table.columns:
+        sieve.reject(~filled(table["time"]), "empty time", table["time"])
+        start_ms = sieve.times(table["time"], timezone, whole_days=True).ms
+    else:
+        start_ms = _MADE_UP_START_MS + table.lines * 4 * HOUR_MS  # Only the order of the rows is known.
+    if when == "before":
+        return start_ms, start_ms
+    end = sieve.times(table["end"], timezone)
+    duration_ms = np.where(end.given, end.ms - start_ms, sieve.numbers(table["duration_min"]) * MINUTE_MS)
+    usable = (duration_ms >= 1) & (duration_ms <= REUSE_GAP_MS)
+    sieve.reject(~usable, "no usable duration", pc.coalesce(table["end"], table["duration_min"]))
+    return start_ms, start_ms + np.rint(np.where(usable, duration_ms, 0)).astype(np.int64)

@@ -1,0 +1,73 @@
+"""Many rows in and out, without an object for each row on the way."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, Final
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import Connection, Select, Table
+
+_ROWS_PER_INSERT: Final = 128
+_ROWS_PER_CHUNK: Final = 256 * _ROWS_PER_INSERT
+
+
+def insert_new(connection: Connection, table: Table, rows: pd.DataFrame) -> int:
+    """Insert in order, skip what a unique index has already, and count the rest.
+
+    Most of the cost is per statement and per bound value. So a statement takes many rows, and a value that they all
+    share is bound once.
+    """
+    quote = connection.dialect.identifier_preparer.quote
+    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    arrays = {name: _array(rows[name]) for name in rows.columns if name in table.c}
+    inserted = 0
+    for start, statements, size in _batches(len(rows)):
+        chunk = {name: array[start : start + statements * size] for name, array in arrays.items()}
+        shared = [name for name, array in list(chunk.items())[1:] if (array == array[0]).all()]
+        varying = [name for name in chunk if name not in shared]
+        values = np.empty((statements, len(shared) + size * len(varying)), object)
+        values[:, : len(shared)] = np.array([chunk[name].item(0) for name in shared], object)
+        for offset, name in enumerate(varying, len(shared)):
+            values[:, offset :: len(varying)] = chunk[name].reshape(statements, size)
+        row = f"({', '.join([mark] * len(varying))})"
+        sql = (
+            f"INSERT INTO {table.name} ({', '.join(map(quote, shared + varying))}) "
+            f"SELECT {f'{mark}, ' * len(shared)}* FROM (VALUES {', '.join([row] * size)}) AS batch "
+            "WHERE true ON CONFLICT DO NOTHING"
+        )
+        inserted += connection.exec_driver_sql(sql, list(map(tuple, values.tolist()))).rowcount
+    return inserted
+
+
+def _batches(rows: int) -> Iterator[tuple[int, int, int]]:
+    """The first row, the number of statements and the rows in each."""
+    whole = rows - rows % _ROWS_PER_INSERT
+    for start in range(0, whole, _ROWS_PER_CHUNK):
+        yield start, min(_ROWS_PER_CHUNK, whole - start) // _ROWS_PER_INSERT, _ROWS_PER_INSERT
+    if whole < rows:
+        yield whole, 1, rows - whole
+
+
+def _array(column: "pd.Series[Any]") -> Any:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.categories.to_numpy(object)[column.cat.codes.to_numpy()]
+    # The driver binds an int several times faster than a bool.
+    return column.to_numpy(np.int8 if column.dtype == bool else None)
+
+
+def read_chunks(connection: Connection, query: Select[Any], dtypes: dict[str, str]) -> Iterator[dict[str, Any]]:
+    """The result as arrays and categoricals, in at least one chunk. `dtypes` has the query's columns in order."""
+    record = np.dtype([(name, "O" if dtype == "category" else dtype) for name, dtype in dtypes.items()])
+    with connection.execute(query) as result:
+        rows: Any = result.cursor
+        while True:
+            chunk = np.fromiter(islice(rows, _ROWS_PER_CHUNK), record)
+            yield {name: _categorical(chunk[name]) if record[name] == "O" else chunk[name].copy() for name in dtypes}
+            if len(chunk) < _ROWS_PER_CHUNK:
+                return
+
+
+def _categorical(texts: Any) -> pd.Categorical:
+    codes, categories = pd.factorize(texts)
+    return pd.Categorical.from_codes(codes, pd.Index(categories, dtype="str"), validate=False)

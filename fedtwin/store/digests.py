@@ -1,0 +1,69 @@
+"""What makes two rows the same.
+
+Digests are stored. They rest only on BLAKE2 and integer arithmetic, and a change here would turn every repeat of
+a stored row into a new event.
+"""
+
+from collections.abc import Callable
+from hashlib import blake2b
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from connectors.names import fold
+
+_Words = NDArray[np.uint64]
+
+
+def with_digests(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows with `version` and `digest`, less those that a later row of the same version overrides.
+
+    A row's digest leaves out unit, heat and time, which are beside it in the unique index. Names are folded, so that
+    listing a material in another case does not make its stored additions look new.
+    """
+    value = rows["value"].to_numpy()
+    what = _mix(_hash(rows["kind"]), _hash(rows["name"], fold), _hash(rows["where"]))
+    content = np.where(np.isnan(value), _hash(rows["text"]), (value + 0.0).view(np.uint64))  # -0.0 + 0.0 is 0.0
+    digest = _mix(what, content, _words(rows["end_ms"]), _words(rows["received_ms"]))
+    version = np.zeros(len(rows), np.uint64)
+    kept = np.ones(len(rows), bool)
+
+    keyed = (rows["id"] != "").to_numpy()
+    if keyed.any():
+        records = rows[keyed]
+        record = _hash(records["id"])
+        slot = _mix(
+            record, what[keyed], _hash(records["unit"], fold), _hash(records["heat"]), _words(records["time_ms"])
+        )
+        member = _mix(record, _words(records["delivery"]), _words(records["received_ms"].where(records["stated"], -1)))
+        kept[keyed] = last = ~pd.Index(_mix(member, slot)).duplicated(keep="last")
+        group, groups = pd.factorize(member)
+        sums = np.zeros(len(groups), np.uint64)  # A sum does not depend on the order of the rows.
+        np.add.at(sums, group[last], _mix(slot, digest[keyed])[last])
+        version[keyed] = sums[group] | np.uint64(1)
+        digest[keyed] = _mix(digest[keyed], version[keyed])
+    rows = rows.assign(version=version.view(np.int64), digest=digest.view(np.int64))
+    return rows if kept.all() else rows[kept]
+
+
+def _words(column: "pd.Series[int]") -> _Words:
+    return column.to_numpy(np.int64).view(np.uint64)
+
+
+def _hash(column: "pd.Series[str]", prepare: Callable[[str], str] = str) -> _Words:
+    texts = column.cat.categories.tolist()
+    hashes = b"".join([blake2b(prepare(text).encode(), digest_size=8).digest() for text in texts])
+    return np.frombuffer(hashes, "<u8").astype(np.uint64)[column.cat.codes.to_numpy()]
+
+
+def _mix(*columns: _Words) -> _Words:
+    """Each column in turn through the output function of SplitMix64."""
+    state = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        state += column + np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            state ^= state >> np.uint64(shift)
+            state *= np.uint64(factor)
+        state ^= state >> np.uint64(31)
+    return state

@@ -1,0 +1,80 @@
+"""The table of heats: when each began, and when it last changed."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, Final
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, insert, select, update
+
+from connectors.rows import REUSE_GAP_MS
+from fedtwin.store.bulk import insert_new
+from fedtwin.store.schema import events, heats, superseded
+
+_NUMBERS_PER_QUERY: Final = 500
+_Span = tuple[str, str, int, int]  # unit, heat, start_ms, last_ms
+
+
+def mark_heats(connection: Connection, new: pd.DataFrame, revised: set[tuple[str, str]], position: int) -> None:
+    """Take in the unit, heat and time_ms of new events. The `revised` heats lost some, so they are read again."""
+    spans = _uses(new.rename(columns={"time_ms": "start_ms"}).assign(last_ms=new["time_ms"]))
+    numbers = {(unit, heat) for unit, heat, _, _ in spans} | revised
+    spans = [span for span in spans if not span[1] or span[:2] not in revised]
+    old: list[Any] = []
+    for these in _among(heats, numbers):
+        old += connection.execute(delete(heats).where(these).returning(*heats.c[:4])).all()
+    old = [tuple(span) for span in old if span[2] is not None]
+    spans += [span for span in old if span[:2] not in revised]
+    for these in _among(events, revised):
+        current = events.c.kind != "", ~exists().where(superseded.c.version == events.c.version)
+        times = select(events.c.unit, events.c.heat, events.c.time_ms, events.c.time_ms).where(these, *current)
+        spans += map(tuple, connection.execute(times))  # type: ignore[arg-type]
+
+    columns = ["unit", "heat", "start_ms", "last_ms"]
+    uses = _uses(pd.DataFrame([span for span in spans if span[1]], columns=columns))
+    insert_new(connection, heats, pd.DataFrame(uses, columns=columns).assign(changed=position))
+    if emptied := {number for number in revised if number[1]} - {use[:2] for use in uses}:
+        connection.execute(insert(heats), [{"unit": unit, "heat": heat, "changed": position} for unit, heat in emptied])
+
+    # An event without a heat belongs to the one that was running, and which that is depends on when heats begin.
+    for unit in {unit for unit, _ in numbers}:
+        if not connection.scalar(select(exists().where(events.c.unit == unit, events.c.heat == ""))):
+            continue
+        moved = {span[:3] for span in old} ^ {use[:3] for use in uses}
+        times_ms = [ms for each, heat, *span in spans if (each, heat) == (unit, "") for ms in span]
+        times_ms += [start_ms - 1 for each, _, start_ms in moved if each == unit]
+        if (unit, "") in revised:
+            with_id = events.c.unit == unit, events.c.heat == "", events.c.version.in_(select(superseded.c.version))
+            times_ms += connection.scalars(select(events.c.time_ms).where(*with_id))
+        if times_ms:
+            _mark_running(connection, unit, min(times_ms), max(times_ms), position)
+
+
+def _mark_running(connection: Connection, unit: str, from_ms: int, to_ms: int, position: int) -> None:
+    first_ms = connection.scalar(
+        select(func.max(heats.c.start_ms)).where(heats.c.unit == unit, heats.c.start_ms <= from_ms)
+    )
+    running = heats.c.unit == unit, heats.c.start_ms.between(from_ms if first_ms is None else first_ms, to_ms)
+    connection.execute(update(heats).where(*running).values(changed=position))
+
+
+def _among(table: Table, numbers: Collection[tuple[str, str]]) -> Iterator[ColumnElement[bool]]:
+    for unit in {unit for unit, _ in numbers}:
+        names = sorted(heat for each, heat in numbers if each == unit and heat)
+        for start in range(0, len(names), _NUMBERS_PER_QUERY):
+            yield (table.c.unit == unit) & table.c.heat.in_(names[start : start + _NUMBERS_PER_QUERY])
+
+
+def _uses(spans: pd.DataFrame) -> list[_Span]:
+    """Join the spans of each heat number, except across a long gap."""
+    if spans.empty:
+        return []
+    unit, heat = (pd.Categorical(spans[column]) for column in ("unit", "heat"))
+    number = unit.codes.astype(np.int64) * len(heat.categories) + heat.codes
+    order = np.lexsort((spans["start_ms"], number))
+    number, start_ms = number[order], spans["start_ms"].to_numpy()[order]
+    reach_ms = pd.Series(spans["last_ms"].to_numpy()[order]).groupby(number).cummax().to_numpy()
+    breaks = np.flatnonzero((np.diff(number) != 0) | (start_ms[1:] - reach_ms[:-1] > REUSE_GAP_MS))
+    first, last = np.append(0, breaks + 1), np.append(breaks, -1)
+    columns = np.asarray(unit[order[first]]), np.asarray(heat[order[first]]), start_ms[first], reach_ms[last]
+    return list(zip(*(column.tolist() for column in columns), strict=True))

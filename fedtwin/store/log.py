@@ -1,0 +1,122 @@
+"""The event log of one plant."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final, NamedTuple
+
+import pandas as pd
+from sqlalchemy import ColumnElement, Connection, Engine, func, select
+
+from connectors.rows import as_rows
+from fedtwin.store.bulk import insert_new, read_chunks
+from fedtwin.store.database import open_database, transaction
+from fedtwin.store.digests import with_digests
+from fedtwin.store.heats import mark_heats
+from fedtwin.store.schema import events, heats, superseded
+from fedtwin.store.versions import supersede
+from twins.events import COLUMNS, MINUTE_MS, NEVER_MS, concat_events, event_table
+
+_LOOK_BACK_MS: Final = 10 * MINUTE_MS  # for the reading of a counter before a heat begins
+_PLACE: Final = {"unit": "category", "heat": "category", "time_ms": "int64"}
+
+
+class Appended(NamedTuple):
+    new: int
+    repeats: int
+
+
+class Changes(NamedTuple):
+    position: int  # to pass as `since` next time
+    heats: list[tuple[str, str]]  # unit and heat
+
+
+@dataclass(frozen=True)
+class Store:
+    engine: Engine
+
+    def append(self, rows: pd.DataFrame) -> Appended:
+        """Append rows or a plain event table, and mark their heats as changed, in one transaction."""
+        return self.append_all([rows])[0]
+
+    def append_all(self, batches: Sequence[pd.DataFrame]) -> list[Appended]:
+        """Append all of them or none."""
+        delivered = [as_rows(batch) for batch in batches]
+        with transaction(self.engine, write=True) as connection:
+            before = _position(connection)
+            counts = [insert_new(connection, events, with_digests(rows)) for rows in delivered]
+            if any(counts):
+                if counts == [len(rows) for rows in delivered]:
+                    parts: list[Any] = [rows for rows in delivered if len(rows)]
+                else:
+                    fresh = select(*events.c[tuple(_PLACE)]).where(events.c.position > before)
+                    parts = [pd.DataFrame(chunk) for chunk in read_chunks(connection, fresh, _PLACE)]
+                mark_heats(connection, _places(parts), supersede(connection, before), _position(connection))
+        return [Appended(new, len(rows) - new) for new, rows in zip(counts, delivered, strict=True)]
+
+    def events(self, units: Sequence[str] | None = None) -> pd.DataFrame:
+        """The events of these units or of all, in no set order. A superseded version has an `until_ms`."""
+        # Reading the table through is quicker than going by the index, which the concatenation rules out.
+        chosen = [] if units is None else [events.c.unit.concat("").in_(units)]
+        with self.engine.connect() as connection:
+            return _read(connection, *chosen)
+
+    def heat_events(self, unit: str, heat: str) -> pd.DataFrame:
+        """The events with this heat number, and those of the unit that have none and can belong to it."""
+        on_unit = heats.c.unit == unit
+        with transaction(self.engine, write=False) as connection:
+            parts = [_read(connection, events.c.unit == unit, events.c.heat == heat)]
+            starts = select(heats.c.start_ms).where(on_unit, heats.c.heat == heat)
+            from_ms = 0
+            for start_ms in sorted(ms for ms in connection.scalars(starts) if ms is not None):
+                next_ms = connection.scalar(
+                    select(func.min(heats.c.start_ms)).where(on_unit, heats.c.start_ms > start_ms)
+                )
+                during = events.c.time_ms.between(max(from_ms, start_ms - _LOOK_BACK_MS), (next_ms or NEVER_MS) - 1)
+                parts.append(_read(connection, events.c.unit == unit, events.c.heat == "", during))
+                from_ms = next_ms or NEVER_MS
+        return concat_events(parts)
+
+    def latest_heat(self, unit: str, at_ms: int | None = None) -> str | None:
+        """The heat that began last on this unit, by `at_ms` if that is given."""
+        begun = heats.c.unit == unit, heats.c.start_ms <= (NEVER_MS if at_ms is None else at_ms)
+        latest = select(heats.c.heat).where(*begun).order_by(heats.c.start_ms.desc(), heats.c.heat.desc()).limit(1)
+        with self.engine.connect() as connection:
+            heat: str | None = connection.scalar(latest)
+        return heat
+
+    def position(self) -> int:
+        """A number that grows with every new event."""
+        with self.engine.connect() as connection:
+            return _position(connection)
+
+    def changes(self, since: int = 0) -> Changes:
+        """The heats that have changed since the log was at this position."""
+        with transaction(self.engine, write=False) as connection:
+            changed = connection.execute(select(heats.c.unit, heats.c.heat).where(heats.c.changed > since))
+            numbers = sorted({(unit, heat) for unit, heat in changed})
+            return Changes(_position(connection), numbers)
+
+
+def open_store(path: Path) -> Store:
+    return Store(open_database(path))
+
+
+def _position(connection: Connection) -> int:
+    return connection.scalar(select(func.max(events.c.position))) or 0
+
+
+def _places(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    labels = {name: pd.api.types.union_categoricals([part[name] for part in parts]) for name in ("unit", "heat")}
+    return pd.DataFrame(labels | {"time_ms": pd.concat([part["time_ms"] for part in parts], ignore_index=True)})
+
+
+def _read(connection: Connection, *conditions: ColumnElement[bool]) -> pd.DataFrame:
+    until_ms = func.coalesce(superseded.c.until_ms, NEVER_MS)
+    query = (
+        select(*(until_ms if name == "until_ms" else events.c[name] for name in COLUMNS))
+        .outerjoin_from(events, superseded, superseded.c.version == events.c.version)
+        .where(*conditions, events.c.kind != "", superseded.c.version.is_(None) | superseded.c.until_ms.is_not(None))
+    )
+    chunks = [event_table(**chunk) for chunk in read_chunks(connection, query, COLUMNS)]
+    return chunks[0] if len(chunks) == 1 else concat_events(chunks)

@@ -1,0 +1,105 @@
+"""The tables. A change here needs a migration, and REVISION names the last one."""
+
+from typing import Final
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+REVISION: Final = "0001"
+metadata: Final = MetaData()
+
+# The log. Its rows are never changed or deleted.
+events: Final = Table(
+    "events",
+    metadata,
+    Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),  # the order of arrival
+    Column("unit", Text, nullable=False),
+    Column("heat", Text, nullable=False),
+    Column("time_ms", BigInteger, nullable=False),
+    Column("end_ms", BigInteger, nullable=False),
+    Column("received_ms", BigInteger, nullable=False),
+    Column("stated", Boolean, nullable=False),  # the source gave `received`
+    Column("kind", Text, nullable=False),  # empty in a withdrawal
+    Column("name", Text, nullable=False),
+    Column("where", Text, nullable=False),
+    Column("value", Double),
+    Column("text", Text, nullable=False),
+    Column("untimed", Boolean, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("version", BigInteger, nullable=False),  # 0 without an id
+    Column("digest", BigInteger, nullable=False),
+    Index("events_once", "unit", "heat", "time_ms", "digest", unique=True),
+    Index("events_by_record", "id", "version", sqlite_where=text("id <> ''"), postgresql_where=text("id <> ''")),
+)
+
+# The next two follow from the log, and are kept in step in the transaction that appends to it.
+superseded: Final = Table(
+    "superseded",
+    metadata,
+    Column("version", BigInteger, primary_key=True, autoincrement=False),
+    Column("until_ms", BigInteger),  # null where the successor does not state when it became known
+)
+
+# One row for each use of a heat number.
+heats: Final = Table(
+    "heats",
+    metadata,
+    Column("unit", Text, nullable=False),
+    Column("heat", Text, nullable=False),
+    Column("start_ms", BigInteger),  # null once all its events are withdrawn
+    Column("last_ms", BigInteger),
+    Column("changed", BigInteger, nullable=False),  # the log's position after the last change
+    Index("heats_by_number", "unit", "heat"),
+    Index("heats_by_start", "unit", "start_ms"),
+    Index("heats_by_change", "changed"),
+)
+
+models: Final = Table(
+    "models",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("twin", Text, nullable=False),
+    Column("created_ms", BigInteger, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("in_use", Boolean, nullable=False),
+    Column("promoted_ms", BigInteger),
+    Column("description", JSON, nullable=False),
+    Column("weights", LargeBinary, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+advice: Final = Table(
+    "advice",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("unit", Text, nullable=False),
+    Column("heat", Text, nullable=False),
+    Column("twin", Text, nullable=False),
+    Column("as_of_ms", BigInteger, nullable=False),
+    Column("shown_ms", BigInteger, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("body", JSON, nullable=False),
+    Index("advice_by_heat", "unit", "heat"),
+)
+
+# What each unit's screen shows now. The worker replaces it each second.
+states: Final = Table(
+    "states",
+    metadata,
+    Column("unit", Text, primary_key=True),
+    Column("twin", Text, primary_key=True),
+    Column("written_ms", BigInteger, nullable=False),
+    Column("body", JSON, nullable=False),
+)
