@@ -41,7 +41,7 @@ def fault(shared: Arrays, update: Update, asked: Round) -> str | None:
     size = len(asked.stage.parameters) if asked.strategy == "information" else 0
     if update.information.shape != ((size, size) if size else ()) or update.gradient.shape != (size,):
         return "its information has the wrong shape"
-    numbers = [*update.values.values(), update.samples, update.information, update.gradient]
+    numbers = [*update.values.values(), np.array(update.samples), update.information, update.gradient]
     if not all(np.isfinite(array).all() for array in numbers):
         return "it holds numbers that are not finite"
     if update.samples < 0 or (np.diag(np.atleast_2d(update.information)) < -1e-9).any():

@@ -1,1 +1,71 @@
-"""Federated digital twins for metal plants."""
+"""Federated digital twins for metal plants.
+
+Each command is a function of the same name; `import` is `import_`. The rest is what a twin's author needs.
+Everything loads on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from connectors.native import write_native as write_native
+    from fedtwin.advising import advise as advise
+    from fedtwin.config import init as init
+    from fedtwin.conformance import ConformanceError as ConformanceError
+    from fedtwin.conformance import check_twin as check_twin
+    from fedtwin.demonstration import demo as demo
+    from fedtwin.evaluating import evaluate as evaluate
+    from fedtwin.federating import federate as federate
+    from fedtwin.fitting import fit as fit
+    from fedtwin.ingest import import_ as import_
+    from fedtwin.plant import open_plant as open_plant
+    from fedtwin.predicting import predict as predict
+    from fedtwin.registry import models as models
+    from fedtwin.serving import serve as serve
+    from twins.contract import Examples as Examples
+    from twins.contract import Learnable as Learnable
+    from twins.contract import Model as Model
+    from twins.contract import Parameter as Parameter
+    from twins.contract import Prediction as Prediction
+    from twins.contract import Round as Round
+    from twins.contract import Stage as Stage
+    from twins.contract import Twin as Twin
+    from twins.contract import Update as Update
+    from twins.errors import InputError as InputError
+    from twins.events import event_table as event_table
+    from twins.heats import Heats as Heats
+    from twins.learning.equation import EquationLearner as EquationLearner
+    from twins.plant import PlantDescription as PlantDescription
+
+_NAMES = {
+    "connectors.native": ["write_native"],
+    "fedtwin.advising": ["advise"],
+    "fedtwin.config": ["init"],
+    "fedtwin.conformance": ["ConformanceError", "check_twin"],
+    "fedtwin.demonstration": ["demo"],
+    "fedtwin.evaluating": ["evaluate"],
+    "fedtwin.federating": ["federate"],
+    "fedtwin.fitting": ["fit"],
+    "fedtwin.ingest": ["import_"],
+    "fedtwin.plant": ["open_plant"],
+    "fedtwin.predicting": ["predict"],
+    "fedtwin.registry": ["models"],
+    "fedtwin.serving": ["serve"],
+    "twins.contract": ["Examples", "Learnable", "Model", "Parameter", "Prediction", "Round", "Stage", "Twin", "Update"],
+    "twins.errors": ["InputError"],
+    "twins.events": ["event_table"],
+    "twins.heats": ["Heats"],
+    "twins.learning.equation": ["EquationLearner"],
+    "twins.plant": ["PlantDescription"],
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fedtwin' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

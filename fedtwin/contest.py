@@ -3,15 +3,19 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Final
 
 import numpy as np
 
 from fedtwin.plant import Plant
-from fedtwin.registry import Provenance, Version, in_use, store_version
+from fedtwin.registry import PRIORS, Provenance, Version, in_use, store_version
 from twins.contract import Examples, Twin
 from twins.heats import Indices
 from twins.learning import gate
 from twins.learning.gate import Candidate, HeatErrors, Verdict
+
+ALONE: Final = "alone"  # a local refit, as a rival
+_SMALL_PLANT_HEATS: Final = 100
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,8 @@ class Contest:
         """Judge the challenger and store it, adopted or not. `forced` is a reason to adopt it regardless."""
         model, examples = challenger.finish(self.examples), self.examples
         faults = self.twin.faults(model, examples.of(challenger.errors.group))
-        verdict = Verdict(True, forced) if forced else gate.decide(challenger.errors, rivals, faults)
+        unproven = (ALONE, PRIORS) if len(examples.groups) < _SMALL_PLANT_HEATS else ()
+        verdict = Verdict(True, forced) if forced else gate.decide(challenger.errors, rivals, faults, unproven)
         first_ms, last_ms = (int(end(examples.time_ms)) if len(examples) else None for end in (np.min, np.max))
         provenance = Provenance(
             heats=len(examples.groups),

@@ -13,7 +13,7 @@ from federation.client import Participant, client_app
 from federation.grid import run_in_process
 from federation.server import RoundLog, server_app
 from fedtwin.catalogue import load_twin
-from fedtwin.contest import Contest
+from fedtwin.contest import ALONE, Contest
 from fedtwin.history import Progress, examples_of, quiet
 from fedtwin.plant import open_plant
 from fedtwin.registry import PRIORS, fitted_before
@@ -24,7 +24,7 @@ from twins.learning import gate
 from twins.learning.gate import HeatErrors
 
 _FIRST_NODE: Final = 2  # 1 is the server
-_MOST_WITHHELD_SHARE: Final = 0.5  # so that small plants still have something to teach each other
+_MOST_WITHHELD_SHARE: Final = 0.75  # so that small plants still have something to teach each other
 _FRESH_HEATS_TO_DEFEND: Final = 20
 
 
@@ -125,7 +125,7 @@ def _judge(contest: Contest, shared: Arrays, seed: int, gated: bool, simulated: 
     if gated and len(alone.errors.group) < gate.FEWEST_JUDGED and in_use == PRIORS:
         forced = "too few heats of its own to judge by"
     defence = _defence(contest, federated.errors)
-    version, verdict = contest.settle("federated", federated, {"alone": alone.errors} | defence, simulated, forced)
+    version, verdict = contest.settle("federated", federated, {ALONE: alone.errors} | defence, simulated, forced)
     if verdict.adopted:
         in_use = version
     elif defence and not fitted_before(contest.plant, twin, contest.digest):

@@ -122,6 +122,13 @@ class Learnable(Protocol):
         """Rises when stored models no longer fit the code. Plants federate only on the same version."""
 
     @property
+    def tolerance(self) -> float:
+        """An error this small does not matter to the shop. Scores give the share of readings within it."""
+
+    @property
+    def error_unit(self) -> str: ...
+
+    @property
     def stages(self) -> tuple[Stage, ...]: ...
 
     def start(self, seed: int) -> Arrays:

@@ -40,7 +40,7 @@ _DEFAULTS: Final = {
 
 def event_table(**columns: Any) -> pd.DataFrame:
     """An event table from arrays and scalars, with the defaults for the columns that are left out."""
-    given = _DEFAULTS | columns
+    given: dict[str, Any] = _DEFAULTS | columns
     given.setdefault("end_ms", given["time_ms"])
     given.setdefault("received_ms", given["end_ms"])
     rows = np.size(given["time_ms"])

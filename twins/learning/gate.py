@@ -1,6 +1,6 @@
 """The gate: a model replaces another only if it does better, heat by heat, on heats that neither was fitted to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Final
 
@@ -95,8 +95,14 @@ def gain(challenger: HeatErrors, rival: HeatErrors) -> tuple[float, float] | Non
     return float(mean), float(np.std(saved - mean * readings, ddof=1) * np.sqrt(len(ours)) / readings.sum())
 
 
-def decide(challenger: HeatErrors, rivals: Mapping[str, HeatErrors], faults: list[str]) -> Verdict:
-    """Adopt on a gain above one standard error over every rival, if the physical responses are right."""
+def decide(
+    challenger: HeatErrors, rivals: Mapping[str, HeatErrors], faults: list[str], unproven: Collection[str] = ()
+) -> Verdict:
+    """Adopt on a gain above one standard error over every rival, if the physical responses are right.
+
+    An `unproven` rival has no more evidence behind it than the challenger, and any gain over it is enough. The loss to
+    expect from that is 0.17 standard errors at worst, while a margin would turn away most real gains of a small plant.
+    """
     if faults:
         return Verdict(False, "; ".join(faults))
     margins = []
@@ -104,7 +110,7 @@ def decide(challenger: HeatErrors, rivals: Mapping[str, HeatErrors], faults: lis
         if (found := gain(challenger, rival)) is None:
             return Verdict(False, f"too few new heats to compare with {name}")
         margin = f"{found[0]:.2f} ± {found[1]:.2f} over {name}"
-        if not found[0] > found[1]:
+        if not found[0] > (0 if name in unproven else found[1]):
             return Verdict(False, f"no clear gain: {margin}")
         margins.append(margin)
     return Verdict(True, f"gains {', '.join(margins)}")

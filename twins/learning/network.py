@@ -20,8 +20,8 @@ Network = Callable[["Tensor"], "Tensor"]
 
 PREFIX = "network."
 BATCH_ROWS = 256
-_WEIGHT_DECAY = 0.05
-_DROPOUT = 0.1
+_WEIGHT_DECAY = 0.1
+_DROPOUT = 0.2
 _WARM_UP = 0.1
 
 

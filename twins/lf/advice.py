@@ -11,14 +11,13 @@ from twins.heats import Heats
 from twins.lf import model
 from twins.lf.balance import work_out
 from twins.lf.outlook import Outlook
-from twins.lf.parameters import DIP_RANGE_C
+from twins.lf.parameters import DIP_RANGE_C, WINDOW_K
 from twins.lf.windows import MINUTES, SINCE_DIP, read_log
 from twins.plant import PlantDescription
 
 Action = Literal["arc", "hold", "too_hot", "too_late", "dip", "no_aim", "ended"]
 
 HORIZON_MIN: Final = 120.0  # no ladle is planned further ahead, and no dip is trusted for longer
-_WINDOW_K: Final = 5.0  # the usual tolerance at the caster
 _TOO_LITTLE_K: Final = 2.0  # not worth striking an arc for
 _STEP_KWH: Final = 10
 _STEP_MS: Final = 10_000
@@ -76,7 +75,7 @@ def _by_the_aim_time(outlook: Outlook, aim_c: float, aim_ms: int) -> Temperature
     # The doses tried do not depend on the time left, so the answer holds still between events.
     doses_kwh = _MINUTES_AHEAD * outlook.arc_kwh_per_min
     reached_c = outlook.temperature(np.full(len(doses_kwh), aim_ms), doses_kwh).value
-    if reached_c[0] > aim_c + _WINDOW_K:
+    if reached_c[0] > aim_c + WINDOW_K:
         detail = f"Without arcing the bath is still {reached_c[0] - aim_c:.0f} K above the aim at the aim time."
         return _arriving(outlook, TemperatureAdvice("too_hot", "Too hot: do not arc", detail), aim_ms, 0.0)
     if reached_c[0] > aim_c - _TOO_LITTLE_K:
@@ -96,7 +95,7 @@ def _by_the_aim_time(outlook: Outlook, aim_c: float, aim_ms: int) -> Temperature
 def _as_soon_as_possible(outlook: Outlook, aim_c: float) -> TemperatureAdvice:
     times_ms = outlook.now_ms + _MINUTES_AHEAD * MINUTE_MS
     arcing_c = outlook.temperature(times_ms, _MINUTES_AHEAD * outlook.arc_kwh_per_min).value
-    if arcing_c[0] > aim_c + _WINDOW_K:
+    if arcing_c[0] > aim_c + WINDOW_K:
         wait_min = _minutes_until(-outlook.temperature(times_ms).value, -aim_c)
         detail = f"The bath is {arcing_c[0] - aim_c:.0f} K above the aim and cools to it in about {wait_min:.0f} min."
         advice = TemperatureAdvice("too_hot", "Too hot: do not arc", detail)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, Final
 
 import numpy as np
@@ -27,9 +28,10 @@ Inputs = Mapping[str, Any]
 
 _K_PER_AMOUNT: Final = np.where(np.arange(len(BALANCE)) == ENERGY, 1 / STEEL_KWH_PER_T_K, -1.0)
 _PROBE_CHOICES_K: Final = (2.0, 3.0, 4.5, 6.5, 9.0, 13.0)
+_BAD_SHARE_CHOICES: Final = (0.004, 0.02, 0.08)
 _PLAUSIBLE_KWH_PER_T_MIN: Final = (0.8, 5.0)  # a total spread over a whole heat looks weaker than any arc
 _MOST_MATERIALS: Final = 60  # the most used get a chill of their own; the rest keep their class's
-_FARTHEST_K: Final = 40.0
+_FARTHEST_K: Final = 80.0
 _READINGS_FOR_A_LEVEL: Final = 10
 
 
@@ -43,6 +45,7 @@ class Furnace:
     material_chills_k_per_kg_t: tuple[float, ...] = ()  # above the class's
     level_c: float | None = None  # the usual dip; an aim is local, not physics
     probe_k: float = 3.0
+    bad_share: float = 0.02  # of the dips: a probe in the slag, or a failed one
     arc_kwh_per_t_min: float | None = None
 
     @property
@@ -83,9 +86,8 @@ def work_out(furnace: Furnace, inputs: Inputs) -> Bath:
     step_var = (
         9 + 1.0 * between[:, :, MINUTES] + (0.12 * heating_k) ** 2 + (0.2 * guessed_k) ** 2 + (0.3 * chill_k) ** 2
     )
-    level_c, level_sd_k = (1590.0, 60.0) if furnace.level_c is None else (furnace.level_c, 25.0)
-    at_dip_c, at_dip_var, trust = weigh_dips(inputs["dips_c"], steps_k, step_var, furnace.probe_k, level_c, level_sd_k)
-    above_k = np.clip(at_dip_c - level_c, -_FARTHEST_K, _FARTHEST_K) * (furnace.level_c is not None)
+    at_dip_c, at_dip_var, trust = weigh_dips(inputs["dips_c"], steps_k, step_var, furnace.probe_k, furnace.bad_share)
+    above_k = np.clip(at_dip_c - (furnace.level_c or at_dip_c), -_FARTHEST_K, _FARTHEST_K)
     first = np.isnan(inputs["dips_c"][:, SINCE_DIP - 1])
     slopes = np.column_stack([between[:, SINCE_DIP, :MINUTES] * _K_PER_AMOUNT, -above_k, -above_k * first])
     return Bath(at_dip_c, at_dip_var, trust, above_k, windows, steps_k, step_var, slopes)
@@ -98,40 +100,38 @@ def material_chill_k(furnace: Furnace, inputs: Inputs, labels: Sequence[str]) ->
 
 
 def fit_furnace(examples: Examples, shared: Floats | None = None) -> Furnace:
-    """Fit the whole balance or, given the shared values, only the plant's own part."""
-    furnace = observe(examples, shared)
-    if not examples.main.any():
-        return furnace
-    examples = examples.take(examples.main)
-    # The dips are weighed with the balance, and the balance is fitted from the weighed dips: twice settles it.
-    for _ in range(2):
-        values = least_squares.fit(problem(furnace, examples), shared).values.tolist()
-        own_from, materials_from = len(SHARED), len(SHARED) + len(OWN)
-        furnace = replace(
-            furnace,
-            shared=tuple(values[:own_from]),
-            own=tuple(values[own_from:materials_from]),
-            material_chills_k_per_kg_t=tuple(values[materials_from:]),
-        )
-        furnace = replace(furnace, probe_k=_probe_k(furnace, examples))
-    return furnace
-
-
-def observe(examples: Examples, shared: Floats | None) -> Furnace:
-    """What needs no fit: the plant's usual temperature, its arc's power and its materials."""
-    furnace = Furnace() if shared is None else Furnace(tuple(shared.tolist()))
+    """Fit the balance by material class: all of it or, given the shared values, only the plant's own part."""
+    furnace, examples = Furnace() if shared is None else Furnace(tuple(shared.tolist())), examples.take(examples.main)
     if not len(examples):
         return furnace
     seen = examples.inputs["seen_kwh_per_t_min"]
-    uses = (examples.inputs["materials_kg_per_t"] != 0).sum(axis=0)
-    used = np.sort([index for index in np.argsort(-uses, kind="stable")[:_MOST_MATERIALS] if uses[index]])
-    return replace(
+    furnace = replace(
         furnace,
-        materials=tuple(examples.labels[index] for index in used),
-        material_chills_k_per_kg_t=(0.0,) * len(used),
         level_c=float(np.median(examples.measured)) if len(examples) >= _READINGS_FOR_A_LEVEL else None,
         arc_kwh_per_t_min=float(np.median(seen[_plausible(seen)])) if _plausible(seen).any() else None,
     )
+    # The dips are weighed with the balance, and the balance is fitted from the weighed dips: twice settles it.
+    furnace = _with_best_probe(_refit(furnace, examples, shared), examples)
+    return _refit(furnace, examples, shared)
+
+
+def fit_materials(furnace: Furnace, examples: Examples, predicted_c: Floats) -> Furnace:
+    """Give each material a chill of its own, from what the corrected balance, `predicted_c`, leaves unexplained.
+
+    This comes last, so that nothing shared depends on materials that another plant may not have.
+    """
+    uses = (examples.inputs["materials_kg_per_t"] != 0).sum(axis=0)
+    used = sorted(index for index in np.argsort(-uses, kind="stable")[:_MOST_MATERIALS] if uses[index])
+    correction_k = errors_k(furnace, examples) + predicted_c - examples.measured
+    examples = replace(examples, measured=examples.measured - correction_k)
+    furnace = replace(furnace, materials=tuple(examples.labels[index] for index in used))
+    return _refit(furnace, examples, np.array(furnace.shared))
+
+
+def _refit(furnace: Furnace, examples: Examples, shared: Floats | None) -> Furnace:
+    values = least_squares.fit(problem(furnace, examples), shared).values
+    common, own, chills = (tuple(part.tolist()) for part in np.split(values, [len(SHARED), len(SHARED) + len(OWN)]))
+    return replace(furnace, shared=common, own=own, material_chills_k_per_kg_t=chills)
 
 
 def problem(furnace: Furnace, examples: Examples) -> Problem:
@@ -150,14 +150,24 @@ def problem(furnace: Furnace, examples: Examples) -> Problem:
 
 
 def errors_k(furnace: Furnace, examples: Examples) -> Floats:
+    """The errors of the balance by material class."""
     bath = work_out(furnace, examples.inputs)
-    own_chill_k = material_chill_k(furnace, examples.inputs, examples.labels)
-    return examples.measured - (bath.at_dip_c + bath.slopes @ furnace.values - own_chill_k)
+    return examples.measured - (bath.at_dip_c + bath.slopes @ furnace.values)
 
 
-def _probe_k(furnace: Furnace, examples: Examples) -> float:
-    """The probe noise under which the dips are weighed best."""
-    return min(_PROBE_CHOICES_K, key=lambda k: float(np.abs(errors_k(replace(furnace, probe_k=k), examples)).sum()))
+def _with_best_probe(furnace: Furnace, examples: Examples) -> Furnace:
+    """With the probe's noise and the share of bad dips under which the next dips are predicted best."""
+    bath, dips_c = work_out(furnace, examples.inputs), examples.inputs["dips_c"]
+    ideal_c = examples.measured - bath.slopes @ furnace.values
+
+    def cost(probe: tuple[float, float]) -> float:
+        miss_k = np.abs(ideal_c - weigh_dips(dips_c, bath.steps_k, bath.step_var, *probe)[0])
+        # A Laplace likelihood, with a prior that keeps a small plant near the usual values.
+        unusual = np.log(probe[0] / Furnace.probe_k) ** 2 + np.log(probe[1] / Furnace.bad_share) ** 2 / 4
+        return float(len(miss_k) * np.log(max(miss_k.mean(), PROBE_FLOOR_K / 3)) + unusual)
+
+    probe_k, bad_share = min(product(_PROBE_CHOICES_K, _BAD_SHARE_CHOICES), key=cost)
+    return replace(furnace, probe_k=probe_k, bad_share=bad_share)
 
 
 def _plausible(kwh_per_t_min: Floats) -> Any:

@@ -30,7 +30,8 @@ _MOST_EFFICIENCY_SHIFT: Final = 0.35
 _MOST_LOSS_FACTOR: Final = 2.0
 _MOST_SHIFT_K: Final = 15.0
 _WIRES: Final = [FIRST_CLASS + CLASSES.index(name) for name in ("wire", "aluminium")]
-_SMOOTH_K: Final = 1.0  # the loss is the absolute error, rounded off within this distance
+_LONG_WEIGHT: Final = 2.0  # of a heat's end from its first dip: there is one such row for every four others
+_SMOOTH_K: Final = 2.0  # the loss is the absolute error, rounded off within this distance
 
 
 def terms(furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> dict[str, Floats]:
@@ -42,20 +43,22 @@ def terms(furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> dict[str, 
     bulk = np.maximum(windows[:, :, FIRST_CLASS:MINUTES].sum(axis=2) - wire, 0)
     rise_k = np.diff(dips_c, axis=1)
     surprise_k, before = np.nan_to_num(rise_k - bath.steps_k[:, :SINCE_DIP]), SINCE_DIP - 1
+    surprise_k[:, before] *= bath.trust  # or the network could undo the distrust of a bad dip
+    trusted_rise_k = np.nan_to_num(rise_k[:, before]) * bath.trust
     dips = np.isfinite(dips_c).sum(axis=1)
     features = np.column_stack(
         [
             bath.above_level_k / 20,
             np.tanh(bath.above_level_k / 8),
-            np.tanh((dips_c[:, SINCE_DIP] - bath.at_dip_c) / 8),
+            np.tanh((dips_c[:, SINCE_DIP] - bath.at_dip_c) / 8) * bath.trust,
             dips == 1,
             dips == 2,
             np.tanh(surprise_k / 10),
             np.tanh(surprise_k[:, before] / 3),
             surprise_k[:, before] / 20,
             np.abs(surprise_k[:, before]) / 10,
-            np.nan_to_num(rise_k[:, before]) / 15,
-            np.tanh(np.nan_to_num(rise_k[:, before]) / 3),
+            trusted_rise_k / 15,
+            np.tanh(trusted_rise_k / 3),
             rise_k[:, before] == 0,
             np.log1p(minutes[:, before - 1 : SINCE_DIP]),
             energy[:, before] / 10,
@@ -106,15 +109,16 @@ def train(weights: Arrays, furnace: Furnace, examples: Examples, schedule: Sched
     import torch
 
     given = terms(furnace, examples.inputs, examples.labels)
-    given["at_dip_c"] = examples.measured - given["at_dip_c"]
+    given["measured_k"] = examples.measured - given["at_dip_c"]
+    given["weight"] = np.where(examples.main, 1.0, _LONG_WEIGHT)
     tensors = {name: torch.tensor(array, dtype=torch.float32) for name, array in given.items()}
-    measured_k = tensors.pop("at_dip_c")
+    measured_k, weight = tensors.pop("measured_k"), tensors.pop("weight")
 
     def loss(net: Network, batch: Tensor) -> Tensor:
         change_k, sd_k = _corrected(net, {name: tensor[batch] for name, tensor in tensors.items()})
         miss_k = torch.nn.functional.smooth_l1_loss(change_k, measured_k[batch], reduction="none", beta=_SMOOTH_K)
         # The width follows a Laplace likelihood, which must not pull the value towards the easy rows.
-        return (miss_k + 2**0.5 * miss_k.detach() / sd_k + sd_k.log()).mean()
+        return (weight[batch] * (miss_k + 2**0.5 * miss_k.detach() / sd_k + sd_k.log())).mean()
 
     return network.train(weights, loss, len(examples), schedule, seed)
 

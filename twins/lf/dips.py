@@ -7,13 +7,14 @@ from numba import njit
 
 from twins.contract import Floats
 
-_BAD_SHARE: Final = 0.02  # a probe in the slag, or a failed one
+_UNMIXED_SHARE: Final = 0.05  # of first dips, on top of the bad ones: so a repeat is preferred to a first dip
 _BAD_SD_K: Final = 50.0
+_WIDEST_VAR: Final = 15.0**2
 
 
 @njit(cache=True)
 def weigh_dips(
-    dips_c: Floats, change_k: Floats, change_var: Floats, probe_k: float, level_c: float, level_sd_k: float
+    dips_c: Floats, change_k: Floats, change_var: Floats, probe_k: float, bad_share: float
 ) -> tuple[Floats, Floats, Floats]:
     """The bath at each row's newest dip, its variance, and the chance that this dip was good.
 
@@ -22,31 +23,34 @@ def weigh_dips(
     believed, with no threshold for the estimate to jump at.
     """
     rows, slots = dips_c.shape
-    bath_c, bath_var, trust = np.empty(rows), np.empty(rows), np.empty(rows)
+    bath_c, bath_var, trust = np.full(rows, np.nan), np.full(rows, np.nan), np.zeros(rows)
     mean, var, weight = np.empty(2**slots), np.empty(2**slots), np.empty(2**slots)
     for row in range(rows):
-        mean[0], var[0], weight[0], ways = level_c, level_sd_k**2, 1.0, 1
+        ways = 0
         for slot in range(slots):
-            if np.isnan(dips_c[row, slot]):
+            dip_c = dips_c[row, slot]
+            if np.isnan(dip_c):
                 continue
-            for way in range(ways):
-                if ways > 1:
-                    mean[way] += change_k[row, slot - 1]
-                    var[way] += change_var[row, slot - 1]
-                miss, spread = dips_c[row, slot] - mean[way], var[way] + probe_k**2
-                bad = ways + way
-                mean[bad], var[bad] = mean[way], var[way]
-                weight[bad] = weight[way] * _BAD_SHARE * _density(miss, var[way] + _BAD_SD_K**2)
-                weight[way] *= (1 - _BAD_SHARE) * _density(miss, spread)
-                mean[way] += var[way] / spread * miss
-                var[way] *= probe_k**2 / spread
+            if not ways:
+                mean[:2], var[0], var[1] = dip_c, probe_k**2, _BAD_SD_K**2
+                weight[0], weight[1], ways = 1 - bad_share - _UNMIXED_SHARE, bad_share + _UNMIXED_SHARE, 2
+                continue
+            for good in range(ways):
+                bad = ways + good
+                mean[bad], var[bad] = mean[good] + change_k[row, slot - 1], var[good] + change_var[row, slot - 1]
+                miss, spread = dip_c - mean[bad], var[bad] + probe_k**2
+                weight[bad] = weight[good] * bad_share * _density(miss, var[bad] + _BAD_SD_K**2)
+                weight[good] *= (1 - bad_share) * _density(miss, spread)
+                mean[good], var[good] = mean[bad] + var[bad] / spread * miss, var[bad] * probe_k**2 / spread
             ways *= 2
-        total = weight[:ways].sum()
-        centre, scatter = 0.0, 0.0
+        if not ways:
+            continue
+        total, centre, scatter = weight[:ways].sum(), 0.0, 0.0
         for way in range(ways):
             centre += weight[way] / total * mean[way]
         for way in range(ways):
-            scatter += weight[way] / total * (var[way] + (mean[way] - centre) ** 2)
+            # The variance of a lone dip that is bad lies beyond any 90 % interval, and must not set its width.
+            scatter += weight[way] / total * (min(var[way], _WIDEST_VAR) + (mean[way] - centre) ** 2)
         bath_c[row], bath_var[row], trust[row] = centre, scatter, weight[: ways // 2].sum() / total
     return bath_c, bath_var, trust
 

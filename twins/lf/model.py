@@ -20,7 +20,7 @@ NETWORK_STAGE: Final = Stage("network", 12)
 
 _NEWEST_HEATS: Final = 10_000  # older ones add time and an out-of-date furnace, not accuracy
 _RATE, _EPOCHS, _MOST_STEPS = 4e-3, 40, 3000
-_ROUND_EPOCHS, _MOST_ROUND_STEPS = 10, 90
+_ROUND_EPOCHS, _MOST_ROUND_STEPS = 10, 50
 _ADAPTING_RATE, _ADAPTING_EPOCHS, _MOST_ADAPTING_STEPS = 1e-3, 8, 400
 _FEWEST_HEATS_FOR_A_NETWORK: Final = 30
 _CALIBRATING_HEATS: Final = 500
@@ -72,7 +72,9 @@ def _finish(shared: Arrays, furnace: Furnace, examples: Examples, schedule: Sche
     if len(examples.groups) >= _FEWEST_HEATS_FOR_A_NETWORK:
         weights = correction.train(weights, furnace, examples, schedule, seed)
     if len(examples):
-        recent = _newest(examples.take(examples.main), _CALIBRATING_HEATS)
+        main = examples.take(examples.main)
+        value_c, _ = correction.predict(weights, correction.terms(furnace, main.inputs, main.labels))
+        furnace, recent = balance.fit_materials(furnace, main, value_c), _newest(main, _CALIBRATING_HEATS)
         value_c, half_width_k = correction.predict(weights, correction.terms(furnace, recent.inputs, recent.labels))
         width *= needed_factor(recent.measured - value_c, width * half_width_k)
     return Model(weights, {"furnace": asdict(furnace), "width": width})

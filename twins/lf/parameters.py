@@ -15,6 +15,7 @@ DISSOLVING_MIN: Final = 1.5
 ARC_KWH_PER_T_MIN: Final = 2.3  # 18 MW on 130 t
 LONGEST_ARC_MIN: Final = 20.0  # an arc still unreported after this long has lost its messages
 DIP_RANGE_C: Final = (1450.0, 1800.0)  # outside it the probe was not in liquid steel
+WINDOW_K: Final = 5.0  # the usual tolerance at the caster
 PROBE_FLOOR_K: Final = 3.0
 EFFICIENCY_RANGE: Final = (0.28, 0.75)  # no fit and no network takes the arc outside it
 
@@ -52,4 +53,4 @@ SHARED: Final = BALANCE + FADING
 # How far one furnace lies from the shared value, as a standard deviation.
 _OWN_SD: Final = (0.05, 0.12, 0.25, 0.3, *(0.25 for _ in CLASSES), 0.03, 0.03)
 OWN: Final = tuple(Parameter(f"own_{shared.name}", 0.0, sd) for shared, sd in zip(SHARED, _OWN_SD, strict=True))
-MATERIAL_SD_K_PER_KG_T: Final = 0.7  # how far one material lies from its class
+MATERIAL_SD_K_PER_KG_T: Final = 0.4  # how far one material lies from its class

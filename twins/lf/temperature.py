@@ -8,7 +8,7 @@ from twins.contract import Examples, Floats, Model, Prediction
 from twins.events import HOUR_MS, NEVER_MS
 from twins.heats import Heats
 from twins.lf import advice, course, model
-from twins.lf.parameters import EFFICIENCY_RANGE, ENERGY, HOLDING, STEEL_KWH_PER_T_K
+from twins.lf.parameters import EFFICIENCY_RANGE, ENERGY, HOLDING, STEEL_KWH_PER_T_K, WINDOW_K
 from twins.lf.windows import DIP, SINCE_DIP, cut_windows, read_log
 from twins.plant import PlantDescription
 
@@ -18,6 +18,7 @@ END_VIEW: Final = "end from the first dip alone"
 class LadleTemperature:
     name = "lf-temperature"
     version = 1
+    tolerance, error_unit = WINDOW_K, "K"
     process = "lf"
     longest_gap_ms = 12 * HOUR_MS
     stages = (model.BALANCE_STAGE, model.NETWORK_STAGE)
