@@ -43,7 +43,7 @@ class Shop:
 SHOPS: Final = (
     Shop(
         "small", "Europe/Rome", "LF", steel_mass_t=60, arc_power_mw=9, arc_efficiency=0.62,
-        probe_sd_k=2.5, bad_dip_share=0.01, history_heats=25,
+        probe_sd_k=2.5, bad_dip_share=0.01, history_heats=40,
         materials={"lime": "Calce", "alloy": "FeSiMn", "carbon": "Grafite", "aluminium": "Filo Al"},
     ),
     Shop(
@@ -159,7 +159,7 @@ def rule_of_thumb(ladle: Ladle, dip_c: float) -> float:
     """What an operator knows without a twin: about 2.4 K for a kWh/t, and about 1 K lost in a minute."""
     shop = ladle.shop
     lacking_k = ladle.aim_c - dip_c + (ladle.aim_ms - ladle.now_ms) / MINUTE_MS * (100 / shop.steel_mass_t) ** (1 / 3)
-    return lacking_k / (3.9 * shop.arc_efficiency) * shop.steel_mass_t * ladle.chance.gauss(1, 0.08)
+    return float(lacking_k / (3.9 * shop.arc_efficiency) * shop.steel_mass_t * ladle.chance.gauss(1, 0.08))
 
 
 def treat(ladle: Ladle, dosing: Dosing = rule_of_thumb) -> Ladle:

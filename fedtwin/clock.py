@@ -1,0 +1,27 @@
+"""A plant's time: the wall clock's, unless a replay drives it."""
+
+import time
+
+
+def wall_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class ReplayClock:
+    """Stands at `start_ms` until the replay runs it, `speed` times faster than real time."""
+
+    def __init__(self, start_ms: int, speed: float) -> None:
+        self.speed, self.finished = speed, False
+        self._anchor = (start_ms, 0.0, 0.0)  # replaced whole, since other threads read it
+
+    def __call__(self) -> int:
+        time_ms, since_s, speed = self._anchor
+        return time_ms + int(1000 * (time.monotonic() - since_s) * speed)
+
+    def run_from(self, time_ms: int) -> None:
+        self._anchor = (time_ms, time.monotonic(), self.speed)
+
+    def finish(self, time_ms: int) -> None:
+        """Go on in real time, so that the last heat can still be looked at."""
+        self.speed, self.finished = 1.0, True
+        self.run_from(time_ms)

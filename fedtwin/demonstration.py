@@ -1,0 +1,69 @@
+"""Three simulated plants: federated, and live on one page."""
+
+import tempfile
+import webbrowser
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Final
+
+from fedtwin.clock import ReplayClock, wall_ms
+from fedtwin.config import FILE_NAME
+from fedtwin.federating import FederationReport, federate
+from fedtwin.history import Progress, quiet
+from fedtwin.plant import Plant, open_plant
+from fedtwin.replay import Replay, check_speed, timed_messages
+from fedtwin.serving import listening, serving, sleep_forever, until_stopped
+from fedtwin.simulator import SHOPS, Shop, fresh_heats, history, plant_toml
+from twins.errors import InputError
+from twins.events import MINUTE_MS
+
+_UNDER_WAY_MS: Final = 9 * MINUTE_MS
+_FIRST_SCREEN_S: Final = 20
+
+
+def demo(
+    directory: str | Path | None = None,
+    *,
+    port: int = 8050,
+    speed: float = 15.0,
+    open_browser: bool = True,
+    progress: Progress = quiet,
+    on_ready: Callable[[str], None] = lambda url: print(f"The demo is on {url} (Ctrl-C stops it)", flush=True),
+    on_federated: Callable[[FederationReport], None] = lambda _: None,
+) -> None:
+    """Play simulated heats until Ctrl-C or SIGTERM. The plants are kept only if a `directory` is given.
+
+    The page opens first, on the priors, and the plants take up their fitted models while it runs.
+    """
+    check_speed(speed)
+    with until_stopped(), listening("127.0.0.1", port) as listener, ExitStack() as stack:
+        root = Path(directory or stack.enter_context(tempfile.TemporaryDirectory(prefix="fedtwin-demo-")))
+        if taken := [root / shop.name for shop in SHOPS if (root / shop.name).exists()]:
+            raise InputError(f"{taken[0]} exists already, and was left as it is: name a new folder for the demo")
+        now_ms = wall_ms()
+        start_ms = now_ms - _UNDER_WAY_MS
+        plants = [stack.enter_context(simulated_plant(shop, root / shop.name, start_ms)) for shop in SHOPS]
+        replays = [
+            Replay("simulated heats", timed_messages(fresh_heats(shop, start_ms)), ReplayClock(now_ms, speed))
+            for shop in SHOPS
+        ]
+        server = stack.enter_context(serving(listener, list(zip(plants, replays, strict=True))))
+        on_ready(server.url)
+        if open_browser:
+            webbrowser.open(server.url)
+        for live in server.plants:  # The first screen comes before the federation, which takes all the processor.
+            live.working.wait(_FIRST_SCREEN_S)
+        on_federated(federate("lf-temperature", [plant.directory for plant in plants], progress=progress))
+        sleep_forever()
+
+
+def simulated_plant(shop: Shop, directory: Path, history_until_ms: int) -> Plant:
+    try:
+        directory.mkdir(parents=True)
+        (directory / FILE_NAME).write_text(plant_toml(shop), "utf-8")
+    except OSError as error:
+        raise InputError(f"{directory} cannot be made: {error.strerror}") from None
+    plant = open_plant(directory)
+    plant.store.append(history(shop, history_until_ms))
+    return plant

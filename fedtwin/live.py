@@ -1,0 +1,90 @@
+"""A plant that is being served, and the state of its units as the worker writes it and the pages read it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Any, Final, Literal
+
+from sqlalchemy import delete, insert, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from fedtwin.clock import wall_ms
+from fedtwin.plant import Plant
+from fedtwin.store import schema
+from fedtwin.store.database import transaction
+
+_STALE_MS: Final = 8000
+
+
+@dataclass(frozen=True)
+class LivePlant:
+    plant: Plant
+    source: str = "No live feed"
+    clock: Callable[[], int] = wall_ms
+    opened_ms: int = field(default_factory=wall_ms)
+    # By role. Kept in memory, since the problem may be the database.
+    problems: dict[str, str] = field(default_factory=dict)
+    working: Event = field(default_factory=Event)  # set once the worker has been round all units
+
+    def report(self, role: str, problem: str | None) -> bool:
+        """Note what is wrong with a role, or that nothing is. Returns whether that is news."""
+        problem = problem and first_line(problem)
+        if problem == self.problems.get(role):
+            return False
+        if problem is None:
+            del self.problems[role]
+        else:
+            self.problems[role] = problem
+        return True
+
+
+@dataclass(frozen=True)
+class UnitState:
+    """The heat on a unit's screen. Unless it is running, all is as of its last event, and not to be acted on."""
+
+    status: Literal["empty", "running", "ended", "silent"] = "empty"
+    heat: str = ""
+    grade: str = ""
+    start_ms: int = 0
+    as_of_ms: int = 0
+    model: str = ""
+    origin: str = ""
+    advice: dict[str, Any] | None = None  # None if the twin failed
+    course: dict[str, Any] | None = None
+    warning: str = ""
+
+
+def publish(plant: Plant, unit: str, twin: str, state: UnitState) -> None:
+    """Replace the unit's state, and add to the record of advice if the operator now sees something else."""
+    states, advice, now_ms = schema.states, schema.advice, wall_ms()
+    with transaction(plant.store.engine, write=True) as connection:
+        connection.execute(delete(states).filter_by(unit=unit, twin=twin))
+        connection.execute(insert(states), {"unit": unit, "twin": twin, "written_ms": now_ms, "body": vars(state)})
+        if state.status != "running" or state.advice is None:
+            return
+        key = {"unit": unit, "heat": state.heat, "twin": twin}
+        newest = select(advice.c.model, advice.c.body).filter_by(**key).order_by(advice.c.id.desc()).limit(1)
+        if connection.execute(newest).first() != (state.model, state.advice):
+            shown = {"as_of_ms": state.as_of_ms, "shown_ms": now_ms, "model": state.model, "body": state.advice}
+            connection.execute(insert(advice), key | shown)
+
+
+def look(live: LivePlant, unit: str, twin: str) -> tuple[UnitState | None, list[str]]:
+    """The unit's state, if this server has computed one yet, and the reasons not to rely on it."""
+    problems, states = list(live.problems.copy().values()), schema.states
+    query = select(states).filter_by(unit=unit, twin=twin).where(states.c.written_ms >= live.opened_ms)
+    try:
+        with live.plant.store.engine.connect() as connection:
+            row = connection.execute(query).first()
+    except SQLAlchemyError as error:
+        return None, [*problems, f"The database cannot be read: {first_line(error)}"]
+    if row is None:
+        return None, problems
+    if (age_ms := wall_ms() - row.written_ms) > _STALE_MS:
+        problems.append(f"The twin has not been updated for {age_ms // 1000} s.")
+    return UnitState(**row.body), problems
+
+
+def first_line(error: Exception | str) -> str:
+    """SQLAlchemy's messages go on with the statement and its values."""
+    return str(getattr(error, "orig", None) or error).partition("\n")[0] or type(error).__name__

@@ -1,0 +1,118 @@
+"""The worker: it keeps each unit's state and advice up to date."""
+
+import logging
+import time
+from dataclasses import asdict, replace
+from functools import cached_property
+from threading import Event
+from typing import Final
+
+from sqlalchemy import select
+
+from fedtwin.catalogue import twins_of
+from fedtwin.clock import wall_ms
+from fedtwin.focus import SKEW_MS, Focus, Sighting, refocus, sight
+from fedtwin.live import LivePlant, UnitState, publish
+from fedtwin.registry import PRIORS, Version, in_use
+from fedtwin.store.schema import heats
+from twins.contract import Twin
+
+ROLE: Final = "worker"
+_POLL_S: Final = 0.1
+_TICK_S: Final = 1.0  # The bath does not wait for messages.
+_CANDIDATES: Final = 4  # An import changes thousands of heats, and a screen shows one.
+_CANDIDATES_AT_START: Final = 40  # Many of the newest may be only planned.
+_AHEAD: Final = "Events arrive with times in the future, and are not shown. Check the sender's clock and time zone."
+_AHEAD_SHOWN_MS: Final = 60_000
+_log: Final = logging.getLogger(__name__)
+
+
+class Watch:
+    """One twin on one unit. It remembers which heat and model are on screen, and never a computed state."""
+
+    def __init__(self, live: LivePlant, unit: str, twin: Twin, position: int) -> None:
+        self.live, self.unit, self.twin = live, unit, twin
+        self._position = position
+        self._focus = Focus()
+        self._pinned: tuple[str, Version] | None = None
+        self._failed = ""
+        self._ahead_until_ms = 0
+
+    def update(self) -> None:
+        shown = self._look_around()
+        version = self._version(shown.name if shown else "")
+        state = UnitState(model=version.label, origin=version.origin)
+        if shown:
+            state = self._follow(shown, version, state)
+        if state.status != "running" and wall_ms() < self._ahead_until_ms:
+            state = replace(state, warning=_AHEAD)
+        publish(self.live.plant, self.unit, self.twin.name, state)
+
+    def _look_around(self) -> Sighting | None:
+        store, now_ms = self.live.plant.store, self.live.clock()
+        numbered = select(heats).where(heats.c.unit == self.unit, heats.c.heat != "").limit(_CANDIDATES)
+        newest_first = heats.c.changed.desc(), heats.c.start_ms.desc()
+        with store.engine.connect() as connection:
+            changed = connection.execute(numbered.where(heats.c.changed > self._position).order_by(*newest_first)).all()
+            begun = numbered.where(heats.c.start_ms <= now_ms).order_by(heats.c.start_ms.desc())
+            recent = connection.execute(begun if self._focus.latest else begun.limit(_CANDIDATES_AT_START)).all()
+        known = [sighting for sighting in (self._focus.latest, self._focus.visitor) if sighting]
+        since_ms = known[0].start_ms if known else -(2**62)
+        arrived = [row.heat for row in changed if row.start_ms is not None and row.start_ms <= now_ms + SKEW_MS]
+        names = {*arrived, *(each.name for each in known), *(row.heat for row in recent if row.last_ms >= since_ms)}
+        gap_ms = self.twin.longest_gap_ms
+        seen = [sight(store.heat_events(self.unit, name), self.unit, name, now_ms, gap_ms) for name in names]
+        self._focus = refocus(self._focus, [each for each in seen if each], arrived, now_ms)
+        self._position = changed[0].changed if changed else self._position
+        if any((row.last_ms or 0) > wall_ms() + SKEW_MS for row in changed) and self.live.clock is wall_ms:
+            self._ahead_until_ms = wall_ms() + _AHEAD_SHOWN_MS
+        return self._focus.shown
+
+    def _version(self, heat: str) -> Version:
+        """A heat keeps the model that it began with, so that advice never jumps; but any fit beats the priors."""
+        if not heat or self._pinned is None or self._pinned[0] != heat or self._pinned[1].origin == PRIORS:
+            self._pinned = heat, in_use(self.live.plant, self.twin)
+        return self._pinned[1]
+
+    def _follow(self, shown: Sighting, version: Version, state: UnitState) -> UnitState:
+        grades = shown.heat.events["text"][shown.heat.is_a("setting", "grade")].tolist()
+        state = replace(
+            state,
+            status=shown.status,
+            heat=shown.name,
+            grade=grades[-1] if grades else "",
+            start_ms=shown.start_ms,
+            as_of_ms=shown.as_of_ms,
+        )
+        asked = version.model, shown.heat, self.live.plant.config, shown.as_of_ms
+        try:
+            return replace(state, advice=asdict(self.twin.advise(*asked)), course=asdict(self.twin.follow(*asked)))
+        except Exception:
+            if self._failed != shown.name:
+                _log.exception("%s failed on heat %r of %s", self.twin.name, shown.name, self.unit)
+            self._failed = shown.name
+            return state
+
+
+class Worker:
+    def __init__(self, live: LivePlant) -> None:
+        self.live = live
+        self._position = live.plant.store.position()  # What comes after this has arrived while it was serving.
+
+    @cached_property
+    def watches(self) -> list[Watch]:
+        """Made on the worker's thread, since the twins take seconds to load, and kept through its failures."""
+        units = self.live.plant.config.units.items()
+        return [Watch(self.live, name, twin, self._position) for name, unit in units for twin in twins_of(unit.process)]
+
+    def run(self, stop: Event) -> None:
+        """Update every unit after each batch of events, and each second without one."""
+        store = self.live.plant.store
+        while not stop.is_set():
+            position, due_s = store.position(), time.monotonic() + _TICK_S
+            for watch in self.watches:
+                watch.update()
+            self.live.report(ROLE, None)
+            self.live.working.set()
+            while not stop.wait(_POLL_S) and time.monotonic() < due_s and store.position() == position:
+                pass

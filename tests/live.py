@@ -1,0 +1,77 @@
+"""What the tests of a running server share."""
+
+import json
+import os
+import time
+import uuid
+from contextlib import contextmanager
+
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from connectors.kafka import CLIENT
+from connectors.kafka_mock import Topic, mock_topic
+from connectors.kafka_settings import KafkaSettings
+from connectors.native import native_rows
+from fedtwin.plant import open_plant
+from fedtwin.serving import listening, serving
+from fedtwin.simulator import SHOPS, Ladle, plant_toml
+
+PATIENCE_S = 90  # Only a failing test waits this long.
+
+
+def until(condition):
+    deadline_s = time.monotonic() + PATIENCE_S
+    while not (found := condition()):
+        assert time.monotonic() < deadline_s, "it never happened"
+        time.sleep(0.02)
+    return found
+
+
+@contextmanager
+def kafka_topic():
+    """A new topic on the broker that FEDTWIN_TEST_KAFKA names, or else on a mock."""
+    if not (address := os.environ.get("FEDTWIN_TEST_KAFKA")):
+        with mock_topic() as topic:
+            yield topic
+        return
+    name, client = f"fedtwin-test-{uuid.uuid4().hex}", CLIENT | {"bootstrap.servers": address}
+    admin, producer = AdminClient(client), Producer(client)
+    admin.create_topics([NewTopic(name, 1)])[name].result(PATIENCE_S)
+    try:
+        yield Topic(KafkaSettings(bootstrap_servers=address, topics=[name]), lambda data: producer.produce(name, data))
+    finally:
+        admin.delete_topics([name])[name].result(PATIENCE_S)
+
+
+def empty_plant(directory, shop=SHOPS[1], toml=""):
+    """An empty plant of the simulator's."""
+    (directory / "plant.toml").write_text(plant_toml(shop) + toml)
+    return open_plant(directory)
+
+
+def kafka_toml(topic):
+    return f'\n[kafka]\nbootstrap_servers = "{topic.settings.bootstrap_servers}"\ntopics = {topic.settings.topics}\n'
+
+
+def heat_under_way(name, start_ms, shop=SHOPS[1]):
+    """A heat six minutes in, after a dip, lime and an arc."""
+    ladle = Ladle(shop, name, start_ms, seed=0)
+    ladle.stir(20)
+    ladle.wait(1)
+    ladle.dip()
+    ladle.add("lime", 4)
+    ladle.wait(1)
+    ladle.arc(500)
+    ladle.wait(2)
+    return ladle
+
+
+def send_events(topic, events):
+    topic.send(json.dumps(native_rows(events)).encode())
+
+
+@contextmanager
+def served(plant, replay=None):
+    with listening("127.0.0.1", 0) as listener, serving(listener, [(plant, replay)]) as server:
+        yield server

@@ -1,0 +1,23 @@
+// When the server dies the page keeps its last values, so only the browser can tell that they are stale.
+(() => {
+  const STALE_MS = 5000;
+  let askedAt = -Infinity;
+  let answeredAt = performance.now();
+
+  setInterval(() => document.body.classList.toggle("offline", performance.now() - answeredAt > STALE_MS), 500);
+
+  window.dash_clientside = {
+    ...window.dash_clientside,
+    page: {
+      // Dash drops an answer once it has asked again, so a slow server would never be heard.
+      ask(tick) {
+        if (askedAt > answeredAt && performance.now() - askedAt < STALE_MS) return window.dash_clientside.no_update;
+        askedAt = performance.now();
+        return tick;
+      },
+      answered() {
+        answeredAt = performance.now();
+      },
+    },
+  };
+})();
