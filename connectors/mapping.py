@@ -18,6 +18,7 @@ from connectors.spelling import Spelling
 from connectors.sql import read_query
 from connectors.tables import Table, read_table
 from connectors.totals import heat_spans, place
+from twins.errors import InputError
 
 _TIMES: Final = ("time", "end", "received")
 _FROM_COLUMNS: Final = ("heat", "id", "value", *_TIMES)
@@ -36,7 +37,9 @@ def read_sources(
     for name in sorted(sources, key=lambda name: _borrows_times(sources[name])):
         progress(f"Reading {name}")
         if spans is None and _borrows_times(sources[name]):
-            spans = heat_spans([reading.rows for reading in readings.values()]) if readings else None
+            if not readings:
+                raise InputError(f"sources.{name}: no source has times for its heats: give `time` or `duration_min`")
+            spans = heat_spans([reading.rows for reading in readings.values()])
         readings[name] = _read_source(name, sources[name], folder, vocabulary, spelling, spans)
     return {name: readings[name] for name in sources}
 

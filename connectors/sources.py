@@ -36,7 +36,7 @@ class Fields(Section):
 
     columns: list[str] | dict[str, str] | None = Field(None, min_length=1)  # a wide table: column, or column = name
     scale: float = 1
-    only: dict[str, str] = {}  # column = text
+    only: dict[str, str] = Field(default_factory=dict)  # column = text
     when: Literal["before", "during", "after"] | None = None
 
 
@@ -56,11 +56,11 @@ class Origin(Spelling):
 class TimesTable(Origin):
     """A second table, which has the times of the amounts in the first."""
 
-    on: list[str] = []  # the columns that pair their rows; by default that of the heat
+    on: list[str] = Field(default_factory=list)  # the columns that pair their rows; by default that of the heat
 
 
 class Source(Origin, Fields):
-    events: list[Fields] = []
+    events: list[Fields] = Field(default_factory=list)
     times: TimesTable | None = None
     duration_min: str | Annotated[float, Field(gt=0, le=100_000)] | None = None
 

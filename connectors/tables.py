@@ -21,6 +21,7 @@ from twins.errors import InputError
 
 _SEPARATORS: Final = "\t;|,"  # A header often has commas of its own, as in "Mass, t", so the comma comes last.
 _LINE: Final = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
+_ONE_LIST: Final = re.compile(r"\s*\[(?!.*\]\s*\n\s*\S)")  # and not a list on each line
 _MOST_TITLE_LINES: Final = 50
 _JSON: Final = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
@@ -87,7 +88,7 @@ def read_table(path: Path, needed: Collection[str], spelling: Spelling, optional
             return typed_table(path.name, parquet.read_table(path), needed, spelling, optional)
         if suffixes & {".jsonl", ".ndjson", ".json"}:
             text = read_text(path, spelling.encoding)
-            documents = [text] if re.match(r"\s*\[(?!.*\]\s*\n\s*\S)", text) else (m[1] for m in _LINE.finditer(text))
+            documents = [text] if _ONE_LIST.match(text) else (line[1] for line in _LINE.finditer(text))
             return json_table(path.name, documents, [*needed, *optional], spelling)
         return _csv_table(path, needed, spelling, optional)
     except (OSError, pa.ArrowException, csv.Error) as error:
@@ -125,9 +126,7 @@ def json_table(file: str, documents: Iterable[str | bytes], keys: Sequence[str],
         if not document.strip():
             continue
         try:
-            parsed = _JSON.decode(
-                (document.decode("utf-8-sig") if isinstance(document, bytes) else document).rstrip(",")
-            )
+            parsed = _JSON.decode(document.decode("utf-8-sig") if isinstance(document, bytes) else document)
             rows = [
                 {folded.get(key) or folded.setdefault(key, fold(key)): cell for key, cell in row.items()}
                 for row in (parsed if isinstance(parsed, list) else [parsed])

@@ -26,7 +26,7 @@ class PlantConfig(PlantDescription):
     federation_weight: float | None = Field(None, gt=0)  # set by hand, in place of FedAvg's sample count
     data_dir: str = "."
     files: Spelling = Spelling()
-    sources: dict[str, Source] = {}
+    sources: dict[str, Source] = Field(default_factory=dict)
     kafka: KafkaSettings | None = None
 
     @field_validator("timezone")

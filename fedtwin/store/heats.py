@@ -28,7 +28,7 @@ def mark_heats(connection: Connection, new: pd.DataFrame, revised: set[tuple[str
     for these in _among(events, revised):
         current = events.c.kind != "", ~exists().where(superseded.c.version == events.c.version)
         times = select(events.c.unit, events.c.heat, events.c.time_ms, events.c.time_ms).where(these, *current)
-        spans += map(tuple, connection.execute(times))  # type: ignore[arg-type]
+        spans += map(tuple, connection.execute(times))
 
     columns = ["unit", "heat", "start_ms", "last_ms"]
     uses = _uses(pd.DataFrame([span for span in spans if span[1]], columns=columns))

@@ -18,7 +18,7 @@ from fedtwin.store.versions import supersede
 from twins.events import COLUMNS, MINUTE_MS, NEVER_MS, concat_events, event_table
 
 _LOOK_BACK_MS: Final = 10 * MINUTE_MS  # for the reading of a counter before a heat begins
-_PLACE: Final = {"unit": "category", "heat": "category", "time_ms": "int64"}
+_PLACE: Final = {"unit": "category", "heat": "category", "kind": "category", "time_ms": "int64"}
 
 
 class Appended(NamedTuple):
@@ -107,6 +107,7 @@ def _position(connection: Connection) -> int:
 
 
 def _places(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    parts = [part.loc[part["kind"] != "", list(_PLACE)] for part in parts]  # A withdrawal begins no heat.
     labels = {name: pd.api.types.union_categoricals([part[name] for part in parts]) for name in ("unit", "heat")}
     return pd.DataFrame(labels | {"time_ms": pd.concat([part["time_ms"] for part in parts], ignore_index=True)})
 

@@ -1,0 +1,113 @@
+"""`import_` beside a bare `sqlite3.executemany` of ready tuples into the same schema.
+
+    python benchmarks/import_speed.py FOLDER_OF_LF_TEMPERATURE [--heats 2500 100000]
+
+The real heats are tiled to the number asked for. Each measurement has a process of its own, for its peak memory.
+"""
+
+import argparse
+import re
+import sqlite3
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from connectors.native import write_native
+from fedtwin.ingest import import_
+from fedtwin.plant import open_plant
+from fedtwin.store.database import PRAGMAS
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "lf-temperature" / "plant.toml"
+REAL_HEATS = 2500  # Later heats have no temperatures.
+TILE = pd.Timedelta(days=125)
+
+
+def tile(real: Path, folder: Path, heats: int) -> None:
+    for path in real.glob("*.csv"):
+        table = pd.read_csv(path).query(f"key <= {REAL_HEATS}")
+        timed = [
+            name for name in table.columns if name != "key" and ("_time_" in path.name or table[name].dtype == "str")
+        ]
+        table[timed] = table[timed].astype("datetime64[s]")
+        tiles = [
+            table.assign(key=table["key"] + turn * REAL_HEATS, **{name: table[name] + turn * TILE for name in timed})
+            for turn in range(-(-heats // REAL_HEATS))
+        ]
+        pd.concat(tiles).query(f"key <= {heats}").to_csv(folder / path.name, index=False)
+
+
+def empty_plant(data: Path) -> Path:
+    folder = Path(tempfile.mkdtemp(dir=data))
+    (folder / "plant.toml").write_text(re.sub(r"(?m)^data_dir.*", 'data_dir = ".."', EXAMPLE.read_text()))
+    with open_plant(folder):
+        return folder
+
+
+def peak_gb() -> float:
+    """From Linux's high-water mark, since `getrusage` inherits that of the parent."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e6
+
+
+def compare(data: Path, files: list[Path], runs: int) -> tuple[Path, int, float, float, float]:
+    """The plant, its events, the best seconds of the import and of the bare insert, and the import's peak memory."""
+    ours, bare, peaks = [], [], []
+    for _ in range(runs):
+        plant, other = empty_plant(data), empty_plant(data)
+        start = time.perf_counter()
+        import_(plant, files)
+        ours.append(time.perf_counter() - start)
+        peaks.append(peak_gb())
+        with closing(sqlite3.connect(plant / "plant.sqlite")) as source:
+            rows = [row[1:] for row in source.execute("SELECT * FROM events ORDER BY position")]
+        start = time.perf_counter()
+        with closing(sqlite3.connect(other / "plant.sqlite")) as target, target:
+            target.executescript("".join(f"PRAGMA {pragma};" for pragma in PRAGMAS))
+            target.executemany(f"INSERT INTO events VALUES (NULL{', ?' * len(rows[0])})", rows)
+        bare.append(time.perf_counter() - start)
+    return plant, len(rows), min(ours), min(bare), peaks[0]
+
+
+def read_back(folder: Path, native: Path) -> tuple[float, float]:
+    with open_plant(folder) as plant:
+        start = time.perf_counter()
+        events = plant.store.events(["LF1"])
+        measured = time.perf_counter() - start, peak_gb()
+    write_native(events.sort_values("time_ms", kind="stable"), native)
+    return measured
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--heats", type=int, nargs="+", default=[2500, 100_000])
+    arguments = parser.parse_args()
+    for heats in arguments.heats:
+        with tempfile.TemporaryDirectory() as scratch:
+            data = Path(scratch)
+            tile(arguments.data, data, heats)
+            for route, files in (("mapping", []), ("native", [data / "native.csv"])):
+                plant, events, ours_s, bare_s, gb = apart(compare, data, files, 5 if heats <= 10_000 else 1)
+                print(
+                    f"{heats} heats, {events} events, {route}: {ours_s:.2f} s, bare {bare_s:.2f} s, "
+                    f"{bare_s / ours_s:.2f} times as fast (target 0.5), peak {gb:.2f} GB",
+                    flush=True,
+                )
+                if not files:
+                    read_s, gb = apart(read_back, plant, data / "native.csv")
+                    print(f"{heats} heats, reading all events: {read_s:.2f} s, peak {gb:.2f} GB", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from connectors.native import events_from_messages, native_rows, read_native, write_native
+from connectors.reading import Vocabulary
+from connectors.spelling import Spelling
+from twins.errors import InputError
+from twins.events import COLUMNS, event_table
+
+CLEAN = """time,end,unit,heat,kind,name,value
+2026-03-13 10:00:00,,LF1,001234,setting,grade,B500B
+2026-03-13 10:02:00,,LF1,001234,measurement,temperature_c,1571.5
+2026-03-13 10:03:10,2026-03-13 10:06:40,LF1,001234,input,electricity_kwh,810
+2026-03-13 10:04:00,,LF1,001234,addition,SiMn,-205
+"""
+ROW = {"time": "2026-03-01T10:00:00Z", "unit": "LF1", "heat": "A", "kind": "input", "name": "argon_nm3", "value": 1}
+
+
+def read(path, content=None, **spelling):
+    if content is not None:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_native(path, Vocabulary("Europe/Rome", ["LF1"], ["SiMn"]), Spelling(**spelling))
+
+
+def plain(rows):
+    return rows[list(COLUMNS)].astype(object).fillna("").to_numpy().tolist()
+
+
+def messages(*rows):
+    return events_from_messages([json.dumps(row).encode() for row in rows], "Europe/Rome", ["LF1"])
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.replace(",", ";").replace("1571.5", "1.571,5"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", " , "),
+        CLEAN.upper(),
+        "Heats of March, by time\n\n" + CLEAN.replace("810\n", "810\n,,,,,,\n  \n"),
+        CLEAN.replace("2026-03-13", "13/03/2026"),
+        CLEAN.replace("2026-03-13", "3/13/2026").replace(":00,,", ":00 AM,,"),
+        CLEAN.replace("2026-03-13", "13.03.26"),
+        CLEAN.replace("2026-03-13", "13 Mar 2026"),
+        CLEAN.replace("2026-03-13 10:02:00", "2026-03-13T14:32:00+0530"),
+        CLEAN.replace("-205", "205-"),
+    ],
+)
+def test_a_file_as_people_save_it(tmp_path, saved):
+    reading = read(tmp_path / "a.csv", saved)
+    assert reading.set_aside == ()
+    assert plain(reading.rows) == plain(read(tmp_path / "b.csv", CLEAN).rows)
+    assert reading.rows.loc[1, ["time_ms", "heat", "value"]].tolist() == [1773392520000, "001234", 1571.5]
+
+
+def test_all_formats_agree(tmp_path):
+    clean = read(tmp_path / "a.csv.gz", gzip.compress(CLEAN.encode())).rows
+    rows = native_rows(clean[list(COLUMNS)])
+    write_native(clean, tmp_path / "b.csv")
+    assert plain(read(tmp_path / "b.csv").rows) == plain(clean)
+    assert plain(read(tmp_path / "a.jsonl", "\n".join(map(json.dumps, rows))).rows) == plain(clean)
+    assert plain(read(tmp_path / "a.json", json.dumps(rows, indent=1)).rows) == plain(clean)
+    typed = pd.DataFrame([ROW | {"heat": 24000000012.0, "time": pd.Timestamp(ROW["time"]).tz_convert("Asia/Tokyo")}])
+    typed.to_parquet(tmp_path / "a.parquet")
+    assert plain(read(tmp_path / "a.parquet").rows) == plain(messages(ROW | {"heat": 24000000012}).rows)
+
+
+@pytest.mark.parametrize(
+    ("saved", "key", "settled", "column", "value"),
+    [
+        (CLEAN.replace("2026-03-13", "01/02/2026"), "dates", "day-first", "time_ms", 1769936520000),
+        (CLEAN.replace(",", ";").replace("1571.5", "1.571"), "decimal", ",", "value", 1571),
+        (CLEAN.replace("1571.5", '"1,571"'), "decimal", ".", "value", 1571),
+    ],
+)
+def test_an_ambiguous_file_names_the_key_that_settles_it(tmp_path, saved, key, settled, column, value):
+    with pytest.raises(InputError, match=rf"a.csv, line \d: .* set {key} ="):
+        read(tmp_path / "a.csv", saved)
+    assert read(tmp_path / "a.csv", **{key: settled}).rows[column][1] == value
+
+
+@pytest.mark.parametrize(("dates", "time"), [("spreadsheet", "46082.4583333333"), ("unix-s", "1772359200")])
+def test_a_time_as_a_number(tmp_path, dates, time):
+    text = f"time,unit,heat,kind,name,value\n{time},LF1,A,marker,tap,\n"
+    assert "set dates" in read(tmp_path / "a.csv", text).set_aside[0].reason
+    assert read(tmp_path / "a.csv", dates=dates).rows["time_ms"].tolist() == [1772359200000]
+
+
+def test_line_numbers_count_titles_blank_and_broken_lines(tmp_path):
+    reading = read(tmp_path / "a.csv", "Title\n" + CLEAN.replace("B500B\n", "B500B\n\ncut,off\n").replace("810", "x"))
+    assert [(each.line, each.value) for each in reading.set_aside] == [(5, "cut,off"), (7, "x")]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"value": None}, "empty value"),
+        ({"value": "1,571"}, "not a number"),
+        ({"value": float("nan")}, "not a number"),
+        ({"value": float("inf")}, "not finite"),
+        ({"value": -1}, "negative input"),
+        ({"value": [1]}, "not a JSON row"),
+        ({"name": "\ud800"}, "not a JSON row"),
+        ({"kind": "dip"}, "unknown kind"),
+        ({"where": "floor"}, "unknown where"),
+        ({"unit": ""}, "empty unit"),
+        ({"time": "2026-02-30T10:00:00Z"}, "unreadable time"),
+        ({"time": "9999-12-31T00:00:00Z"}, "unreadable time"),
+        ({"time": "01/02/2026 10:00"}, "unreadable time"),
+        ({"time": "2026-03-01"}, "date without a time"),
+        ({"time": "2026-03-29 02:30"}, "time is skipped"),
+        ({"time": "2026-10-25 02:30"}, "time occurs twice"),
+        ({"end": "2026-03-01T09:00:00Z"}, "end before start"),
+        ({"kind": "setting", "name": "aim_time", "value": "soon"}, "unreadable time"),
+    ],
+)
+def test_a_bad_message_is_set_aside_alone(change, reason):
+    reading = messages(ROW, ROW | change, ROW)
+    assert [(each.reason[: len(reason)], each.line) for each in reading.set_aside] == [(reason, 2)]
+    assert reading.rows["delivery"].tolist() == [1, 3]
+
+
+@given(st.binary(max_size=20) | st.none(), st.sampled_from(sorted({*ROW, "end", "id"})), st.text(max_size=20))
+def test_no_message_spoils_its_batch(payload, key, text):
+    payloads = [payload, json.dumps(ROW | {key: text}).encode(), json.dumps(ROW).encode()]
+    rows = events_from_messages(payloads, "Europe/Rome", ["LF1"]).rows
+    assert plain(rows)[-1] == plain(messages(ROW).rows)[0]
+
+
+def test_settings():
+    setting = ROW | {"kind": "setting"}
+    given = {"AIM_TIME": "2026-03-01 11:00", "grade": "1.4310", "aim_temperature_c": 1590}
+    rows = messages([setting | {"name": name, "value": value} for name, value in given.items()]).rows
+    assert rows["text"].tolist() == ["2026-03-01T10:00:00Z", "1.4310", "1590"]
+    np.testing.assert_array_equal(rows["value"], [1772359200000, np.nan, 1590])
+
+
+@given(
+    st.integers(0, 4 * 10**12), st.integers(0, 10**6), st.floats(allow_nan=False, allow_infinity=False), st.booleans()
+)
+def test_rows_round_trip(time_ms, delay_ms, value, untimed):
+    table = event_table(
+        time_ms=[time_ms], received_ms=[time_ms + delay_ms], unit="LF1", heat="007", kind="addition", name="SiMn",
+        where="ladle", value=value, untimed=untimed,
+    )  # fmt: skip
+    assert plain(messages(native_rows(table)).rows) == plain(table)

@@ -1,0 +1,180 @@
+import json
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from hypothesis import given
+from hypothesis import strategies as st
+
+from connectors.native import events_from_messages, native_rows
+from fedtwin.store import log, open_store, schema
+from twins.errors import InputError
+from twins.events import COLUMNS, MINUTE_MS, NEVER_MS, event_table
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = open_store(tmp_path / "plant.sqlite")
+    yield store
+    store.engine.dispose()
+
+
+def at(minute):
+    return f"{np.datetime64(minute, 'm')}:00Z"
+
+
+def dip(minute, value=1571, heat="A", **more):
+    row = {"time": at(minute), "unit": "LF1", "heat": heat, "kind": "measurement", "name": "temperature_c"}
+    return row | {"value": value} | more
+
+
+def send(store, *messages):
+    reading = events_from_messages([json.dumps(message).encode() for message in messages], "UTC", ["LF1"])
+    assert reading.set_aside == ()
+    return store.append(reading.rows)
+
+
+def versions(store):
+    events = store.events()
+    until = [None if ms == NEVER_MS else ms // MINUTE_MS for ms in events["until_ms"]]
+    return sorted(zip(events["value"], until, strict=True))
+
+
+def test_the_migrations_make_the_schema(store):
+    with store.engine.connect() as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, schema.metadata) == []
+        assert context.get_current_revision() == schema.REVISION
+
+
+def test_a_current_store_opens_without_alembic(store, tmp_path):
+    code = "import sys, pathlib, fedtwin.store as s; s.open_store(pathlib.Path(sys.argv[1]))"
+    code += "; print('alembic' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "plant.sqlite"], text=True) == "False\n"
+
+
+def test_a_newer_store_and_another_file_are_refused(store, tmp_path):
+    with store.engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(InputError, match="newer fedtwin"):
+        open_store(tmp_path / "plant.sqlite")
+    (tmp_path / "text").write_text("not a database " * 100)
+    with pytest.raises(InputError, match="cannot be opened"):
+        open_store(tmp_path / "text")
+
+
+def test_a_plain_table_comes_back_as_it_went_in(store):
+    assert store.events().dtypes.astype(str).to_dict() == COLUMNS
+    count = 40_000  # more than one chunk
+    table = event_table(
+        time_ms=np.arange(count), unit="LF1", heat=(np.arange(count) // 30).astype(str), kind="addition", name="SiMn",
+        value=np.arange(count) / 7,
+    )  # fmt: skip
+    assert store.append(table) == (count, 0)
+    assert store.append(table) == (0, count)
+    events = store.events(["LF1"]).sort_values("time_ms")
+    assert events.dtypes.astype(str).to_dict() == COLUMNS
+    assert events.to_dict("list") == table.to_dict("list")
+    assert store.events(["LF2"]).empty
+
+
+def test_stored_digests_never_change(store):
+    send(store, dip(1), dip(2, id="7"))
+    with store.engine.connect() as connection:
+        stored = connection.exec_driver_sql("SELECT digest, version FROM events ORDER BY position").all()
+    assert stored == [(4963123363415434041, 0), (2947200015511051885, 8155522800914969197)]
+
+
+def test_another_spelling_is_a_repeat(store):
+    send(store, dip(60, heat="12"))
+    other = {"Time": "1970-01-01 03:00+02:00", "UNIT": " lf1", "heat": 12.0, "kind": "Measurement", "where": "Bath"}
+    assert send(store, other | {"name": "TEMPERATURE_C", "value": "1571.0"}) == (0, 1)
+
+
+def test_a_failed_append_leaves_nothing(store, monkeypatch):
+    monkeypatch.setattr(log, "mark_heats", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        send(store, dip(1))
+    assert store.position() == 0
+
+
+def test_an_old_version_never_comes_back(store):
+    first = [dip(1, 1500, id="r"), dip(2, 1501, id="r")]
+    send(store, first, dip(1, 1500, id="r"))
+    assert send(store, first[::-1]) == (0, 2)
+    assert versions(store) == [(1500, None)]
+
+
+def test_the_later_row_of_a_version_wins(store):
+    send(store, [dip(1, 1500, id="r"), dip(1, 1510, id="r")])
+    assert versions(store) == [(1510, None)]
+
+
+def test_versions_go_by_arrival_unless_all_state_received(store):
+    send(store, dip(1, 1, id="r"), dip(1, 2, id="r", received=at(10)), dip(1, 3, id="r", received=at(5)))
+    assert versions(store) == [(1, 5), (2, 5), (3, None)]
+
+
+@given(st.permutations(range(4)), st.lists(st.integers(0, 3), max_size=3), st.booleans())
+def test_stated_versions_do_not_depend_on_arrival(order, repeats, together):
+    messages = [dip(1, turn, id="r", received=at(1 + turn)) for turn in range(3)] + [{"id": "r", "received": at(9)}]
+    arriving = [messages[index] for index in [*order, *repeats]]
+    with tempfile.TemporaryDirectory() as folder:
+        store, copy = open_store(Path(folder) / "a"), open_store(Path(folder) / "b")
+        for message in [arriving] if together else arriving:
+            send(store, message)
+        send(copy, native_rows(store.events()))
+        assert versions(store) == versions(copy) == [(0, 2), (1, 3), (2, 9)]
+
+
+def test_a_correction_moves_an_event_and_changes_both_heats(store):
+    send(store, dip(1, heat="A"), dip(2, heat="C"), dip(5, heat="typo", id="r"))
+    position = store.position()
+    assert store.latest_heat("LF1") == "typo"
+    send(store, dip(5, heat="A", id="r"))
+    assert store.changes(position).heats == [("LF1", "A"), ("LF1", "typo")]
+    assert store.latest_heat("LF1") == "C"
+    assert (len(store.heat_events("LF1", "A")), len(store.heat_events("LF1", "typo"))) == (2, 0)
+    send(store, {"id": "r"})
+    assert len(store.heat_events("LF1", "A")) == 1
+
+
+def test_repeats_change_no_heat(store):
+    send(store, dip(1))
+    position = store.position()
+    send(store, dip(1), dip(50, heat="B"))
+    assert store.changes(position).heats == [("LF1", "B")]
+    assert store.changes(store.position()).heats == []
+
+
+def test_the_latest_heat_is_the_one_that_began_last(store):
+    assert store.latest_heat("LF1") is None
+    send(store, {"id": "r", "unit": "LF1", "heat": "withdrawn", "time": at(1)})
+    send(store, dip(100, heat="A"), dip(140, heat="B"), dip(150, heat="A"))
+    assert [store.latest_heat("LF1", minute * MINUTE_MS) for minute in (99, 100, 160)] == [None, "A", "B"]
+    send(store, dip(100_000, heat="A"))
+    assert (store.latest_heat("LF1"), store.latest_heat("LF1", 160 * MINUTE_MS)) == ("A", "B")
+
+
+def test_events_without_a_heat_go_with_the_running_one(store):
+    send(store, dip(100, 0, "A"), dip(140, 0, "B"), *(dip(minute, minute, "") for minute in (50, 99, 120, 140)))
+    assert sorted(store.heat_events("LF1", "A")["value"]) == [0, 99, 120]
+    position = store.position()
+    send(store, dip(130, heat=""))
+    assert store.changes(position).heats == [("LF1", "A")]
+
+
+def test_several_writers_open_a_new_store_and_lose_nothing(tmp_path):
+    def write(writer):
+        store = open_store(tmp_path / "plant.sqlite")
+        return sum(send(store, dip(minute), dip(minute, heat=str(writer))).new for minute in range(4))
+
+    with ThreadPoolExecutor(4) as threads:
+        assert sum(threads.map(write, range(4))) == 20
+    assert len(open_store(tmp_path / "plant.sqlite").events()) == 20
