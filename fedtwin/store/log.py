@@ -18,6 +18,10 @@ from fedtwin.store.versions import supersede
 from twins.events import COLUMNS, MINUTE_MS, NEVER_MS, concat_events, event_table
 
 _LOOK_BACK_MS: Final = 10 * MINUTE_MS  # for the reading of a counter before a heat begins
+# Reading costs by the cell, so these columns, which have few combinations, are fetched as one.
+_LABELS: Final = ("unit", "kind", "name", "where", "text")
+_JOINT: Final = "\x1f"
+_FETCHED: Final = {name: dtype for name, dtype in COLUMNS.items() if name not in _LABELS} | {"label": "category"}
 _PLACE: Final = {"unit": "category", "heat": "category", "kind": "category", "time_ms": "int64"}
 
 
@@ -51,7 +55,9 @@ class Store:
                 else:
                     fresh = select(*events.c[tuple(_PLACE)]).where(events.c.position > before)
                     parts = [pd.DataFrame(chunk) for chunk in read_chunks(connection, fresh, _PLACE)]
-                mark_heats(connection, _places(parts), supersede(connection, before), _position(connection))
+                keyed = any((rows["id"] != "").any() for rows in delivered)
+                revised = supersede(connection, before) if keyed else set()
+                mark_heats(connection, _places(parts), revised, _position(connection))
         return [Appended(new, len(rows) - new) for new, rows in zip(counts, delivered, strict=True)]
 
     def events(self, units: Sequence[str] | None = None) -> pd.DataFrame:
@@ -113,11 +119,21 @@ def _places(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _read(connection: Connection, *conditions: ColumnElement[bool]) -> pd.DataFrame:
-    until_ms = func.coalesce(superseded.c.until_ms, NEVER_MS)
+    label = events.c.unit + _JOINT + events.c.kind + _JOINT + events.c.name + _JOINT + events.c.where + _JOINT
+    label += events.c.text
+    computed = {"until_ms": func.coalesce(superseded.c.until_ms, NEVER_MS), "label": label}
     query = (
-        select(*(until_ms if name == "until_ms" else events.c[name] for name in COLUMNS))
+        select(*(computed[name] if name in computed else events.c[name] for name in _FETCHED))
         .outerjoin_from(events, superseded, superseded.c.version == events.c.version)
         .where(*conditions, events.c.kind != "", superseded.c.version.is_(None) | superseded.c.until_ms.is_not(None))
     )
-    chunks = [event_table(**chunk) for chunk in read_chunks(connection, query, COLUMNS)]
+    chunks = [event_table(**_split(chunk.pop("label")), **chunk) for chunk in read_chunks(connection, query, _FETCHED)]
     return chunks[0] if len(chunks) == 1 else concat_events(chunks)
+
+
+def _split(label: pd.Categorical) -> dict[str, pd.Categorical]:
+    parts = [text.split(_JOINT, len(_LABELS) - 1) for text in label.categories]
+    return {
+        name: pd.Categorical(pd.array([part[index] for part in parts], dtype="str")).take(label.codes)
+        for index, name in enumerate(_LABELS)
+    }
