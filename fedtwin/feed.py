@@ -33,8 +33,13 @@ class Ingester:
             _log.warning("%s", problem)
 
     def _store(self, batch: list[Message]) -> None:
+        now_ms = self.live.clock()
         for rows in self._read(batch):
             self.live.plant.store.append(rows)
+            for unit in self.live.plant.config.units:
+                named = rows["heat"][(rows["unit"] == unit) & (rows["heat"] != "") & (rows["time_ms"] <= now_ms)]
+                if len(named):
+                    self.live.heard[unit] = named.iloc[-1]
             for unit in set(rows["unit"]) - {"", *self.live.plant.config.units} - self._strange_units:
                 _log.warning("Events of unit %r are stored and not shown, since plant.toml does not list it", unit)
                 self._strange_units.add(unit)

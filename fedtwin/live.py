@@ -24,6 +24,8 @@ class LivePlant:
     opened_ms: int = field(default_factory=wall_ms)
     # By role. Kept in memory, since the problem may be the database.
     problems: dict[str, str] = field(default_factory=dict)
+    # By unit, the heat of the newest message. A heat that is sent again changes nothing in the store, yet has arrived.
+    heard: dict[str, str] = field(default_factory=dict)
     working: Event = field(default_factory=Event)  # set once the worker has been round all units
 
     def report(self, role: str, problem: str | None) -> bool:

@@ -35,7 +35,7 @@ class Watch:
         self._position = position
         self._focus = Focus()
         self._pinned: tuple[str, Version] | None = None
-        self._failed = ""
+        self._failed = self._heard = ""
         self._ahead_until_ms = 0
 
     def update(self) -> None:
@@ -59,6 +59,9 @@ class Watch:
         known = [sighting for sighting in (self._focus.latest, self._focus.visitor) if sighting]
         since_ms = known[0].start_ms if known else -(2**62)
         arrived = [row.heat for row in changed if row.start_ms is not None and row.start_ms <= now_ms + SKEW_MS]
+        if (heard := self.live.heard.get(self.unit, "")) != self._heard:
+            self._heard = heard
+            arrived.append(heard)
         names = {*arrived, *(each.name for each in known), *(row.heat for row in recent if row.last_ms >= since_ms)}
         gap_ms = self.twin.longest_gap_ms
         seen = [sight(store.heat_events(self.unit, name), self.unit, name, now_ms, gap_ms) for name in names]

@@ -173,7 +173,7 @@ def _additions(additions: Sequence[_Record], times: _Times, span_ms: int) -> lis
     def line(addition: _Record, letters: int = 200) -> str:
         name = addition["material"]
         name = name if len(name) <= letters else f"{name[: letters - 1]}…"
-        return f"{html.escape(name, quote=False)} {addition['mass_kg']:.0f} kg"  # Plotly reads tags in its labels.
+        return f"{html.escape(name, quote=False)}: {addition['mass_kg']:.0f} kg"  # Plotly reads tags in its labels.
 
     def label(group: list[_Record]) -> str:
         named = group if len(group) <= _ADDITION_LINES else group[: _ADDITION_LINES - 1]

@@ -41,6 +41,16 @@ def test_unreadable_messages_cost_only_themselves(tmp_path, caplog):
     assert "offset 6: 'yesterday'" in caplog.text
 
 
+def test_a_stored_heat_that_is_sent_again_is_shown(tmp_path):
+    older, later = heat_under_way("older", 10**12).events, heat_under_way("later", 10**12 + HOUR_MS).events
+    with kafka_topic() as topic, empty_plant(tmp_path, toml=kafka_toml(topic)) as plant:
+        plant.store.append(concat_events([older, later]))
+        with served(plant) as server:
+            assert until(lambda: state_of(server)).heat == "later"
+            send_events(topic, older)
+            until(lambda: state_of(server).heat == "older")
+
+
 def test_without_kafka_it_shows_imports_and_outlives_a_database_error(tmp_path, monkeypatch):
     def locked(*_):
         raise OperationalError("INSERT", None, Exception("database is locked"))

@@ -21,6 +21,11 @@ from twins.events import MINUTE_MS, event_table
 expect.set_options(timeout=1000 * PATIENCE_S)
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 ZOOM = "document.querySelector('#plot .js-plotly-plot')._fullLayout.xaxis.range"
+SHORT_DEMO = """
+import dataclasses, fedtwin, fedtwin.simulator as simulator
+simulator.SHOPS = [dataclasses.replace(shop, history_heats=30) for shop in simulator.SHOPS]
+fedtwin.demo(port=0, open_browser=False, on_ready=print, on_federated=print)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +67,7 @@ def test_an_operator_follows_a_heat_and_changes_its_aim(page, tmp_path):
         send_events(topic, ladle.events)
         addition = {"unit": "LF1", "heat": name, "kind": "addition", "name": marked_up, "value": 5}
         send_events(topic, event_table(time_ms=[ladle.now_ms], **addition))
-        expect(page.locator("#plot")).to_contain_text(f"{marked_up} 5 kg")
+        expect(page.locator("#plot")).to_contain_text(f"{marked_up}: 5 kg")
         expect(page.locator("#heat")).to_contain_text(f"Heat {name}")
         expect(page.locator("#labels")).to_have_text("Simulated")
         expect(page.locator("#band")).to_have_text(re.compile(r"90 %: 15\d\d to 1\d\d\d °C"))
@@ -91,6 +96,7 @@ def test_an_operator_follows_a_heat_and_changes_its_aim(page, tmp_path):
         await_refresh(page)
         assert page.evaluate(ZOOM) == zoomed
         expect(page.locator("#aim-temperature")).to_have_value("16")
+        assert page.evaluate("window.store.getState().history.past.length") < 5
 
         expect(page.locator("#offline")).to_be_hidden()
         running.close()
@@ -126,11 +132,8 @@ def test_a_real_heat_arrives_over_kafka(page, tmp_path, real_data, monkeypatch):
 
 
 def test_the_demo_plays_three_federated_plants(page, tmp_path):
-    code = (
-        "from fedtwin.demonstration import demo; demo(port=0, open_browser=False, on_ready=print, on_federated=print)"
-    )
     options = {"stdout": subprocess.PIPE, "text": True, "env": os.environ | {"TMPDIR": str(tmp_path)}}
-    with subprocess.Popen([sys.executable, "-uc", code], **options) as process:
+    with subprocess.Popen([sys.executable, "-uc", SHORT_DEMO], **options) as process:
         try:
             page.goto(process.stdout.readline())
             for screen in ("small · LF", "good · LF1", "large · PO2"):

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Final
 from zoneinfo import ZoneInfo
 
+from connectors.kafka import CONNECTING
 from fedtwin.clock import ReplayClock
 from fedtwin.live import LivePlant, UnitState, look
 from twins.events import MINUTE_MS
@@ -54,7 +55,7 @@ def read_out(live: LivePlant, unit: str) -> Readout:
         source=f"{live.source} · Times in {config.timezone}",
     )
     if state is None:
-        return replace(page, headline="No advice", detail="") if problems else page
+        return replace(page, headline="No advice", detail="") if set(problems) - {CONNECTING} else page
     page = replace(
         page, model=f"Model {state.model}: {_ORIGINS.get(state.origin, state.origin)}" if state.model else ""
     )

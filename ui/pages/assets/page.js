@@ -11,6 +11,7 @@
     page: {
       // Dash drops an answer once it has asked again, so a slow server would never be heard.
       ask(tick) {
+        window.store?.getState().history?.past?.splice(0); // Dash keeps every tick for its undo, without limit.
         if (askedAt > answeredAt && performance.now() - askedAt < STALE_MS) return window.dash_clientside.no_update;
         askedAt = performance.now();
         return tick;
