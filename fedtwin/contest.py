@@ -35,7 +35,7 @@ class Contest:
 
     @cached_property
     def digest(self) -> str:
-        """Changes when a reading or an input does. The priors' predictions stand for the inputs, whatever their form."""
+        """Changes when a reading or an input does. The priors' predictions stand for the inputs."""
         priors = self.twin.fit(self.examples.of(gate.judged([])), 0)
         numbers = (self.examples.measured, self.twin.predict(priors, self.examples).value.round(4))
         return hashlib.sha256(np.concatenate(numbers).tobytes()).hexdigest()
