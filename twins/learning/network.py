@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -21,7 +22,6 @@ Network = Callable[["Tensor"], "Tensor"]
 PREFIX = "network."
 BATCH_ROWS = 256
 _WEIGHT_DECAY = 0.1
-_DROPOUT = 0.2
 _WARM_UP = 0.1
 
 
@@ -31,6 +31,7 @@ class Schedule:
 
     steps: int
     peak_rate: float
+    dropout: float
     start: float = 0.0
     stop: float = 1.0
 
@@ -53,6 +54,19 @@ def start(sizes: Sequence[int], seed: int) -> Arrays:
 
 def weights_of(arrays: Arrays) -> Arrays:
     return {name: array for name, array in arrays.items() if name.startswith(PREFIX)}
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Faster at this size, above all on a busy machine, and the result does not depend on the machine's cores."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def as_function(weights: Arrays) -> Network:
@@ -79,11 +93,9 @@ def train(
     counts = [torch.zeros(()) for _ in parameters]
 
     def drop(hidden: Tensor) -> Tensor:
-        return hidden * torch.rand(hidden.shape, generator=generator).gt_(_DROPOUT).div_(1 - _DROPOUT)
+        return hidden * torch.rand(hidden.shape, generator=generator).gt_(schedule.dropout).div_(1 - schedule.dropout)
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # faster at this size, and the result does not depend on the machine's cores
-    try:
+    with one_thread():
         for step in range(schedule.steps):
             batch = torch.randint(rows, (BATCH_ROWS,), generator=generator)
             slopes = torch.autograd.grad(loss(lambda inputs: _forward(tensors, inputs, drop), batch), parameters)
@@ -92,8 +104,6 @@ def train(
                     parameters, list(slopes), means, squares, [], counts, fused=True, amsgrad=False, maximize=False,
                     beta1=0.9, beta2=0.999, eps=1e-8, lr=schedule.rate(step), weight_decay=_WEIGHT_DECAY,
                 )  # fmt: skip
-    finally:
-        torch.set_num_threads(threads)
     return {name: tensor.detach().numpy() for name, tensor in tensors.items()}
 
 

@@ -19,6 +19,7 @@ Action = Literal["arc", "hold", "too_hot", "too_late", "dip", "no_aim", "ended"]
 
 HORIZON_MIN: Final = 120.0  # no ladle is planned further ahead, and no dip is trusted for longer
 _TOO_LITTLE_K: Final = 2.0  # not worth striking an arc for
+_MIXING_MIN: Final = 2.0  # after the last arc, for the bath to even out
 _STEP_KWH: Final = 10
 _STEP_MS: Final = 10_000
 _MINUTES_AHEAD: Final = np.concatenate([np.arange(0, 20, 0.5), np.arange(20, HORIZON_MIN + 1, 4)])
@@ -35,6 +36,7 @@ class TemperatureAdvice:
     arc_min: float | None = None
     aim_temperature_c: float | None = None
     aim_time_ms: int | None = None
+    start_by_ms: int | None = None  # where there is time to spare: arcing later loses less, and allows a dip first
     ready_ms: int | None = None  # when the plan ends: the aim time, or else the earliest time at the aim
     arrival_c: float | None = None  # the temperature then, with its 90 % interval
     arrival_low_c: float | None = None
@@ -57,9 +59,11 @@ def _plan(outlook: Outlook, aim_c: float | None, aim_ms: int | None) -> Temperat
         return TemperatureAdvice("dip", "Take a dip", "The twin starts from the first good dip.")
     if now["windows"][0, SINCE_DIP, MINUTES] > HORIZON_MIN:
         return TemperatureAdvice("dip", "Take a dip", f"The last dip is over {HORIZON_MIN:.0f} min old.")
-    if work_out(model.furnace_of(outlook.fitted), now).trust[0] < 0.5:
+    if work_out(model.furnace_of(outlook.fitted), now).agreed[0] < 0.5:
         dip_c = now["dips_c"][0, SINCE_DIP]
-        return TemperatureAdvice("dip", "Dip again", f"{dip_c:.0f} °C does not fit this heat; a second dip settles it.")
+        return TemperatureAdvice(
+            "dip", "Dip again", f"{dip_c:.0f} °C does not fit the dips before; one more settles it."
+        )
     if aim_c is None:
         return TemperatureAdvice("no_aim", "Set an aim", "Advice needs an aim temperature.")
     if not DIP_RANGE_C[0] < aim_c < DIP_RANGE_C[1]:
@@ -89,7 +93,9 @@ def _by_the_aim_time(outlook: Outlook, aim_c: float, aim_ms: int) -> Temperature
         late_min = max(np.ceil((advice.ready_ms - aim_ms) / MINUTE_MS), 1)
         return replace(advice, action="too_late", detail=f"Even arcing from now, the bath is {late_min:.0f} min late.")
     energy_kwh = float(np.interp(aim_c, reached_c, doses_kwh))
-    return _arc(outlook, energy_kwh, aim_ms, "That reaches the aim temperature at the aim time.")
+    advice = _arc(outlook, energy_kwh, aim_ms, "That reaches the aim temperature at the aim time.")
+    start_by_ms = int(aim_ms / MINUTE_MS - (advice.arc_min or 0) - _MIXING_MIN) * MINUTE_MS
+    return replace(advice, start_by_ms=start_by_ms if start_by_ms > outlook.now_ms else None)
 
 
 def _as_soon_as_possible(outlook: Outlook, aim_c: float) -> TemperatureAdvice:

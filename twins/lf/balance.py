@@ -31,6 +31,8 @@ _PROBE_CHOICES_K: Final = (2.0, 3.0, 4.5, 6.5, 9.0, 13.0)
 _BAD_SHARE_CHOICES: Final = (0.004, 0.02, 0.08)
 _PLAUSIBLE_KWH_PER_T_MIN: Final = (0.8, 5.0)  # a total spread over a whole heat looks weaker than any arc
 _MOST_MATERIALS: Final = 60  # the most used get a chill of their own; the rest keep their class's
+_USUAL_LEVEL_C: Final = 1590.0
+_LONG_NOISE: Final = 1.4  # a heat's end from its first dip scatters this much more than the next dip
 _FARTHEST_K: Final = 80.0
 _READINGS_FOR_A_LEVEL: Final = 10
 
@@ -60,6 +62,7 @@ class Bath:
     at_dip_c: Floats
     at_dip_var: Floats
     trust: Floats  # the chance that the newest dip was good
+    agreed: Floats  # the chance that it was good and that an earlier dip bears it out, if there is one
     above_level_k: Floats
     windows: Floats  # with an estimate of the unreported energy
     steps_k: Floats  # the change expected over each window between dips
@@ -86,11 +89,11 @@ def work_out(furnace: Furnace, inputs: Inputs) -> Bath:
     step_var = (
         9 + 1.0 * between[:, :, MINUTES] + (0.12 * heating_k) ** 2 + (0.2 * guessed_k) ** 2 + (0.3 * chill_k) ** 2
     )
-    at_dip_c, at_dip_var, trust = weigh_dips(inputs["dips_c"], steps_k, step_var, furnace.probe_k, furnace.bad_share)
+    at_dip_c, at_dip_var, trust, agreed = _weigh(furnace, inputs["dips_c"], steps_k, step_var)
     above_k = np.clip(at_dip_c - (furnace.level_c or at_dip_c), -_FARTHEST_K, _FARTHEST_K)
     first = np.isnan(inputs["dips_c"][:, SINCE_DIP - 1])
     slopes = np.column_stack([between[:, SINCE_DIP, :MINUTES] * _K_PER_AMOUNT, -above_k, -above_k * first])
-    return Bath(at_dip_c, at_dip_var, trust, above_k, windows, steps_k, step_var, slopes)
+    return Bath(at_dip_c, at_dip_var, trust, agreed, above_k, windows, steps_k, step_var, slopes)
 
 
 def material_chill_k(furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> Floats:
@@ -140,11 +143,13 @@ def problem(furnace: Furnace, examples: Examples) -> Problem:
     columns = np.array([examples.labels.index(name) for name in furnace.materials], int)
     slopes = np.hstack([bath.slopes, bath.slopes, -examples.inputs["materials_kg_per_t"][:, columns].toarray()])
     materials = tuple(Parameter(name, 0.0, MATERIAL_SD_K_PER_KG_T, -3.0, 6.0) for name in furnace.materials)
+    # Noisy dips distort what a plant's data say of the physics, so less of it is put down to the shared values.
+    own = tuple(replace(each, sd=each.sd * max(furnace.probe_k / PROBE_FLOOR_K, 1)) for each in OWN)
     return Problem(
-        SHARED + OWN + materials,
+        SHARED + own + materials,
         examples.measured,
         lambda values: bath.at_dip_c + slopes @ values,
-        PROBE_FLOOR_K,
+        PROBE_FLOOR_K * np.where(examples.main, 1.0, _LONG_NOISE),
         lambda _: slopes,
     )
 
@@ -160,14 +165,18 @@ def _with_best_probe(furnace: Furnace, examples: Examples) -> Furnace:
     bath, dips_c = work_out(furnace, examples.inputs), examples.inputs["dips_c"]
     ideal_c = examples.measured - bath.slopes @ furnace.values
 
-    def cost(probe: tuple[float, float]) -> float:
-        miss_k = np.abs(ideal_c - weigh_dips(dips_c, bath.steps_k, bath.step_var, *probe)[0])
+    def cost(tried: Furnace) -> float:
+        miss_k = np.abs(ideal_c - _weigh(tried, dips_c, bath.steps_k, bath.step_var)[0])
         # A Laplace likelihood, with a prior that keeps a small plant near the usual values.
-        unusual = np.log(probe[0] / Furnace.probe_k) ** 2 + np.log(probe[1] / Furnace.bad_share) ** 2 / 4
+        unusual = np.log(tried.probe_k / Furnace.probe_k) ** 2 + np.log(tried.bad_share / Furnace.bad_share) ** 2 / 4
         return float(len(miss_k) * np.log(max(miss_k.mean(), PROBE_FLOOR_K / 3)) + unusual)
 
-    probe_k, bad_share = min(product(_PROBE_CHOICES_K, _BAD_SHARE_CHOICES), key=cost)
-    return replace(furnace, probe_k=probe_k, bad_share=bad_share)
+    choices = product(_PROBE_CHOICES_K, _BAD_SHARE_CHOICES)
+    return min((replace(furnace, probe_k=probe_k, bad_share=share) for probe_k, share in choices), key=cost)
+
+
+def _weigh(furnace: Furnace, dips_c: Floats, steps_k: Floats, step_var: Floats) -> tuple[Floats, ...]:
+    return weigh_dips(dips_c, steps_k, step_var, furnace.probe_k, furnace.bad_share, furnace.level_c or _USUAL_LEVEL_C)
 
 
 def _plausible(kwh_per_t_min: Floats) -> Any:

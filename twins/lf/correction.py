@@ -101,7 +101,8 @@ def predict(weights: Arrays, given: dict[str, Floats]) -> tuple[Floats, Floats]:
     """The expected readings, and the half-widths of their intervals before calibration."""
     import torch
 
-    change_k, sd_k = _corrected(network.as_function(weights), {name: torch.tensor(given[name]) for name in given})
+    with network.one_thread():
+        change_k, sd_k = _corrected(network.as_function(weights), {name: torch.tensor(given[name]) for name in given})
     return given["at_dip_c"] + change_k.numpy(), NORMAL_HALF_WIDTH_SD * sd_k.numpy()
 
 
@@ -128,12 +129,13 @@ def _corrected(net: Network, given: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
     import torch
 
     features = given["features"]
-    # What the dip was worth cannot depend on what came after it, or the bath would warm with no arc.
+    # What the dip was worth cannot depend on what came after it, or with no new event the bath could warm and
+    # the interval narrow.
     up_to_dip = torch.nn.functional.pad(features[:, :_UP_TO_DIP], (0, _SINCE))
     since, at_dip = net(torch.stack([features, up_to_dip]))
-    arc, losses, width, _ = since.tanh().split([2, 4, 1, 1], dim=1)
+    arc, losses, _ = since.tanh().split([2, 4, 2], dim=1)
     efficiency = (given["efficiency"] * (1 + _MOST_EFFICIENCY_SHIFT * arc)).clamp(*EFFICIENCY_RANGE)
     shift_k = _MOST_SHIFT_K * ((given["shift_k"] + 5 * at_dip[:, -1]) / _MOST_SHIFT_K).tanh()
     heating_k = (efficiency * given["ideal_k"]).sum(dim=1)
     cooling_k = (_MOST_LOSS_FACTOR**losses * given["losses_k"]).sum(dim=1) + given["own_chill_k"]
-    return shift_k + heating_k - cooling_k, given["sd_k"] * width[:, 0].exp()
+    return shift_k + heating_k - cooling_k, given["sd_k"] * at_dip[:, -2].tanh().exp()

@@ -33,7 +33,7 @@ class Curve:
 class Dip:
     time_ms: int
     temperature_c: float
-    trusted: bool  # when it was taken
+    trusted: bool  # when it was taken: plausible, and in line with the dips before
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Addition:
 @dataclass(frozen=True)
 class Course:
     past: Curve  # from the first good dip until now
-    ahead: Curve  # if the advice is followed from now
+    ahead: Curve  # if the advice is followed
     dips: list[Dip]
     arcs: list[Arc]
     additions: list[Addition]
@@ -72,21 +72,23 @@ def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -
         steps_ms = [time_ms[good], time_ms[good] - 1, _grid_ms(time_ms[good][0], as_of_ms)]
         past_ms = np.unique(np.concatenate(steps_ms))[1:]
 
-    advice, ahead = advise(fitted, heat, plant, as_of_ms), _curve(outlook, past_ms[:0])
+    advice, arcs, ahead = advise(fitted, heat, plant, as_of_ms), _arcs(outlook), Curve([], [], [], [])
     if advice.ready_ms is not None and advice.energy_kwh is not None:
-        arc_ends_ms = min(as_of_ms + round(advice.energy_kwh / outlook.arc_kwh_per_min * MINUTE_MS), advice.ready_ms)
-        ahead_ms = np.union1d(_grid_ms(as_of_ms, advice.ready_ms), [arc_ends_ms])
-        arced_kwh = np.minimum((ahead_ms - as_of_ms) / MINUTE_MS * outlook.arc_kwh_per_min, advice.energy_kwh)
+        arcing = any(arc.end_ms >= as_of_ms - _FINEST_MS for arc in arcs)
+        on_ms = as_of_ms if arcing else advice.start_by_ms or as_of_ms
+        off_ms = min(on_ms + round(advice.energy_kwh / outlook.arc_kwh_per_min * MINUTE_MS), advice.ready_ms)
+        ahead_ms = np.union1d(_grid_ms(as_of_ms, advice.ready_ms), [on_ms, off_ms])
+        arced_kwh = np.clip((ahead_ms - on_ms) / MINUTE_MS * outlook.arc_kwh_per_min, 0, advice.energy_kwh)
         ahead = _curve(outlook, ahead_ms, arced_kwh)
 
     trusted = good.copy()
-    trusted[good] = work_out(model.furnace_of(fitted), outlook.inputs(time_ms[good])).trust >= 0.5
+    trusted[good] = work_out(model.furnace_of(fitted), outlook.inputs(time_ms[good])).agreed >= 0.5
     read = heat.is_a("measurement", "temperature_c") & events["where"].isin(["bath", "ladle"]).to_numpy()
     return Course(
         past=_curve(outlook, past_ms),
         ahead=ahead,
         dips=[Dip(int(time_ms[row]), float(value[row]), bool(trusted[row])) for row in np.flatnonzero(read)],
-        arcs=_arcs(outlook),
+        arcs=arcs,
         additions=[
             Addition(int(time_ms[row]), outlook.log.materials[outlook.log.material[row]], float(value[row]))
             for row in np.flatnonzero(role == ADDITION)

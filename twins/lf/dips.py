@@ -9,21 +9,23 @@ from twins.contract import Floats
 
 _UNMIXED_SHARE: Final = 0.05  # of first dips, on top of the bad ones: so a repeat is preferred to a first dip
 _BAD_SD_K: Final = 50.0
+_LEVEL_SD_K: Final = 25.0  # of baths about the plant's usual level
 _WIDEST_VAR: Final = 15.0**2
 
 
 @njit(cache=True)
 def weigh_dips(
-    dips_c: Floats, change_k: Floats, change_var: Floats, probe_k: float, bad_share: float
-) -> tuple[Floats, Floats, Floats]:
-    """The bath at each row's newest dip, its variance, and the chance that this dip was good.
+    dips_c: Floats, change_k: Floats, change_var: Floats, probe_k: float, bad_share: float, level_c: float
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """At each row's newest dip: the bath, its variance, the chance that the dip was good, and that it also agrees
+    with an earlier one (1 for a lone dip).
 
     `change_k[:, i]` is what the balance expects from dip i to dip i + 1. A Kalman filter runs for every way of
     calling the dips good or bad, and the likelihoods weigh them. So one stray dip is ignored and two that agree are
     believed, with no threshold for the estimate to jump at.
     """
     rows, slots = dips_c.shape
-    bath_c, bath_var, trust = np.full(rows, np.nan), np.full(rows, np.nan), np.zeros(rows)
+    bath_c, bath_var, trust, agreed = np.full(rows, np.nan), np.full(rows, np.nan), np.zeros(rows), np.ones(rows)
     mean, var, weight = np.empty(2**slots), np.empty(2**slots), np.empty(2**slots)
     for row in range(rows):
         ways = 0
@@ -32,8 +34,10 @@ def weigh_dips(
             if np.isnan(dip_c):
                 continue
             if not ways:
-                mean[:2], var[0], var[1] = dip_c, probe_k**2, _BAD_SD_K**2
-                weight[0], weight[1], ways = 1 - bad_share - _UNMIXED_SHARE, bad_share + _UNMIXED_SHARE, 2
+                bath_c[row], bath_var[row], trust[row] = dip_c, probe_k**2 + _UNMIXED_SHARE * _WIDEST_VAR, 1.0
+                mean[0], var[0], mean[1], var[1], ways = dip_c, probe_k**2, level_c, _LEVEL_SD_K**2, 2
+                weight[0] = (1 - bad_share - _UNMIXED_SHARE) * _density(dip_c - level_c, _LEVEL_SD_K**2)
+                weight[1] = (bad_share + _UNMIXED_SHARE) * _density(dip_c - level_c, _BAD_SD_K**2)
                 continue
             for good in range(ways):
                 bad = ways + good
@@ -43,16 +47,17 @@ def weigh_dips(
                 weight[good] *= (1 - bad_share) * _density(miss, spread)
                 mean[good], var[good] = mean[bad] + var[bad] / spread * miss, var[bad] * probe_k**2 / spread
             ways *= 2
-        if not ways:
-            continue
+        if ways <= 2:
+            continue  # a lone dip is taken as it is, however far from the usual level
         total, centre, scatter = weight[:ways].sum(), 0.0, 0.0
         for way in range(ways):
             centre += weight[way] / total * mean[way]
         for way in range(ways):
-            # The variance of a lone dip that is bad lies beyond any 90 % interval, and must not set its width.
+            # That every dip is bad lies beyond any 90 % interval, and must not set its width.
             scatter += weight[way] / total * (min(var[way], _WIDEST_VAR) + (mean[way] - centre) ** 2)
         bath_c[row], bath_var[row], trust[row] = centre, scatter, weight[: ways // 2].sum() / total
-    return bath_c, bath_var, trust
+        agreed[row] = trust[row] - weight[ways // 2 - 1] / total  # less the way in which all earlier dips were bad
+    return bath_c, bath_var, trust, agreed
 
 
 @njit(cache=True)

@@ -19,8 +19,8 @@ BALANCE_STAGE: Final = Stage("balance", 3, SHARED)
 NETWORK_STAGE: Final = Stage("network", 12)
 
 _NEWEST_HEATS: Final = 10_000  # older ones add time and an out-of-date furnace, not accuracy
-_RATE, _EPOCHS, _MOST_STEPS = 4e-3, 40, 3000
-_ROUND_EPOCHS, _MOST_ROUND_STEPS = 10, 50
+_RATE, _DROPOUT, _EPOCHS, _MOST_STEPS = 6e-3, 0.1, 40, 3000
+_ROUND_RATE, _ROUND_DROPOUT, _ROUND_EPOCHS, _MOST_ROUND_STEPS = 4e-3, 0.25, 10, 50
 _ADAPTING_RATE, _ADAPTING_EPOCHS, _MOST_ADAPTING_STEPS = 1e-3, 8, 400
 _FEWEST_HEATS_FOR_A_NETWORK: Final = 30
 _CALIBRATING_HEATS: Final = 500
@@ -33,13 +33,13 @@ def start(seed: int) -> Arrays:
 
 def fit(examples: Examples, seed: int) -> Model:
     examples = _newest(examples, _NEWEST_HEATS)
-    schedule = Schedule(_steps(examples, _EPOCHS, _MOST_STEPS), _RATE)
+    schedule = Schedule(_steps(examples, _EPOCHS, _MOST_STEPS), _RATE, _DROPOUT)
     return _finish(start(seed), balance.fit_furnace(examples), examples, schedule, seed)
 
 
 def adapt(shared: Arrays, examples: Examples, seed: int) -> Model:
     examples = _newest(examples, _NEWEST_HEATS)
-    schedule = Schedule(_steps(examples, _ADAPTING_EPOCHS, _MOST_ADAPTING_STEPS), _ADAPTING_RATE)
+    schedule = Schedule(_steps(examples, _ADAPTING_EPOCHS, _MOST_ADAPTING_STEPS), _ADAPTING_RATE, _ROUND_DROPOUT)
     return _finish(shared, balance.fit_furnace(examples, shared[BALANCE_STAGE.name]), examples, schedule, seed)
 
 
@@ -50,7 +50,7 @@ def update(shared: Arrays, examples: Examples, asked: Round) -> Update:
         return least_squares.update(balance.problem(furnace, main), values, asked)
     share = 1 / asked.stage.rounds
     steps = _steps(examples, _ROUND_EPOCHS, _MOST_ROUND_STEPS)
-    schedule = Schedule(steps, _RATE, asked.number * share, (asked.number + 1) * share)
+    schedule = Schedule(steps, _ROUND_RATE, _ROUND_DROPOUT, asked.number * share, (asked.number + 1) * share)
     weights = correction.train(shared, furnace, examples, schedule, asked.seed)
     # The balance's errors are ones that no network was fitted to. A held value tells nothing, however well it fits.
     fresh = main.measured != main.inputs["dips_c"][:, SINCE_DIP]
@@ -72,9 +72,9 @@ def _finish(shared: Arrays, furnace: Furnace, examples: Examples, schedule: Sche
     if len(examples.groups) >= _FEWEST_HEATS_FOR_A_NETWORK:
         weights = correction.train(weights, furnace, examples, schedule, seed)
     if len(examples):
-        main = examples.take(examples.main)
-        value_c, _ = correction.predict(weights, correction.terms(furnace, main.inputs, main.labels))
-        furnace, recent = balance.fit_materials(furnace, main, value_c), _newest(main, _CALIBRATING_HEATS)
+        value_c, _ = correction.predict(weights, correction.terms(furnace, examples.inputs, examples.labels))
+        furnace = balance.fit_materials(furnace, examples, value_c)
+        recent = _newest(examples.take(examples.main), _CALIBRATING_HEATS)
         value_c, half_width_k = correction.predict(weights, correction.terms(furnace, recent.inputs, recent.labels))
         width *= needed_factor(recent.measured - value_c, width * half_width_k)
     return Model(weights, {"furnace": asdict(furnace), "width": width})

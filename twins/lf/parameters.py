@@ -51,6 +51,6 @@ FADING: Final = (
 SHARED: Final = BALANCE + FADING
 
 # How far one furnace lies from the shared value, as a standard deviation.
-_OWN_SD: Final = (0.05, 0.12, 0.25, 0.3, *(0.25 for _ in CLASSES), 0.03, 0.03)
+_OWN_SD: Final = (0.04, 0.08, 0.18, 0.2, *(0.18 for _ in CLASSES), 0.02, 0.02)
 OWN: Final = tuple(Parameter(f"own_{shared.name}", 0.0, sd) for shared, sd in zip(SHARED, _OWN_SD, strict=True))
 MATERIAL_SD_K_PER_KG_T: Final = 0.4  # how far one material lies from its class

@@ -83,7 +83,8 @@ def read_out(live: LivePlant, unit: str) -> Readout:
     )
     page = replace(page, figure=figure, **_tiles(state, advice, state.course, config.timezone))
     if running:
-        words = {name: advice[name] for name in ("headline", "detail")}
+        start = f" Start by {_local(ms, config.timezone)}." if (ms := advice["start_by_ms"]) else ""
+        words = {"headline": advice["headline"], "detail": advice["detail"] + start}
         return replace(page, running_heat=state.heat, tone=_TONES.get(advice["action"], ""), **words)
     last = _local(state.as_of_ms, config.timezone, "%Y-%m-%d at %H:%M")
     headline = "Heat ended" if state.status == "ended" else "No news of this heat"
