@@ -10,6 +10,7 @@ from twins.contract import Floats
 _UNMIXED_SHARE: Final = 0.05  # of first dips, on top of the bad ones: so a repeat is preferred to a first dip
 _BAD_SD_K: Final = 50.0
 _LEVEL_SD_K: Final = 25.0  # of baths about the plant's usual level
+_SURPRISE_SD: Final = 2.5
 _WIDEST_VAR: Final = 15.0**2
 
 
@@ -45,7 +46,10 @@ def weigh_dips(
                 miss, spread = dip_c - mean[bad], var[bad] + probe_k**2
                 weight[bad] = weight[good] * bad_share * _density(miss, var[bad] + _BAD_SD_K**2)
                 weight[good] *= (1 - bad_share) * _density(miss, spread)
-                mean[good], var[good] = mean[bad] + var[bad] / spread * miss, var[bad] * probe_k**2 / spread
+                # A good dip that surprises means that the bath has moved, through something nobody logged.
+                moved_var = max(var[bad], miss**2 / _SURPRISE_SD**2 - probe_k**2)
+                gain = moved_var / (moved_var + probe_k**2)
+                mean[good], var[good] = mean[bad] + gain * miss, gain * probe_k**2
             ways *= 2
         if ways <= 2:
             continue  # a lone dip is taken as it is, however far from the usual level

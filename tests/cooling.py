@@ -1,0 +1,23 @@
+"""Events for the toy twin in examples/."""
+
+import numpy as np
+
+from twins.events import HOUR_MS, MINUTE_MS, event_table
+from twins.plant import PlantDescription
+
+PLANT = PlantDescription.model_validate({"units": {"Bed": {"process": "cooling_bed"}}})
+RATE_PER_MIN = 0.05
+
+
+def cooling(parts, ambient_c=30.0, noise_k=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    minutes = np.cumsum(rng.integers(3, 15, (parts, 4)), axis=1)
+    true_c = ambient_c + rng.uniform(500, 900, (parts, 1)) * np.exp(-RATE_PER_MIN * minutes)
+    return event_table(
+        time_ms=(1_780_000_000_000 + np.arange(parts)[:, None] * 2 * HOUR_MS + minutes * MINUTE_MS).ravel(),
+        unit="Bed",
+        heat=np.repeat(np.arange(parts).astype(str), 4),
+        kind="measurement",
+        name="temperature_c",
+        value=(true_c + rng.normal(0, noise_k, true_c.shape)).ravel(),
+    )

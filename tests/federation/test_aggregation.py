@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from federation.aggregation import aggregate, fault
+from twins.contract import Parameter, Round, Stage, Update
+
+SHARED = {"w": np.zeros(2), "other": np.ones(1)}
+UPDATES = [Update({"w": np.array([1.0, 2])}, 10, np.array(3.0)), Update({"w": np.array([5.0, 6])}, 30, np.array(1.0))]
+
+
+def asked(strategy, *parameters):
+    return Round(Stage("w", 1, parameters), 0, strategy, 0)
+
+
+@pytest.mark.parametrize(("strategy", "expected"), [("fedavg", [4, 5]), ("information", [2, 3])])
+def test_weights_by_hand(strategy, expected):
+    found = aggregate(SHARED, UPDATES, asked(strategy))
+    assert (found["w"].tolist(), found["other"].tolist()) == (expected, [1])
+
+
+def test_least_squares_adds_the_prior_once():
+    # The plants' data say 4 and 10, three times and once as surely as the prior says 0.
+    updates = [
+        Update({}, 1, np.array([[weight]]), np.array([-weight * says])) for weight, says in ((3.0, 4), (1.0, 10))
+    ]
+    found = aggregate({"w": np.zeros(1)}, updates, asked("information", Parameter("w", 0, 1)))
+    assert found["w"] == pytest.approx([22 / 5])
+
+
+def test_no_weight_leaves_the_model_as_it_was():
+    assert aggregate(SHARED, [replace(UPDATES[0], samples=0)], asked("fedavg"))["w"].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"values": {"w": np.array([np.nan, 1])}}, "not finite"),
+        ({"values": {"w": np.ones(1)}}, "do not match"),
+        ({"values": {"v": np.ones(2)}}, "do not match"),
+        ({"information": np.eye(2)}, "wrong shape"),
+        ({"samples": -5}, "negative"),
+    ],
+)
+def test_a_bad_update_is_named(change, cause):
+    assert fault(SHARED, UPDATES[0], asked("information")) is None
+    assert cause in fault(SHARED, replace(UPDATES[0], **change), asked("information"))

@@ -1,0 +1,121 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.ladles import arc, dip, event, prepared, simulated, table
+from twins.lf.parameters import ENERGY
+from twins.lf.temperature import END_VIEW, TWIN
+from twins.lf.windows import SINCE_DIP, UNREPORTED
+
+
+def last(model, *events):
+    examples = prepared(table(*events))
+    return TWIN.predict(model, examples.take(examples.main)).value[-1]
+
+
+def since_dip(column, *events):
+    return prepared(table(dip(0, 1570), *events, dip(10, 1580))).inputs["windows"][0, SINCE_DIP, column]
+
+
+def test_the_priors_are_the_textbook_balance(priors):
+    heating_k, chill_k = 0.55 * 10 / 0.229, 2.3 * 2
+    cooling_k = (0.5 * 10 + 1.2 * 20 * (1 - math.exp(-10 / 20))) * 1.3 ** (1 / 3)
+    found = last(priors, dip(0, 1570), arc(1, 5, 1000), event(2, "addition", "Lime", 200), dip(10, 1500))
+    assert found == pytest.approx(1570 + heating_k - cooling_k - chill_k, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("reports", "kwh"),
+    [
+        ([arc(2, 6, 1000)], 1000),
+        ([arc(-2, 2, 1000)], 500),
+        ([arc(2, 6, 1000, received=11)], 0),
+        ([arc(8, 12, 1000)], 0),
+        ([arc(0, 10, 1000)], 1000),
+        ([event(at, "counter", "electricity_kwh", kwh) for at, kwh in [(1, 70), (3, 670), (4, 0), (9, 400)]], 1000),
+        ([event(2, "rate", "electricity_kwh", 15_000), event(6, "rate", "electricity_kwh", 0)], 1000),
+        ([event(6, "rate", "electricity_kwh", 15_000)], 1000),
+        ([arc(2, 6, 1000), event(2, "rate", "electricity_kwh", 15_000), event(6, "rate", "electricity_kwh", 0)], 1000),
+        ([arc(2, 6, 1000), event(1, "measurement", "steel_mass_t", 125)], 800),
+        ([arc(2, 6, 1000), event(1, "measurement", "steel_mass_t", 125_000)], 1000),
+    ],
+)
+def test_energy_between_two_dips(reports, kwh):
+    assert since_dip(ENERGY, *reports) * 100 == pytest.approx(kwh)
+
+
+@pytest.mark.parametrize(
+    ("events", "minutes"),
+    [
+        ([event(7, "marker", "power_on")], 3),
+        ([event(2, "marker", "power_on"), event(3, "marker", "power_on"), event(6, "marker", "power_off")], 4),
+        ([event(2, "marker", "power_on"), event(6, "marker", "power_off"), arc(2, 6, 900)], 0),
+        ([event(2, "marker", "power_on"), arc(2, 6, 900)], 0),
+        ([event(1, "marker", "power_on"), arc(1, 3, 500), event(8, "marker", "power_on"), arc(8, 12, 900)], 2),
+    ],
+)
+def test_arcing_counts_until_its_energy_is_reported(events, minutes):
+    assert since_dip(UNREPORTED, *events) == pytest.approx(minutes)
+
+
+def test_an_unreported_arc_heats_at_the_rated_power(model):
+    running = last(model, dip(0, 1570), event(6, "marker", "power_on"), dip(10, 1580))
+    assert running == pytest.approx(last(model, dip(0, 1570), arc(6, 10, 1000), dip(10, 1580)))
+
+
+@given(st.floats(1500, 1700), st.floats(0.5, 60), st.floats(0, 6000), st.floats(0, 1500), st.integers(0, 9))
+def test_more_energy_heats_within_physical_bounds_whatever_the_weights(fitted, dip_c, minutes, kwh, kg, seed):
+    rng = np.random.default_rng(seed)
+    wild = replace(fitted, arrays={name: rng.normal(0, 1, array.shape) for name, array in fitted.arrays.items()})
+    heat = [dip(0, dip_c), arc(0, 0.2, kwh), event(0.1, "addition", "SiMn", kg), dip(minutes, 1590)]
+    assert 6 < last(wild, *heat, arc(0.2, 0.4, 500)) - last(wild, *heat) < 0.75 * 5 / 0.229 + 1e-3
+
+
+def test_a_dip_is_taken_in(model):
+    lower, higher = (last(model, dip(0, 1590), dip(6, celsius), dip(8, 1500)) for celsius in (1578, 1588))
+    assert 6 < higher - lower < 11
+
+
+def test_a_bad_dip_is_distrusted_and_two_that_agree_are_believed(model):
+    before = [dip(0, 1595), dip(4, 1590)]
+    usual = last(model, *before, dip(8, 1500))
+    assert last(model, *before, dip(6, 1520), dip(8, 1500)) == pytest.approx(usual, abs=12)
+    assert last(model, *before, dip(6, 1520), dip(7, 1519), dip(8, 1500)) == pytest.approx(1520, abs=16)
+
+
+@pytest.mark.parametrize("sentinel", [0, 1200, 9999])
+def test_an_impossible_dip_is_neither_input_nor_target(priors, sentinel):
+    assert prepared(table(dip(0, 1590), dip(3, sentinel), dip(6, 1585))).measured.tolist() == [1585]
+    assert last(priors, dip(0, 1590), dip(3, sentinel), dip(6, 1585)) == last(priors, dip(0, 1590), dip(6, 1585))
+
+
+def test_a_correction_counts_from_when_it_arrived():
+    examples = prepared(
+        table(dip(0, 1571, id="a", until=7), dip(0, 1581, id="a", received=7), dip(5, 1566), dip(9, 1560))
+    )
+    assert examples.inputs["dips_c"][examples.main][:, -2:].tolist()[1] == [1581, 1566]
+    assert examples.baselines["last dip"][0] == 1571
+
+
+def test_the_end_view_hides_all_dips_but_the_first():
+    examples = prepared(table(dip(0, 1571), dip(5, 1566), dip(9, 1560)))
+    end = examples.take(examples.views[END_VIEW])
+    assert (end.measured.tolist(), np.nansum(end.inputs["dips_c"])) == ([1560], 1571)
+
+
+def test_a_fit_beats_the_priors_and_its_interval_holds(priors, fitted):
+    later = prepared(simulated(200, seed=5))
+    later = later.take(later.main)
+    before, after = (TWIN.predict(model, later) for model in (priors, fitted))
+    assert np.abs(after.value - later.measured).mean() < 0.8 * np.abs(before.value - later.measured).mean()
+    assert 0.82 < np.mean((after.low <= later.measured) & (later.measured <= after.high)) < 0.96
+
+
+def test_broken_weights_are_a_fault(fitted):
+    broken = replace(fitted, arrays={name: array * np.nan for name, array in fitted.arrays.items()})
+    examples = prepared(simulated(3))
+    assert TWIN.faults(broken, examples) and not TWIN.faults(fitted, examples)
