@@ -25,7 +25,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.lf_federation $(DATA)
 	$(BIN)/python -m benchmarks.lf_advice
 	$(BIN)/python -m benchmarks.lf_speed $(DATA)
-	$(BIN)/python -m benchmarks.import_speed $(DATA)
+	$(BIN)/python -m benchmarks.import_speed $(DATA)/lf-temperature
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

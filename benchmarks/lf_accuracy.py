@@ -57,7 +57,7 @@ def main(data: Path) -> None:
     peer.fit(peer_inputs(known), known.measured - known.baselines["last dip"])
 
     def boosted(examples: Examples) -> Floats:
-        return np.asarray(peer.booster_.predict(peer_inputs(examples))) + examples.baselines["last dip"]
+        return np.asarray(peer.predict(peer_inputs(examples)) + examples.baselines["last dip"])
 
     predictors: dict[str, Prediction | Floats] = {f"{seed}": TWIN.predict(models[seed], unseen) for seed in SEEDS}
     found = pd.DataFrame(scores(unseen, predictors | {"LightGBM": boosted(unseen), **unseen.baselines}, TWIN.tolerance))

@@ -50,8 +50,8 @@ def make_plant(folder: Path, events: pd.DataFrame, source: Path) -> Path:
     with fedtwin.open_plant(source) as plant:
         config = plant.config
     lines = [f'name = "{folder.name}"', f'timezone = "{config.timezone}"']
-    for table, entries in {"units": config.units, "materials": config.materials}.items():
-        for name, entry in entries.items():
+    for table in ("units", "materials"):
+        for name, entry in getattr(config, table).items():
             keys = entry.model_dump(by_alias=True, exclude_defaults=True, exclude={"analysis_pct"})
             lines += [f"\n[{table}.{name!r}]", *(f"{key} = {value!r}" for key, value in keys.items())]
     fedtwin.init(folder).write_text("\n".join(lines) + "\n")

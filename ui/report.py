@@ -10,6 +10,7 @@ import plotly.io
 
 from fedtwin.evaluating import Evaluation
 from fedtwin.predicting import write_text
+from ui.figures import Figure
 from ui.scoring import score_rows, summary
 
 _MOST_POINTS: Final = 5000
@@ -32,13 +33,13 @@ def write_report(found: Evaluation, path: Path, plant_directory: Path) -> None:
     write_text(path, text, plant_directory)
 
 
-def _parity(name: str, rows: pd.DataFrame) -> dict[str, object]:
+def _parity(name: str, rows: pd.DataFrame) -> Figure:
     rows, ends = _thinned(rows), [rows["measured"].min(), rows["measured"].max()]
     equal = {"x": ends, "y": ends, "mode": "lines", "line": {"color": _INK, "width": 1}}
     return _figure([_points(rows["measured"], rows["predicted"]), equal], f"measured {name}", f"predicted {name}")
 
 
-def _errors_in_time(rows: pd.DataFrame, unit: str) -> dict[str, object]:
+def _errors_in_time(rows: pd.DataFrame, unit: str) -> Figure:
     rows = rows.sort_values("time").assign(error=lambda table: table["predicted"] - table["measured"])
     rows = _thinned(rows.assign(drift=rows["error"].rolling(100, min_periods=1, center=True).median()))
     drift = {"x": rows["time"].tolist(), "y": rows["drift"].tolist(), "mode": "lines", "line": {"color": _INK}}
@@ -51,10 +52,10 @@ def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[:: -(-len(rows) // _MOST_POINTS)]
 
 
-def _points(x: pd.Series, y: pd.Series) -> dict[str, object]:
+def _points(x: pd.Series, y: pd.Series) -> Figure:
     return {"x": x.tolist(), "y": y.tolist(), "mode": "markers", "marker": {"color": _POINT, "size": 5}}
 
 
-def _figure(traces: list[dict[str, object]], x_title: str, y_title: str) -> dict[str, object]:
+def _figure(traces: list[Figure], x_title: str, y_title: str) -> Figure:
     axes = {"xaxis": {"title": {"text": x_title}}, "yaxis": {"title": {"text": y_title}}}
     return {"data": traces, "layout": axes | {"showlegend": False, "height": 440, "margin": {"t": 20, "r": 20}}}
