@@ -19,7 +19,7 @@ from fedtwin.plant import Plant, open_plant
 from fedtwin.registry import in_use
 from twins.contract import Twin
 from twins.errors import InputError
-from twins.events import HOUR_MS, concat_events, event_table
+from twins.events import HOUR_MS, NEVER_MS, concat_events, event_table
 from twins.heats import heat_at
 
 _RUNNING_MS: Final = HOUR_MS
@@ -57,13 +57,14 @@ def advise(
     with open_plant(directory) as plant:
         unit, heat, zone = _known_unit(plant, unit), str(heat).strip(), plant.config.timezone
         events = plant.store.heat_events(unit, heat)
-        own_ms = events["received_ms"][events["heat"] == heat]
-        if own_ms.empty or not heat:
+        if not heat or not (events["heat"] == heat).any():
             raise InputError(f"{unit} has no heat {heat!r}")
-        as_of_ms = _time_ms(at, zone) if at else _present_ms(own_ms)
+        twins = _twins(plant, unit)
+        whole = heat_at(events, unit, heat, NEVER_MS - 1, twins[0].longest_gap_ms)
+        as_of_ms = _time_ms(at, zone) if at else _present_ms((whole.events if whole else events)["received_ms"])
         aims = {"aim_temperature_c": aim_temperature_c, "aim_time": _time_ms(aim_time, zone) if aim_time else None}
         given = {name: value for name, value in aims.items() if value is not None}
-        found = [_advice(plant, twin, events, unit, heat, as_of_ms, given) for twin in _twins(plant, unit)]
+        found = [_advice(plant, twin, events, unit, heat, as_of_ms, given) for twin in twins]
     moment = datetime.fromtimestamp(as_of_ms / 1000, ZoneInfo(zone)).isoformat(timespec="seconds")
     return HeatAdvice(unit, heat, moment, plant.config.simulated, found)
 

@@ -1,6 +1,7 @@
 """One plant's gate at work: a challenger against the model in use, and the version that comes of it."""
 
 import hashlib
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
@@ -8,8 +9,9 @@ from typing import Final
 import numpy as np
 
 from fedtwin.plant import Plant
-from fedtwin.registry import PRIORS, Provenance, Version, in_use, store_version
+from fedtwin.registry import Provenance, Version, in_use, store_version
 from twins.contract import Examples, Twin
+from twins.events import HOUR_MS
 from twins.heats import Indices
 from twins.learning import gate
 from twins.learning.gate import Candidate, HeatErrors, Verdict
@@ -40,6 +42,13 @@ class Contest:
         numbers = (self.examples.measured, self.twin.predict(priors, self.examples).value.round(4))
         return hashlib.sha256(np.concatenate(numbers).tobytes()).hexdigest()
 
+    @property
+    def unproven(self) -> list[str]:
+        """The rivals that have no more evidence behind them than a challenger."""
+        unjudged = len(self.incumbent.provenance.heat_errors) < gate.FEWEST_JUDGED
+        small = len(self.examples.groups) < _SMALL_PLANT_HEATS
+        return [ALONE, *([self.incumbent.label] if unjudged else [])] if small else []
+
     def incumbent_errors(self, groups: Indices) -> HeatErrors:
         return gate.errors_of(self.twin, self.incumbent.model, self.examples.of(groups))
 
@@ -49,9 +58,11 @@ class Contest:
         """Judge the challenger and store it, adopted or not. `forced` is a reason to adopt it regardless."""
         model, examples = challenger.finish(self.examples), self.examples
         faults = self.twin.faults(model, examples.of(challenger.errors.group))
-        unproven = (ALONE, PRIORS) if len(examples.groups) < _SMALL_PLANT_HEATS else ()
-        verdict = Verdict(True, forced) if forced else gate.decide(challenger.errors, rivals, faults, unproven)
-        first_ms, last_ms = (int(end(examples.time_ms)) if len(examples) else None for end in (np.min, np.max))
+        verdict = Verdict(True, forced) if forced else gate.decide(challenger.errors, rivals, faults, self.unproven)
+        # A mistyped year must not make every heat until then look as if the model had seen it.
+        past_ms = examples.time_ms[examples.time_ms <= time.time_ns() // 1_000_000 + 24 * HOUR_MS]
+        times_ms = past_ms if len(past_ms) else examples.time_ms
+        first_ms, last_ms = (int(end(times_ms)) if len(times_ms) else None for end in (np.min, np.max))
         provenance = Provenance(
             heats=len(examples.groups),
             first_ms=first_ms,

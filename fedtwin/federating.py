@@ -16,7 +16,7 @@ from fedtwin.catalogue import load_twin
 from fedtwin.contest import ALONE, Contest
 from fedtwin.history import Progress, examples_of, quiet
 from fedtwin.plant import open_plant
-from fedtwin.registry import PRIORS, fitted_before
+from fedtwin.registry import PRIORS
 from twins.contract import Arrays, Strategy, Twin
 from twins.errors import InputError
 from twins.heats import Indices
@@ -105,7 +105,8 @@ def federate(
 
 
 def _folds(contest: Contest) -> list[Indices]:
-    return gate.folds(contest.examples, most_share=_MOST_WITHHELD_SHARE)
+    enough = (gate.FEWEST_JUDGED + 0.5) / max(len(contest.examples.groups), 1)
+    return gate.folds(contest.examples, most_share=max(_MOST_WITHHELD_SHARE, enough))
 
 
 def _withheld(contest: Contest) -> Indices:
@@ -122,13 +123,11 @@ def _judge(contest: Contest, shared: Arrays, seed: int, gated: bool, simulated: 
     alone = gate.try_out(twin, lambda some: twin.fit(some, seed), examples, parts)
     federated = gate.try_out(twin, lambda some: twin.adapt(shared, some, seed), examples, parts)
     in_use, forced = contest.incumbent.label, "" if gated else "the gate is off"
-    if gated and len(alone.errors.group) < gate.FEWEST_JUDGED and in_use == PRIORS:
-        forced = "too few heats of its own to judge by"
     defence = _defence(contest, federated.errors)
     version, verdict = contest.settle("federated", federated, {ALONE: alone.errors} | defence, simulated, forced)
     if verdict.adopted:
         in_use = version
-    elif defence and not fitted_before(contest.plant, twin, contest.digest):
+    elif defence and gate.decide(alone.errors, defence, [], contest.unproven).adopted:
         # A plant that refuses must end no worse than if it had run `fit` in place of joining.
         own_version, own_verdict = contest.settle("local", alone, defence, contest.plant.config.simulated)
         in_use = own_version if own_verdict.adopted else in_use

@@ -10,11 +10,14 @@ from pathlib import Path
 import pandas as pd
 
 from connectors.mapping import read_sources
+from connectors.names import STANDARD_NAMES
 from connectors.native import read_native
 from connectors.reading import Reading, Vocabulary
 from connectors.tables import SetAside
 from fedtwin.plant import Plant, open_plant
 from twins.errors import InputError
+
+_NAMED_KINDS = ("input", "counter", "rate", "measurement")
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,13 @@ class ImportReport:
     """What was read this time, repeats included."""
 
     sources: tuple[SourceReport, ...]
+    replaced_records: int  # by a later version with the same id, or withdrawn
     heats: int
     first_time: str | None  # ISO 8601
     last_time: str | None
     unlisted_materials: tuple[str, ...]
     unknown_units: tuple[str, ...]
+    unknown_names: tuple[str, ...]  # of inputs, counters, rates and measurements
 
 
 def import_(
@@ -53,7 +58,9 @@ def import_(
         if not any(map(len, batches)):
             raise InputError(f"The sources hold no events: {', '.join(readings)}")
         progress(f"Storing {sum(map(len, batches)):,} events")
+        replaced = plant.store.replaced_versions()
         appended = plant.store.append_all(batches)
+        replaced = plant.store.replaced_versions() - replaced
 
     sources = tuple(
         SourceReport(name, reading.rows_read, new, repeats, reading.set_aside, reading.unused_columns)
@@ -63,6 +70,7 @@ def import_(
     events = [rows for rows in events if len(rows)]
     return ImportReport(
         sources,
+        replaced_records=replaced,
         heats=len(_others([rows["heat"] for rows in events], [""])),
         first_time=_iso(min(rows["time_ms"].min() for rows in events)) if events else None,
         last_time=_iso(max(rows["end_ms"].max() for rows in events)) if events else None,
@@ -70,6 +78,7 @@ def import_(
             [rows["name"][rows["kind"] == "addition"] for rows in events], plant.config.materials
         ),
         unknown_units=_others([rows["unit"] for rows in events], plant.config.units),
+        unknown_names=_others([rows["name"][rows["kind"].isin(_NAMED_KINDS)] for rows in events], STANDARD_NAMES),
     )
 
 

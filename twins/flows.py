@@ -9,6 +9,7 @@ from twins.heats import Heats
 
 # Where a heat reports one quantity in several ways, only the most exact counts, so that nothing counts twice.
 NONE, RATE, INPUT, COUNTER = range(4)
+_GLITCH_MIN = 2.5
 RATE_HOLDS_MIN = 60.0  # a rate that nothing follows lapses: the message that ended it was lost
 
 
@@ -23,12 +24,13 @@ def flow_forms(heats: Heats, name: str) -> NDArray[np.int8]:
 @njit(cache=True)
 def spans(form: NDArray[np.int8], known: Mask, start_min: Floats, end_min: Floats, value: Floats) -> Floats:
     """One heat's known reports of a quantity as rows of (start, end, amount)."""
-    best = NONE
+    best, counted = NONE, False
     for event in range(len(form)):
-        if known[event]:
+        if known[event] and (form[event] != COUNTER or counted):  # one reading of a counter tells nothing
             best = max(best, form[event])
+        counted |= known[event] and form[event] == COUNTER
     found = np.empty((len(form) if best else 0, 3))
-    count, before = 0, -1
+    count, before, fell_from = 0, -1, -1
     for event in range(len(found)):
         if not known[event] or form[event] != best:
             continue
@@ -43,6 +45,12 @@ def spans(form: NDArray[np.int8], known: Mask, start_min: Floats, end_min: Float
             count += 1
         elif before >= 0:
             # A counter that falls was reset; what ran between the two readings is unknown.
+            if value[event] < value[before]:
+                fell_from = before
+            elif fell_from >= 0 and value[event] >= value[fell_from]:
+                # If it is back within moments, the scans in between failed.
+                before = fell_from if start_min[event] - start_min[fell_from] <= _GLITCH_MIN else before
+                fell_from = -1
             found[count] = start_min[before], start_min[event], max(value[event] - value[before], 0.0)
             count += 1
         before = event

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from twins.events import NEVER_MS
+from twins.events import MINUTE_MS, NEVER_MS
 
 Indices = NDArray[np.int64]
+
+LOOK_BACK_MS: Final = 10 * MINUTE_MS  # for the reading of a counter or a rate before a heat begins
 
 
 @dataclass(frozen=True)
@@ -60,18 +63,23 @@ def gather_heats(events: pd.DataFrame, units: Sequence[str], longest_gap_ms: int
     by_start = np.lexsort((heat_names, unit_names, time_ms[firsts]))
     index = np.full(len(events), -1)
     index[rows] = np.argsort(by_start)[np.cumsum(begins) - 1]
-    for name in units if (wanted & ~named).any() else ():
+    carried = [
         _assign_by_time(events, (events["unit"] == name).to_numpy(), index, longest_gap_ms)
-
-    # The content decides ties, so that the order of arrival cannot.
-    content = pd.util.hash_pandas_object(events, index=False).to_numpy()
+        for name in (units if (wanted & ~named).any() else ())
+    ]
     rows = np.flatnonzero(index >= 0)
-    rows = rows[np.lexsort((content[rows], events["value"].to_numpy()[rows], time_ms[rows], index[rows]))]
-    fresh = np.ones(len(rows), bool)
-    fresh[1:] = content[rows[1:]] != content[rows[:-1]]
-    rows = rows[fresh]
-    offsets = np.searchsorted(index[rows], np.arange(len(firsts) + 1))
-    return Heats(events.take(rows).reset_index(drop=True), offsets, unit_names[by_start], heat_names[by_start])
+    rows, index = np.hstack([[rows, index[rows]], *carried])
+
+    # A row that comes again, later or without its heat number, is a repeat; the versions of a record are not.
+    keyed = events["received_ms"].where(events["id"] != "", 0)
+    content = pd.util.hash_pandas_object(events.assign(heat=0, received_ms=keyed), index=False).to_numpy()[rows]
+    # The content decides ties, so that the order of arrival cannot.
+    ties = (content, events["value"].to_numpy()[rows], events["received_ms"].to_numpy()[rows])
+    order = np.lexsort((*ties, time_ms[rows], index))
+    order = order[~pd.Index(content[order] + index[order].astype(np.uint64)).duplicated()]
+    offsets = np.searchsorted(index[order], np.arange(len(firsts) + 1))
+    ordered = events.take(rows[order]).reset_index(drop=True)
+    return Heats(ordered, offsets, unit_names[by_start], heat_names[by_start])
 
 
 def heat_at(events: pd.DataFrame, unit: str, heat: str, as_of_ms: int, longest_gap_ms: int) -> Heats | None:
@@ -87,8 +95,11 @@ def _is_a(events: pd.DataFrame, kind: str, name: str | None = None) -> NDArray[n
     return found if name is None else found & np.asarray(events["name"].array == name)
 
 
-def _assign_by_time(events: pd.DataFrame, on_unit: NDArray[np.bool_], index: Indices, longest_gap_ms: int) -> None:
-    """Give each event without a heat to the heat that the unit began last, unless that is over."""
+def _assign_by_time(events: pd.DataFrame, on_unit: NDArray[np.bool_], index: Indices, longest_gap_ms: int) -> Indices:
+    """Give each event without a heat to the heat that the unit began last, unless that is over.
+
+    Returns the rows and heats of the counters' and rates' last readings before each heat, which it needs as well.
+    """
     time_ms = events["time_ms"].to_numpy()
     loose, placed = np.flatnonzero(on_unit & (index < 0)), on_unit & (index >= 0)
 
@@ -97,8 +108,9 @@ def _assign_by_time(events: pd.DataFrame, on_unit: NDArray[np.bool_], index: Ind
         np.minimum.at(found, index[placed & among], time_ms[placed & among])
         return found
 
+    carried = [np.zeros((2, 0), np.int64)]
     if not placed.any():
-        return
+        return carried[0]
     # A grade or an aim may be sent while the heat before is still on the unit.
     start_ms, end_ms = earliest_ms(~_is_a(events, "setting")), earliest_ms(_is_a(events, "marker", "end"))
     order = np.argsort(start_ms, kind="stable")
@@ -106,3 +118,13 @@ def _assign_by_time(events: pd.DataFrame, on_unit: NDArray[np.bool_], index: Ind
     age_ms = time_ms[loose] - start_ms[owner]
     inside = (age_ms >= 0) & (age_ms <= longest_gap_ms) & (time_ms[loose] <= end_ms[owner])
     index[loose[inside]] = owner[inside]
+
+    signals = (
+        events.iloc[loose].assign(row=loose).query("kind in ('counter', 'rate')").sort_values(["time_ms", "value"])
+    )
+    for _, signal in signals.groupby(["kind", "name"], observed=True):
+        before = np.searchsorted(signal["time_ms"], start_ms) - 1
+        rows = signal["row"].to_numpy()[before]
+        recent = (before >= 0) & (start_ms - time_ms[rows] <= LOOK_BACK_MS)
+        carried.append(np.array([rows[recent], np.flatnonzero(recent)]))
+    return np.hstack(carried)

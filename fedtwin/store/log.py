@@ -8,16 +8,16 @@ from typing import Any, Final, NamedTuple
 import pandas as pd
 from sqlalchemy import ColumnElement, Connection, Engine, func, select
 
-from connectors.rows import as_rows
+from connectors.rows import REUSE_GAP_MS, as_rows
 from fedtwin.store.bulk import insert_new, read_chunks
 from fedtwin.store.database import open_database, transaction
 from fedtwin.store.digests import with_digests
 from fedtwin.store.heats import mark_heats
 from fedtwin.store.schema import events, heats, superseded
 from fedtwin.store.versions import supersede
-from twins.events import COLUMNS, MINUTE_MS, NEVER_MS, concat_events, event_table
+from twins.events import COLUMNS, NEVER_MS, concat_events, event_table
+from twins.heats import LOOK_BACK_MS
 
-_LOOK_BACK_MS: Final = 10 * MINUTE_MS  # for the reading of a counter before a heat begins
 # Reading costs by the cell, so these columns, which have few combinations, are fetched as one.
 _LABELS: Final = ("unit", "kind", "name", "where", "text")
 _JOINT: Final = "\x1f"
@@ -75,12 +75,10 @@ class Store:
             starts = select(heats.c.start_ms).where(on_unit, heats.c.heat == heat)
             from_ms = 0
             for start_ms in sorted(ms for ms in connection.scalars(starts) if ms is not None):
-                next_ms = connection.scalar(
-                    select(func.min(heats.c.start_ms)).where(on_unit, heats.c.start_ms > start_ms)
-                )
-                during = events.c.time_ms.between(max(from_ms, start_ms - _LOOK_BACK_MS), (next_ms or NEVER_MS) - 1)
+                next_ms = _next_begins_ms(connection, unit, heat, start_ms)
+                during = events.c.time_ms.between(max(from_ms, start_ms - LOOK_BACK_MS), next_ms - 1)
                 parts.append(_read(connection, events.c.unit == unit, events.c.heat == "", during))
-                from_ms = next_ms or NEVER_MS
+                from_ms = next_ms
         return concat_events(parts)
 
     def latest_heat(self, unit: str, at_ms: int | None = None) -> str | None:
@@ -90,6 +88,10 @@ class Store:
         with self.engine.connect() as connection:
             heat: str | None = connection.scalar(latest)
         return heat
+
+    def replaced_versions(self) -> int:
+        with self.engine.connect() as connection:
+            return connection.scalar(select(func.count()).select_from(superseded)) or 0
 
     def position(self) -> int:
         """A number that grows with every new event."""
@@ -110,6 +112,17 @@ def open_store(path: Path) -> Store:
 
 def _position(connection: Connection) -> int:
     return connection.scalar(select(func.max(events.c.position))) or 0
+
+
+def _next_begins_ms(connection: Connection, unit: str, heat: str, start_ms: int) -> int:
+    """When the unit turns to another heat, at the latest. A grade or an aim may come early, so settings begin none."""
+    from_ms, to_ms = start_ms - REUSE_GAP_MS, start_ms + REUSE_GAP_MS
+    near = select(heats.c.heat).where(heats.c.unit == unit, heats.c.start_ms.between(from_ms, to_ms))
+    happened = events.c.unit == unit, events.c.kind.not_in(["", "setting"]), events.c.time_ms >= from_ms
+    first = select(func.min(events.c.time_ms)).where(*happened, events.c.heat == heats.c.heat).scalar_subquery()
+    first_ms = {number: ms for number, ms in connection.execute(near.add_columns(first)) if ms is not None}
+    begun_ms: int = first_ms.get(heat, start_ms)
+    return min((ms for ms in first_ms.values() if ms > begun_ms), default=begun_ms + REUSE_GAP_MS + 1)
 
 
 def _places(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:

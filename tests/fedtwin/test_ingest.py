@@ -26,6 +26,8 @@ def test_the_report_and_a_second_import(tmp_path):
         "first_time": "2026-03-01T10:00:00Z",
         "last_time": "2026-03-01T12:00:00Z",
         "unlisted_materials": ["SiMn"],
+        "replaced_records": 0,
+        "unknown_names": [],
         "unknown_units": ["LF9"],
     }
     again = import_(tmp_path, [file]).sources[0]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import fedtwin
-from tests.ladles import START_MS, add_heats, arc, dip, make_plant, ms, simulated, table
+from tests.ladles import START_MS, add_heats, arc, dip, event, make_plant, ms, simulated, table
 from twins.events import HOUR_MS
 
 TWIN = "lf-temperature"
@@ -68,6 +68,8 @@ def test_the_gate_refuses_a_harmful_model_unless_it_is_off(plant, tmp_path):
     assert (outcome.adopted, in_use(plant)) == (False, [("v1", "local")])
     fedtwin.federate(TWIN, plants, strategy="fedavg", gate=False)
     assert in_use(plant) == [("v3", "federated")]
+    fedtwin.federate(TWIN, plants, strategy="fedavg")
+    assert in_use(plant) == [("v5", "local")]
 
 
 def test_predict_writes_the_documented_columns_and_keeps_formulas_as_text(tmp_path):
@@ -100,6 +102,27 @@ def test_advise_uses_only_what_was_known_then(tmp_path):
     )
     assert (early.at, late.at) == ("2026-05-28T23:28:00+03:00", "2026-05-28T23:35:00+03:00")
     assert early.twins[0].advice.energy_kwh > late.twins[0].advice.energy_kwh + 500
+
+
+@pytest.mark.parametrize("grade_minute", [-30, 1])
+def test_a_grade_sent_early_hides_no_energy_from_the_advice(tmp_path, grade_minute):
+    counted = [event(at, "counter", "electricity_kwh", kwh, heat="") for at, kwh in [(2, 0), (7, 1150), (9, 1150)]]
+    before = event(-20, "marker", "start", heat="G")
+    plain = make_plant(tmp_path / "a", table(before, dip(0, 1570), *counted))
+    early = event(grade_minute, "setting", "grade", heat="H" if grade_minute < 0 else "J")
+    both = [plain, make_plant(tmp_path / "b", table(before, early, dip(0, 1570), *counted))]
+    advised = [fedtwin.advise(folder, "LF1", "H", aim_temperature_c=1590).twins[0].advice for folder in both]
+    assert advised[0] == advised[1]
+    assert 0 < advised[0].energy_kwh < 800
+
+
+def test_a_tiny_plant_refuses_a_model_that_is_plainly_worse(tmp_path):
+    partner = make_plant(tmp_path / "other", simulated(60, seed=3, arc_efficiency=0.3, probe_sd_k=15))
+    for heats in (3, 6):
+        outcome = fedtwin.federate(
+            TWIN, [make_plant(tmp_path / str(heats), simulated(heats)), partner], strategy="fedavg"
+        ).plants[0]
+        assert (outcome.federated_mae > outcome.alone_mae, outcome.adopted) == (True, False)
 
 
 def test_real_heats(real_data, tmp_path, monkeypatch):

@@ -87,10 +87,12 @@ def errors_of(learnable: Learnable, model: Model, examples: Examples) -> HeatErr
 def gain(challenger: HeatErrors, rival: HeatErrors) -> tuple[float, float] | None:
     """By how much the challenger lowers the MAE on the heats that both were judged on, and the standard error."""
     _, ours, theirs = np.intersect1d(challenger.group, rival.group, return_indices=True)
-    if len(ours) < FEWEST_JUDGED:
+    if not len(ours):
         return None
     saved, readings = rival.total[theirs] - challenger.total[ours], challenger.readings[ours]
     mean = saved.sum() / readings.sum()
+    if len(ours) < FEWEST_JUDGED:
+        return float(mean), np.inf
     # Readings of one heat err together, so the heat is the sample.
     return float(mean), float(np.std(saved - mean * readings, ddof=1) * np.sqrt(len(ours)) / readings.sum())
 
@@ -107,13 +109,16 @@ def decide(
         return Verdict(False, "; ".join(faults))
     margins = []
     for name, rival in rivals.items():
-        if (found := gain(challenger, rival)) is None:
+        mean, error = gain(challenger, rival) or (None, np.inf)
+        if np.isinf(error) and name not in unproven:
             return Verdict(False, f"too few new heats to compare with {name}")
-        margin = f"{found[0]:.2f} ± {found[1]:.2f} over {name}"
-        if not found[0] > (0 if name in unproven else found[1]):
+        if mean is None:
+            continue
+        margin = f"{mean:.2f}{f' ± {error:.2f}' if np.isfinite(error) else ''} over {name}"
+        if not mean > (0 if name in unproven else error):
             return Verdict(False, f"no clear gain: {margin}")
         margins.append(margin)
-    return Verdict(True, f"gains {', '.join(margins)}")
+    return Verdict(True, f"gains {', '.join(margins)}" if margins else "no heats of its own to judge by")
 
 
 def _by_heat(group: Indices, errors: Floats) -> HeatErrors:

@@ -12,7 +12,7 @@ from twins.lf import model
 from twins.lf.balance import work_out
 from twins.lf.outlook import Outlook
 from twins.lf.parameters import DIP_RANGE_C, WINDOW_K
-from twins.lf.windows import MINUTES, SINCE_DIP, read_log
+from twins.lf.windows import ABSURD, MINUTES, SINCE_DIP, read_log
 from twins.plant import PlantDescription
 
 Action = Literal["arc", "hold", "too_hot", "too_late", "dip", "no_aim", "ended"]
@@ -59,6 +59,8 @@ def _plan(outlook: Outlook, aim_c: float | None, aim_ms: int | None) -> Temperat
         return TemperatureAdvice("dip", "Take a dip", "The twin starts from the first good dip.")
     if now["windows"][0, SINCE_DIP, MINUTES] > HORIZON_MIN:
         return TemperatureAdvice("dip", "Take a dip", f"The last dip is over {HORIZON_MIN:.0f} min old.")
+    if now["windows"][0, SINCE_DIP, ABSURD]:
+        return TemperatureAdvice("dip", "Take a dip", "An energy or an addition since the last dip cannot be right.")
     if work_out(model.furnace_of(outlook.fitted), now).agreed[0] < 0.5:
         dip_c = now["dips_c"][0, SINCE_DIP]
         return TemperatureAdvice(
@@ -103,7 +105,8 @@ def _as_soon_as_possible(outlook: Outlook, aim_c: float) -> TemperatureAdvice:
     arcing_c = outlook.temperature(times_ms, _MINUTES_AHEAD * outlook.arc_kwh_per_min).value
     if arcing_c[0] > aim_c + WINDOW_K:
         wait_min = _minutes_until(-outlook.temperature(times_ms).value, -aim_c)
-        detail = f"The bath is {arcing_c[0] - aim_c:.0f} K above the aim and cools to it in about {wait_min:.0f} min."
+        wait = f"{'about' if wait_min < HORIZON_MIN else 'over'} {wait_min:.0f} min"
+        detail = f"The bath is {arcing_c[0] - aim_c:.0f} K above the aim and cools to it in {wait}."
         advice = TemperatureAdvice("too_hot", "Too hot: do not arc", detail)
         return _arriving(outlook, advice, outlook.now_ms + round(wait_min * MINUTE_MS), 0.0, steady=True)
     if arcing_c[0] > aim_c - _TOO_LITTLE_K:

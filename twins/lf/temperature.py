@@ -3,16 +3,18 @@
 from typing import Final
 
 import numpy as np
+import pandas as pd
 
 from twins.contract import Examples, Floats, Model, Prediction
 from twins.events import HOUR_MS, NEVER_MS
-from twins.heats import Heats
+from twins.heats import Heats, Indices
 from twins.lf import advice, course, model
 from twins.lf.parameters import EFFICIENCY_RANGE, ENERGY, HOLDING, STEEL_KWH_PER_T_K, WINDOW_K
-from twins.lf.windows import DIP, SINCE_DIP, cut_windows, read_log
+from twins.lf.windows import ABSURD, DIP, SINCE_DIP, UNREPORTED, cut_windows, read_log
 from twins.plant import PlantDescription
 
 END_VIEW: Final = "end from the first dip alone"
+_HEATS_WITH_SOME_ARCING: Final = 5
 
 
 class LadleTemperature:
@@ -33,8 +35,7 @@ class LadleTemperature:
     def prepare(self, heats: Heats, plant: PlantDescription) -> Examples:
         """A row for each dip that has one before it, and one for each heat's last dip from its first alone."""
         log, events = read_log(heats, plant), heats.events
-        # A dip that was corrected later is still an input until then, but it is no reading to predict.
-        dips = np.flatnonzero((log.role == DIP) & (events["until_ms"].to_numpy() == NEVER_MS))
+        dips = _readings(events, np.flatnonzero(log.role == DIP))
         of_dip = heats.of_event[dips]
         ordinal = np.arange(len(dips)) - np.searchsorted(of_dip, of_dip)
         last = np.diff(of_dip, append=-1) != 0
@@ -63,7 +64,7 @@ class LadleTemperature:
             baselines={"last dip": before_c},
             labels=log.materials,
         )
-        return examples.take(np.isfinite(before_c))
+        return examples.take(np.isfinite(before_c) & (inputs["windows"][:, SINCE_DIP, ABSURD] == 0))
 
     def predict(self, fitted: Model, examples: Examples, /) -> Prediction:
         return model.predict(fitted, examples.inputs, examples.labels)
@@ -81,7 +82,23 @@ class LadleTemperature:
             "the arc's efficiency is not physical": (efficiency > low - 1e-3) & (efficiency < high + 1e-3),
             "the bath does not cool while it waits": response_k(HOLDING, 10.0) < 0,
         }
+        if len(examples.groups) >= _HEATS_WITH_SOME_ARCING:
+            arced = examples.inputs["windows"][:, :, [ENERGY, UNREPORTED]].any()
+            checks["no heat has any electricity_kwh, so the losses cannot be right"] = np.array(arced)
         return [fault for fault, holds in checks.items() if not holds.all()]
+
+
+def _readings(events: pd.DataFrame, dips: Indices) -> Indices:
+    """The dips to predict. One that was corrected is an input until then, but no reading to predict."""
+    current = events["until_ms"].to_numpy()[dips] == NEVER_MS
+    if current.all():
+        return dips
+    # Nor is one that a correction moved to a later time: its old self would give it away.
+    record, time_ms = events["id"].cat.codes.to_numpy()[dips], events["time_ms"].to_numpy()[dips]
+    first_ms = pd.Series(time_ms).groupby(record).transform("min").to_numpy()
+    alone = np.bincount(record, current)[record] == 1
+    moved = alone & np.isin(record, record[~current]) & (first_ms < time_ms)
+    return np.compress(current & ~moved, dips)
 
 
 TWIN: Final = LadleTemperature()

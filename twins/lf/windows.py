@@ -32,10 +32,14 @@ DIPS: Final = 4  # older dips no longer move the estimate
 # Window i < DIPS runs from dip i to the next, newest last; then come two that end at the newest dip.
 SINCE_DIP, SINCE_START, JUST_BEFORE = DIPS - 1, DIPS, DIPS + 1
 _JUST_BEFORE_MIN: Final = 2.0
-# Beside the balance's amounts, a window holds its length and its minutes of arcing that have no report yet.
-MINUTES, UNREPORTED = len(BALANCE), len(BALANCE) + 1
+# Beside the balance's amounts, a window holds its length, its minutes of arcing that have no report yet, and whether
+# an amount was left out of it as absurd.
+MINUTES, UNREPORTED, ABSURD = range(len(BALANCE), len(BALANCE) + 3)
 
-OTHER, SETTING, DIP, MASS, ADDITION, POWER_ON, POWER_OFF = range(7)
+# Per tonne, at once and per minute. Several times what any ladle takes: beyond it a number is a sentinel or mistyped.
+_MOST_KWH, _MOST_NM3, _MOST_KG = (80.0, 6.0), (1.0, 0.05), 80.0
+
+OTHER, STANDING, DIP, MASS, ADDITION, POWER_ON, POWER_OFF = range(7)
 _MASS_RANGE: Final = (0.4, 2.5)  # of the nominal mass; outside it a weighing is a sentinel or in kg
 
 
@@ -65,7 +69,7 @@ def read_log(heats: Heats, plant: PlantDescription) -> LadleLog:
     in_steel = events["where"].isin(["bath", "ladle"]).to_numpy()
     weighed = value / mass_t[of_event]
     roles = {
-        SETTING: heats.is_a("setting"),
+        STANDING: heats.is_a("setting") | heats.is_a("counter") | heats.is_a("rate"),  # may precede the ladle
         DIP: heats.is_a("measurement", "temperature_c") & in_steel & _between(value, DIP_RANGE_C),
         MASS: heats.is_a("measurement", "steel_mass_t") & _between(weighed, _MASS_RANGE),
         ADDITION: heats.is_a("addition") & np.isfinite(value),
@@ -146,6 +150,13 @@ def unreported_arcs(role: NDArray[np.int8], known: Mask, start_min: Floats, repo
 
 
 @njit(cache=True)
+def _sifted(flows: Floats, mass_t: float, most: tuple[float, float]) -> tuple[Floats, Floats]:
+    """The possible flows and the absurd ones."""
+    possible = flows[:, 2] <= (most[0] + most[1] * (flows[:, 1] - flows[:, 0])) * mass_t
+    return flows[possible], flows[~possible]
+
+
+@njit(cache=True)
 def _cut(
     offsets: Indices, all_start_min: Floats, all_end_min: Floats, all_values: Floats, received_ms: Indices,
     until_ms: Indices, all_roles: NDArray[np.int8], electricity: NDArray[np.int8], argon: NDArray[np.int8],
@@ -154,7 +165,7 @@ def _cut(
 ) -> tuple[Floats, NDArray[np.float32], Floats, Floats, Indices, Indices, Floats]:  # fmt: skip
     count = len(heats)
     dips_c = np.full((count, DIPS), np.nan)
-    windows = np.zeros((count, JUST_BEFORE + 1, UNREPORTED + 1), np.float32)
+    windows = np.zeros((count, JUST_BEFORE + 1, ABSURD + 1), np.float32)
     masses_t, powers = np.empty(count), np.full(count, np.nan)
     rows, columns, amounts = [0][:0], [0][:0], [0.0][:0]
     edges = np.empty((JUST_BEFORE + 1, 2))
@@ -167,7 +178,7 @@ def _cut(
         edges[:] = at
         for event in range(stop - first):
             known[event] = received_ms[first + event] <= known_ms[row] < until_ms[first + event]
-            if not known[event] or start_min[event] >= at or role[event] == SETTING:
+            if not known[event] or start_min[event] >= at or role[event] == STANDING:
                 continue
             began_min = min(began_min, start_min[event])
             if role[event] == MASS:
@@ -185,8 +196,8 @@ def _cut(
         edges[SINCE_START] = began_min, dip_min
         edges[JUST_BEFORE] = max(dip_min - _JUST_BEFORE_MIN, began_min), dip_min
 
-        arcs = spans(electricity[first:stop], known, start_min, end_min, value)
-        stirring = spans(argon[first:stop], known, start_min, end_min, value)
+        arcs, absurd = _sifted(spans(electricity[first:stop], known, start_min, end_min, value), mass_t, _MOST_KWH)
+        stirring, _ = _sifted(spans(argon[first:stop], known, start_min, end_min, value), mass_t, _MOST_NM3)
         unreported = unreported_arcs(role, known, start_min, arcs, known_min[row])
         arc_min, arc_kwh = 0.0, 0.0
         for arc in range(len(arcs)):
@@ -201,6 +212,7 @@ def _cut(
             into = windows[row, window]
             into[ENERGY] = amount_within(arcs, since, min(until, known_min[row])) / mass_t
             into[UNREPORTED] = amount_within(unreported, since, until)
+            into[ABSURD] = amount_within(absurd, since, until) > 0
             into[MINUTES] = until - since
             into[HOLDING] = (until - since) * surface
             soaked = np.exp((began_min - since) / LINING_SOAK_MIN) - np.exp((began_min - until) / LINING_SOAK_MIN)
@@ -211,6 +223,8 @@ def _cut(
                     # A total that was fed over the whole heat has dissolved when it ends.
                     dissolved_min = max(end_min[event], start_min[event] + DISSOLVING_MIN)
                     kg_per_t = value[event] / mass_t * share_within(start_min[event], dissolved_min, since, until)
+                    if kg_per_t and abs(value[event]) > _MOST_KG * mass_t:
+                        into[ABSURD], kg_per_t = 1, 0.0
                     into[FIRST_CLASS + material_class[material[first + event]]] += kg_per_t
                     if kg_per_t and window == SINCE_DIP:
                         rows.append(row)

@@ -80,6 +80,12 @@ def imported(report: ImportReport) -> None:
             print(f"Columns of {source.name} that were not read: {', '.join(source.unused_columns)}")
     if report.unlisted_materials:
         print(f"Materials not in plant.toml, learnt from a generic prior: {', '.join(report.unlisted_materials)}")
+    if report.replaced_records:
+        print(f"{report.replaced_records:,} records were replaced or withdrawn by rows with the same id, on any unit.")
+    if not report.heats:
+        print("No event names its heat. Those of a heat that no stored event names are seen by no twin.")
+    if report.unknown_names:
+        print(f"Names that no built-in twin reads: {', '.join(report.unknown_names)}")
     if report.unknown_units:
         print(f"Units not in plant.toml, stored but seen by no twin: {', '.join(report.unknown_units)}")
 

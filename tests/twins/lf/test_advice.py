@@ -43,6 +43,8 @@ def test_advice_holds_still_between_events_and_counts_down_while_arcing(model):
         (200, [dip(0, 1570), *aims(1590)], "dip"),
         (8, [dip(0, 1559), dip(7, 1490), *aims(1590)], "dip"),
         (8, [dip(0, 1590), dip(4, 1586), dip(7, 1530), *aims(1590)], "dip"),
+        (8, [dip(0, 1590), arc(1, 5, 99_999), *aims(1590)], "dip"),
+        (1, [dip(0, 1593), *aims(1620), event(0, "setting", "aim_temperature_c", 1590, received=0.5)], "hold"),
         (1, [dip(0, 1570)], "no_aim"),
         (1, [dip(0, 1570), *aims(159)], "no_aim"),
         (1, [dip(0, 1570), *aims(1590, 600)], "no_aim"),

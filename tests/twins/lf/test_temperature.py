@@ -37,6 +37,10 @@ def test_the_priors_are_the_textbook_balance(priors):
         ([arc(8, 12, 1000)], 0),
         ([arc(0, 10, 1000)], 1000),
         ([event(at, "counter", "electricity_kwh", kwh) for at, kwh in [(1, 70), (3, 670), (4, 0), (9, 400)]], 1000),
+        ([event(at, "counter", "electricity_kwh", kwh) for at, kwh in [(1, 500), (5, 1500), (6, 0), (7, 1500)]], 1000),
+        ([arc(2, 6, 1000), event(7, "counter", "electricity_kwh", 5)], 1000),
+        ([event(at, "counter", "electricity_kwh", kwh, heat="") for at, kwh in [(-5, 0), (5, 1000), (9, 1500)]], 1000),
+        ([arc(2, 6, 1000), arc(2, 6, 1000, received=7), arc(2, 6, 1000, heat="")], 1000),
         ([event(2, "rate", "electricity_kwh", 15_000), event(6, "rate", "electricity_kwh", 0)], 1000),
         ([event(6, "rate", "electricity_kwh", 15_000)], 1000),
         ([arc(2, 6, 1000), event(2, "rate", "electricity_kwh", 15_000), event(6, "rate", "electricity_kwh", 0)], 1000),
@@ -99,6 +103,23 @@ def test_a_correction_counts_from_when_it_arrived():
     )
     assert examples.inputs["dips_c"][examples.main][:, -2:].tolist()[1] == [1581, 1566]
     assert examples.baselines["last dip"][0] == 1571
+
+
+def test_a_dip_whose_time_was_corrected_does_not_predict_itself():
+    moved = [dip(10, 1590, id="d", until=20), dip(10.5, 1590, id="d", received=20)]
+    assert prepared(table(dip(0, 1570), *moved, dip(25, 1575))).measured.tolist() == [1575]
+
+
+@pytest.mark.parametrize("absurd", [arc(2, 6, 99_999), arc(2, 6, 1e30), event(2, "addition", "SiMn", 99_999)])
+def test_an_absurd_amount_reaches_no_fit(absurd):
+    examples = prepared(table(dip(0, 1570), absurd, dip(8, 1590), dip(9, 1589)))
+    assert examples.measured.tolist() == [1589]
+    assert examples.inputs["windows"].max() < 20
+
+
+def test_a_fit_that_saw_no_energy_is_a_fault(priors):
+    events = simulated(8)
+    assert "electricity_kwh" in TWIN.faults(priors, prepared(events[events["kind"] == "measurement"]))[0]
 
 
 def test_the_end_view_hides_all_dips_but_the_first():
