@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import lsq_linear
+from threadpoolctl import ThreadpoolController
 
 from twins.contract import Floats, Mask, Parameter, Round, Update
 
 HUBER_SD = 1.0  # residuals beyond this many standard deviations count linearly
+_THREADS = ThreadpoolController()
 _MAD_TO_SD = 1.4826
 _MOST_STEPS = 200
 _SETTLED = 1e-3  # a step this short, in standard deviations of the fit, ends it
@@ -56,6 +58,8 @@ def newton_step(parameters: Sequence[Parameter], values: Floats, information: Fl
     return np.clip(values + step * sd, low, high)
 
 
+# The matrices are small, and on a busy machine threads only wait for each other.
+@_THREADS.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def fit(problem: Problem, shared: Floats | None = None) -> Fit:
     """Fit every parameter or, given the values of the shared ones, only the local ones."""
     values, sd = column(problem.parameters, "prior"), column(problem.parameters, "sd")

@@ -31,6 +31,7 @@ _MOST_LOSS_FACTOR: Final = 2.0
 _MOST_SHIFT_K: Final = 15.0
 _WIRES: Final = [FIRST_CLASS + CLASSES.index(name) for name in ("wire", "aluminium")]
 _LONG_WEIGHT: Final = 2.0  # of a heat's end from its first dip: there is one such row for every four others
+_ROWS_AT_ONCE: Final = 4096  # bounds the memory, and stays in the processor's cache
 _SMOOTH_K: Final = 2.0  # the loss is the absolute error, rounded off within this distance
 
 
@@ -97,13 +98,18 @@ def terms(furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> dict[str, 
     }
 
 
-def predict(weights: Arrays, given: dict[str, Floats]) -> tuple[Floats, Floats]:
+def predict(weights: Arrays, furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> tuple[Floats, Floats]:
     """The expected readings, and the half-widths of their intervals before calibration."""
     import torch
 
+    net, rows = network.as_function(weights), len(inputs["dips_c"])
+    value_c, sd_k = np.empty(rows), np.empty(rows)
     with network.one_thread():
-        change_k, sd_k = _corrected(network.as_function(weights), {name: torch.tensor(given[name]) for name in given})
-    return given["at_dip_c"] + change_k.numpy(), NORMAL_HALF_WIDTH_SD * sd_k.numpy()
+        for part in (slice(first, first + _ROWS_AT_ONCE) for first in range(0, rows, _ROWS_AT_ONCE)):
+            given = terms(furnace, {name: column[part] for name, column in inputs.items()}, labels)
+            change_k, spread_k = _corrected(net, {name: torch.tensor(array) for name, array in given.items()})
+            value_c[part], sd_k[part] = given["at_dip_c"] + change_k.numpy(), spread_k.numpy()
+    return value_c, NORMAL_HALF_WIDTH_SD * sd_k
 
 
 def train(weights: Arrays, furnace: Furnace, examples: Examples, schedule: Schedule, seed: int) -> Arrays:

@@ -63,7 +63,7 @@ def furnace_of(model: Model) -> Furnace:
 
 
 def predict(model: Model, inputs: Inputs, labels: Sequence[str]) -> Prediction:
-    value_c, half_width_k = correction.predict(model.arrays, correction.terms(furnace_of(model), inputs, labels))
+    value_c, half_width_k = correction.predict(model.arrays, furnace_of(model), inputs, labels)
     return interval(value_c, model.notes["width"] * half_width_k, model)
 
 
@@ -72,10 +72,10 @@ def _finish(shared: Arrays, furnace: Furnace, examples: Examples, schedule: Sche
     if len(examples.groups) >= _FEWEST_HEATS_FOR_A_NETWORK:
         weights = correction.train(weights, furnace, examples, schedule, seed)
     if len(examples):
-        value_c, _ = correction.predict(weights, correction.terms(furnace, examples.inputs, examples.labels))
+        value_c, _ = correction.predict(weights, furnace, examples.inputs, examples.labels)
         furnace = balance.fit_materials(furnace, examples, value_c)
         recent = _newest(examples.take(examples.main), _CALIBRATING_HEATS)
-        value_c, half_width_k = correction.predict(weights, correction.terms(furnace, recent.inputs, recent.labels))
+        value_c, half_width_k = correction.predict(weights, furnace, recent.inputs, recent.labels)
         width *= needed_factor(recent.measured - value_c, width * half_width_k)
     return Model(weights, {"furnace": asdict(furnace), "width": width})
 
