@@ -1,0 +1,1 @@
+"""The electric arc furnace. docs/eaf.md describes it."""

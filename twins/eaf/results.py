@@ -1,0 +1,108 @@
+"""What `advise` and `follow` return: plain values, rounded to what the operator should see."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Action = Literal["charge", "melt", "refine", "dip", "wait", "tap", "no_aim", "ended"]
+
+
+@dataclass(frozen=True)
+class SetPoints:
+    """The heat's own settings, else the unit's in plant.toml. Meltdown degrees run from 0 to 1."""
+
+    basket_meltdown: float
+    burner_meltdown: float
+    heel_mass_t: float
+    aim_temperature_c: float | None
+    aim_carbon_pct: float | None
+    aim_oxygen_ppm: float | None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 90 % interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class FurnaceAdvice:
+    """The plan from now until the tap. A time at or before the moment of asking means now."""
+
+    action: Action
+    headline: str
+    detail: str
+    set_points: SetPoints
+    next_basket: int | None = None  # its number, from 1; None once the practice has no more
+    charge_ms: int | None = None  # when to charge it
+    charge_in_kwh: float | None = None  # the electricity until then
+    burners_off_ms: int | None = None  # None if the burners should be off already
+    energy_kwh: float | None = None  # still needed until the tap, over all the baskets to come
+    oxygen_nm3: float | None = None  # of the lance, likewise
+    tap_ms: int | None = None
+    tap_temperature_c: Estimate | None = None  # where the plan leads
+    tap_carbon_pct: Estimate | None = None
+    tap_oxygen_ppm: Estimate | None = None
+    conflicts: list[str] = field(default_factory=list)  # aims that cannot all be met
+    warnings: list[str] = field(default_factory=list)  # such as P or Cu outside the grade
+    degraded: list[str] = field(default_factory=list)  # what was assumed, and why
+
+
+@dataclass(frozen=True)
+class Band:
+    """A curve with its 90 % interval."""
+
+    value: list[float]
+    low: list[float]
+    high: list[float]
+
+
+@dataclass(frozen=True)
+class Curves:
+    time_ms: list[int]
+    temperature_c: Band
+    meltdown: Band  # of what stood in the furnace after the last basket, from 0 to 1
+    carbon_pct: Band
+    oxygen_ppm: Band
+    power_mw: list[float]
+
+
+@dataclass(frozen=True)
+class Reading:
+    time_ms: int
+    name: str  # temperature_c, oxygen_ppm, C, P or Cu
+    value: float
+    trusted: bool
+
+
+@dataclass(frozen=True)
+class Basket:
+    time_ms: int
+    mass_t: float
+    weighed: bool  # or else the nominal practice's
+
+
+@dataclass(frozen=True)
+class EnergyBalance:
+    """From the start of the heat until now or the tap, relative to 25 °C. The two sides have the same sum."""
+
+    in_kwh: dict[str, float]
+    out_kwh: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Course:
+    past: Curves  # until now or the tap, with every reading that is known taken in at its own time
+    ahead: Curves  # if the advice is followed from now; empty once tapped
+    readings: list[Reading]
+    baskets: list[Basket]
+    balance: EnergyBalance
+    steel_mass_t: float  # to be tapped: weighed, or else from the charge so far
+    electricity_kwh: float
+    electricity_kwh_per_t: float
+    oxygen_nm3: float
+    gas_nm3: float
+    tapped: bool
+    degraded: list[str]
