@@ -1,5 +1,8 @@
 """Columns of text. Every format is read as text, so one set of rules gives a cell its meaning."""
 
+from collections.abc import Sequence
+from datetime import datetime
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +38,17 @@ def as_cells(column: Any, decimal: str | None = None) -> Cells:
         return pc.replace_substring(column.cast(pa.string()), ".", decimal or ".")
     text = pc.utf8_trim(column.cast(pa.string()), _PADDING)
     return blank(text, pc.equal(text, _EMPTY))
+
+
+def mixed_cells(values: Sequence[Any], decimal: str | None) -> Cells:
+    """Python values, each written as its own type is. A column of a sheet or of SQLite may hold several."""
+    cells = constant(None, len(values))
+    for kind in set(map(type, values)) - {type(None)}:
+        own = [value if type(value) is kind else None for value in values]
+        if not issubclass(kind, float | Decimal | datetime | str | bytes):
+            own = [None if value is None else str(value) for value in own]
+        cells = pc.coalesce(cells, as_cells(pa.array(own), decimal))
+    return cells
 
 
 def constant(text: str | None, rows: int) -> Cells:

@@ -89,9 +89,11 @@ def _read_source(
         table.spelling,
         (*set_aside, *(entry for draft in drafts for entry in draft.set_aside)),
     )
-    scale = np.repeat([float(event.scale) for event in events], [len(draft) for draft in drafts])
+    counts = [len(draft) for draft in drafts]
     del drafts
-    return replace(read_events(joined, vocabulary, scale), rows_read=table.rows_read)
+    scale = np.repeat([float(event.scale) for event in events], counts)
+    missing = np.repeat(pd.DataFrame([event.missing for event in events]).to_numpy(float), counts, axis=0)
+    return replace(read_events(joined, vocabulary, scale, missing), rows_read=table.rows_read)
 
 
 def _column(event: Fields, key: str) -> str | None:

@@ -5,8 +5,12 @@ from collections.abc import Iterable
 from typing import Final
 
 _MARKERS = "start end tap power_on power_off roof_open roof_closed"
-_SETTINGS = "grade aim_temperature_c aim_time ladle_empty_min"
-_INPUTS = "electricity_kwh oxygen_nm3 gas_nm3 carbon_kg argon_nm3 nitrogen_nm3"
+NUMERIC_SETTINGS: Final = (
+    "aim_temperature_c", "aim_carbon_pct", "aim_oxygen_ppm", "basket_meltdown", "burner_meltdown", "heel_mass_t",
+    "ladle_empty_min",
+)  # fmt: skip
+_SETTINGS = " ".join(["grade", "aim_time", *NUMERIC_SETTINGS])
+_INPUTS = "electricity_kwh oxygen_nm3 post_combustion_oxygen_nm3 gas_nm3 carbon_kg argon_nm3 nitrogen_nm3"
 _MEASUREMENTS = "temperature_c oxygen_ppm steel_mass_t hardness_hv"
 _ELEMENTS = "Al As B C Ca Co Cr Cu Fe H Mg Mn Mo N Nb Ni O P Pb S Sb Si Sn Ti V W Zn Zr"
 _OXIDES = "Al2O3 CaF2 CaO Cr2O3 FeO MgO MnO P2O5 SiO2 TiO2"

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from connectors.cells import Cells, Floats, Integers, Mask, as_keys, blank, distinct, filled, matches
-from connectors.names import STANDARD_NAMES, respell
+from connectors.names import NUMERIC_SETTINGS, STANDARD_NAMES, respell
 from connectors.numbers import parse_numbers, scaled
 from connectors.spelling import Ambiguous
 from connectors.tables import SetAside, Table
@@ -71,8 +71,13 @@ class Sieve:
 
 
 def read_events(
-    table: Table, vocabulary: Vocabulary, scale: Floats | None = None, delivery: Integers | None = None
+    table: Table,
+    vocabulary: Vocabulary,
+    scale: Floats | None = None,
+    missing: Floats | None = None,
+    delivery: Integers | None = None,
 ) -> Reading:
+    """For each row, `scale` has a factor, and `missing` the numbers that stand for no value, padded with NaN."""
     sieve = Sieve(table)
     unit = _labels(table["unit"], vocabulary.units)
     kind = _labels(table["kind"], KINDS)
@@ -87,7 +92,7 @@ def read_events(
     time, end, received = (sieve.times(table[column], vocabulary.timezone) for column in ("time", "end", "received"))
     end_ms = np.where(end.given, end.ms, time.ms)
     sieve.reject(end_ms < time.ms, "end before start", table["end"])
-    value, text = _values(sieve, kind, name, vocabulary.timezone, scale)
+    value, text = _values(sieve, kind, name, vocabulary.timezone, scale, missing)
 
     rows = event_table(
         time_ms=time.ms,
@@ -118,7 +123,12 @@ def by_reason(entries: Sequence[SetAside]) -> tuple[SetAside, ...]:
 
 
 def _values(
-    sieve: Sieve, kind: pd.Categorical, name: pd.Categorical, timezone: str, scale: Floats | None
+    sieve: Sieve,
+    kind: pd.Categorical,
+    name: pd.Categorical,
+    timezone: str,
+    scale: Floats | None,
+    missing: Floats | None,
 ) -> tuple[Floats, Cells]:
     cells = sieve.table["value"]
     setting = kind == "setting"
@@ -126,9 +136,11 @@ def _values(
     aim = setting & (name == "aim_time")
     # A grade such as 1.4310 only looks like a number.
     value = sieve.numbers(blank(cells, ~(numeric | setting) | aim | (setting & (name == "grade"))))
+    if missing is not None:
+        sieve.reject(np.any(value[:, None] == missing, axis=1), "value is listed as missing", cells)
     if scale is not None:
         value = scaled(value, scale)
-    numeric |= setting & name.isin(["aim_temperature_c", "ladle_empty_min"])
+    numeric |= setting & name.isin(NUMERIC_SETTINGS)
 
     sieve.reject((numeric | setting) & ~filled(cells), "empty value", cells)
     sieve.reject(numeric & np.isnan(value), "not a number", cells)

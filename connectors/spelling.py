@@ -11,6 +11,7 @@ from twins.plant import Section
 class Spelling(Section):
     separator: str | None = Field(None, pattern=r"^[\t -~]$")
     encoding: str | None = None
+    sheet: str | None = None  # of a workbook
     decimal: Literal[".", ","] | None = None
     thousands: bool = True  # whether 1,234.5 is a number
     dates: Literal["day-first", "month-first", "year-first", "spreadsheet", "unix-s", "unix-ms"] | None = None

@@ -1,16 +1,16 @@
 """SQL queries to tables of text."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 from urllib.parse import quote
 
 import pyarrow as pa
 from sqlalchemy import URL, NullPool, create_engine, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
-from connectors.cells import Cells, as_cells
+from connectors.cells import mixed_cells
 from connectors.sources import Origin
 from connectors.spelling import Spelling
 from connectors.tables import Table, typed_table
@@ -28,7 +28,7 @@ def read_query(name: str, origin: Origin, folder: Path, needed: Collection[str],
             result = connection.exec_driver_sql(origin.query or "")
             names = list(result.keys())
             chunks = [
-                [_cells(column, spelling) for column in zip(*rows, strict=True)]
+                [mixed_cells(column, spelling.decimal) for column in zip(*rows, strict=True)]
                 for rows in result.partitions(_ROWS_PER_FETCH)
             ]
     except ImportError as error:
@@ -55,10 +55,3 @@ def _url(name: str, origin: Origin, folder: Path) -> URL:
         path = (folder / (url.database or "")).resolve()
         url = url.set(database=f"file:{quote(path.as_posix())}", query={"mode": "ro", "uri": "true"})
     return url
-
-
-def _cells(values: Sequence[Any], spelling: Spelling) -> Cells:
-    try:
-        return as_cells(pa.array(values), spelling.decimal)
-    except (pa.ArrowException, OverflowError):  # SQLite lets a column hold several types.
-        return as_cells(pa.array([None if value is None else str(value) for value in values], pa.string()))

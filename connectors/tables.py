@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -17,6 +17,7 @@ from pyarrow import csv as arrow_csv
 from connectors.cells import Cells, Integers, Mask, as_cells, constant, filled
 from connectors.names import fold
 from connectors.spelling import Spelling
+from connectors.workbook import column_cells, read_sheets
 from twins.errors import InputError
 
 _SEPARATORS: Final = "\t;|,"  # A header often has commas of its own, as in "Mass, t", so the comma comes last.
@@ -74,14 +75,14 @@ class Table:
 
 
 def read_table(path: Path, needed: Collection[str], spelling: Spelling, optional: Collection[str] = ()) -> Table:
-    """CSV or JSON Lines, plain or compressed, or Parquet.
+    """CSV or JSON Lines, plain or compressed, Parquet, or a sheet of a workbook.
 
     The header is the line that names the needed columns. A JSON row leaves out the keys that it has no use for.
     """
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    if suffixes & {".xls", ".xlsx", ".ods"}:
-        raise InputError(f"{path.name} is a workbook: save the sheet as CSV")
     try:
+        if suffixes & {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}:
+            return _sheet_table(path, needed, spelling, optional)
         if suffixes & {".parquet", ".pq"}:
             from pyarrow import parquet
 
@@ -154,8 +155,7 @@ def _csv_table(path: Path, needed: Collection[str], spelling: Spelling, optional
     if not text or text.isspace():
         raise InputError(f"{path.name} is empty")
     top = list(islice(_LINE.finditer(text), _MOST_TITLE_LINES))
-    named = [sum(fold(name) in line for name in needed) for line in (fold(match[1]) for match in top)]
-    title_lines = named.index(max(named))
+    _, title_lines = _header([fold(match[1]) for match in top], needed)
     header = top[title_lines]
     separator = spelling.separator or _separator(header[1])
     names = next(csv.reader([header[1]], delimiter=separator, skipinitialspace=True), [])
@@ -189,6 +189,37 @@ def _csv_table(path: Path, needed: Collection[str], spelling: Spelling, optional
             "not as many cells as the header", path.name, [row for row in ragged if row[1].strip(f" {_SEPARATORS}")]
         ),
     )
+    return _without_empty_rows(table)
+
+
+def _sheet_table(path: Path, needed: Collection[str], spelling: Spelling, optional: Collection[str]) -> Table:
+    sheets = {name: rows for name, rows in read_sheets(path, spelling.sheet).items() if rows}
+    if not sheets:
+        raise InputError(f"{path.name} is empty")
+    headers = {
+        name: _header([{fold(str(cell)) for cell in row} for row in rows[:_MOST_TITLE_LINES]], needed)
+        for name, rows in sheets.items()
+    }
+    if len(fitting := [name for name, (named, _) in headers.items() if named == len(needed)]) > 1:
+        raise InputError(f"{path.name} has these columns on the sheets {', '.join(fitting)}: set `sheet` in plant.toml")
+    sheet = max(headers, key=lambda name: headers[name][0])
+    _, title_lines = headers[sheet]
+    columns = list(zip(*sheets[sheet][title_lines:], strict=True))
+    arrow = pa.table(
+        [column_cells(column[1:], spelling.decimal) for column in columns],
+        names=column_cells([column[0] for column in columns], None).fill_null("").to_pylist(),
+    )
+    table = typed_table(f"{path.name} (sheet {sheet})", arrow, needed, spelling, optional)
+    return _without_empty_rows(replace(table, lines=table.lines + title_lines + 1))
+
+
+def _header(top: Sequence[Container[str]], needed: Collection[str]) -> tuple[int, int]:
+    """The most needed columns that one of these folded lines names, and the number of lines above it."""
+    named = [sum(fold(name) in line for name in needed) for line in top]
+    return max(named), named.index(max(named))
+
+
+def _without_empty_rows(table: Table) -> Table:
     return table.only(np.any([filled(cells) for cells in table.columns.values()], axis=0))
 
 
