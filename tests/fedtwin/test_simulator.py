@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedtwin.simulator import SHOPS, Ladle, fresh_heats, history, treat
+from fedtwin.simulator import SHOPS, Furnace, Ladle, fixed_kwh, fresh_heats, history, melt, plant_history, treat
+from twins.events import HOUR_MS, concat_events
 
 SMALL, GOOD, LARGE = SHOPS
 shops, seeds = st.sampled_from(SHOPS), st.integers(0, 10**6)
@@ -20,9 +21,39 @@ def test_the_seed_decides_the_history():
 
 
 def test_fresh_heats_follow_the_history_and_each_other():
-    tables = [history(SMALL, 0), *islice(fresh_heats(SMALL, 0), 3)]
-    assert all(before["end_ms"].max() < after["time_ms"].min() for before, after in pairwise(tables))
-    assert len({heat for table in tables for heat in table["heat"]}) == SMALL.history_heats + 3
+    past = plant_history(SMALL, -2 * HOUR_MS)
+    fresh = [heat.events for pair in islice(fresh_heats(SMALL, 0), 5) for heat in pair]
+    for unit in (SMALL.eaf.unit, SMALL.unit):
+        events = concat_events([past, *fresh]).query("unit == @unit")
+        spans = events.groupby("heat", observed=True)["time_ms"].agg(["min", "max"]).sort_values("min")
+        assert all(before[1] < after[0] for before, after in pairwise(spans.to_numpy())), unit
+        assert len(spans) == SMALL.history_heats + 5
+
+
+@given(shops, seeds)
+def test_the_tapped_steel_goes_to_the_ladle_under_its_number(shop, seed):
+    furnace, ladle = next(fresh_heats(shop, 0, seed))
+    assert (ladle.heat, ladle.mass_t) == (furnace.heat, furnace.tapped.mass_t)
+    assert furnace.now_ms == ladle.events["time_ms"].min() == 0
+    assert set(ladle.events["text"]) == {"", furnace.grade}
+
+
+@given(shops, seeds)
+def test_a_melt_is_as_a_shop_knows_it(shop, seed):
+    furnace = melt(Furnace(shop, "1", 0, seed))
+    assert 340 < furnace.energy_kwh / furnace.tapped.mass_t < 470
+    assert 0.82 < furnace.tapped.mass_t / furnace.charged_t < 1
+    assert 1580 < furnace.tapped.temperature_c < 1720
+    assert furnace.scrap_t == 0
+    assert 0.025 < furnace.carbon_pct < 0.15
+    analyses = furnace.events.query("name in ['C', 'P', 'Cu']")
+    assert (analyses["received_ms"] - analyses["time_ms"]).min() >= 2 * 60_000
+
+
+def test_unweighed_scrap_spreads_a_fixed_practice_around_the_aim():
+    tapped_c = np.array([melt(Furnace(GOOD, str(n), 0, 0), fixed_kwh).tapped.temperature_c for n in range(100)])
+    assert abs(tapped_c.mean() - 1630) < 10
+    assert 15 < tapped_c.std() < 40
 
 
 @given(shops, seeds)
@@ -55,5 +86,6 @@ def test_the_operator_meets_the_aim_less_well_with_bad_probes():
 
 
 def test_it_does_not_know_the_twin():
-    code = "import sys, fedtwin.simulator; print([name for name in sys.modules if name.startswith('twins.lf')])"
+    twins = ("twins.lf", "twins.eaf")
+    code = f"import sys, fedtwin.simulator; print([name for name in sys.modules if name.startswith({twins})])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

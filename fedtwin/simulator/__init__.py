@@ -1,0 +1,12 @@
+"""Simulated plants, for the demo and for tests. They share no equation with the twins."""
+
+from fedtwin.simulator.furnace import Furnace
+from fedtwin.simulator.ladle import Dosing, Ladle, rule_of_thumb, treat
+from fedtwin.simulator.melter import Order, Practice, dip_and_trim, fixed_kwh, melt
+from fedtwin.simulator.production import fresh_heats, history, plant_history, plant_toml
+from fedtwin.simulator.shops import SHOPS, Shop
+
+__all__ = [
+    "SHOPS", "Dosing", "Furnace", "Ladle", "Order", "Practice", "Shop", "dip_and_trim", "fixed_kwh", "fresh_heats",
+    "history", "melt", "plant_history", "plant_toml", "rule_of_thumb", "treat",
+]  # fmt: skip

@@ -1,0 +1,74 @@
+"""A simulated plant's heats, past and to come, and its plant.toml."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Final
+
+import pandas as pd
+
+from fedtwin.simulator import melter
+from fedtwin.simulator.furnace import Furnace
+from fedtwin.simulator.heat import events_of
+from fedtwin.simulator.ladle import Ladle, treat
+from fedtwin.simulator.shops import AIMS_C, TAP_AIM_C, TAP_CARBON_PCT, Shop
+from twins.events import HOUR_MS, MINUTE_MS
+
+_PAST_PERIOD_MS: Final = 80 * MINUTE_MS  # longer than any heat on the arc furnace
+_TURNAROUND_MS: Final = 2 * MINUTE_MS
+
+
+def history(shop: Shop, until_ms: int, seed: int = 0) -> pd.DataFrame:
+    """Past heats of the ladle furnace alone, one an hour, all over before `until_ms`."""
+    heats = range(-shop.history_heats, 0)
+    return events_of(treat(Ladle(shop, _number(shop, index), until_ms + index * HOUR_MS, seed)) for index in heats)
+
+
+def plant_history(shop: Shop, until_ms: int, seed: int = 0) -> pd.DataFrame:
+    """Past heats through both furnaces, all over before `until_ms`."""
+    starts_ms = {index: until_ms + (index - 1) * _PAST_PERIOD_MS for index in range(-shop.history_heats, 0)}
+    melted = (melter.melt(Furnace(shop, _number(shop, index), ms, seed)) for index, ms in starts_ms.items())
+    return events_of(heat for furnace in melted for heat in (furnace, _refine(furnace, furnace.now_ms, seed)))
+
+
+def fresh_heats(shop: Shop, start_ms: int, seed: int = 0) -> Iterator[tuple[Furnace, Ladle]]:
+    """The heats that follow the history, without end. The first is tapped, and goes to the ladle, at `start_ms`."""
+    start_ms -= melter.melt(Furnace(shop, _number(shop, 0), 0, seed)).now_ms
+    ladle_free_ms = start_ms
+    for index in count():
+        furnace = melter.melt(Furnace(shop, _number(shop, index), start_ms, seed))
+        ladle = _refine(furnace, max(furnace.now_ms, ladle_free_ms), seed)
+        yield furnace, ladle
+        start_ms, ladle_free_ms = furnace.now_ms + _TURNAROUND_MS, ladle.now_ms + _TURNAROUND_MS
+
+
+def plant_toml(shop: Shop, *, eaf: bool = False) -> str:
+    """With the ladle furnace alone, or with the arc furnace too."""
+    classes = shop.materials | ({"scrap": shop.eaf.scrap} if eaf else {})
+    materials = "".join(f'"{name}" = {{ class = "{kind}" }}\n' for kind, name in classes.items())
+    return (
+        f'name = "{shop.name}"\ntimezone = "{shop.timezone}"\nsimulated = true\n\n{_eaf_toml(shop) if eaf else ""}'
+        f'[units.{shop.unit}]\nprocess = "lf"\nsteel_mass_t = {shop.steel_mass_t}\n'
+        f"arc_power_mw = {shop.arc_power_mw}\n\n[materials]\n{materials}"
+    )
+
+
+def _eaf_toml(shop: Shop) -> str:
+    eaf, size_t = shop.eaf, shop.steel_mass_t
+    per_t = {"lime_kg": melter.LIME_KG, "charge_carbon_kg": melter.CHARGE_CARBON_KG}
+    per_t |= {f"{name}_per_h": flow for name, flow in melter.FLOWS_PER_H.items()}
+    practice = "".join(f"{key} = {amount * size_t:g}\n" for key, amount in per_t.items())
+    grades = "".join(f'"{grade}" = {{ max_pct = {{ P = 0.025, Cu = 0.33 }} }}\n' for grade in AIMS_C)
+    return (
+        f'[units.{eaf.unit}]\nprocess = "eaf"\nsteel_mass_t = {size_t}\narc_power_mw = {eaf.power_mw}\n'
+        f"heel_mass_t = {eaf.heel_mass_t}\naim_temperature_c = {TAP_AIM_C}\naim_carbon_pct = {TAP_CARBON_PCT}\n\n"
+        f"[units.{eaf.unit}.practice]\nbaskets_t = {[round(share * size_t, 1) for share in melter.BASKETS_T]}\n"
+        f"{practice}\n[grades]\n{grades}\n"
+    )
+
+
+def _refine(furnace: Furnace, start_ms: int, seed: int) -> Ladle:
+    return treat(Ladle(furnace.shop, furnace.heat, start_ms, seed, furnace.tapped))
+
+
+def _number(shop: Shop, index: int) -> str:
+    return f"{shop.name[0].upper()}{4000 + shop.history_heats + index}"
