@@ -92,7 +92,7 @@ def _read_source(
     counts = [len(draft) for draft in drafts]
     del drafts
     scale = np.repeat([float(event.scale) for event in events], counts)
-    missing = np.repeat(pd.DataFrame([event.missing for event in events]).to_numpy(float), counts, axis=0)
+    missing = np.repeat(pd.DataFrame([pd.Series(event.missing, dtype=float) for event in events]).to_numpy(), counts, 0)
     return replace(read_events(joined, vocabulary, scale, missing), rows_read=table.rows_read)
 
 

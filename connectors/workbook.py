@@ -19,7 +19,8 @@ def read_sheets(path: Path, only: str | None) -> dict[str, list[list[Any]]]:
             names = [name for name in book.sheet_names if only is None or fold(name) == fold(only)]
             if not names:
                 raise InputError(f"{path.name} has no sheet {only!r}. Its sheets are {', '.join(book.sheet_names)}")
-            return {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            return {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}") from None
 

@@ -52,6 +52,23 @@ def test_a_long_table(tmp_path):
     assert reasons(reading) == {"no event is mapped for the row": 1}
 
 
+def test_numbers_that_stand_for_no_value(tmp_path):
+    mapping = """[a]
+        file = "a.csv"
+        unit = "LF1"
+        heat = "no"
+        time = "at"
+        decimal = ","
+        events = [
+            { kind = "measurement", name = "oxygen_ppm", value = "o", missing = [0, 9999], scale = 10 },
+            { kind = "addition", name = "lime", value = "kg" },
+        ]"""
+    rows = f"1;{DAY} 00:01;0,0;0\n1;{DAY} 00:02;9.999;9999\n1;{DAY} 00:03;999,9;5\n"
+    reading = read(tmp_path, mapping, a="no;at;o;kg\n" + rows)["a"]
+    assert listed(reading, "name", "value") == [("oxygen_ppm", 9999), ("lime", 0), ("lime", 9999), ("lime", 5)]
+    assert reasons(reading) == {"value is listed as missing": 2}
+
+
 def test_amounts_and_times_in_separate_tables(tmp_path):
     mapping = '[a]\nfile = "a.csv"\ntimes.file = "b.csv"\nunit = "LF1"\nheat = "no"\nkind = "addition"\n'
     reading = read(

@@ -1,0 +1,34 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import fedtwin
+
+
+def imported(example, folder, data, monkeypatch):
+    monkeypatch.setenv("FEDTWIN_DATA", str(data.resolve()))
+    shutil.copy(Path(__file__).parents[2] / "examples" / example / "plant.toml", folder)
+    fedtwin.import_(folder)
+    with fedtwin.open_plant(folder) as plant:
+        return plant.store.events()
+
+
+def test_no_dip_sees_what_has_no_time_of_its_own(tmp_path, real_data, monkeypatch):
+    events = imported("eaf-arc-furnace", tmp_path, real_data, monkeypatch)
+    assert events["heat"].nunique() == 20827
+    assert not events.loc[events["name"] == "oxygen_ppm", "value"].isin([0, 9999]).any()
+    is_dip = events["name"].isin(["temperature_c", "oxygen_ppm"])
+    last_dip_ms = events["time_ms"].where(is_dip).groupby(events["heat"]).transform("max")
+    assert (events["received_ms"] > last_dip_ms).equals(~is_dip)
+
+
+def test_the_log_sheet_adds_up(tmp_path, real_data, monkeypatch):
+    events = imported("eaf-hotmetal-dri", tmp_path, real_data, monkeypatch)
+    assert events["heat"].nunique() == 2059
+    assert events["untimed"].all()
+    heat = events[events["heat"] == "44664"]
+    charge = heat[(heat["kind"] == "addition") & ~heat["name"].isin(["lime", "dolomite"])]
+    assert charge["value"].sum() == pytest.approx(63632.85)  # the sheet's own Total Charge
+    assert heat.loc[heat["name"] == "oxygen_nm3", "value"].sum() == pytest.approx(1028.966 + 803.6121 + 814.6359)
+    assert set(heat.loc[heat["kind"].isin(["input", "measurement"]), "received_ms"]) == {heat["time_ms"].max()}
