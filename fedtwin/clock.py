@@ -1,10 +1,16 @@
 """A plant's time: the wall clock's, unless a replay drives it."""
 
 import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 
 def wall_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def local(time_ms: int, timezone: str, form: str = "%H:%M") -> str:
+    return datetime.fromtimestamp(time_ms / 1000, ZoneInfo(timezone)).strftime(form)
 
 
 class ReplayClock:

@@ -44,9 +44,9 @@ def kafka_topic():
         admin.delete_topics([name])[name].result(PATIENCE_S)
 
 
-def empty_plant(directory, shop=SHOPS[1], toml=""):
+def empty_plant(directory, shop=SHOPS[1], toml="", eaf=False):
     """An empty plant of the simulator's."""
-    (directory / "plant.toml").write_text(plant_toml(shop) + toml)
+    (directory / "plant.toml").write_text(plant_toml(shop, eaf=eaf) + toml)
     return open_plant(directory)
 
 

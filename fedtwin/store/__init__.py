@@ -1,5 +1,5 @@
 """A plant's database: the event log, the models and the advice."""
 
-from fedtwin.store.log import Appended, Changes, Store, open_store
+from fedtwin.store.log import Appended, Changes, Entry, Store, open_store
 
-__all__ = ["Appended", "Changes", "Store", "open_store"]
+__all__ = ["Appended", "Changes", "Entry", "Store", "open_store"]

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, i
 
 from connectors.rows import REUSE_GAP_MS
 from fedtwin.store.bulk import insert_new
+from fedtwin.store.corrections import NOT_EVENTS, RENUMBER, linked, read_corrections, renumbered
 from fedtwin.store.schema import events, heats, superseded
 
 _NUMBERS_PER_QUERY: Final = 500
@@ -17,18 +18,17 @@ _Span = tuple[str, str, int, int]  # unit, heat, start_ms, last_ms
 
 def mark_heats(connection: Connection, new: pd.DataFrame, revised: set[tuple[str, str]], position: int) -> None:
     """Take in the unit, heat and time_ms of new events. The `revised` heats lost some, so they are read again."""
-    spans = _uses(new.rename(columns={"time_ms": "start_ms"}).assign(last_ms=new["time_ms"]))
+    spans = _spans(new)
     numbers = {(unit, heat) for unit, heat, _, _ in spans} | revised
+    mended = linked(read_corrections(connection, RENUMBER, withdrawn_too=True), numbers)
+    numbers, revised = numbers | mended, revised | mended
     spans = [span for span in spans if not span[1] or span[:2] not in revised]
     old: list[Any] = []
     for these in _among(heats, numbers):
         old += connection.execute(delete(heats).where(these).returning(*heats.c[:4])).all()
     old = [tuple(span) for span in old if span[2] is not None]
     spans += [span for span in old if span[:2] not in revised]
-    for these in _among(events, revised):
-        current = events.c.kind != "", ~exists().where(superseded.c.version == events.c.version)
-        times = select(events.c.unit, events.c.heat, events.c.time_ms, events.c.time_ms).where(these, *current)
-        spans += map(tuple, connection.execute(times))
+    spans += _read_again(connection, revised) if revised else []
 
     columns = ["unit", "heat", "start_ms", "last_ms"]
     uses = _uses(pd.DataFrame([span for span in spans if span[1]], columns=columns))
@@ -48,6 +48,19 @@ def mark_heats(connection: Connection, new: pd.DataFrame, revised: set[tuple[str
             times_ms += connection.scalars(select(events.c.time_ms).where(*with_id))
         if times_ms:
             _mark_running(connection, unit, min(times_ms), max(times_ms), position)
+
+
+def _read_again(connection: Connection, numbers: Collection[tuple[str, str]]) -> list[_Span]:
+    columns = ["unit", "heat", "time_ms", "kind", "name"]
+    current = events.c.kind.not_in(NOT_EVENTS), ~exists().where(superseded.c.version == events.c.version)
+    query = select(*events.c[tuple(columns)]).where(*current)
+    rows = [tuple(row) for these in _among(events, numbers) for row in connection.execute(query.where(these))]
+    table = pd.DataFrame(rows, columns=columns).astype({"heat": "category"})
+    return _spans(renumbered(table, read_corrections(connection, RENUMBER)))
+
+
+def _spans(places: pd.DataFrame) -> list[_Span]:
+    return _uses(places.rename(columns={"time_ms": "start_ms"}).assign(last_ms=places["time_ms"]))
 
 
 def _mark_running(connection: Connection, unit: str, from_ms: int, to_ms: int, position: int) -> None:

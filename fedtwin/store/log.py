@@ -1,19 +1,31 @@
 """The event log of one plant."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 import pandas as pd
-from sqlalchemy import ColumnElement, Connection, Engine, func, select
+from sqlalchemy import ColumnElement, Connection, Engine, func, insert, select
 
 from connectors.rows import as_rows
 from fedtwin.store.bulk import insert_new, read_chunks
+from fedtwin.store.corrections import (
+    CORRECTIONS,
+    NOT_EVENTS,
+    RENUMBER,
+    SET_POINT,
+    STRIKE,
+    linked,
+    read_corrections,
+    renumbered,
+    unstruck,
+    with_set_points,
+)
 from fedtwin.store.database import open_database, transaction
 from fedtwin.store.digests import with_digests
 from fedtwin.store.heats import mark_heats
-from fedtwin.store.schema import events, heats, superseded
+from fedtwin.store.schema import entries, events, heats, superseded
 from fedtwin.store.versions import supersede
 from twins.events import COLUMNS, MINUTE_MS, NEVER_MS, concat_events, event_table
 
@@ -35,6 +47,18 @@ class Changes(NamedTuple):
     heats: list[tuple[str, str]]  # unit and heat
 
 
+class Entry(NamedTuple):
+    """Who entered a record on a page, and what it says."""
+
+    record: str
+    unit: str
+    heat: str
+    entered_ms: int
+    author: str
+    action: str  # for a correction, its kind
+    words: str
+
+
 @dataclass(frozen=True)
 class Store:
     engine: Engine
@@ -43,11 +67,13 @@ class Store:
         """Append rows or a plain event table, and mark their heats as changed, in one transaction."""
         return self.append_all([rows])[0]
 
-    def append_all(self, batches: Sequence[pd.DataFrame]) -> list[Appended]:
+    def append_all(self, batches: Sequence[pd.DataFrame], entry: Entry | None = None) -> list[Appended]:
         """Append all of them or none."""
         delivered = [as_rows(batch) for batch in batches]
         with transaction(self.engine, write=True) as connection:
             before = _position(connection)
+            if entry:
+                connection.execute(insert(entries), entry._asdict())
             counts = [insert_new(connection, events, with_digests(rows)) for rows in delivered]
             if any(counts):
                 if counts == [len(rows) for rows in delivered]:
@@ -57,21 +83,27 @@ class Store:
                     parts = [pd.DataFrame(chunk) for chunk in read_chunks(connection, fresh, _PLACE)]
                 keyed = any((rows["id"] != "").any() for rows in delivered)
                 revised = supersede(connection, before) if keyed else set()
+                if entry and entry.heat and entry.action in CORRECTIONS:
+                    revised.add((entry.unit, entry.heat))
                 mark_heats(connection, _places(parts), revised, _position(connection))
         return [Appended(new, len(rows) - new) for new, rows in zip(counts, delivered, strict=True)]
 
     def events(self, units: Sequence[str] | None = None) -> pd.DataFrame:
-        """The events of these units or of all, in no set order. A superseded version has an `until_ms`."""
+        """The events of these units or of all, corrected, in no set order. A superseded version has an `until_ms`."""
         # Reading the table through is quicker than going by the index, which the concatenation rules out.
         chosen = [] if units is None else [events.c.unit.concat("").in_(units)]
-        with self.engine.connect() as connection:
-            return _read(connection, *chosen)
+        with transaction(self.engine, write=False) as connection:
+            table = renumbered(_read(connection, *chosen), read_corrections(connection, RENUMBER))
+            return unstruck(table, read_corrections(connection, STRIKE))
 
     def heat_events(self, unit: str, heat: str) -> pd.DataFrame:
-        """The events with this heat number, and those of the unit that have none and can belong to it."""
+        """The events with this heat number, and those of the unit that have none and can belong to it.
+
+        They are corrected, and hold the set-points that the heat took over.
+        """
         on_unit = heats.c.unit == unit
         with transaction(self.engine, write=False) as connection:
-            parts = [_read(connection, events.c.unit == unit, events.c.heat == heat)]
+            parts = [_numbered(connection, unit, [heat])]
             starts = select(heats.c.start_ms).where(on_unit, heats.c.heat == heat)
             from_ms = 0
             for start_ms in sorted(ms for ms in connection.scalars(starts) if ms is not None):
@@ -81,7 +113,19 @@ class Store:
                 during = events.c.time_ms.between(max(from_ms, start_ms - _LOOK_BACK_MS), (next_ms or NEVER_MS) - 1)
                 parts.append(_read(connection, events.c.unit == unit, events.c.heat == "", during))
                 from_ms = next_ms or NEVER_MS
-        return concat_events(parts)
+            table = unstruck(concat_events(parts), read_corrections(connection, STRIKE))
+            return with_set_points(table, unit, heat, read_corrections(connection, SET_POINT))
+
+    def period_events(self, unit: str, first_ms: int, last_ms: int) -> pd.DataFrame:
+        """The corrected events of the heats that began from `first_ms` to `last_ms`."""
+        on_unit = heats.c.unit == unit
+        with transaction(self.engine, write=False) as connection:
+            names = connection.scalars(select(heats.c.heat).where(on_unit, heats.c.start_ms.between(first_ms, last_ms)))
+            numbered = _numbered(connection, unit, names.all())
+            next_ms = connection.scalar(select(func.min(heats.c.start_ms)).where(on_unit, heats.c.start_ms > last_ms))
+            during = events.c.time_ms.between(first_ms, (next_ms or NEVER_MS) - 1)
+            loose = _read(connection, events.c.unit == unit, events.c.heat == "", during)
+            return unstruck(concat_events([numbered, loose]), read_corrections(connection, STRIKE))
 
     def latest_heat(self, unit: str, at_ms: int | None = None) -> str | None:
         """The heat that began last on this unit, by `at_ms` if that is given."""
@@ -113,9 +157,19 @@ def _position(connection: Connection) -> int:
 
 
 def _places(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    parts = [part.loc[part["kind"] != "", list(_PLACE)] for part in parts]  # A withdrawal begins no heat.
+    parts = [part.loc[~part["kind"].isin(NOT_EVENTS), list(_PLACE)] for part in parts]  # They begin no heat.
     labels = {name: pd.api.types.union_categoricals([part[name] for part in parts]) for name in ("unit", "heat")}
     return pd.DataFrame(labels | {"time_ms": pd.concat([part["time_ms"] for part in parts], ignore_index=True)})
+
+
+def _numbered(connection: Connection, unit: str, names: Collection[str]) -> pd.DataFrame:
+    renumberings = read_corrections(connection, RENUMBER)
+    others = {heat for _, heat in linked(renumberings, {(unit, name) for name in names})}
+    table = _read(connection, events.c.unit == unit, events.c.heat.in_({*names, *others}))
+    if not others:
+        return table
+    table = renumbered(table, renumberings)
+    return table[table["heat"].isin(names)]
 
 
 def _read(connection: Connection, *conditions: ColumnElement[bool]) -> pd.DataFrame:
@@ -125,7 +179,8 @@ def _read(connection: Connection, *conditions: ColumnElement[bool]) -> pd.DataFr
     query = (
         select(*(computed[name] if name in computed else events.c[name] for name in _FETCHED))
         .outerjoin_from(events, superseded, superseded.c.version == events.c.version)
-        .where(*conditions, events.c.kind != "", superseded.c.version.is_(None) | superseded.c.until_ms.is_not(None))
+        .where(*conditions, events.c.kind.not_in(NOT_EVENTS))
+        .where(superseded.c.version.is_(None) | superseded.c.until_ms.is_not(None))
     )
     chunks = [event_table(**_split(chunk.pop("label")), **chunk) for chunk in read_chunks(connection, query, _FETCHED)]
     return chunks[0] if len(chunks) == 1 else concat_events(chunks)

@@ -17,7 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION: Final = "0001"
+REVISION: Final = "0002"
 metadata: Final = MetaData()
 
 # The log. Its rows are never changed or deleted.
@@ -102,4 +102,37 @@ states: Final = Table(
     Column("twin", Text, primary_key=True),
     Column("written_ms", BigInteger, nullable=False),
     Column("body", JSON, nullable=False),
+)
+
+# Who entered what on the pages. Like the log it only grows: taking an entry back is another one, of the same record.
+entries: Final = Table(
+    "entries",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("record", Text, nullable=False),  # the id of its events
+    Column("unit", Text, nullable=False),
+    Column("heat", Text, nullable=False),
+    Column("entered_ms", BigInteger, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("words", Text, nullable=False),
+    Index("entries_by_action", "action", "unit"),
+)
+
+# The totals of each row of `heats`, for the history page. A cache: the server fills in whatever is missing or old.
+summaries: Final = Table(
+    "summaries",
+    metadata,
+    Column("unit", Text, primary_key=True),
+    Column("heat", Text, primary_key=True),
+    Column("start_ms", BigInteger, primary_key=True),
+    Column("changed", BigInteger, nullable=False),
+    Column("grade", Text),
+    Column("duration_min", Double),
+    Column("steel_mass_t", Double),
+    Column("temperature_c", Double),  # the last dip
+    Column("electricity_kwh", Double),
+    Column("gas_nm3", Double),
+    Column("oxygen_nm3", Double),
+    Column("carbon_kg", Double),
 )

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, exists, func, insert, literal_column,
 
 from fedtwin.store.schema import events, superseded
 
-_NO_ID: Final[Any] = literal_column("''")  # A bound value would keep the database from using the partial index.
+NO_ID: Final[Any] = literal_column("''")  # A bound value would keep the database from using the partial index.
 
 
 def supersede(connection: Connection, position: int) -> set[tuple[str, str]]:
@@ -16,12 +16,12 @@ def supersede(connection: Connection, position: int) -> set[tuple[str, str]]:
     revised = select(new.c.id).where(
         new.c.position > position,
         new.c.id.concat("") != "",  # Go by position, and not through the index of all records.
-        exists().where(other.c.id == new.c.id, other.c.id != _NO_ID, other.c.version != new.c.version),
+        exists().where(other.c.id == new.c.id, other.c.id != NO_ID, other.c.version != new.c.version),
     )
     key = events.c["id", "version", "unit", "heat", "stated"]
     parts = connection.execute(
         select(*key, func.max(events.c.received_ms).label("received_ms"))
-        .where(events.c.id != _NO_ID, events.c.id.in_(revised))
+        .where(events.c.id != NO_ID, events.c.id.in_(revised))
         .group_by(*key)
         .order_by(events.c.id, func.max(events.c.position))
     ).all()
@@ -31,7 +31,7 @@ def supersede(connection: Connection, position: int) -> set[tuple[str, str]]:
     replaced = []
     for _, record in groupby(parts, lambda part: part.id):
         replaced += _ends({part.version: part.received_ms if part.stated else None for part in record})
-    versions = select(events.c.version).where(events.c.id != _NO_ID, events.c.id.in_(revised))
+    versions = select(events.c.version).where(events.c.id != NO_ID, events.c.id.in_(revised))
     connection.execute(delete(superseded).where(superseded.c.version.in_(versions)))
     connection.execute(insert(superseded), replaced)
     return {(part.unit, part.heat) for part in parts}
