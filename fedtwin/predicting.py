@@ -9,6 +9,7 @@ from fedtwin.catalogue import load_twin
 from fedtwin.history import Progress, examples_of, quiet
 from fedtwin.plant import open_plant
 from fedtwin.registry import in_use
+from fedtwin.spreadsheet import as_text
 from twins.contract import Examples, Prediction, Twin
 from twins.errors import InputError
 
@@ -25,8 +26,7 @@ def predict(
     label = version.label + " (simulated)" * (plant.config.simulated or version.provenance.simulated)
     table = prediction_table(examples, chosen.predict(version.model, examples)).assign(model=label)
     if output is not None:
-        # A spreadsheet would run a cell that begins like a formula.
-        texts = {name: table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True) for name in ("unit", "heat")}
+        texts = {name: as_text(table[name]) for name in ("unit", "heat")}
         write_text(Path(output), table.assign(**texts).to_csv(index=False), plant.directory)
     return table
 

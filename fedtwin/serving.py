@@ -17,7 +17,7 @@ from typing import Final
 import uvicorn
 
 from connectors.kafka_mock import Topic, mock_topic
-from fedtwin import feed, worker
+from fedtwin import feed, summaries, worker
 from fedtwin.live import LivePlant, first_line
 from fedtwin.plant import Plant, open_plant
 from fedtwin.replay import Replay, play, replay_of_file
@@ -134,7 +134,7 @@ def _roles(plant: Plant, replay: Replay | None, stack: ExitStack) -> tuple[LiveP
         jobs = {feed.ROLE: feed.Ingester(live, kafka).run}
     else:
         live = LivePlant(plant)
-    return live, jobs | {worker.ROLE: worker.Worker(live).run}
+    return live, jobs | {worker.ROLE: worker.Worker(live).run, summaries.ROLE: partial(summaries.keep_up, live)}
 
 
 def _replay(replay: Replay, topic: Topic, ingester: feed.Ingester, stop: threading.Event) -> None:

@@ -1,0 +1,106 @@
+"""The cache of each heat's totals. They come from its events alone, so no model can date them."""
+
+from collections.abc import Sequence
+from threading import Event
+from typing import Any, Final
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import Row, delete, insert, select
+
+from connectors.rows import REUSE_GAP_MS
+from fedtwin.live import LivePlant
+from fedtwin.plant import Plant
+from fedtwin.store.database import transaction
+from fedtwin.store.schema import heats, summaries
+from twins.events import MINUTE_MS, NEVER_MS
+from twins.flows import amount_within, flow_forms, spans
+from twins.heats import Heats, gather_heats
+from twins.lf.parameters import DIP_RANGE_C
+
+ROLE: Final = "historian"
+FLOWS: Final = ("electricity_kwh", "gas_nm3", "oxygen_nm3", "carbon_kg")
+SUMMARISED: Final = heats.outerjoin(
+    summaries,
+    (summaries.c.unit == heats.c.unit)
+    & (summaries.c.heat == heats.c.heat)
+    & (summaries.c.start_ms == heats.c.start_ms),
+)
+_HEATS_AT_ONCE: Final = 500
+_PAUSE_S: Final = 2.0
+
+
+def keep_up(live: LivePlant, stop: Event) -> None:
+    done = 0
+    while not stop.is_set():
+        position = live.plant.store.position()
+        for unit in live.plant.config.units_of("eaf") if position > done else ():
+            while summarise(live.plant, unit, done):
+                if stop.is_set():
+                    return
+        done = position
+        live.report(ROLE, None)
+        stop.wait(_PAUSE_S)
+
+
+def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
+    """Renew a batch of totals, the newest first, of heats changed `since` that position. Are there more to do?"""
+    begun = select(heats).where(heats.c.unit == unit, heats.c.start_ms.is_not(None)).order_by(heats.c.start_ms.desc())
+    old = heats.c.changed > since, summaries.c.changed.is_distinct_from(heats.c.changed)
+    with transaction(plant.store.engine, write=False) as connection:
+        due = connection.execute(begun.select_from(SUMMARISED).where(*old).limit(_HEATS_AT_ONCE + 1)).all()
+        if not due:
+            return False
+        # A period is read whole, so it must not reach far back for a single old heat.
+        period = begun.where(heats.c.start_ms.between(due[-1].start_ms, due[0].start_ms)).limit(_HEATS_AT_ONCE)
+        rows = connection.execute(period).all()
+    events = plant.store.period_events(unit, rows[-1].start_ms, rows[0].start_ms)
+    totals = _matched(rows, _totals(gather_heats(events[events["until_ms"] == NEVER_MS], [unit], REUSE_GAP_MS)))
+    with transaction(plant.store.engine, write=True) as connection:
+        within = (
+            summaries.c.heat.in_({row.heat for row in rows}),
+            summaries.c.start_ms.in_({row.start_ms for row in rows}),
+        )
+        connection.execute(delete(summaries).where(summaries.c.unit == unit, *within))
+        connection.execute(insert(summaries), totals)
+    return not set(due) <= set(rows)
+
+
+def _totals(gathered: Heats) -> pd.DataFrame:
+    events, of_event = gathered.events, gathered.of_event
+    start_min, end_min = (events[column].to_numpy() / MINUTE_MS for column in ("time_ms", "end_ms"))
+    value, happened = events["value"].to_numpy(), ~gathered.is_a("setting")
+
+    def last(chosen: Any, column: str = "value") -> Any:
+        return events[column][chosen].groupby(of_event[chosen]).last()
+
+    first_min = pd.Series(start_min[happened]).groupby(of_event[happened]).min()
+    last_min = pd.Series(end_min).groupby(of_event).max()
+    dips = gathered.is_a("measurement", "temperature_c") & (events["where"] == "bath")
+    totals = pd.DataFrame({"heat": gathered.heat, "first_ms": events["time_ms"].to_numpy()[gathered.offsets[:-1]]})
+    totals = totals.assign(
+        grade=last(gathered.is_a("setting", "grade"), "text").astype(object),
+        duration_min=last_min - first_min,
+        steel_mass_t=last(gathered.is_a("measurement", "steel_mass_t") & (value > 0)),
+        temperature_c=last(dips & events["value"].between(*DIP_RANGE_C)),
+    )
+    for name in FLOWS:
+        form, amounts = flow_forms(gathered, name), np.full(len(gathered), np.nan)
+        for heat, until_min in enumerate(last_min):
+            rows = np.arange(*gathered.offsets[heat : heat + 2])
+            if len(flows := spans(form[rows], happened[rows], start_min[rows], end_min[rows], value[rows])):
+                amounts[heat] = amount_within(flows, -np.inf, until_min + 1e-6)
+        totals[name] = amounts
+    return totals
+
+
+def _matched(rows: Sequence[Row[Any]], totals: pd.DataFrame) -> list[dict[str, Any]]:
+    """A heat whose first event was struck begins later than its row says, and one that lost all has no totals."""
+    uses: dict[str, list[dict[Any, Any]]] = {}
+    for use in totals.astype(object).where(totals.notna(), None).to_dict("records"):
+        uses.setdefault(use["heat"], []).append(use)
+    found = []
+    for row in rows:
+        own = next((use for use in uses.get(row.heat, ()) if row.start_ms <= use["first_ms"] <= row.last_ms), {})
+        found.append({name: own.get(name, row._mapping.get(name)) for name in summaries.c.keys()})  # noqa: SIM118
+    return found
