@@ -1,9 +1,11 @@
 """Three simulated plants: federated, and live on one page."""
 
+import heapq
 import tempfile
 import webbrowser
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from itertools import tee
 from pathlib import Path
 from typing import Final
 
@@ -12,11 +14,11 @@ from fedtwin.config import FILE_NAME
 from fedtwin.federating import FederationReport, federate
 from fedtwin.history import Progress, quiet
 from fedtwin.plant import Plant, open_plant
-from fedtwin.replay import Replay, check_speed, timed_messages
+from fedtwin.replay import Replay, Timed, check_speed, timed_messages
 from fedtwin.serving import listening, serving, sleep_forever, until_stopped
-from fedtwin.simulator import SHOPS, Shop, fresh_heats, history, plant_toml
+from fedtwin.simulator import SHOPS, Shop, fresh_heats, plant_history, plant_toml
 from twins.errors import InputError
-from twins.events import MINUTE_MS
+from twins.events import HOUR_MS, MINUTE_MS
 
 _UNDER_WAY_MS: Final = 9 * MINUTE_MS
 _FIRST_SCREEN_S: Final = 20
@@ -43,27 +45,34 @@ def demo(
             raise InputError(f"{taken[0]} exists already, and was left as it is: name a new folder for the demo")
         now_ms = wall_ms()
         start_ms = now_ms - _UNDER_WAY_MS
-        plants = [stack.enter_context(simulated_plant(shop, root / shop.name, start_ms)) for shop in SHOPS]
-        replays = [
-            Replay("simulated heats", timed_messages(fresh_heats(shop, start_ms)), ReplayClock(now_ms, speed))
-            for shop in SHOPS
-        ]
+        past_ms = start_ms - 2 * HOUR_MS  # before the first fresh heat was charged
+        plants = [stack.enter_context(simulated_plant(shop, root / shop.name, past_ms)) for shop in SHOPS]
+        replays = [Replay("simulated heats", _messages(shop, start_ms), ReplayClock(now_ms, speed)) for shop in SHOPS]
         server = stack.enter_context(serving(listener, list(zip(plants, replays, strict=True))))
         on_ready(server.url)
         if open_browser:
             webbrowser.open(server.url)
         for live in server.plants:  # The first screen comes before the federation, which takes all the processor.
             live.working.wait(_FIRST_SCREEN_S)
-        on_federated(federate("lf-temperature", [plant.directory for plant in plants], progress=progress))
+        for twin in ("lf-temperature", "eaf"):
+            on_federated(federate(twin, [plant.directory for plant in plants], progress=progress))
         sleep_forever()
 
 
 def simulated_plant(shop: Shop, directory: Path, history_until_ms: int) -> Plant:
     try:
         directory.mkdir(parents=True)
-        (directory / FILE_NAME).write_text(plant_toml(shop), "utf-8")
+        (directory / FILE_NAME).write_text(plant_toml(shop, eaf=True), "utf-8")
     except OSError as error:
         raise InputError(f"{directory} cannot be made: {error.strerror}") from None
     plant = open_plant(directory)
-    plant.store.append(history(shop, history_until_ms))
+    plant.store.append(plant_history(shop, history_until_ms))
     return plant
+
+
+def _messages(shop: Shop, start_ms: int) -> Iterator[Timed]:
+    """The furnaces work at once: the arc furnace melts a heat while the ladle treats the one before."""
+    melted, treated = tee(fresh_heats(shop, start_ms))
+    return heapq.merge(
+        timed_messages(furnace.events for furnace, _ in melted), timed_messages(ladle.events for _, ladle in treated)
+    )

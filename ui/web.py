@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fedtwin.live import LivePlant
 from fedtwin.serving import is_loopback
-from ui.pages import ladle
+from ui.pages import screen
 
 # The browser loads nothing from elsewhere, and no other site can frame the page to steer a click.
 _POLICY: Final = "default-src 'self' 'unsafe-inline' data: blob:; frame-ancestors 'none'"
@@ -20,9 +20,9 @@ _POLICY: Final = "default-src 'self' 'unsafe-inline' data: blob:; frame-ancestor
 
 def application(plants: Sequence[LivePlant]) -> ASGIApp:
     api: Any = FastAPI(openapi_url=None)  # Its documentation pages load from a CDN.
-    pages = Dash(ladle.__name__, server=api, title="fedtwin", update_title=None, enable_mcp=False)
+    pages = Dash(screen.__name__, server=api, title="fedtwin", update_title=None, enable_mcp=False)
     pages.enable_dev_tools(debug=False, dev_tools_disable_version_check=True)
-    ladle.add_page(pages, plants)
+    screen.add_page(pages, plants)
     return _local_only(api)
 
 

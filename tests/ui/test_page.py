@@ -2,15 +2,13 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from fedtwin.clock import wall_ms
 from fedtwin.ingest import import_
@@ -18,34 +16,12 @@ from fedtwin.plant import open_plant
 from tests.live import PATIENCE_S, empty_plant, heat_under_way, kafka_toml, kafka_topic, send_events, served
 from twins.events import MINUTE_MS, event_table
 
-expect.set_options(timeout=1000 * PATIENCE_S)
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 ZOOM = "document.querySelector('#plot .js-plotly-plot')._fullLayout.xaxis.range"
 SHORT_DEMO = """
 import dataclasses, fedtwin, fedtwin.simulator as simulator
 simulator.SHOPS = [dataclasses.replace(shop, history_heats=30) for shop in simulator.SHOPS]
 fedtwin.demo(port=0, open_browser=False, on_ready=print, on_federated=print)
 """
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
-
-
-@pytest.fixture
-def page(browser):
-    with browser.new_context(viewport={"width": 1600, "height": 900}) as context:
-        page, faults = context.new_page(), []
-        page.set_default_timeout(1000 * PATIENCE_S)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        yield page
-        assert faults == []
 
 
 def advised_kwh(page):
@@ -143,6 +119,9 @@ def test_the_demo_plays_three_federated_plants(page, tmp_path):
             expect(page.locator("#labels")).to_contain_text("Simulated")
             assert "simulated=True" in process.stdout.readline()
             expect(page.locator("#model")).to_contain_text("Model v")
+            page.get_by_text("good · EAF1").click()
+            expect(page.locator("#furnace-tiles")).to_contain_text("Meltdown")
+            assert "twin='eaf'" in process.stdout.readline()
             process.send_signal(signal.SIGINT)
             assert process.wait(PATIENCE_S) == 0
         finally:

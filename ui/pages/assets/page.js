@@ -16,6 +16,12 @@
         askedAt = performance.now();
         return tick;
       },
+      // Only the open view reads the store again, and only once the server has answered.
+      due(answer, view) {
+        const { no_update, callback_context } = window.dash_clientside;
+        const busy = document.querySelector(".view [data-dash-is-loading]");
+        return callback_context.outputs_list.map(({ id }) => (id === `${view}-due` && !busy ? answer : no_update));
+      },
       answered() {
         answeredAt = performance.now();
       },

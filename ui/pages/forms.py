@@ -1,0 +1,52 @@
+"""What the pages' forms and tables are made of."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from dash import dcc, html
+from sqlalchemy.exc import SQLAlchemyError
+
+from fedtwin.clock import local
+from fedtwin.journal import Line
+from fedtwin.live import LivePlant, first_line
+from twins.errors import InputError
+
+Screens = Mapping[str, tuple[LivePlant, str]]  # by label, the plant and its unit
+
+
+def field(label: str, name: str, example: str = "", **more: Any) -> html.Div:
+    typing = dcc.Input(id=name, value="", placeholder=example, autoComplete="off", **more)
+    return html.Div([html.Label(label, htmlFor=name), typing], className="field")
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> html.Table:
+    body = [html.Tr([html.Td(cell) for cell in row]) for row in rows]
+    return html.Table([html.Thead(html.Tr([html.Th(title) for title in head])), html.Tbody(body)])
+
+
+def when(live: LivePlant, time_ms: int) -> str:
+    return local(time_ms, live.plant.config.timezone, "%Y-%m-%d %H:%M")
+
+
+def said(live: LivePlant, line: Line) -> list[str]:
+    return [when(live, line.entry.entered_ms), line.entry.author, line.entry.words]
+
+
+async def attempt(screens: Screens, screen: str, work: Callable[[LivePlant, str], Any]) -> tuple[Any, str]:
+    """The result of some work on a unit, or else why it failed.
+
+    Dash runs callbacks on the event loop, where one wait for the database would stop every screen.
+    """
+    if screen not in screens:
+        return None, "the server no longer has this unit: reload the page"
+    try:
+        return await asyncio.to_thread(work, *screens[screen]), ""
+    except InputError as error:
+        return None, str(error)
+    except SQLAlchemyError as error:
+        return None, f"the database fails: {first_line(error)}"
+
+
+def answer(done: str | None, refusal: str) -> html.Div:
+    return html.Div(f"Not done: {refusal}." if refusal else f"{done}.", className="note refused" if refusal else "note")

@@ -1,0 +1,100 @@
+"""What every unit's page says, whatever its twin: the clock, the alarms, and why there may be no advice."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Final, NamedTuple
+
+from connectors.kafka import CONNECTING
+from fedtwin.clock import ReplayClock, local
+from fedtwin.config import PlantConfig
+from fedtwin.live import LivePlant, UnitState, look
+from twins.events import MINUTE_MS
+from ui import figures
+
+NONE: Final = "\N{EN DASH}"
+_ORIGINS: Final = {
+    "priors": "textbook values, not yet fitted to this plant",
+    "local": "fitted on this plant",
+    "federated": "federated",
+}
+
+
+class Tile(NamedTuple):
+    title: str
+    kind: str  # "calculated", "measured" or ""
+    value: str = NONE
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Readout:
+    labels: str
+    clock: str
+    alarm: str
+    freshness: str
+    source: str
+    heat: str = ""
+    shown_heat: str = ""
+    running_heat: str | None = None
+    headline: str = "Starting"
+    detail: str = "The twin is loading. The first time, it compiles for some seconds."
+    tone: str = "idle"
+    estimate: str = NONE
+    band: str = ""
+    dip: str = NONE
+    dip_note: str = ""
+    aim: str = NONE
+    aim_note: str = ""
+    tiles: tuple[Tile, ...] = ()
+    cautions: str = ""
+    assumed: str = ""
+    model: str = ""
+    figure: figures.Figure = field(default_factory=figures.blank)
+
+
+Draw = Callable[[Readout, UnitState, PlantConfig, str, str], Readout]
+"""Fills in a twin's advice and course, given also the unit and the view."""
+
+
+def read_out(live: LivePlant, unit: str, twin: str, draw: Draw, view: str) -> Readout:
+    config, now_ms = live.plant.config, live.clock()
+    state, problems = look(live, unit, twin)
+    labels = ["Simulated" if config.simulated else "", _pace(live.clock) if isinstance(live.clock, ReplayClock) else ""]
+    page = Readout(
+        labels=" · ".join(filter(None, labels)),
+        clock=local(now_ms, config.timezone, "%Y-%m-%d %H:%M:%S" if labels[1] else "%H:%M:%S"),
+        alarm="\n".join([*problems, *([state.warning] if state and state.warning else [])]),
+        freshness="stale" if problems else "",
+        source=f"{live.source} · Times in {config.timezone}",
+    )
+    if state is None:
+        return replace(page, headline="No advice", detail="") if set(problems) - {CONNECTING} else page
+    page = replace(
+        page, model=f"Model {state.model}: {_ORIGINS.get(state.origin, state.origin)}" if state.model else ""
+    )
+    if state.status == "empty":
+        ways = (
+            "over Kafka, or from fedtwin import"
+            if config.kafka
+            else "from fedtwin import, or from [kafka] in plant.toml"
+        )
+        return replace(page, headline="No heat yet", detail=f"Waiting for events of {unit}. They come {ways}.")
+    page = replace(page, shown_heat=state.heat, heat=" · ".join(filter(None, [f"Heat {state.heat}", state.grade])))
+    if state.advice is None or state.course is None:
+        detail = "The twin failed on this heat; the server's log says why. It goes on with the next."
+        return replace(page, headline="No advice", detail=detail, tone="warn")
+    return draw(page, state, config, unit, view)
+
+
+def over(page: Readout, state: UnitState, timezone: str) -> Readout:
+    last = local(state.as_of_ms, timezone, "%Y-%m-%d at %H:%M")
+    headline = "Heat ended" if state.status == "ended" else "No news of this heat"
+    return replace(page, headline=headline, detail=f"Shown as of its last event, {last}. Waiting for the next heat.")
+
+
+def _pace(clock: ReplayClock) -> str:
+    return "Replay, finished" if clock.finished else f"Replay, {clock.speed:g}\N{MULTIPLICATION SIGN} speed"
+
+
+def minutes(span_ms: int) -> str:
+    return f"{span_ms // MINUTE_MS} min" if span_ms >= MINUTE_MS else "under 1 min"
