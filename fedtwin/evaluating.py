@@ -18,7 +18,7 @@ from fedtwin.history import Progress, examples_of, quiet, require_heats
 from fedtwin.plant import open_plant
 from fedtwin.predicting import prediction_table
 from fedtwin.registry import PRIORS, in_use
-from twins.contract import Examples, Floats, Prediction, Twin
+from twins.contract import Examples, Floats, Prediction, Quantity, Twin
 from twins.errors import InputError
 from twins.learning import gate
 from twins.learning.evaluation import Score, Split, held_out, scores
@@ -36,6 +36,7 @@ class Evaluation:
     scored_heats: int
     tolerance: float
     error_unit: str
+    quantities: dict[str, Quantity]  # where several are measured, each has its own tolerance and unit
     simulated: bool
     scores: list[Score]
     faults: list[str]  # physically wrong responses of the fit
@@ -84,6 +85,7 @@ def evaluate(
         scored_heats=len(held),
         tolerance=chosen.tolerance,
         error_unit=chosen.error_unit,
+        quantities=dict(examples.quantities),
         simulated=plant.config.simulated,
         scores=scores(unseen, {FITTED: fitted, **others, **unseen.baselines}, chosen.tolerance),
         faults=chosen.faults(model, main),

@@ -1,14 +1,14 @@
 """`fit`: a twin learns from one plant alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedtwin.catalogue import load_twin
 from fedtwin.contest import Contest
 from fedtwin.history import Progress, examples_of, quiet, require_heats
 from fedtwin.plant import open_plant
-from fedtwin.registry import fitted_before
-from twins.contract import Twin
+from fedtwin.registry import fitted_before, in_use
+from twins.contract import FittedParameter, Twin
 from twins.learning import gate
 
 
@@ -22,6 +22,7 @@ class FitReport:
     reason: str
     in_use: str
     simulated: bool
+    parameters: list[FittedParameter] = field(default_factory=list)  # of the model in use, if the twin lists them
 
 
 def fit(directory: str | Path, twin: str | Twin, *, seed: int = 0, progress: Progress = quiet) -> FitReport:
@@ -48,6 +49,7 @@ def fit_alone(contest: Contest, seed: int) -> FitReport:
         version, verdict = contest.settle("local", challenger, rivals, simulated)
         mae = challenger.errors.mae
     now_used = version if verdict.adopted else used
+    listed = [FittedParameter(**each) for each in in_use(contest.plant, twin).model.notes.get("parameters", [])]
     return FitReport(
-        twin.name, len(examples.groups), version, mae, verdict.adopted, verdict.reason, now_used, simulated
+        twin.name, len(examples.groups), version, mae, verdict.adopted, verdict.reason, now_used, simulated, listed
     )

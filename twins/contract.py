@@ -17,6 +17,14 @@ Strategy = Literal["fedavg", "information"]
 
 
 @dataclass(frozen=True)
+class Quantity:
+    """How the errors of one measured name are told and weighed."""
+
+    tolerance: float  # an error this small does not matter to the shop
+    unit: str
+
+
+@dataclass(frozen=True)
 class Examples:
     """Readings to predict, one a row, each with inputs that were known before it was taken."""
 
@@ -31,6 +39,7 @@ class Examples:
     views: Mapping[str, Mask] = field(default_factory=dict)  # further sets of rows to score apart
     baselines: Mapping[str, Floats] = field(default_factory=dict)  # trivial predictions to score beside
     labels: tuple[str, ...] = ()  # names of columns that differ from plant to plant, such as materials
+    quantities: Mapping[str, Quantity] = field(default_factory=dict)  # by name, where several are measured
 
     def __len__(self) -> int:
         return len(self.group)
@@ -49,7 +58,8 @@ class Examples:
         def cut(column: Any) -> Any:
             return {key: part[rows] for key, part in column.items()} if isinstance(column, Mapping) else column[rows]
 
-        return replace(self, **{f.name: cut(getattr(self, f.name)) for f in fields(self) if f.name != "labels"})
+        by_row = (f.name for f in fields(self) if f.name not in ("labels", "quantities"))
+        return replace(self, **{name: cut(getattr(self, name)) for name in by_row})
 
 
 @dataclass(frozen=True)
@@ -80,6 +90,19 @@ class Parameter:
     low: float = -np.inf
     high: float = np.inf
     shared: bool = False
+
+
+@dataclass(frozen=True)
+class FittedParameter:
+    """A twin that keeps a list of these, as dicts, in `Model.notes["parameters"]` has them reported by `fit`."""
+
+    name: str
+    value: float
+    sd: float
+    prior: float
+    shared: bool
+    identified: bool  # or else the data left it about as uncertain as its prior
+    on_bound: bool
 
 
 @dataclass(frozen=True)

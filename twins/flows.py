@@ -12,8 +12,8 @@ NONE, RATE, INPUT, COUNTER = range(4)
 RATE_HOLDS_MIN = 60.0  # a rate that nothing follows lapses: the message that ended it was lost
 
 
-def flow_forms(heats: Heats, name: str) -> NDArray[np.int8]:
-    """For each event, the form in which it reports this quantity."""
+def flow_forms(heats: Heats, name: str | None = None) -> NDArray[np.int8]:
+    """For each event, the form in which it reports this quantity, or any."""
     forms = {RATE: "rate", INPUT: "input", COUNTER: "counter"}
     usable = heats.events["value"].to_numpy() >= 0
     found = [heats.is_a(kind, name) & usable for kind in forms.values()]

@@ -10,7 +10,7 @@ import plotly.io
 
 from fedtwin.evaluating import Evaluation
 from fedtwin.predicting import write_text
-from ui.scoring import score_rows, summary
+from ui.scoring import quantity_of, score_rows, summary
 
 _MOST_POINTS: Final = 5000
 _INK, _POINT = "#17191c", "rgba(11,79,168,0.35)"
@@ -21,7 +21,7 @@ def write_report(found: Evaluation, path: Path, plant_directory: Path) -> None:
     figures = [
         figure
         for name, rows in found.predictions.groupby("name")
-        for figure in (_parity(str(name), rows), _errors_in_time(rows, found.error_unit))
+        for figure in (_parity(str(name), rows), _errors_in_time(rows, quantity_of(found, str(name)).unit))
     ]
     plots = [
         plotly.io.to_html(figure, {"displaylogo": False}, include_plotlyjs=not index, full_html=False, validate=False)

@@ -6,26 +6,47 @@ from typing import TYPE_CHECKING, Final
 
 if TYPE_CHECKING:
     from fedtwin.evaluating import Evaluation
+    from twins.contract import Quantity
 
 SIMULATED: Final = "Simulated data: this says nothing about accuracy on a real furnace."
 
 
+def quantity_of(found: Evaluation, name: str) -> Quantity:
+    from twins.contract import Quantity
+
+    return found.quantities.get(name) or Quantity(found.tolerance, found.error_unit)
+
+
 def score_rows(found: Evaluation) -> tuple[list[str], list[list[str]]]:
-    unit = found.error_unit
-    header = ["readings", "predictor", "count", f"MAE, {unit}", f"bias, {unit}", f"within {found.tolerance:g} {unit}"]
-    rows = [
-        [
-            score.view if index == 0 or found.scores[index - 1].view != score.view else "",
-            score.predictor,
-            f"{score.readings:,}",
-            f"{score.mae:.2f}",
-            f"{score.bias:+.2f}",
-            f"{score.within_tolerance:.0%}",
-            "" if score.coverage is None else f"{score.coverage:.1%}",
-        ]
-        for index, score in enumerate(found.scores)
-    ]
-    return [*header, "in the 90 % interval"], rows
+    unit, tolerance = (f", {found.error_unit}", f"{found.tolerance:g} {found.error_unit}")
+    if found.quantities:
+        unit, tolerance = "", "tolerance"
+    rows, before = [], ""
+    for score in found.scores:
+        quantity = quantity_of(found, score.name)
+        label = f"{score.name} ({quantity.unit}, within {quantity.tolerance:g}): " * bool(score.name) + score.view
+        decimals = 4 if quantity.tolerance < 0.1 else 2
+        rows.append(
+            [
+                label if label != before else "",
+                score.predictor,
+                f"{score.readings:,}",
+                f"{score.mae:.{decimals}f}",
+                f"{score.bias:+.{decimals}f}",
+                f"{score.within_tolerance:.0%}",
+                "" if score.coverage is None else f"{score.coverage:.1%}",
+            ]
+        )
+        before = label
+    return [
+        "readings",
+        "predictor",
+        "count",
+        f"MAE{unit}",
+        f"bias{unit}",
+        f"within {tolerance}",
+        "in the 90 % interval",
+    ], rows
 
 
 def summary(found: Evaluation) -> list[str]:

@@ -52,9 +52,10 @@ class EquationLearner(ABC):
         return Problem(self.parameters, examples.measured, lambda at: self.equation(at, examples), self.noise_floor)
 
     def _model(self, examples: Examples, shared: Floats | None) -> Model:
-        values = least_squares.fit(self._problem(examples), shared).values
+        found = least_squares.fit(self._problem(examples), shared)
+        values = found.values
         # Until there are errors to go by, the priors' own error comes on top of the readings'.
         half_width = 3 * NORMAL_HALF_WIDTH_SD * self.noise_floor
         errors = examples.measured - self.equation(values, examples)
         half_width *= needed_factor(errors, np.full(len(errors), half_width))
-        return Model({"values": values}, {"half_width": half_width})
+        return Model({"values": values}, {"half_width": half_width} | least_squares.notes(self.parameters, found))

@@ -1,12 +1,12 @@
 """Scores on heats that a fit did not see."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final, Literal
 
 import numpy as np
 
-from twins.contract import Examples, Floats, Prediction
+from twins.contract import Examples, Floats, Mask, Prediction
 from twins.heats import Indices
 
 Split = Literal["time", "group"]
@@ -24,6 +24,7 @@ class Score:
     bias: float  # predicted less measured
     within_tolerance: float  # the share of readings
     coverage: float | None  # of the 90 % interval, if the predictor gives one
+    name: str = ""  # of the quantity, where several are measured
 
 
 def held_out(examples: Examples, split: Split, seed: int) -> Indices:
@@ -33,12 +34,24 @@ def held_out(examples: Examples, split: Split, seed: int) -> Indices:
 
 
 def scores(examples: Examples, predictors: Mapping[str, Prediction | Floats], tolerance: float) -> list[Score]:
-    """Every predictor on every view. One that gives NaN for a reading is not scored on it."""
+    """Every predictor on every view, for each quantity apart. One that gives NaN for a reading is not scored on it."""
+    if not examples.quantities:
+        return _scores(examples, predictors, tolerance, np.ones(len(examples), bool))
+    return [
+        replace(score, name=name)
+        for name, quantity in examples.quantities.items()
+        for score in _scores(examples, predictors, quantity.tolerance, examples.name == name)
+    ]
+
+
+def _scores(
+    examples: Examples, predictors: Mapping[str, Prediction | Floats], tolerance: float, among: Mask
+) -> list[Score]:
     found = []
     for view, rows in {MAIN_VIEW: examples.main, **examples.views}.items():
         for name, predicted in predictors.items():
             errors = (predicted.value if isinstance(predicted, Prediction) else predicted) - examples.measured
-            scored, coverage = rows & np.isfinite(errors), None
+            scored, coverage = among & rows & np.isfinite(errors), None
             if not scored.any():
                 continue
             if isinstance(predicted, Prediction):

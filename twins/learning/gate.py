@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twins.contract import Examples, Floats, Learnable, Model, Prediction
 from twins.heats import Indices
@@ -18,7 +19,10 @@ FEWEST_JUDGED: Final = 5
 
 @dataclass(frozen=True)
 class HeatErrors:
-    """A model's absolute errors, summed over the readings of each heat."""
+    """A model's absolute errors, summed over the readings of each heat.
+
+    Where several quantities are measured, an error of one's tolerance counts as much as the learnable's tolerance.
+    """
 
     group: Indices
     total: Floats
@@ -37,10 +41,11 @@ class Candidate:
     errors: HeatErrors
     measured: Floats
     unseen: Prediction
+    names: NDArray[np.object_]
 
     def finish(self, examples: Examples) -> Model:
         """Fit on all heats, the judged ones too, and take the interval's width from the trial."""
-        return calibrated(self.fit(examples), self.measured, self.unseen)
+        return calibrated(self.fit(examples), self.measured, self.unseen, self.names if examples.quantities else None)
 
 
 @dataclass(frozen=True)
@@ -69,19 +74,23 @@ def try_out(
 ) -> Candidate:
     main = examples.take(examples.main)
     group, measured, found = [judged([])], [np.zeros(0)], [np.zeros((3, 0))]
+    names = [main.name[:0]]
     for part in parts:
         held = main.of(part)
         prediction = learnable.predict(fit(examples.without(part)), held)
         group.append(held.group)
         measured.append(held.measured)
+        names.append(held.name)
         found.append(np.array([prediction.value, prediction.low, prediction.high]))
     unseen, readings = Prediction(*np.hstack(found)), np.concatenate(measured)
-    return Candidate(fit, _by_heat(np.concatenate(group), readings - unseen.value), readings, unseen)
+    errors = (readings - unseen.value) * _weights(learnable, examples, np.concatenate(names))
+    return Candidate(fit, _by_heat(np.concatenate(group), errors), readings, unseen, np.concatenate(names))
 
 
 def errors_of(learnable: Learnable, model: Model, examples: Examples) -> HeatErrors:
     main = examples.take(examples.main)
-    return _by_heat(main.group, main.measured - learnable.predict(model, main).value)
+    errors = main.measured - learnable.predict(model, main).value
+    return _by_heat(main.group, errors * _weights(learnable, main, main.name))
 
 
 def gain(challenger: HeatErrors, rival: HeatErrors) -> tuple[float, float] | None:
@@ -114,6 +123,13 @@ def decide(
             return Verdict(False, f"no clear gain: {margin}")
         margins.append(margin)
     return Verdict(True, f"gains {', '.join(margins)}")
+
+
+def _weights(learnable: Learnable, examples: Examples, names: NDArray[np.object_]) -> Floats:
+    weights = np.ones(len(names))
+    for name, quantity in examples.quantities.items():
+        weights[names == name] = learnable.tolerance / quantity.tolerance
+    return weights
 
 
 def _by_heat(group: Indices, errors: Floats) -> HeatErrors:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twins.contract import Floats, Model, Prediction
 
@@ -11,8 +12,12 @@ NORMAL_HALF_WIDTH_SD = 1.645
 _PRIOR_READINGS = 10  # the width so far counts as this many readings, so that a few errors cannot collapse it
 
 
-def interval(value: Floats, half_width: Floats, model: Model) -> Prediction:
-    return Prediction(value, value - model.widening * half_width, value + model.widening * half_width)
+def interval(value: Floats, half_width: Floats, model: Model, names: NDArray[np.object_] | str = "") -> Prediction:
+    """A twin that measures several quantities gives their `names`, since each has a widening of its own."""
+    widening = np.full(np.shape(value), model.widening)
+    for name, factor in model.notes.get("widening", {}).items():
+        widening[names == name] = factor
+    return Prediction(value, value - widening * half_width, value + widening * half_width)
 
 
 def needed_factor(errors: Floats, half_width: Floats) -> float:
@@ -25,6 +30,10 @@ def needed_factor(errors: Floats, half_width: Floats) -> float:
     return float(factor ** (count / (count + _PRIOR_READINGS)))
 
 
-def calibrated(model: Model, measured: Floats, unseen: Prediction) -> Model:
+def calibrated(model: Model, measured: Floats, unseen: Prediction, names: NDArray[np.object_] | None = None) -> Model:
     """The model with its interval set by what a fit of the same kind did on readings that it had not seen."""
-    return replace(model, widening=needed_factor(measured - unseen.value, (unseen.high - unseen.low) / 2))
+    errors, half_width = measured - unseen.value, unseen.high - unseen.value
+    if names is None:
+        return replace(model, widening=needed_factor(errors, half_width))
+    by_name = {name: needed_factor(errors[names == name], half_width[names == name]) for name in sorted(set(names))}
+    return replace(model, notes=model.notes | {"widening": by_name})

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fedtwin.fitting import FitReport
     from fedtwin.ingest import ImportReport
     from fedtwin.registry import ModelEntry
+    from twins.contract import FittedParameter
 
 Result = TypeVar("Result")
 
@@ -88,6 +89,14 @@ def fitted(report: FitReport) -> None:
     score = "" if report.mae is None else f" MAE on heats kept out of the fit: {report.mae:.2f}."
     print(f"{report.twin} {report.version}, from {report.heats:,} heats.{score}")
     print(f"{'Adopted' if report.adopted else 'Not adopted'}: {report.reason}. In use: {report.in_use}.")
+    if report.parameters:
+        table(
+            [f"parameter of {report.in_use}", "value", "sd", "prior", "shared", "remark"],
+            [
+                [p.name, f"{p.value:.4g}", f"{p.sd:.2g}", f"{p.prior:.4g}", p.shared, _remark(p)]
+                for p in report.parameters
+            ],
+        )
     _label(report.simulated)
 
 
@@ -138,6 +147,10 @@ def versions(entries: list[ModelEntry]) -> None:
             for e in entries
         ],
     )
+
+
+def _remark(parameter: FittedParameter) -> str:
+    return ", ".join(["not identified"] * (not parameter.identified) + ["on a bound"] * parameter.on_bound)
 
 
 def _label(simulated: bool) -> None:

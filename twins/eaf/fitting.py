@@ -1,0 +1,76 @@
+"""The furnace's parameters from a plant's readings, and the intervals that go with them."""
+
+from typing import Final
+
+import numpy as np
+
+from twins.contract import Examples, Floats, Model, Prediction
+from twins.eaf.equation import Equation, logarithmic
+from twins.eaf.examples import ENERGY, NAMES
+from twins.eaf.parameters import FIRST_STEERING, PARAMETERS, Furnace
+from twins.heats import Indices
+from twins.learning import least_squares
+from twins.learning.intervals import NORMAL_HALF_WIDTH_SD, interval, needed_factor
+from twins.learning.least_squares import Problem
+
+_NEWEST_HEATS: Final = 10_000  # older ones add time and an out-of-date furnace, not accuracy
+_CALIBRATING_HEATS: Final = 2000
+_UNFITTED_WIDTH: Final = 1.5  # the priors' own error comes on top of the furnace's scatter
+# By quantity, before and after the heat's first reading: K, two logarithms, and kWh per tonne.
+_NOISE_FLOOR: Final = np.array([[8.0, 4.0], [0.08, 0.06], [0.08, 0.06], [3.0, 3.0]])
+
+
+def furnace_of(model: Model) -> Furnace:
+    return Furnace(*model.arrays["values"].tolist())
+
+
+def problem(examples: Examples) -> Problem:
+    examples = _newest(examples, _NEWEST_HEATS)
+    # A heat with times tells of its energy through its dips. One without is steered to its aim, so its dips cannot.
+    examples = examples.take(examples.main | ~examples.inputs["timed"])
+    inputs, equation = examples.inputs, Equation(examples)
+    quantity, informed = inputs["quantity"], inputs["informed"].astype(int)
+    moving = PARAMETERS[:FIRST_STEERING] if inputs["timed"].all() else PARAMETERS
+
+    def expected(values: Floats) -> Floats:
+        return equation(Furnace(*values.tolist()))[0]
+
+    return Problem(
+        PARAMETERS,
+        np.where(logarithmic(quantity), np.log(examples.measured), examples.measured),
+        expected,
+        _NOISE_FLOOR[quantity, informed] * np.where(quantity == ENERGY, inputs["steel_t"], 1.0),
+        lambda values: least_squares.differences(moving, expected, values),
+        kinds=(2 * quantity + informed) * 2 + inputs["timed"],
+    )
+
+
+def fit(examples: Examples, shared: Floats | None) -> Model:
+    found = least_squares.fit(problem(examples), shared)
+    model = Model({"values": found.values, "widths": np.full((len(NAMES), 2), _UNFITTED_WIDTH)})
+    recent = _newest(examples, _CALIBRATING_HEATS)
+    prediction, widths = predict(model, recent), model.arrays["widths"].copy()
+    for quantity, informed in np.ndindex(widths.shape):
+        rows = (recent.inputs["quantity"] == quantity) & (recent.inputs["informed"] == informed)
+        errors, half_width = recent.measured - prediction.value, prediction.high - prediction.value
+        widths[quantity, informed] *= needed_factor(errors[rows], half_width[rows])
+    return Model(model.arrays | {"widths": widths}, least_squares.notes(PARAMETERS, found))
+
+
+def predict(model: Model, examples: Examples, /) -> Prediction:
+    value, sd = Equation(examples)(furnace_of(model))
+    return with_interval(model, examples.inputs["quantity"], examples.inputs["informed"], value, sd)
+
+
+def with_interval(model: Model, quantity: Indices, informed: Indices, value: Floats, sd: Floats) -> Prediction:
+    """From what `Equation` gives, logarithms included, to readings."""
+    relative = logarithmic(quantity)
+    value = np.exp(value, where=relative, out=value.copy())
+    half_width = NORMAL_HALF_WIDTH_SD * model.arrays["widths"][quantity, informed.astype(int)] * sd
+    found = interval(value, half_width * np.where(relative, value, 1.0), model, np.array(NAMES, object)[quantity])
+    return Prediction(value, np.maximum(found.low, 0.0), found.high)
+
+
+def _newest(examples: Examples, heats: int) -> Examples:
+    groups = examples.groups
+    return examples.take(examples.group >= groups[-heats]) if len(groups) > heats else examples

@@ -1,0 +1,48 @@
+"""Where each quantity lies: in a row of a schedule, and in the column that the kernel keeps for a heat.
+
+A schedule is a table of float32 whose rows happen one after the other. A column holds what is seen of the bath, then
+the state, then the state's rates of change per minute, then the row of the schedule that is running.
+"""
+
+from collections.abc import Callable
+from typing import Final, TypeVar, cast
+
+from numba.extending import register_jitable
+
+Lane = int | slice  # one heat's column in compiled code, or all of them in NumPy
+Function = TypeVar("Function", bound=Callable[..., object])
+
+# What is seen. A variance is that of the bath, without the probe's.
+TEMPERATURE_C, TEMPERATURE_VAR, LOG_OXYGEN, LOG_OXYGEN_VAR, LOG_CARBON, LOG_CARBON_VAR = range(6)
+MIXED_C, CAPACITY_KWH_PER_K, MELTDOWN, MELTDOWN_SD, TRUST, SEEN = range(6, 12)
+
+# The state, first the part that materials add to. The solids hold no enthalpy until they melt.
+FED: Final = SEEN
+SOLID_T, SOLID_C_KG, SOLID_SI_KG, SOLID_MN_KG, LIQUID_T, C_KG, SI_KG, MN_KG = range(FED, FED + 8)
+CHARGE_CARBON_KG, FEO_T, OXIDES_T, UNDISSOLVED_T, ENTHALPY_KWH, DRI_T, HOT_METAL_T = range(FED + 8, FED + 15)
+BROUGHT_KWH, MIXED_VAR, UNFED = range(FED + 15, FED + 18)  # the enthalpy that came with materials; see readings.py
+CARBON_VAR, COVARIANCE, FOAM, PEAK_T = range(UNFED, UNFED + 4)
+# The ledger: running totals that close the balances.
+ELECTRICITY_KWH, BURNERS_KWH, OXIDATION_KWH, POST_COMBUSTION_KWH, INFERRED_KWH = range(UNFED + 4, UNFED + 9)
+ARC_LOSS_KWH, OFF_GAS_KWH, COOLING_KWH, CHARGE_EXTRA_KWH = range(UNFED + 9, UNFED + 13)
+LANCE_NM3, TAKEN_UP_T, GIVEN_OFF_T, STATE_END = range(UNFED + 13, UNFED + 17)
+RATE: Final = STATE_END - FED  # from a part of the state to its rate
+ROW: Final = STATE_END + RATE  # from a cell of the schedule to its place in the column
+
+# A row of a schedule. Flows and feeds are per minute; the feeds of a `CHARGE` are amounts.
+ACTION, MINUTES, SIZE, SURFACE, POWER_KWH, GAS_NM3, OXYGEN_NM3, POST_COMBUSTION_NM3, CARBON_KG = range(9)
+ROOF_OPEN, STEERED_KWH, STEERED_NM3, FEEDS = range(9, 13)  # steered: the most that the melter can apply
+FEED: Final = FEEDS - FED  # from a part of the state to its feed
+CELLS: Final = UNFED + FEED
+# Other actions use the first two flows' cells in their own way: a reading, a `FIRST_DIP` and a `REPORT`.
+READING, DIP_BESIDE_C = POWER_KWH, GAS_NM3
+UNKNOWN_HEAT: Final = POWER_KWH
+EVENT, CLOCK_MIN = POWER_KWH, GAS_NM3
+HEIGHT: Final = ROW + CELLS
+
+RUN, CHARGE, BEGIN, SAVE, RESTORE, REPORT, FIRST_DIP, DIP, OXYGEN_READING, CARBON_READING = range(10)
+
+
+def inlined(function: Function) -> Function:
+    """Plain Python that compiled code may call too, at no cost: a call would keep its loop from being vectorised."""
+    return cast(Function, register_jitable(forceinline=True, fastmath=True, error_model="numpy", _nrt=False)(function))

@@ -1,0 +1,115 @@
+"""A heat's flows until some moment, from its meters' reports and its markers."""
+
+from typing import Final
+
+import numpy as np
+from numba import njit
+
+from twins.contract import Floats, Mask
+from twins.eaf import log as events
+from twins.eaf.log import Log
+from twins.eaf.pieces import ASSUMED, NEVER_MIN, POWER, REPORTED, TOTAL, Piece, add_within, no_pieces
+from twins.flows import RATE, spans
+
+_SCAN_MIN: Final = 2.0  # reports this short come from a meter that is read again and again
+_SLACK_MIN: Final = 1.0  # by which the clocks of markers and meters may differ
+_LONGEST_ARC_MIN: Final = 35.0  # after that the `power_off` was lost
+
+
+@njit(cache=True)
+def next_marker(heat: Log, known: Mask, roles: tuple[int, int], after_min: float) -> float:
+    for event in range(len(known)):
+        if known[event] and heat.start_min[event] > after_min and heat.role[event] in roles:
+            return float(heat.start_min[event])
+    return NEVER_MIN
+
+
+@njit(cache=True)
+def reports(heat: Log, known: Mask, what: int, most_per_min: float, first_min: float) -> tuple[Floats, bool]:
+    """Rows of (start, end, amount), and whether the flow is metered at all.
+
+    A report that is faster than the furnace can be began earlier. If that lies before the heat, it is left out.
+    """
+    own = np.empty(len(known), np.bool_)
+    count, rates_only = 0, True
+    for event in range(len(known)):
+        own[event] = known[event] and heat.role[event] == what
+        count += own[event]
+        rates_only &= not own[event] or heat.form[event] == RATE
+    found = spans(heat.form, own, heat.start_min, heat.end_min, heat.value)
+    kept = 0
+    for row in range(len(found)):
+        start_min, end_min, amount = found[row, 0], found[row, 1], found[row, 2]
+        if rates_only and what == POWER and end_min > start_min:
+            off_min = min(end_min, next_marker(heat, known, (events.POWER_OFF, events.ROOF_OPEN), start_min))
+            end_min, amount = off_min, amount * (off_min - start_min) / (end_min - start_min)
+        start_min = min(start_min, end_min - amount / most_per_min)
+        if start_min >= first_min - _SLACK_MIN:
+            found[kept, 0], found[kept, 1], found[kept, 2] = start_min, end_min, amount
+            kept += 1
+    return found[:kept], count > 0 and (kept > 0 or not len(found))
+
+
+@njit(cache=True)
+def metered(heat: Log, known: Mask, what: int, found: Floats, at_min: float) -> list[Piece]:
+    """The reports as pieces. A meter that is read again and again is taken to run on until its next reading."""
+    pieces, source = no_pieces(), REPORTED
+    for event in range(len(known)):
+        if known[event] and heat.role[event] == what and heat.untimed[event]:
+            source = TOTAL
+    for row in range(len(found)):
+        add_within(pieces, (found[row, 0], found[row, 1], what, found[row, 2], source), -NEVER_MIN, at_min)
+    length_min = found[-1, 1] - found[-1, 0] if len(found) else 0.0
+    if 0 < length_min <= _SCAN_MIN:
+        off_min = next_marker(heat, known, (events.POWER_OFF, events.ROOF_OPEN), found[-1, 0])
+        held = (found[-1, 1], found[-1, 1] + 2 * length_min, what, 2 * found[-1, 2], source)
+        add_within(pieces, held, -NEVER_MIN, min(at_min, off_min))
+    return pieces
+
+
+@njit(cache=True)
+def with_unreported_arcs(
+    arcs: list[Piece], heat: Log, known: Mask, found: Floats, kwh_per_min: float, at_min: float
+) -> list[Piece]:
+    """In time order, with the times between `power_on` and `power_off` that no report covers."""
+    reported_min = -NEVER_MIN
+    for arc in arcs:
+        reported_min = max(reported_min, arc[1])
+    free_min = -NEVER_MIN
+    for event in range(len(known)):
+        on_min = heat.start_min[event]
+        if not known[event] or heat.role[event] != events.POWER_ON:
+            continue
+        off_min = next_marker(heat, known, (events.POWER_OFF, events.ROOF_OPEN), on_min)
+        off_min, free_min = min(off_min, on_min + _LONGEST_ARC_MIN, at_min), max(free_min, on_min)
+        for row in range(len(found)):
+            start_min, end_min = found[row, 0], found[row, 1]
+            if end_min <= free_min or start_min >= off_min:
+                continue
+            if start_min - free_min > _SLACK_MIN:
+                arcs.append((free_min, start_min, POWER, kwh_per_min * (start_min - free_min), ASSUMED))
+            # The report of a whole arc ends it, whatever became of its marker.
+            whole = end_min - start_min > _SCAN_MIN and row == len(found) - 1 and end_min - on_min > _SLACK_MIN
+            free_min = max(off_min if whole and found[row, 2] > 0 and off_min == at_min else end_min, end_min)
+        if off_min == at_min:
+            free_min = max(free_min, reported_min)
+        if off_min - free_min > (0.0 if off_min == at_min else _SLACK_MIN):
+            source = ASSUMED if off_min - free_min > _SLACK_MIN else REPORTED
+            arcs.append((free_min, off_min, POWER, kwh_per_min * (off_min - free_min), source))
+        free_min = max(free_min, off_min)
+    for late in range(1, len(arcs)):  # nearly in order already, and a fraction of `sort`'s time to compile
+        while late and arcs[late][0] < arcs[late - 1][0]:
+            arcs[late - 1], arcs[late] = arcs[late], arcs[late - 1]
+            late -= 1
+    return arcs
+
+
+@njit(cache=True)
+def usual_kwh_per_min(found: Floats, otherwise: float) -> float:
+    """The power at which most of the reported energy went in."""
+    weighted, total = 0.0, 0.0
+    for row in range(len(found)):
+        if found[row, 2] > 0:
+            weighted += found[row, 2] ** 2 / (found[row, 1] - found[row, 0])
+            total += found[row, 2]
+    return weighted / total if total > 2 * otherwise else otherwise

@@ -1,0 +1,132 @@
+"""One heat as it is known at one moment: its account, its set-points, its state and what had to be assumed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final
+
+import numpy as np
+
+from twins.contract import Floats, Model, Prediction
+from twins.eaf import layout as at
+from twins.eaf import log as events
+from twins.eaf import pieces
+from twins.eaf.account import BLIND, TOTALS
+from twins.eaf.equation import probe_var
+from twins.eaf.fitting import furnace_of, with_interval
+from twins.eaf.kernel import Rows, Schedule
+from twins.eaf.log import Log, class_of, read_log
+from twins.eaf.materials import CARBON, DRI, HEEL, HOT_METAL, LIME, SCRAP
+from twins.eaf.parameters import Furnace
+from twins.eaf.practice import Nominal, nominal_practice
+from twins.eaf.results import SetPoints
+from twins.eaf.schedule import trace
+from twins.events import MINUTE_MS
+from twins.heats import Heats
+from twins.plant import PlantDescription
+
+_ASSUMED: Final = {
+    pieces.MATERIAL + SCRAP: ("A basket has no weight", "t", 1),
+    pieces.MATERIAL + DRI: ("No DRI is reported", "t", 1),
+    pieces.MATERIAL + HOT_METAL: ("No hot metal is reported", "t", 1),
+    pieces.MATERIAL + LIME: ("No lime is reported", "kg", 1000),
+    pieces.MATERIAL + CARBON: ("No charge carbon is reported", "kg", 1000),
+    pieces.POWER: ("Some arcing has no energy report", "kWh", 1),
+    pieces.GAS: ("No gas is reported", "Nm3", 1),
+    pieces.LANCE: ("No lance oxygen is reported", "Nm3", 1),
+    pieces.INJECTION: ("No injected carbon is reported", "kg", 1),
+}
+
+
+@dataclass(frozen=True)
+class Outlook:
+    fitted: Model
+    furnace: Furnace
+    heat: Heats
+    plant: PlantDescription
+    log: Log
+    nominal: Nominal
+    now_ms: int
+    origin_ms: int
+    rows: Rows  # of the schedule's reports: at the marks, after each reading, and at the end
+    states: Floats  # likewise
+    pieces: Floats
+    baskets: Floats
+    electricity: int
+    kwh_per_min: float
+
+    @property
+    def state(self) -> Floats:
+        return self.states[-1]  # type: ignore[no-any-return]
+
+    @cached_property
+    def tapped(self) -> bool:
+        return bool(((self.log.role == events.OVER) & (self.log.start_min <= self.minutes(self.now_ms))).any())
+
+    @cached_property
+    def trust(self) -> dict[int, float]:
+        """By event, in time order: the chance that a reading was good, as it seemed when it was taken."""
+        read = self.rows[:, at.EVENT] >= 0
+        return dict(zip(self.rows[read, at.EVENT].astype(int).tolist(), self.states[read, at.TRUST], strict=True))
+
+    @cached_property
+    def set_points(self) -> SetPoints:
+        unit = self.plant.units[self.heat.unit[0]]
+        settings = self.heat.events[self.heat.is_a("setting")]
+        own = {name: value for name, value in zip(settings["name"], settings["value"], strict=True) if value >= 0}
+
+        def degree(name: str) -> float:
+            return float(own[name] if own.get(name, 2) <= 1 else getattr(unit, name))
+
+        aims = (own.get(name) or getattr(unit, name) for name in _AIMS)
+        heel_t = self.mass_t(HEEL)
+        return SetPoints(degree("basket_meltdown"), degree("burner_meltdown"), heel_t, *aims)
+
+    @cached_property
+    def degraded(self) -> list[str]:
+        assumed = self.pieces[self.pieces[:, pieces.SOURCE] == pieces.ASSUMED]
+        found = []
+        if self.electricity == BLIND and len(assumed[assumed[:, pieces.WHAT] == pieces.POWER]) + len(self.trust):
+            found.append("The electricity has no times: the twin follows the nominal practice and the dips.")
+            assumed = assumed[assumed[:, pieces.WHAT] >= pieces.MATERIAL]
+        elif self.electricity == TOTALS:
+            found.append("Only totals are reported: they are spread evenly over the heat.")
+        for what, (cause, unit, factor) in _ASSUMED.items():
+            if amount := factor * assumed[assumed[:, pieces.WHAT] == what, pieces.AMOUNT].sum():
+                # Flows grow with the clock, and a text that does so would make the advice change every second.
+                how_much = f"{amount:,.0f} {unit}" if what >= pieces.MATERIAL else "the nominal rate"
+                found.append(f"{cause}: {how_much} assumed.")
+        added = self.heat.events["name"].to_numpy(object)[self.log.role == events.ADDITION]
+        unknown = sorted(name for name in set(added) if class_of(self.plant, name) is None)
+        return found + [f"{name} has no furnace class in plant.toml: it is taken for scrap." for name in unknown]
+
+    def minutes(self, time_ms: int) -> float:
+        return (time_ms - self.origin_ms) / MINUTE_MS
+
+    def mass_t(self, *classes: int) -> float:
+        added = self.pieces[self.pieces[:, pieces.WHAT] >= pieces.MATERIAL]
+        of_class = self.log.material_class[added[:, pieces.WHAT].astype(int) - pieces.MATERIAL]
+        return float(sum(added[of_class == each, pieces.AMOUNT].sum() for each in classes))
+
+    def readings(self, states: Floats, informed: bool | Floats) -> list[Prediction]:
+        """What a probe or a sample would give in these states: temperature, oxygen and carbon."""
+        quantity = np.repeat(np.arange(3), len(states))
+        value = states[:, at.TEMPERATURE_C : at.MIXED_C : 2].T.ravel()
+        var = states[:, at.TEMPERATURE_VAR : at.MIXED_C : 2].T.ravel() + probe_var(self.furnace)[quantity]
+        found = with_interval(self.fitted, quantity, np.resize(informed, len(value)), value, np.sqrt(var))
+        return [
+            Prediction(*part)
+            for part in np.array([found.value, found.low, found.high]).reshape(3, 3, -1).swapaxes(0, 1)
+        ]
+
+
+_AIMS: Final = ("aim_temperature_c", "aim_carbon_pct", "aim_oxygen_ppm")
+
+
+def look_at(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, marks: int = 0) -> Outlook:
+    """With about so many `marks`, the past is reported at these too."""
+    log, nominal = read_log(heat, plant), nominal_practice(plant, heat.unit[0])
+    origin_ms, furnace = int(events.origins_ms(heat)[0]), furnace_of(fitted)
+    # A millisecond on, so that an event counts from its own moment.
+    rows, *account = trace(log, nominal, (as_of_ms + 1 - origin_ms) / MINUTE_MS, as_of_ms, marks)
+    states, reports = Schedule(rows).run(furnace), rows[rows[:, at.ACTION] == at.REPORT]
+    return Outlook(fitted, furnace, heat, plant, log, nominal, as_of_ms, origin_ms, reports, states, *account)
