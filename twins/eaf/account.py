@@ -20,8 +20,7 @@ from twins.eaf.pieces import (
     POWER,
     SOURCE,
     START,
-    STEERED_LANCE,
-    STEERED_POWER,
+    STEERED,
     TOTAL,
     Piece,
     add_within,
@@ -35,7 +34,6 @@ TIMED, TOTALS, BLIND = range(3)
 MELTING_KWH_PER_T: Final = 355.0  # of solid charge, until the tap
 _SILENT_MIN: Final = 10.0  # so long without a word of the power, and it is not reported
 _CHARGING_MIN: Final = 2.0
-_STEERING_POWER: Final = 1.3  # of the mean power
 # Electricity per tonne of a basket, from its charging: burners off, lance on, and in the last basket injection on.
 _BURNERS_KWH_PER_T, _LANCE_KWH_PER_T, _INJECTION_KWH_PER_T = 200.0, 100.0, 215.0
 
@@ -90,14 +88,9 @@ def recount(heat: Log, nominal: Nominal, at_min: float, known_ms: int, reading: 
 
     melting_kwh, steered_min = MELTING_KWH_PER_T * (nominal.charge_t - nominal.hot_metal_t), NEVER_MIN
     if electricity == BLIND and (read_min < NEVER_MIN or at_min - began_min > _SILENT_MIN):
-        on_min = began_min + _CHARGING_MIN
-        steered_min = min(on_min + melting_kwh / kwh_per_min, read_min)
-        add_within(
-            arcs,
-            (on_min, on_min + melting_kwh / kwh_per_min, POWER, melting_kwh, ASSUMED),
-            0.0,
-            min(steered_min, at_min),
-        )
+        on_min, steered_min = began_min + _CHARGING_MIN, read_min
+        usual = (on_min, on_min + melting_kwh / kwh_per_min, POWER, melting_kwh, ASSUMED)
+        add_within(arcs, usual, began_min, min(read_min, at_min))
     elif read_min < NEVER_MIN and not started and not charge.mass_t(pieces, heat, SCRAP, HOT_METAL):
         electricity = BLIND if spent(arcs, POWER, read_min) < 0.4 * melting_kwh else electricity
     flat_min = NEVER_MIN if electricity == TIMED else read_min
@@ -108,16 +101,11 @@ def recount(heat: Log, nominal: Nominal, at_min: float, known_ms: int, reading: 
     for what in range(GAS, INJECTION + 1):
         found, reported = meters.reports(heat, known, what, nominal.most_per_min[what], first_min)
         for piece in meters.metered(heat, known, what, found, at_min):
-            add_within(pieces, piece, began_min, NEVER_MIN)
+            add_within(pieces, piece, began_min, steered_min)
         if not reported:
             _run_as_usual(pieces, what, nominal.per_min[what] / kwh_per_min, arcs, baskets, full)
-            if steered_min < at_min and what != GAS:
-                steered = STEERED_LANCE if what == LANCE else what
-                usual = (steered_min, at_min, steered, nominal.per_min[what] * (at_min - steered_min), ASSUMED)
-                add_within(pieces, usual, began_min, NEVER_MIN)
     if steered_min < at_min:
-        most_kwh = _STEERING_POWER * kwh_per_min * (at_min - steered_min)
-        pieces.append((steered_min, at_min, STEERED_POWER, most_kwh, ASSUMED))
+        pieces.append((steered_min, at_min, STEERED, at_min - steered_min, ASSUMED))
     return Account(pieces + arcs + roofs, known, began_min, at_min, read_min, electricity, kwh_per_min)
 
 

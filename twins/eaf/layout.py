@@ -31,7 +31,7 @@ ROW: Final = STATE_END + RATE  # from a cell of the schedule to its place in the
 
 # A row of a schedule. Flows and feeds are per minute; the feeds of a `CHARGE` are amounts.
 ACTION, MINUTES, SIZE, SURFACE, POWER_KWH, GAS_NM3, OXYGEN_NM3, POST_COMBUSTION_NM3, CARBON_KG = range(9)
-ROOF_OPEN, STEERED_KWH, STEERED_NM3, FEEDS = range(9, 13)  # steered: the most that the melter can apply
+ROOF_OPEN, STEERED, FEEDS = range(9, 12)
 FEED: Final = FEEDS - FED  # from a part of the state to its feed
 CELLS: Final = UNFED + FEED
 # Other actions use the first two flows' cells in their own way: a reading, a `FIRST_DIP` and a `REPORT`.

@@ -9,9 +9,10 @@ from twins.contract import Floats, Mask
 from twins.eaf import log as events
 from twins.eaf.log import Log
 from twins.eaf.pieces import ASSUMED, NEVER_MIN, POWER, REPORTED, TOTAL, Piece, add_within, no_pieces
-from twins.flows import RATE, spans
+from twins.flows import COUNTER, RATE, spans
 
-_SCAN_MIN: Final = 2.0  # reports this short come from a meter that is read again and again
+# Reports this short come from a meter that is read again and again: as inputs, and as a counter.
+_SCAN_MIN, _COUNTER_SCAN_MIN = 2.0, 5.0
 _SLACK_MIN: Final = 1.0  # by which the clocks of markers and meters may differ
 _LONGEST_ARC_MIN: Final = 35.0  # after that the `power_off` was lost
 
@@ -51,6 +52,14 @@ def reports(heat: Log, known: Mask, what: int, most_per_min: float, first_min: f
 
 
 @njit(cache=True)
+def _scan_min(heat: Log, known: Mask, what: int) -> float:
+    for event in range(len(known)):
+        if known[event] and heat.role[event] == what and heat.form[event] == COUNTER:
+            return _COUNTER_SCAN_MIN
+    return _SCAN_MIN
+
+
+@njit(cache=True)
 def metered(heat: Log, known: Mask, what: int, found: Floats, at_min: float) -> list[Piece]:
     """The reports as pieces. A meter that is read again and again is taken to run on until its next reading."""
     pieces, source = no_pieces(), REPORTED
@@ -60,7 +69,7 @@ def metered(heat: Log, known: Mask, what: int, found: Floats, at_min: float) -> 
     for row in range(len(found)):
         add_within(pieces, (found[row, 0], found[row, 1], what, found[row, 2], source), -NEVER_MIN, at_min)
     length_min = found[-1, 1] - found[-1, 0] if len(found) else 0.0
-    if 0 < length_min <= _SCAN_MIN:
+    if 0 < length_min <= _scan_min(heat, known, what):
         off_min = next_marker(heat, known, (events.POWER_OFF, events.ROOF_OPEN), found[-1, 0])
         held = (found[-1, 1], found[-1, 1] + 2 * length_min, what, 2 * found[-1, 2], source)
         add_within(pieces, held, -NEVER_MIN, min(at_min, off_min))
@@ -89,7 +98,7 @@ def with_unreported_arcs(
             if start_min - free_min > _SLACK_MIN:
                 arcs.append((free_min, start_min, POWER, kwh_per_min * (start_min - free_min), ASSUMED))
             # The report of a whole arc ends it, whatever became of its marker.
-            whole = end_min - start_min > _SCAN_MIN and row == len(found) - 1 and end_min - on_min > _SLACK_MIN
+            whole = row == len(found) - 1 and end_min - max(start_min, on_min) > _scan_min(heat, known, POWER)
             free_min = max(off_min if whole and found[row, 2] > 0 and off_min == at_min else end_min, end_min)
         if off_min == at_min:
             free_min = max(free_min, reported_min)

@@ -34,7 +34,7 @@ CARRIER_CARBON: Final = 0.85  # of coke or anthracite
 
 _SI_PER_MIN, _MN_PER_MIN, _FEO_PER_MIN, _DISSOLVING_PER_MIN, _FOAM_PER_MIN = 0.5, 0.2, 0.05, 0.2, 1.0
 _LOWEST_MN_PCT: Final = 0.08
-_FOAMING_KG_PER_MIN, _FOAMING_NM3_PER_MIN = 40.0, 20.0
+_FOAMING_KG_PER_MIN: Final = 30.0  # of carbon burnt
 _FLAME_ON_FLAT_BATH: Final = 0.2
 _SMALLEST_PILE: Final = 0.25  # of the tapped mass: less scrap than this never hid the arc
 _FULL_KWH_PER_MIN, _FULL_NM3_PER_MIN = 1233.0, 115.0  # of the reference furnace
@@ -92,31 +92,20 @@ def rates(x: Floats, i: Lane, furnace: Furnace, step_min: Any) -> None:
     """Write the state's rates of change, as means over the coming step. With a step of 0 they are the derivatives."""
     temperature_c, capacity = bath(x, i)
     carbon, melted = carbon_pct(x, i), meltdown(x, i)
-    lance_nm3 = _lance_nm3(x, i, furnace, carbon)
+    lance_nm3 = x[ROW + at.OXYGEN_NM3, i]
     co_nm3 = _react(x, i, furnace, carbon, lance_nm3)
-    heat_kwh = _heat(x, i, furnace, temperature_c, capacity, melted, co_nm3)
+    heat_kwh = _heat(x, i, furnace, temperature_c, melted, co_nm3)
     _melt(x, i, furnace, temperature_c, capacity, carbon, heat_kwh, step_min)
+    _steer(x, i, furnace, temperature_c, capacity, carbon)
     _grow_uncertain(x, i, furnace, lance_nm3)
-
-
-@inlined
-def _carbon_share(furnace: Furnace, carbon: Any) -> Any:
-    """Of the oxygen. Below the critical content, carbon cannot reach the jet as fast as oxygen does."""
-    return clip((carbon - LOWEST_CARBON_PCT) * (1 / (furnace.critical_carbon_pct - LOWEST_CARBON_PCT)), 0.0, 1.0)
-
-
-@inlined
-def _lance_nm3(x: Floats, i: Lane, furnace: Furnace, carbon: Any) -> Any:
-    """As reported, or else what takes the carbon towards the level that the melter steers to."""
-    wanted_kg = 10 * x[at.LIQUID_T, i] * (carbon - furnace.steered_carbon_pct) * (1 / furnace.carbon_steering_min)
-    wanted_nm3 = wanted_kg * C_NM3 / (furnace.lance_yield * _carbon_share(furnace, carbon) + _TINY)
-    return x[ROW + at.OXYGEN_NM3, i] + clip(wanted_nm3, 0.0, x[ROW + at.STEERED_NM3, i])
 
 
 @inlined
 def _react(x: Floats, i: Lane, furnace: Furnace, carbon: Any, lance_nm3: Any) -> Any:
     """Oxygen goes to silicon, manganese, carbon and iron in turn, and carbon wins iron back. Returns the CO made."""
-    liquid_t, share = x[at.LIQUID_T, i], _carbon_share(furnace, carbon)
+    liquid_t = x[at.LIQUID_T, i]
+    # Below the critical content, carbon cannot reach the jet as fast as oxygen does.
+    share = clip((carbon - LOWEST_CARBON_PCT) * (1 / (furnace.critical_carbon_pct - LOWEST_CARBON_PCT)), 0.0, 1.0)
     fastest = 0.5 / LONGEST_STEP_MIN  # the other half is left for freezing
     left_nm3 = furnace.lance_yield * lance_nm3
     si_kg = np.minimum(_SI_PER_MIN * x[at.SI_KG, i], left_nm3 * (1 / SI_NM3))
@@ -144,15 +133,13 @@ def _react(x: Floats, i: Lane, furnace: Furnace, carbon: Any, lance_nm3: Any) ->
     x[RATE + at.TAKEN_UP_T, i] = 1e-3 * (OXYGEN_KG_PER_NM3 * reacted_nm3 + injected_kg)
     x[RATE + at.GIVEN_OFF_T, i] = 1e-3 * (1 + OXYGEN_KG_PER_NM3 * C_NM3) * burnt_kg
 
-    per_surface = 1 / x[ROW + at.SURFACE, i]
-    foaming = np.minimum(x[ROW + at.CARBON_KG, i] * per_surface * (1 / _FOAMING_KG_PER_MIN), 1.0)
-    blowing = np.minimum(lance_nm3 * per_surface * (1 / _FOAMING_NM3_PER_MIN), 1.0)
-    x[RATE + at.FOAM, i] = _FOAM_PER_MIN * (foaming * blowing - x[at.FOAM, i])
+    foaming = np.minimum(burnt_kg / (_FOAMING_KG_PER_MIN * x[ROW + at.SURFACE, i]), 1.0)  # the CO makes the foam
+    x[RATE + at.FOAM, i] = _FOAM_PER_MIN * (foaming - x[at.FOAM, i])
     return 2 * C_NM3 * burnt_kg
 
 
 @inlined
-def _heat(x: Floats, i: Lane, furnace: Furnace, temperature_c: Any, capacity: Any, melted: Any, co_nm3: Any) -> Any:
+def _heat(x: Floats, i: Lane, furnace: Furnace, temperature_c: Any, melted: Any, co_nm3: Any) -> Any:
     """The net heat into the charge. Scrap hides the arc first and foam later; a flame heats only cold scrap well."""
     late = clip((melted - 0.6) * 2.5, 0.0, 1.0)
     exposed = late * late * (3 - 2 * late)
@@ -170,15 +157,11 @@ def _heat(x: Floats, i: Lane, furnace: Furnace, temperature_c: Any, capacity: An
     loss_mw = loss_mw + (furnace.base_loss_mw + furnace.roof_loss_mw * x[ROW + at.ROOF_OPEN, i]) * glow
     cooling_kwh = KWH_PER_MIN_MW * x[ROW + at.SURFACE, i] * loss_mw
 
-    other_kwh = flames_kwh + x[RATE + at.OXIDATION_KWH, i] - off_gas_kwh - cooling_kwh
-    wanted_kwh = capacity * (furnace.steered_c - temperature_c) + STEEL_KWH_PER_T * x[at.SOLID_T, i]
-    steered_kwh = (wanted_kwh * (1 / furnace.steering_min) - other_kwh) / arc
-    power_kwh = x[ROW + at.POWER_KWH, i] + clip(steered_kwh, 0.0, x[ROW + at.STEERED_KWH, i])
-
+    power_kwh = x[ROW + at.POWER_KWH, i]
     x[RATE + at.ELECTRICITY_KWH, i], x[RATE + at.ARC_LOSS_KWH, i] = power_kwh, (1 - arc) * power_kwh
     x[RATE + at.BURNERS_KWH, i], x[RATE + at.POST_COMBUSTION_KWH, i] = burners_kwh, flames_kwh - burners_kwh
     x[RATE + at.OFF_GAS_KWH, i], x[RATE + at.COOLING_KWH, i] = off_gas_kwh, cooling_kwh
-    return arc * power_kwh + other_kwh
+    return arc * power_kwh + flames_kwh + x[RATE + at.OXIDATION_KWH, i] - off_gas_kwh - cooling_kwh
 
 
 @inlined
@@ -228,15 +211,29 @@ def _carry(x: Floats, i: Lane, in_solid: int, in_liquid: int, molten: Any, froze
 
 
 @inlined
+def _steer(x: Floats, i: Lane, furnace: Furnace, temperature_c: Any, capacity: Any, carbon: Any) -> None:
+    """Where no input is known, a flat bath nears the levels that the melter aims at. The energy for it is inferred.
+
+    No shared parameter has a part in this, so a plant that logs only dips teaches a federation nothing false.
+    """
+    steered, k_per_min = x[ROW + at.STEERED, i], (furnace.steered_c - temperature_c) * (1 / furnace.steering_min)
+    inferred_kwh = steered * (capacity * k_per_min - x[RATE + at.ENTHALPY_KWH, i])
+    x[RATE + at.INFERRED_KWH, i] = inferred_kwh
+    x[RATE + at.ENTHALPY_KWH, i] += inferred_kwh
+    blown_pct = (carbon - furnace.steered_carbon_pct) * (1 / furnace.carbon_steering_min)
+    x[RATE + at.C_KG, i] -= steered * 10 * x[at.LIQUID_T, i] * blown_pct
+
+
+@inlined
 def _grow_uncertain(x: Floats, i: Lane, furnace: Furnace, lance_nm3: Any) -> None:
     """The errors of the mixed temperature and of the carbon's logarithm grow with the inputs; steering bounds them."""
     per_size = 1 / x[ROW + at.SIZE, i]
-    steered, lance_steered = np.minimum(x[ROW + at.STEERED_KWH, i], 1.0), np.minimum(x[ROW + at.STEERED_NM3, i], 1.0)
-    pull, carbon_pull = steered * (1 / furnace.steering_min), lance_steered * (1 / furnace.carbon_steering_min)
+    steered = x[ROW + at.STEERED, i]
+    pull, carbon_pull = steered * (1 / furnace.steering_min), steered * (1 / furnace.carbon_steering_min)
     arcing = x[ROW + at.POWER_KWH, i] * per_size * (1 / _FULL_KWH_PER_MIN)
-    blowing = np.maximum(lance_nm3 * per_size * (1 / _FULL_NM3_PER_MIN), 0.05 + 0.95 * lance_steered)
+    blowing = np.maximum(lance_nm3 * per_size * (1 / _FULL_NM3_PER_MIN), 0.05 + 0.95 * steered)
     growth = _IDLE_VAR_PER_MIN + _ARCING_VAR_PER_MIN * arcing + _STEERING_VAR_PER_MIN * steered
-    together = -furnace.steering_correlation * furnace.carbon_drift * _STEERING_VAR_PER_MIN**0.5 * lance_steered
+    together = -furnace.steering_correlation * furnace.carbon_drift * _STEERING_VAR_PER_MIN**0.5 * steered
     x[RATE + at.MIXED_VAR, i] = growth - 2 * pull * x[at.MIXED_VAR, i]
     x[RATE + at.CARBON_VAR, i] = furnace.carbon_drift**2 * blowing - 2 * carbon_pull * x[at.CARBON_VAR, i]
     x[RATE + at.COVARIANCE, i] = together - (pull + carbon_pull) * x[at.COVARIANCE, i]

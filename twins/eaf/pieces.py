@@ -8,8 +8,8 @@ from numba import njit
 from twins.contract import Floats
 from twins.flows import share_within
 
-# What it is. The first five are the flows, in the order of a schedule's cells; a material's is MATERIAL + its index.
-POWER, GAS, LANCE, POST_COMBUSTION, INJECTION, ROOF, STEERED_POWER, STEERED_LANCE, MATERIAL = range(9)
+# What it is. The flows, the open roof and steering are in the order of a schedule's cells; a material's is MATERIAL + its index.
+POWER, GAS, LANCE, POST_COMBUSTION, INJECTION, ROOF, STEERED, MATERIAL = range(8)
 # Where it comes from.
 REPORTED, TOTAL, ASSUMED = range(3)
 

@@ -102,7 +102,6 @@ def expect_first_dip(x: Floats, i: int, furnace: Furnace, energy_unknown: bool) 
     x[at.GIVEN_OFF_T, i] += 1e-3 * x[at.CHARGE_CARBON_KG, i]
     x[at.UNDISSOLVED_T, i] = x[at.CHARGE_CARBON_KG, i] = x[at.DRI_T, i] = x[at.HOT_METAL_T, i] = 0.0
     _set_bath(x, i, x[at.SOLID_T, i], mixed_c, np.exp(log_carbon))
-    x[at.SI_KG, i] = x[at.MN_KG, i] = 0.0  # the lance has taken them by now
     x[at.FOAM, i] = 1.0
 
 
