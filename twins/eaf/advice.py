@@ -16,7 +16,7 @@ from twins.eaf.readings import log_oxygen_ppm
 from twins.eaf.results import Action, Estimate, FurnaceAdvice
 from twins.events import MINUTE_MS
 from twins.heats import Heats
-from twins.plant import PlantDescription
+from twins.plant import Grade, PlantDescription
 
 TRUSTED: Final = 0.5
 _STEP_KWH, _STEP_NM3, _STEP_MS = 100, 10, 10_000
@@ -142,15 +142,13 @@ def _conflicts(
 
 
 def _warnings(outlook: Outlook) -> list[str]:
-    heat = outlook.heat
-    grades = heat.events["text"].array[heat.is_a("setting", "grade")]
-    if not len(grades) or (grade := outlook.plant.grades.get(grades[-1])) is None:
-        return []
-    found, in_bath = [], np.asarray(heat.events["where"].array == "bath") & (outlook.log.value > 0)
+    graded, found = np.flatnonzero(outlook.names == "grade"), []
     for element, remedy in _CHECKED_ELEMENTS.items():
-        sampled = outlook.log.value[heat.is_a("measurement", element) & in_bath]
-        if len(sampled) and sampled[-1] > (limit := grade.max_pct.get(element, 100.0)):
-            found.append(f"{element} is {sampled[-1]:g} %, above the {limit:g} % of {grades[-1]}. {remedy}")
+        if len(graded) and (sampled := (outlook.names == element) & (outlook.log.value > 0)).any():
+            grade, pct = outlook.heat.events["text"].iloc[graded[-1]], outlook.log.value[sampled & outlook.in_bath]
+            limit = outlook.plant.grades.get(grade, Grade()).max_pct.get(element, 100.0)
+            if len(pct) and pct[-1] > limit:
+                found.append(f"{element} is {pct[-1]:g} %, above the {limit:g} % of {grade}. {remedy}")
     return found
 
 

@@ -97,9 +97,8 @@ def _band(found: Prediction, decimals: int) -> Band:
 
 
 def _readings(outlook: Outlook) -> list[Reading]:
-    events, value = outlook.heat.events, outlook.log.value
-    names, time_ms = events["name"].to_numpy(object), events["time_ms"].to_numpy()
-    shown = outlook.heat.is_a("measurement") & np.isin(names, READINGS + _SAMPLED) & np.isfinite(value)
+    names, value, time_ms = outlook.names, outlook.log.value, outlook.heat.events["time_ms"].to_numpy()
+    shown = outlook.in_bath & np.isin(names, READINGS + _SAMPLED) & np.isfinite(value)
     return [
         Reading(
             int(time_ms[row]),
@@ -107,7 +106,7 @@ def _readings(outlook: Outlook) -> list[Reading]:
             float(value[row]),
             bool(outlook.trust.get(row, names[row] in _SAMPLED) >= TRUSTED),
         )
-        for row in np.flatnonzero(shown & np.asarray(events["where"].array == "bath")).tolist()
+        for row in np.flatnonzero(shown).tolist()
     ]
 
 

@@ -43,9 +43,11 @@ class Schedule:
     @cached_property
     def _stretches(self) -> list[Indices]:
         """For each thread, the rows at which its lanes begin and the last one ends, so that all have as much to do."""
+        begins = np.append(np.flatnonzero(self.rows[:, at.ACTION] == at.BEGIN), len(self.rows))
+        if len(begins) <= _LANES:
+            return [begins]
         work = np.cumsum(self.rows[:, at.MINUTES] * (60 / self.step_s) + 1, dtype=float)
-        begins = np.append(np.flatnonzero(self.rows[:, at.ACTION] == at.BEGIN), len(work))
-        total = work[-1] if len(work) else 0.0
+        total = work[-1]
         threads = int(np.clip(total // _STEPS_PER_THREAD, 1, config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         shares = np.searchsorted(work[begins[:-1]], np.arange(threads * _LANES) * (total / (threads * _LANES)))
         edges = np.append(begins[shares], len(work))

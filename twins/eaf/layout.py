@@ -21,11 +21,11 @@ FED: Final = SEEN
 SOLID_T, SOLID_C_KG, SOLID_SI_KG, SOLID_MN_KG, LIQUID_T, C_KG, SI_KG, MN_KG = range(FED, FED + 8)
 CHARGE_CARBON_KG, FEO_T, OXIDES_T, UNDISSOLVED_T, ENTHALPY_KWH, DRI_T, HOT_METAL_T = range(FED + 8, FED + 15)
 BROUGHT_KWH, MIXED_VAR, UNFED = range(FED + 15, FED + 18)  # the enthalpy that came with materials; see readings.py
-CARBON_VAR, COVARIANCE, FOAM, PEAK_T = range(UNFED, UNFED + 4)
+CARBON_VAR, COVARIANCE, FOAM, PEAK_T, URGE = range(UNFED, UNFED + 5)  # the urge to steer: 1 just after a reading
 # The ledger: running totals that close the balances.
-ELECTRICITY_KWH, BURNERS_KWH, OXIDATION_KWH, POST_COMBUSTION_KWH, INFERRED_KWH = range(UNFED + 4, UNFED + 9)
-ARC_LOSS_KWH, OFF_GAS_KWH, COOLING_KWH, CHARGE_EXTRA_KWH = range(UNFED + 9, UNFED + 13)
-LANCE_NM3, TAKEN_UP_T, GIVEN_OFF_T, STATE_END = range(UNFED + 13, UNFED + 17)
+ELECTRICITY_KWH, BURNERS_KWH, OXIDATION_KWH, POST_COMBUSTION_KWH, INFERRED_KWH = range(UNFED + 5, UNFED + 10)
+ARC_LOSS_KWH, OFF_GAS_KWH, COOLING_KWH, CHARGE_EXTRA_KWH = range(UNFED + 10, UNFED + 14)
+LANCE_NM3, TAKEN_UP_T, GIVEN_OFF_T, STATE_END = range(UNFED + 14, UNFED + 18)
 RATE: Final = STATE_END - FED  # from a part of the state to its rate
 ROW: Final = STATE_END + RATE  # from a cell of the schedule to its place in the column
 

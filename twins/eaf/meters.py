@@ -84,7 +84,7 @@ def with_unreported_arcs(
     reported_min = -NEVER_MIN
     for arc in arcs:
         reported_min = max(reported_min, arc[1])
-    free_min = -NEVER_MIN
+    free_min, scan_min = -NEVER_MIN, _scan_min(heat, known, POWER)
     for event in range(len(known)):
         on_min = heat.start_min[event]
         if not known[event] or heat.role[event] != events.POWER_ON:
@@ -98,12 +98,12 @@ def with_unreported_arcs(
             if start_min - free_min > _SLACK_MIN:
                 arcs.append((free_min, start_min, POWER, kwh_per_min * (start_min - free_min), ASSUMED))
             # The report of a whole arc ends it, whatever became of its marker.
-            whole = row == len(found) - 1 and end_min - max(start_min, on_min) > _scan_min(heat, known, POWER)
+            whole = row == len(found) - 1 and end_min - max(start_min, on_min) > scan_min
             free_min = max(off_min if whole and found[row, 2] > 0 and off_min == at_min else end_min, end_min)
         if off_min == at_min:
             free_min = max(free_min, reported_min)
         if off_min - free_min > (0.0 if off_min == at_min else _SLACK_MIN):
-            source = ASSUMED if off_min - free_min > _SLACK_MIN else REPORTED
+            source = ASSUMED if off_min < at_min or off_min - free_min > scan_min else REPORTED  # or not due yet
             arcs.append((free_min, off_min, POWER, kwh_per_min * (off_min - free_min), source))
         free_min = max(free_min, off_min)
     for late in range(1, len(arcs)):  # nearly in order already, and a fraction of `sort`'s time to compile

@@ -38,7 +38,7 @@ _FOAMING_KG_PER_MIN: Final = 30.0  # of carbon burnt
 _FLAME_ON_FLAT_BATH: Final = 0.2
 _SMALLEST_PILE: Final = 0.25  # of the tapped mass: less scrap than this never hid the arc
 _FULL_KWH_PER_MIN, _FULL_NM3_PER_MIN = 1233.0, 115.0  # of the reference furnace
-_ARCING_VAR_PER_MIN, _STEERING_VAR_PER_MIN, _IDLE_VAR_PER_MIN = 3.0**2, 10.0**2, 1.0
+_ARCING_VAR_PER_MIN, _IDLE_VAR_PER_MIN = 3.0**2, 1.0
 _TINY: Final = 1e-9
 
 
@@ -96,8 +96,8 @@ def rates(x: Floats, i: Lane, furnace: Furnace, step_min: Any) -> None:
     co_nm3 = _react(x, i, furnace, carbon, lance_nm3)
     heat_kwh = _heat(x, i, furnace, temperature_c, melted, co_nm3)
     _melt(x, i, furnace, temperature_c, capacity, carbon, heat_kwh, step_min)
-    _steer(x, i, furnace, temperature_c, capacity, carbon)
     _grow_uncertain(x, i, furnace, lance_nm3)
+    _steer(x, i, furnace, temperature_c, capacity, carbon)
 
 
 @inlined
@@ -211,31 +211,35 @@ def _carry(x: Floats, i: Lane, in_solid: int, in_liquid: int, molten: Any, froze
 
 
 @inlined
-def _steer(x: Floats, i: Lane, furnace: Furnace, temperature_c: Any, capacity: Any, carbon: Any) -> None:
-    """Where no input is known, a flat bath nears the levels that the melter aims at. The energy for it is inferred.
-
-    No shared parameter has a part in this, so a plant that logs only dips teaches a federation nothing false.
-    """
-    steered, k_per_min = x[ROW + at.STEERED, i], (furnace.steered_c - temperature_c) * (1 / furnace.steering_min)
-    inferred_kwh = steered * (capacity * k_per_min - x[RATE + at.ENTHALPY_KWH, i])
-    x[RATE + at.INFERRED_KWH, i] = inferred_kwh
-    x[RATE + at.ENTHALPY_KWH, i] += inferred_kwh
-    blown_pct = (carbon - furnace.steered_carbon_pct) * (1 / furnace.carbon_steering_min)
-    x[RATE + at.C_KG, i] -= steered * 10 * x[at.LIQUID_T, i] * blown_pct
+def _grow_uncertain(x: Floats, i: Lane, furnace: Furnace, lance_nm3: Any) -> None:
+    """The errors of the mixed temperature and of the carbon's logarithm grow with the inputs."""
+    per_size = 1 / x[ROW + at.SIZE, i]
+    arcing = x[ROW + at.POWER_KWH, i] * per_size * (1 / _FULL_KWH_PER_MIN)
+    blowing = np.maximum(lance_nm3 * per_size * (1 / _FULL_NM3_PER_MIN), 0.05)
+    x[RATE + at.MIXED_VAR, i] = _IDLE_VAR_PER_MIN + _ARCING_VAR_PER_MIN * arcing
+    x[RATE + at.CARBON_VAR, i] = furnace.carbon_drift**2 * blowing
 
 
 @inlined
-def _grow_uncertain(x: Floats, i: Lane, furnace: Furnace, lance_nm3: Any) -> None:
-    """The errors of the mixed temperature and of the carbon's logarithm grow with the inputs; steering bounds them."""
-    per_size = 1 / x[ROW + at.SIZE, i]
-    steered = x[ROW + at.STEERED, i]
-    pull, carbon_pull = steered * (1 / furnace.steering_min), steered * (1 / furnace.carbon_steering_min)
-    arcing = x[ROW + at.POWER_KWH, i] * per_size * (1 / _FULL_KWH_PER_MIN)
-    blowing = np.maximum(lance_nm3 * per_size * (1 / _FULL_NM3_PER_MIN), 0.05 + 0.95 * steered)
-    growth = _IDLE_VAR_PER_MIN + _ARCING_VAR_PER_MIN * arcing + _STEERING_VAR_PER_MIN * steered
-    together = -furnace.steering_correlation * furnace.carbon_drift * _STEERING_VAR_PER_MIN**0.5 * steered
-    x[RATE + at.MIXED_VAR, i] = growth - 2 * pull * x[at.MIXED_VAR, i]
-    x[RATE + at.CARBON_VAR, i] = furnace.carbon_drift**2 * blowing - 2 * carbon_pull * x[at.CARBON_VAR, i]
+def _steer(x: Floats, i: Lane, furnace: Furnace, temperature_c: Any, capacity: Any, carbon: Any) -> None:
+    """Where no input is known, the melter takes a flat bath towards the aims. The energy for it is inferred.
+
+    The melter acts on each reading and then waits, so a long time between dips is mostly a delay. No shared parameter
+    has a part in this, so a plant that logs only dips teaches a federation nothing false.
+    """
+    acting = x[ROW + at.STEERED, i] * (x[at.URGE, i] + furnace.waiting_share * (1 - x[at.URGE, i]))
+    pull, carbon_pull = acting * (1 / furnace.steering_min), acting * (1 / furnace.carbon_steering_min)
+    inferred_kwh = pull * capacity * (furnace.steered_c - temperature_c)
+    inferred_kwh = inferred_kwh - x[ROW + at.STEERED, i] * x[RATE + at.ENTHALPY_KWH, i]
+    x[RATE + at.INFERRED_KWH, i] = inferred_kwh
+    x[RATE + at.ENTHALPY_KWH, i] += inferred_kwh
+    x[RATE + at.C_KG, i] -= carbon_pull * 10 * x[at.LIQUID_T, i] * (carbon - furnace.steered_carbon_pct)
+    x[RATE + at.URGE, i] = -x[at.URGE, i] * (1 / furnace.acting_min)
+
+    drift_k, drift = furnace.steering_drift_k, furnace.steering_carbon_drift
+    together = -acting * furnace.steering_correlation * drift_k * drift
+    x[RATE + at.MIXED_VAR, i] += acting * drift_k**2 - 2 * pull * x[at.MIXED_VAR, i]
+    x[RATE + at.CARBON_VAR, i] += acting * drift**2 - 2 * carbon_pull * x[at.CARBON_VAR, i]
     x[RATE + at.COVARIANCE, i] = together - (pull + carbon_pull) * x[at.COVARIANCE, i]
 
 

@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import Final
 
 import numpy as np
+from numpy.typing import NDArray
 
-from twins.contract import Floats, Model, Prediction
+from twins.contract import Floats, Mask, Model, Prediction
 from twins.eaf import layout as at
 from twins.eaf import log as events
 from twins.eaf import pieces
@@ -59,6 +60,16 @@ class Outlook:
         return self.states[-1]  # type: ignore[no-any-return]
 
     @cached_property
+    def names(self) -> NDArray[np.object_]:
+        """Of the events."""
+        return self.heat.events["name"].to_numpy(object)
+
+    @cached_property
+    def in_bath(self) -> Mask:
+        """Which events are measurements of the bath."""
+        return self.heat.is_a("measurement") & np.asarray(self.heat.events["where"].array == "bath")
+
+    @cached_property
     def tapped(self) -> bool:
         return bool(((self.log.role == events.OVER) & (self.log.start_min <= self.minutes(self.now_ms))).any())
 
@@ -71,8 +82,8 @@ class Outlook:
     @cached_property
     def set_points(self) -> SetPoints:
         unit = self.plant.units[self.heat.unit[0]]
-        settings = self.heat.events[self.heat.is_a("setting")]
-        own = {name: value for name, value in zip(settings["name"], settings["value"], strict=True) if value >= 0}
+        given = self.heat.is_a("setting") & (self.log.value >= 0)
+        own = dict(zip(self.names[given], self.log.value[given].tolist(), strict=True))
 
         def degree(name: str) -> float:
             return float(own[name] if own.get(name, 2) <= 1 else getattr(unit, name))
@@ -95,7 +106,7 @@ class Outlook:
                 # Flows grow with the clock, and a text that does so would make the advice change every second.
                 how_much = f"{amount:,.0f} {unit}" if what >= pieces.MATERIAL else "the nominal rate"
                 found.append(f"{cause}: {how_much} assumed.")
-        added = self.heat.events["name"].to_numpy(object)[self.log.role == events.ADDITION]
+        added = self.names[self.log.role == events.ADDITION]
         unknown = sorted(name for name in set(added) if class_of(self.plant, name) is None)
         return found + [f"{name} has no furnace class in plant.toml: it is taken for scrap." for name in unknown]
 

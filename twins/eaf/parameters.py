@@ -39,23 +39,28 @@ class Furnace(NamedTuple):
     dri_extra_kwh_per_t: Annotated[float, Prior(0.0, -150.0, 150.0)]  # to melt it, beyond its analysis
     hot_metal_extra_kwh_per_t: Annotated[float, Prior(0.0, -100.0, 100.0)]  # that it brings, likewise
     oxygen_probe_factor: Annotated[float, Prior(1.0, 0.7, 1.3)]
-    oxygen_rise_per_k: Annotated[float, Prior(0.001, 0.0, 0.008)]  # relative, at constant carbon
+    oxygen_rise_per_k: Annotated[float, Prior(0.002, 0.0, 0.012)]  # relative, at constant carbon
 
     # How far a reading is believed. The scatters of oxygen and carbon are relative.
     dip_scatter_k: Annotated[float, Prior(5.0, 2.0, 25.0)]
+    bad_share: Annotated[float, Prior(0.02, 0.002, 0.15)]  # of the readings: a probe in the slag, or a failed one
     oxygen_scatter: Annotated[float, Prior(0.10, 0.03, 0.40)]
-    oxygen_error_per_k: Annotated[float, Prior(0.004, 0.0, 0.012)]  # the probe works out oxygen from its temperature
+    oxygen_error_per_k: Annotated[float, Prior(0.005, 0.0, 0.02)]  # the probe works out oxygen from its temperature
     carbon_drift: Annotated[float, Prior(0.05, 0.01, 0.25)]  # per root minute of blowing
 
-    # What the melter does where the electricity has no times: when he first dips, and what he steers to.
+    # What the melter does where the electricity has no times: the first dip, and the levels steered to.
     first_dip_c: Annotated[float, Prior(1610.0, 1540.0, 1700.0)]
     first_dip_scatter_k: Annotated[float, Prior(30.0, 8.0, 60.0)]
     first_dip_carbon_pct: Annotated[float, Prior(0.09, 0.03, 0.40)]
     first_dip_carbon_scatter: Annotated[float, Prior(0.35, 0.10, 0.80)]
     steered_c: Annotated[float, Prior(1645.0, 1580.0, 1740.0)]
-    steering_min: Annotated[float, Prior(4.0, 1.0, 15.0)]
+    steering_min: Annotated[float, Prior(2.0, 0.6, 10.0)]
+    steering_drift_k: Annotated[float, Prior(20.0, 5.0, 50.0)]  # per root minute
+    acting_min: Annotated[float, Prior(1.5, 0.3, 6.0)]  # after a reading
+    waiting_share: Annotated[float, Prior(0.1, 0.0, 1.0)]  # of the steering, once that time is over
     steered_carbon_pct: Annotated[float, Prior(0.06, 0.025, 0.30)]
-    carbon_steering_min: Annotated[float, Prior(6.0, 1.0, 30.0)]
+    carbon_steering_min: Annotated[float, Prior(2.0, 0.6, 10.0)]
+    steering_carbon_drift: Annotated[float, Prior(0.2, 0.03, 0.6)]
     steering_correlation: Annotated[float, Prior(0.3, -0.5, 0.9)]  # a hotter bath has been blown for longer
 
 

@@ -18,7 +18,6 @@ CARBON_SCATTER: Final = 0.08  # of a laboratory result, relative
 START_CARBON_VAR: Final = 0.2**2
 _CLEARING_K: Final = 12.0  # each such rise of the bath goes with 1/e as much scrap
 _UNMIXED_K: Final = 12.0  # the scatter of a bath that still holds scrap
-_BAD_SHARE: Final = 0.02
 _BAD_SD_K, _BAD_LOG_SD = 70.0, 1.0
 _DOUBT: Final = 0.1  # a refused reading leaves this much doubt, so that a second one like it is believed
 _MOST_CARBON_PCT: Final = 5.0
@@ -74,13 +73,13 @@ def take_in(x: Floats, i: int, furnace: Furnace, action: int, reading: float, di
     with_mixed = by_mixed * x[at.MIXED_VAR, i] + by_carbon * x[at.COVARIANCE, i]
     with_carbon = by_mixed * x[at.COVARIANCE, i] + by_carbon * x[at.CARBON_VAR, i]
     spread = by_mixed * with_mixed + by_carbon * with_carbon + noise_var
-    good = (1 - _BAD_SHARE) * _density(miss, spread)
-    trust = good / (good + _BAD_SHARE * _density(miss, spread + bad_var))
+    good = (1 - furnace.bad_share) * _density(miss, spread)
+    trust = good / (good + furnace.bad_share * _density(miss, spread + bad_var))
     gain, doubt = trust / spread, (1 - trust) * max(trust, _DOUBT) * miss**2
     x[at.MIXED_VAR, i] += (doubt / shown**2 if action == at.DIP else 0.0) - gain * with_mixed**2
     x[at.CARBON_VAR, i] += (0.0 if action == at.DIP else doubt) - gain * with_carbon**2
     x[at.COVARIANCE, i] -= gain * with_mixed * with_carbon
-    x[at.TRUST, i] = trust
+    x[at.TRUST, i], x[at.URGE, i] = trust, 1.0
 
     mixed_k = gain * with_mixed * miss
     melt_t = (1 - shown) * mixed_k * x[at.CAPACITY_KWH_PER_K, i] / model.STEEL_KWH_PER_T
@@ -102,7 +101,7 @@ def expect_first_dip(x: Floats, i: int, furnace: Furnace, energy_unknown: bool) 
     x[at.GIVEN_OFF_T, i] += 1e-3 * x[at.CHARGE_CARBON_KG, i]
     x[at.UNDISSOLVED_T, i] = x[at.CHARGE_CARBON_KG, i] = x[at.DRI_T, i] = x[at.HOT_METAL_T, i] = 0.0
     _set_bath(x, i, x[at.SOLID_T, i], mixed_c, np.exp(log_carbon))
-    x[at.FOAM, i] = 1.0
+    x[at.FOAM, i] = x[at.URGE, i] = 1.0
 
 
 @inlined

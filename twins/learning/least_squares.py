@@ -13,8 +13,9 @@ from twins.heats import Indices
 
 HUBER_SD = 1.0  # residuals beyond this many standard deviations count linearly
 _MAD_TO_SD = 1.4826
-_MOST_STEPS = 200
+_MOST_ROUGH_STEPS, _MOST_STEPS = 6, 200
 _SETTLED = 1e-2  # a step this short, in standard deviations of the fit, ends it
+_ROUGHLY_SETTLED = 3.0
 _OUTLIER_CURVATURE = 0.02  # the loss has none there; a little keeps a step short where outliers are all there is
 _IDENTIFIED = 0.7  # of the prior's sd: the data then tell at least as much as the prior
 
@@ -31,6 +32,7 @@ class Problem:
     noise_floor: float | Floats  # no reading is more exact than this, however often values repeat
     jacobian: Callable[[Floats], Floats] | None = None  # by forward differences if left out
     kinds: Indices | None = None  # readings of one kind have a noise factor in common; by default all do
+    noise_known: bool = False  # the floor is the noise, and no factor is estimated
 
 
 @dataclass(frozen=True)
@@ -62,45 +64,67 @@ def newton_step(parameters: Sequence[Parameter], values: Floats, information: Fl
 
 
 def fit(problem: Problem, shared: Floats | None = None) -> Fit:
-    """Fit every parameter or, given the values of the shared ones, only the local ones."""
-    values, sd = column(problem.parameters, "prior"), column(problem.parameters, "sd")
-    prior, free = values.copy(), np.ones(len(values), bool)
+    """Fit every parameter or, given the values of the shared ones, only the local ones.
+
+    A rough fit of all of them settles the noise first. So the loss is a fixed function, which every step lowers, and a
+    plant weighs the same in every round of a federation.
+    """
+    values, free = column(problem.parameters, "prior"), np.ones(len(problem.parameters), bool)
+    errors = _misfit(problem, values)
+    if not np.isfinite(errors).all():
+        raise NotConvergedError("the equation gives no finite value at the starting parameters")
+    for _ in range(_MOST_ROUGH_STEPS):
+        _, values, errors, length = _step(problem, values, errors, _noise_factor(problem, errors), free)
+        if length < _ROUGHLY_SETTLED:
+            break
+    factor = _noise_factor(problem, errors)
     if shared is not None:
         free = ~_shared(problem)
         values[~free] = shared
-    moving = [parameter for parameter, is_free in zip(problem.parameters, free, strict=True) if is_free]
-
-    def misfit(at: Floats) -> Floats:
-        return (problem.equation(at) - problem.measured) / problem.noise_floor
-
-    def loss(at: Floats, residuals: Floats) -> float:
-        inner = np.minimum(np.abs(residuals), HUBER_SD)
-        return float(np.sum(inner * (np.abs(residuals) - inner / 2)) + np.sum(((at - prior) / sd) ** 2) / 2)
-
-    errors = misfit(values)
-    if not np.isfinite(errors).all():
-        raise NotConvergedError("the equation gives no finite value at the starting parameters")
+        errors = _misfit(problem, values)
     for _ in range(_MOST_STEPS):
-        factor = _noise_factor(problem, errors)
-        residuals = errors / factor
-        # Newton's weights. Reweighting by 1 / |residual| would overstate the curvature, and converge only linearly.
-        root = np.sqrt(np.where(np.abs(residuals) <= HUBER_SD, 1.0, _OUTLIER_CURVATURE))
-        slopes = _jacobian(problem, values) * (root / (problem.noise_floor * factor))[:, None]
-        information, gradient = slopes.T @ slopes, slopes.T @ (np.clip(residuals, -HUBER_SD, HUBER_SD) / root)
-        step = np.zeros(len(values))
-        if moving:
-            step[free] = newton_step(moving, values[free], information[np.ix_(free, free)], gradient[free])
-            step[free] -= values[free]
-        before = loss(values, residuals)
-        while step @ information @ step + np.sum((step / sd) ** 2) > _SETTLED**2:
-            errors = misfit(values + step)
-            if loss(values + step, errors / factor) <= before:
-                values = values + step
-                break
-            step /= 2
-        else:
-            return Fit(values, factor, information, gradient)
+        found, values, errors, length = _step(problem, values, errors, factor, free)
+        if length < _SETTLED:
+            return found
     raise NotConvergedError(f"least squares did not settle in {_MOST_STEPS} steps")
+
+
+def _step(
+    problem: Problem, values: Floats, errors: Floats, factor: Floats, free: Mask
+) -> tuple[Fit, Floats, Floats, float]:
+    """The fit at `values`; then better values, their errors, and how far off they lie in standard deviations."""
+    prior, sd, low, high = (column(problem.parameters, name) for name in ("prior", "sd", "low", "high"))
+    residuals = errors / factor
+    # Newton's weights. Reweighting by 1 / |residual| would overstate the curvature, and converge only linearly.
+    root = np.sqrt(np.where(np.abs(residuals) <= HUBER_SD, 1.0, _OUTLIER_CURVATURE))
+    slopes = jacobian(problem, values) * (root / (problem.noise_floor * factor))[:, None]
+    here = Fit(values, factor, slopes.T @ slopes, slopes.T @ (np.clip(residuals, -HUBER_SD, HUBER_SD) / root))
+    step = np.zeros(len(values))
+    if free.any():
+        moving = [parameter for parameter, is_free in zip(problem.parameters, free, strict=True) if is_free]
+        step[free] = newton_step(moving, values[free], here.information[np.ix_(free, free)], here.gradient[free])
+        step[free] -= values[free]
+    length = float(np.sqrt(step @ here.information @ step + np.sum((step / sd) ** 2)))
+
+    def loss(at: Floats, misfit: Floats) -> float:
+        size = np.abs(misfit / factor)
+        inner = np.minimum(size, HUBER_SD)
+        return float(np.sum(inner * (size - inner / 2)) + np.sum(((at - prior) / sd) ** 2) / 2)
+
+    best, lowest, share = (values, errors, 0.0), (before := loss(values, errors)), 1.0
+    slope = float((here.gradient + (values - prior) / sd**2) @ step)
+    # Where the equation curves, the step is too long or too short, and a parabola through the losses mends it.
+    while share * length >= _SETTLED:
+        trial = np.clip(values + share * step, low, high)
+        after, improved = loss(trial, misfit := _misfit(problem, trial)), lowest < before
+        if after < lowest:
+            best, lowest = (trial, misfit, share * length), after
+        bend = 2 * (after - before - slope * share)
+        stretch = min(max(-slope * share / bend, 0.1), 4.0) if bend > 0 else 4.0
+        if improved or (after < before and 0.8 < stretch < 1.25):
+            break
+        share *= stretch if after < before else min(stretch, 0.5)
+    return here, *best
 
 
 def update(problem: Problem, shared: Floats, asked: Round) -> Update:
@@ -113,8 +137,13 @@ def update(problem: Problem, shared: Floats, asked: Round) -> Update:
     # The Schur complement leaves out whatever the local parameters could explain just as well.
     own = found.information[np.ix_(local, local)] + np.diag(column(problem.parameters, "sd")[local] ** -2)
     cross = found.information[np.ix_(is_shared, local)]
-    information = found.information[np.ix_(is_shared, is_shared)] - cross @ np.linalg.solve(own, cross.T)
-    return Update({asked.stage.name: shared}, samples, information, found.gradient[is_shared])
+    follows = np.linalg.solve(own, cross.T).T
+    information = found.information[np.ix_(is_shared, is_shared)] - follows @ cross.T
+    # And the gradient is that at the local parameters' very minimum, of which their fit stops just short.
+    slope = (
+        found.gradient + (found.values - column(problem.parameters, "prior")) / column(problem.parameters, "sd") ** 2
+    )
+    return Update({asked.stage.name: shared}, samples, information, found.gradient[is_shared] - follows @ slope[local])
 
 
 def notes(parameters: Sequence[Parameter], found: Fit) -> dict[str, Any]:
@@ -145,9 +174,13 @@ def _inside(parameters: Sequence[Parameter], values: Floats) -> Mask:
     return (values > column(parameters, "low") + margin) & (values < column(parameters, "high") - margin)
 
 
+def _misfit(problem: Problem, values: Floats) -> Floats:
+    return (problem.equation(values) - problem.measured) / problem.noise_floor
+
+
 def _noise_factor(problem: Problem, errors: Floats) -> Floats:
     kinds, factor = np.zeros(len(errors)) if problem.kinds is None else problem.kinds, np.ones(len(errors))
-    for kind in np.unique(kinds):
+    for kind in () if problem.noise_known else np.unique(kinds):
         factor[kinds == kind] = max(robust_sd(errors[kinds == kind]), 1.0)
     return factor
 
@@ -156,5 +189,5 @@ def _shared(problem: Problem) -> Mask:
     return np.array([parameter.shared for parameter in problem.parameters], bool)
 
 
-def _jacobian(problem: Problem, values: Floats) -> Floats:
+def jacobian(problem: Problem, values: Floats) -> Floats:
     return problem.jacobian(values) if problem.jacobian else differences(problem.parameters, problem.equation, values)
