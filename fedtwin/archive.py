@@ -1,5 +1,6 @@
 """A unit's past heats: found by number, grade or day, and exported."""
 
+import logging
 import re
 from dataclasses import asdict
 from datetime import date, datetime, time, timedelta
@@ -62,7 +63,11 @@ def past_course(live: LivePlant, unit: str, heat: str, start_ms: int) -> tuple[s
     if (seen := sight(events, unit, heat, live.clock(), twin.longest_gap_ms)) is None:
         raise InputError(f"heat {heat} has not begun")
     version = in_use(live.plant, twin)
-    return version.label, asdict(twin.follow(version.model, seen.heat, live.plant.config, seen.as_of_ms))
+    try:
+        return version.label, asdict(twin.follow(version.model, seen.heat, live.plant.config, seen.as_of_ms))
+    except Exception as error:
+        logging.getLogger(__name__).exception("%s failed on heat %r of %s", twin.name, heat, unit)
+        raise InputError("the twin failed on this heat; the server's log says why") from error
 
 
 def _matching(plant: Plant, unit: str, search: str) -> list[ColumnElement[bool]]:

@@ -17,6 +17,7 @@ from fedtwin.plant import Plant, open_plant
 from fedtwin.replay import Replay, Timed, check_speed, timed_messages
 from fedtwin.serving import listening, serving, sleep_forever, until_stopped
 from fedtwin.simulator import SHOPS, Shop, fresh_heats, plant_history, plant_toml
+from fedtwin.warming import warming
 from twins.errors import InputError
 from twins.events import HOUR_MS, MINUTE_MS
 
@@ -43,12 +44,14 @@ def demo(
         root = Path(directory or stack.enter_context(tempfile.TemporaryDirectory(prefix="fedtwin-demo-")))
         if taken := [root / shop.name for shop in SHOPS if (root / shop.name).exists()]:
             raise InputError(f"{taken[0]} exists already, and was left as it is: name a new folder for the demo")
+        compiler = stack.enter_context(warming())
         now_ms = wall_ms()
         start_ms = now_ms - _UNDER_WAY_MS
         past_ms = start_ms - 2 * HOUR_MS  # before the first fresh heat was charged
         plants = [stack.enter_context(simulated_plant(shop, root / shop.name, past_ms)) for shop in SHOPS]
         replays = [Replay("simulated heats", _messages(shop, start_ms), ReplayClock(now_ms, speed)) for shop in SHOPS]
-        server = stack.enter_context(serving(listener, list(zip(plants, replays, strict=True))))
+        played = list(zip(plants, replays, strict=True))
+        server = stack.enter_context(serving(listener, played, lambda twin: twin == "eaf" and compiler.poll() is None))
         on_ready(server.url)
         if open_browser:
             webbrowser.open(server.url)
@@ -56,6 +59,7 @@ def demo(
             live.working.wait(_FIRST_SCREEN_S)
         for twin in ("lf-temperature", "eaf"):
             on_federated(federate(twin, [plant.directory for plant in plants], progress=progress))
+            compiler.wait()
         sleep_forever()
 
 

@@ -81,10 +81,12 @@ def listening(host: str, port: int) -> socket.socket:
 
 
 @contextmanager
-def serving(listener: socket.socket, plants: Sequence[tuple[Plant, Replay | None]]) -> Iterator[Server]:
+def serving(
+    listener: socket.socket, plants: Sequence[tuple[Plant, Replay | None]], held_back: worker.HeldBack = lambda _: False
+) -> Iterator[Server]:
     """Run every role of these plants in threads. A plant with a replay never touches its real topics."""
     with ExitStack() as stack:
-        roles = [_roles(plant, replay, stack) for plant, replay in plants]
+        roles = [_roles(plant, replay, held_back, stack) for plant, replay in plants]
         lives = tuple(live for live, _ in roles)
         # The pages lie a layer above this package, which therefore cannot import them.
         application = entry_points(group="fedtwin.web")["application"].load()(lives)
@@ -122,7 +124,9 @@ def sleep_forever() -> None:
         time.sleep(0.5)  # Python handles a signal that hit another thread only when this one wakes.
 
 
-def _roles(plant: Plant, replay: Replay | None, stack: ExitStack) -> tuple[LivePlant, Mapping[str, Job]]:
+def _roles(
+    plant: Plant, replay: Replay | None, held_back: worker.HeldBack, stack: ExitStack
+) -> tuple[LivePlant, Mapping[str, Job]]:
     jobs: dict[str, Job] = {}
     if replay is not None:
         topic = stack.enter_context(mock_topic())
@@ -134,7 +138,10 @@ def _roles(plant: Plant, replay: Replay | None, stack: ExitStack) -> tuple[LiveP
         jobs = {feed.ROLE: feed.Ingester(live, kafka).run}
     else:
         live = LivePlant(plant)
-    return live, jobs | {worker.ROLE: worker.Worker(live).run, summaries.ROLE: partial(summaries.keep_up, live)}
+    return live, jobs | {
+        worker.ROLE: worker.Worker(live, held_back).run,
+        summaries.ROLE: partial(summaries.keep_up, live),
+    }
 
 
 def _replay(replay: Replay, topic: Topic, ingester: feed.Ingester, stop: threading.Event) -> None:

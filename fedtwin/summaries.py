@@ -27,6 +27,7 @@ SUMMARISED: Final = heats.outerjoin(
     & (summaries.c.start_ms == heats.c.start_ms),
 )
 _HEATS_AT_ONCE: Final = 500
+_HEAVIEST_T: Final = 999  # From here on a weighing is a sentinel, or in kg.
 _PAUSE_S: Final = 2.0
 
 
@@ -81,7 +82,7 @@ def _totals(gathered: Heats) -> pd.DataFrame:
     totals = totals.assign(
         grade=last(gathered.is_a("setting", "grade"), "text").astype(object),
         duration_min=last_min - first_min,
-        steel_mass_t=last(gathered.is_a("measurement", "steel_mass_t") & (value > 0)),
+        steel_mass_t=last(gathered.is_a("measurement", "steel_mass_t") & (value > 0) & (value < _HEAVIEST_T)),
         temperature_c=last(dips & events["value"].between(*DIP_RANGE_C)),
     )
     for name in FLOWS:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cached_property
 from threading import Event
@@ -16,6 +17,8 @@ from fedtwin.live import LivePlant, UnitState, publish
 from fedtwin.registry import PRIORS, Version, in_use
 from fedtwin.store.schema import heats
 from twins.contract import Twin
+
+HeldBack = Callable[[str], bool]  # whether the twin of this name must not be run yet
 
 ROLE: Final = "worker"
 _POLL_S: Final = 0.1
@@ -98,8 +101,8 @@ class Watch:
 
 
 class Worker:
-    def __init__(self, live: LivePlant) -> None:
-        self.live = live
+    def __init__(self, live: LivePlant, held_back: HeldBack = lambda _: False) -> None:
+        self.live, self._held_back = live, held_back
         self._position = live.plant.store.position()  # What comes after this has arrived while it was serving.
 
     @cached_property
@@ -114,7 +117,8 @@ class Worker:
         while not stop.is_set():
             position, due_s = store.position(), time.monotonic() + _TICK_S
             for watch in self.watches:
-                watch.update()
+                if not self._held_back(watch.twin.name):
+                    watch.update()
             self.live.report(ROLE, None)
             self.live.working.set()
             while not stop.wait(_POLL_S) and time.monotonic() < due_s and store.position() == position:

@@ -46,9 +46,9 @@ def plant_toml(shop: Shop, *, eaf: bool = False) -> str:
     classes = shop.materials | ({"scrap": shop.eaf.scrap} if eaf else {})
     materials = "".join(f'"{name}" = {{ class = "{kind}" }}\n' for kind, name in classes.items())
     return (
-        f'name = "{shop.name}"\ntimezone = "{shop.timezone}"\nsimulated = true\n\n{_eaf_toml(shop) if eaf else ""}'
+        f'name = "{shop.name}"\ntimezone = "{shop.timezone}"\nsimulated = true\n\n'
         f'[units.{shop.unit}]\nprocess = "lf"\nsteel_mass_t = {shop.steel_mass_t}\n'
-        f"arc_power_mw = {shop.arc_power_mw}\n\n[materials]\n{materials}"
+        f"arc_power_mw = {shop.arc_power_mw}\n\n{_eaf_toml(shop) if eaf else ''}[materials]\n{materials}"
     )
 
 

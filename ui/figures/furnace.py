@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 from ui.figures import parts
-from ui.figures.parts import FAINT, INK, RULE, Figure, Record, Times
+from ui.figures.parts import FAINT, INK, Figure, Record, Times
 
 _SHORTEST_MIN: Final = 55
 
@@ -27,7 +27,7 @@ _LANES: Final = {
     "meltdown": _Lane(
         "Meltdown", "", ".0f", " %", 0, 105, 5, {"basket_meltdown": "Basket", "burner_meltdown": "Burners off"}, 100
     ),
-    "carbon_pct": _Lane("Carbon", "C", ".3f", " %", 0, 0.4, 0.2, {"aim_carbon_pct": "Tap"}),
+    "carbon_pct": _Lane("Carbon", "C", ".3f", " %", 0, 0.3, 0.1, {"aim_carbon_pct": "Tap"}),
     "oxygen_ppm": _Lane("Oxygen", "oxygen_ppm", ".0f", " ppm", 0, 1250, 250, {"aim_oxygen_ppm": "Tap"}),
 }
 
@@ -56,7 +56,9 @@ def furnace_course(
             text: lane.factor * at for aim, text in lane.set_points.items() if (at := set_points[aim]) is not None
         }
         taken = [reading for reading in course["readings"] if reading["name"] == lane.reading]
-        shown = [lane.factor * value for curve in curves for value in curve[name]["value"]]
+        # Carbon peaks in the first small pool, and room for that would flatten the tap's range.
+        since = -1 if name == "carbon_pct" else 0
+        shown = [lane.factor * value for curve in curves for value in curve[name]["value"][since:]]
         shown += [*levels.values(), *(reading["value"] for reading in taken if reading["trusted"])]
         low = lane.step * math.floor(min([lane.low, *shown]) / lane.step)
         high = lane.step * math.ceil(max([lane.high, *(value + lane.step / 2 for value in shown)]) / lane.step)
@@ -68,7 +70,8 @@ def furnace_course(
         readings = parts.readings(taken, times, "Reading", lane.form, low + margin / 4, high - margin)
         # Dips come within a minute or two of each other, on a steep curve.
         traces += [
-            trace | {"textposition": "middle left" if name == "temperature_c" else "top center"} for trace in readings
+            trace | {"textposition": "middle left" if name == "temperature_c" else "bottom center"}
+            for trace in readings
         ]
         data += [trace | {"yaxis": axis} for trace in traces]
         shapes += [parts.level(at, axis) for at in levels.values()]
@@ -105,8 +108,9 @@ def energy_balance(balance: Record, mass_t: float) -> Figure:
         if (terms := {name: kwh for name, kwh in all_terms.items() if kwh})
     ]
     layout = {
-        "xaxis": {"title": {"text": "kWh/t"}, "gridcolor": RULE, "fixedrange": True, "automargin": True},
+        "xaxis": {"visible": False, "fixedrange": True},
         "yaxis": {"autorange": "reversed", "automargin": True, "fixedrange": True, "dtick": 1, "ticklabelstandoff": 6},
+        "font": parts.FONT | {"size": 15},
         "legend": parts.layout("", ())["legend"],
         "margin": {"l": 10, "r": 40, "t": 34, "b": 10},
     }

@@ -19,11 +19,8 @@ _ACTION: Final = "#0b4fa8"
 _CLEAR: Final = "rgba(0,0,0,0)"
 _TIME_STEP_MS: Final = 10 * MINUTE_MS
 _DOTTED: Final = {"type": "line", "line": {"color": FAINT, "width": 1, "dash": "dot"}}
-LOOK: Final = {
-    "font": {"family": "system-ui, sans-serif", "size": 17, "color": INK},
-    "paper_bgcolor": _CLEAR,
-    "plot_bgcolor": _CLEAR,
-}
+FONT: Final = {"family": "system-ui, sans-serif", "size": 17, "color": INK}
+LOOK: Final = {"font": FONT, "paper_bgcolor": _CLEAR, "plot_bgcolor": _CLEAR}
 
 
 def blank() -> Figure:

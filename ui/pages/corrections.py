@@ -28,8 +28,11 @@ def layout() -> html.Div:
         return html.Div(parts, id=f"{name}-row", className="row")
 
     material = forms.field("Material", "material", list="materials")
-    added = forms.field("Mass", "added-kg", "kg", inputMode="numeric"), forms.field("At", "added-at", "hh:mm, or now")
-    right = forms.field("Right number", "right-number"), forms.field("Only from", "right-since", "hh:mm, or all")
+    added = (
+        forms.field("Mass", "added-kg", "kg", inputMode="numeric"),
+        forms.field("At, if not now", "added-at", "hh:mm"),
+    )
+    right = forms.field("Right number", "right-number"), forms.field("From, if not all", "right-since", "hh:mm")
     form = [
         html.Div([html.H2("Heat"), forms.field("Number", "mended-heat"), html.Div(id="mended-note")], className="row"),
         row("Bad reading", "Strike", "strike", dcc.RadioItems([], id="reading", className="choices")),

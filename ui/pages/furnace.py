@@ -10,6 +10,7 @@ from ui import figures
 from ui.pages.frame import Readout, Tile, minutes, over
 
 _TONES: Final = {"charge": "act", "dip": "act", "tap": "act", "no_aim": "act", "ended": "idle"}
+_SHORT_HEADLINE: Final = 28  # letters that fit one line at full size
 _FORMS: Final = {
     "temperature_c": ("{:.0f}", "°C"),
     "meltdown": ("{:.0f}", "%"),
@@ -45,12 +46,14 @@ def furnace(page: Readout, state: UnitState, config: PlantConfig, unit: str, vie
     page = replace(page, figure=figure, tiles=tiles, assumed=" ".join(course["degraded"]))
     if not running:
         return over(page, state, zone)
+    steps = {"Burners off": advice["burners_off_ms"], f"Basket {advice['next_basket']}": advice["charge_ms"]}
+    ahead = [f"{step} at {local(ms, zone)}." for step, ms in steps.items() if ms and ms > state.as_of_ms]
     return replace(
         page,
         running_heat=state.heat,
         headline=advice["headline"],
-        detail=advice["detail"],
-        tone=_TONES.get(advice["action"], ""),
+        detail=" ".join([advice["detail"], *ahead]),
+        tone=_TONES.get(advice["action"], "") + " wordy" * (len(advice["headline"]) > _SHORT_HEADLINE),
         cautions="\n".join([*advice["warnings"], *advice["conflicts"]]),
     )
 

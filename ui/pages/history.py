@@ -15,7 +15,7 @@ from ui import figures
 from ui.pages import forms
 from ui.pages.frame import NONE
 
-_ROWS: Final = 15
+_ROWS: Final = 14
 _NUMBERS: Final = {
     "duration_min": ("min", ".0f"),
     "steel_mass_t": ("Steel, t", ".1f"),
