@@ -153,6 +153,18 @@ def test_the_last_heel_counts_from_the_start_of_the_heat(live):
     assert live.plant.store.events().query("name == 'heel_mass_t'")["received_ms"].max() < NOON + 1000
 
 
+def test_a_missed_basket_and_the_heel_reach_the_arc_furnaces_predictions(live):
+    def first_dip_c():
+        return predict(live.plant.directory, "eaf").query("name == 'temperature_c'")["predicted"].iloc[0]
+
+    live.plant.store.append(furnace())
+    predicted_c = [first_dip_c()]
+    mending(live, "EAF1", "A", "Ada").add("Scrap", "5000", "12:01")
+    predicted_c.append(first_dip_c())
+    mending(live, "EAF1", "A", "Ada").set_heel("60")
+    assert predicted_c[0] > predicted_c[1] != first_dip_c()
+
+
 def test_set_points_carry_over_unless_a_heat_brings_its_own(live):
     own = {"unit": "EAF1", "heat": "D", "kind": "setting", "name": "aim_temperature_c", "value": 1610}
     heats = [furnace(name, hour) for hour, name in enumerate("ABCDE")]

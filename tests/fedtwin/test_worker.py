@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -8,18 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import select
 
+from benchmarks import eaf_advice
 from fedtwin.catalogue import load_twin
 from fedtwin.clock import wall_ms
 from fedtwin.entries import _next_time_ms, set_aim
 from fedtwin.live import LivePlant, look
 from fedtwin.registry import Provenance, in_use, store_version
-from fedtwin.simulator import SHOPS, Ladle, rule_of_thumb, treat
+from fedtwin.simulator import SHOPS, Ladle, fixed_kwh, rule_of_thumb, treat
 from fedtwin.store.schema import advice
 from fedtwin.worker import Worker
 from tests.live import empty_plant, heat_under_way
 from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS, event_table
-from twins.heats import heat_at
+from twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
+from twins.heats import gather_heats, heat_at
 
 TWIN = load_twin("lf-temperature")
 
@@ -196,6 +198,15 @@ def test_an_aim_time_is_right_across_midnight_and_summer_time(night, seconds):
     aim_ms = (now_ms // MINUTE_MS + 40) * MINUTE_MS
     typed = f"{datetime.fromtimestamp(aim_ms / 1000, ZoneInfo('Europe/Rome')):%H:%M}"
     assert _next_time_ms(typed, now_ms, "Europe/Rome") == aim_ms
+
+
+def test_following_the_arc_furnaces_advice_narrows_the_tap_temperature():
+    twin, plant = load_twin("eaf"), eaf_advice.description(SHOPS[1])
+    priors = twin.fit(twin.prepare(gather_heats(concat_events([]), [], HOUR_MS), plant), 0)
+    fixed_sd_k, *_ = eaf_advice.outcome(SHOPS[1], fixed_kwh, heats=6)
+    sd_k, bias_k, *_ = eaf_advice.outcome(SHOPS[1], partial(eaf_advice.advised, priors, plant), heats=6)
+    assert sd_k < fixed_sd_k / 2
+    assert abs(bias_k) < 12
 
 
 def test_following_the_advice_brings_the_simulated_bath_to_its_aim(bench):

@@ -18,6 +18,11 @@ NOON = 1_772_359_200_000  # in the plant's zone
 MARKED_UP = "=<b>7</b>"
 
 
+class StandingClock(ReplayClock):
+    def __call__(self):
+        return self.now_ms
+
+
 @contextmanager
 def at_the_last_dip(page, directory):
     """A furnace whose heat is about to be tapped, on a clock that stands still."""
@@ -27,8 +32,8 @@ def at_the_last_dip(page, directory):
     with empty_plant(directory, SHOP, eaf=True) as plant:
         plant.store.append(plant_history(SHOP, NOON))
         plant.store.append(events[events["time_ms"] <= now_ms].assign(received_ms=events["end_ms"]))
-        clock = ReplayClock(now_ms, 1)
-        clock.run_from = lambda _: None
+        clock = StandingClock(now_ms, 1)
+        clock.now_ms = now_ms
         with served(plant, Replay("a test", iter(()), clock)) as server:
             page.goto(server.url)
             page.get_by_text("good · EAF1").click()
@@ -70,9 +75,10 @@ def test_a_melter_follows_a_heat_and_changes_a_set_point(page, tmp_path):
         row = page.locator("#set-points tr", has_text="Tap temperature").first
         expect(row).to_contain_text("1690 °C1690 °C")
         go(page, "Temperature")
+        expect(tile(page, "Still needed").locator(".value")).not_to_have_text(f"{before_kwh} kWh")
         assert needed_kwh(page) > before_kwh + 1000
 
-        clock._anchor = (NOON + HOUR_MS, 0, 0)
+        clock.now_ms = NOON + HOUR_MS
         plant.store.append(Furnace(SHOP, "next", NOON + HOUR_MS, 0).events)
         expect(page.locator("#heat")).to_contain_text("Heat next")
         page.reload()

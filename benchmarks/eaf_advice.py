@@ -1,0 +1,82 @@
+"""The arc furnace's advice in closed loop, on SIMULATED plants, beside two practices: python -m benchmarks.eaf_advice
+
+It shows that the advice is consistent with physics other than the twin's own. It says nothing of real accuracy.
+"""
+
+import math
+import tomllib
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fedtwin.catalogue import load_twin
+from fedtwin.config import PlantConfig
+from fedtwin.simulator import (
+    SHOPS,
+    Furnace,
+    Order,
+    Practice,
+    Shop,
+    dip_and_trim,
+    fixed_kwh,
+    melt,
+    plant_history,
+    plant_toml,
+)
+from fedtwin.simulator.shops import TAP_AIM_C
+from twins.contract import Model
+from twins.events import MINUTE_MS
+from twins.heats import gather_heats, heat_at
+from ui.cli.printing import table
+
+NOW_MS, HEATS = 1_800_000_000_000, 60
+TWIN = load_twin("eaf")
+
+
+def description(shop: Shop) -> PlantConfig:
+    return PlantConfig.model_validate(tomllib.loads(plant_toml(shop, eaf=True)))
+
+
+def advised(model: Model, plant: PlantConfig, furnace: Furnace, *, dips: bool = True) -> Order:
+    """The twin sees what has reached the plant by now; without `dips`, no measurement at all."""
+    events = furnace.events if dips else furnace.events.query("kind != 'measurement'")
+    heat = heat_at(events, furnace.unit, furnace.heat, furnace.now_ms, TWIN.longest_gap_ms)
+    assert heat is not None
+    advice = TWIN.advise(model, heat, plant, furnace.now_ms)
+    burners_min = ((advice.burners_off_ms or 0) - furnace.now_ms) / MINUTE_MS
+    oxygen_nm3 = math.inf if advice.oxygen_nm3 is None else advice.oxygen_nm3
+    return Order(advice.charge_in_kwh or 0, burners_min * furnace.kwh_per_min, advice.energy_kwh or 0, oxygen_nm3)
+
+
+def outcome(shop: Shop, practice: Practice, heats: int = HEATS) -> list[Any]:
+    """Of the true bath at the tap. Every practice gets the same scrap and delays."""
+    furnaces = [melt(Furnace(shop, f"T{number}", NOW_MS, seed=1), practice) for number in range(heats)]
+    taps = [(each.tapped, each.energy_kwh) for each in furnaces if each.tapped]
+    miss_k = np.array([tapped.temperature_c - TAP_AIM_C for tapped, _ in taps])
+    kwh_per_t = np.array([energy_kwh / tapped.mass_t for tapped, energy_kwh in taps])
+    within, carbon_pct = np.mean(np.abs(miss_k) <= 15), np.mean([each.carbon_pct for each in furnaces])
+    return [miss_k.std(), miss_k.mean(), f"{within:.0%}", kwh_per_t.mean(), kwh_per_t.std(), f"{carbon_pct:.3f}"]
+
+
+def main() -> None:
+    rows = []
+    for shop in SHOPS:
+        plant = description(shop)
+        past = gather_heats(plant_history(shop, NOW_MS), [shop.eaf.unit], TWIN.longest_gap_ms)
+        examples = TWIN.prepare(past, plant)
+        fitted = TWIN.fit(examples, 0)
+        practices: dict[str, Practice] = {
+            "fixed kWh": fixed_kwh,
+            "advice after a fit, no dips": partial(advised, fitted, plant, dips=False),
+            "fixed kWh, trimmed by dips": dip_and_trim,
+            "advice from the priors": partial(advised, TWIN.fit(examples.without(examples.groups), 0), plant),
+            "advice after a fit": partial(advised, fitted, plant),
+        }
+        rows += [[shop.name, name, *outcome(shop, practice)] for name, practice in practices.items()]
+    print(f"Simulated: the true bath at the tap against its aim of {TAP_AIM_C:.0f} °C, over {HEATS} heats")
+    table(["plant", "practice", "SD, K", "bias, K", "within 15 K", "kWh/t", "SD, kWh/t", "C, %"], rows)
+
+
+if __name__ == "__main__":
+    main()
