@@ -6,7 +6,7 @@ import numpy as np
 
 from twins.contract import Examples, Floats, Mask
 from twins.eaf import layout as at
-from twins.eaf.examples import CARBON, ENERGY, OXYGEN, TEMPERATURE
+from twins.eaf.examples import CARBON, ENERGY, OXYGEN, TEMPERATURE, Runs
 from twins.eaf.parameters import Furnace
 from twins.eaf.readings import CARBON_SCATTER
 from twins.heats import Indices
@@ -18,7 +18,7 @@ _SECANT_STEPS: Final = 3
 
 def logarithmic(quantity: Indices) -> Mask:
     """Oxygen and carbon err in proportion to their value, so they are worked with as logarithms."""
-    return (quantity == OXYGEN) | (quantity == CARBON)
+    return np.isin(quantity, (OXYGEN, CARBON))
 
 
 def probe_var(furnace: Furnace) -> Floats:
@@ -34,8 +34,9 @@ class Equation:
         inputs = examples.inputs
         self._needs = inputs["quantity"] == ENERGY
         self._quantity = inputs["quantity"][~self._needs]
-        self._readings, self._report = inputs["runs"][~self._needs].schedule()
-        self._heats, self._heat = inputs["runs"][self._needs].schedule()
+        runs: Runs = inputs["runs"]
+        self._readings, self._report = runs[~self._needs].schedule()
+        self._heats, self._heat = runs[self._needs].schedule()
         order = np.argsort(self._heat)
         self._dip_c, self._guess_kwh = (inputs[name][self._needs][order] for name in ("last_dip_c", "guess_kwh"))
 
@@ -67,4 +68,4 @@ class Equation:
         return self._heats.run(furnace, at.UNFED, power_factors=kwh)
 
     def _short_kwh(self, seen: Floats) -> Floats:
-        return (self._dip_c - seen[:, at.MIXED_C]) * seen[:, at.CAPACITY_KWH_PER_K]
+        return np.asarray((self._dip_c - seen[:, at.MIXED_C]) * seen[:, at.CAPACITY_KWH_PER_K])

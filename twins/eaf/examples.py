@@ -1,9 +1,10 @@
 """From heats to the readings that the twin predicts, each with the schedule that leads up to it."""
 
 from dataclasses import dataclass, replace
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from twins.contract import Examples, Floats, Mask, Quantity
 from twins.eaf import layout as at
@@ -62,7 +63,8 @@ def prepare(heats: Heats, plant: PlantDescription) -> Examples:
     dips = read[quantity == TEMPERATURE]
     last_dips = dips[np.diff(of_event[dips], append=-1) != 0]
 
-    tables, run, electricity = [], np.zeros(len(heats), np.int64), np.zeros(len(heats), np.int64)
+    tables: list[Rows] = []
+    run, electricity = np.zeros(len(heats), np.int64), np.zeros(len(heats), np.int64)
     for index in np.unique(heat).tolist():
         own, run[index] = slice(*begins[index : index + 2]), len(tables)
         asked = log, heats.offsets[index], heats.offsets[index + 1], nominals[heats.unit[index]]
@@ -80,7 +82,7 @@ def prepare(heats: Heats, plant: PlantDescription) -> Examples:
     need = np.array(needs, float).reshape(-1, 5).T
     (tapped, need_run, need_known), kwh, guess_kwh = need[:3].astype(np.int64), need[3], need[4]
 
-    def both(of_readings: Floats | Indices | Mask, of_needs: Floats | Indices | int) -> Indices:
+    def both(of_readings: ArrayLike, of_needs: ArrayLike) -> NDArray[Any]:
         return np.concatenate([of_readings, np.broadcast_to(of_needs, len(tapped))])
 
     event, before = both(read, tapped), both(_before(heat, quantity, time_ms[read], log.value[read]), np.nan)

@@ -14,6 +14,7 @@ from twins.learning.intervals import NORMAL_HALF_WIDTH_SD, interval, needed_fact
 from twins.learning.least_squares import Problem
 
 _NEWEST_HEATS: Final = 10_000  # older ones add time and an out-of-date furnace, not accuracy
+_MANY_HEATS: Final = 3000  # from here on, a fit to every tenth takes the first steps at a tenth of the cost
 _CALIBRATING_HEATS: Final = 2000
 _UNFITTED_WIDTH: Final = 1.5  # the priors' own error comes on top of the furnace's scatter
 # By quantity, before and after the heat's first reading: K, two logarithms, and kWh per tonne.
@@ -26,6 +27,8 @@ def furnace_of(model: Model) -> Furnace:
 
 def problem(examples: Examples) -> Problem:
     examples = _newest(examples, _NEWEST_HEATS)
+    many = len(examples.groups) > _MANY_HEATS
+    start = least_squares.fit(problem(examples.of(examples.groups[::10]))).values if many else None
     # A heat with times tells of its energy through its dips. One without is steered to its aim, so its dips cannot.
     examples = examples.take(examples.main | ~examples.inputs["timed"])
     inputs, equation = examples.inputs, Equation(examples)
@@ -42,6 +45,7 @@ def problem(examples: Examples) -> Problem:
         _NOISE_FLOOR[quantity, informed] * np.where(quantity == ENERGY, inputs["steel_t"], 1.0),
         lambda values: least_squares.differences(moving, expected, values),
         kinds=(2 * quantity + informed) * 2 + inputs["timed"],
+        start=start,
     )
 
 

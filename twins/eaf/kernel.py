@@ -23,7 +23,7 @@ from twins.heats import Indices
 Rows = NDArray[np.float32]
 
 STEP_S: Final = 10.0
-_LANES: Final = 24  # not a power of two, so that a column's cells do not compete for the same cache sets
+_LANES: Final = 24  # the fastest of those tried: all columns then stay in the first-level cache
 _STEPS_PER_THREAD: Final = 100_000  # fewer are done before a thread has started
 _EMPTY: Final = np.zeros(at.STATE_END)
 
@@ -86,8 +86,8 @@ def _run(
     power_factors: Floats,
     found: Floats,
 ) -> None:
-    x, saved = np.zeros((at.HEIGHT + 1, _LANES)), np.zeros((_LANES, at.STATE_END))
-    step, lanes = at.HEIGHT, len(edges) - 1
+    x, saved = np.zeros((at.HEIGHT, _LANES)), np.zeros((_LANES, at.STATE_END))
+    lanes = len(edges) - 1
     next_row, due = edges[:-1].copy(), np.zeros(_LANES, np.int64)
     now, never = 0, 2**62
     while True:
@@ -97,10 +97,10 @@ def _run(
                 row = next_row[lane]
                 next_row[lane] += 1
                 if row == edges[lane + 1]:
-                    due[lane], x[step, lane] = never, 0.0
+                    due[lane], x[at.STEP_MIN, lane] = never, 0.0
                 elif rows[row, at.ACTION] == at.RUN:
                     steps = max(int(rows[row, at.MINUTES] / longest_min + 0.999), 1)
-                    due[lane], x[step, lane] = now + steps, np.float64(rows[row, at.MINUTES]) / steps
+                    due[lane], x[at.STEP_MIN, lane] = now + steps, np.float64(rows[row, at.MINUTES]) / steps
                     for cell in range(at.POWER_KWH, at.CELLS):
                         x[ROW + cell, lane] = rows[row, cell]
                     if len(power_factors):
@@ -116,7 +116,8 @@ def _run(
             return
         for _ in range(soonest - now):
             for lane in range(lanes):
-                model.advance(x, lane, furnace, x[step, lane])
+                model.rates(x, lane, furnace, x[at.STEP_MIN, lane])
+                model.advance(x, lane, x[at.STEP_MIN, lane])
         now = soonest
 
 

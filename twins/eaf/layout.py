@@ -1,11 +1,12 @@
 """Where each quantity lies: in a row of a schedule, and in the column that the kernel keeps for a heat.
 
 A schedule is a table of float32 whose rows happen one after the other. A column holds what is seen of the bath, then
-the state, then the state's rates of change per minute, then the row of the schedule that is running.
+the state, then the state's rates of change per minute, the row of the schedule that is running, and what the
+stages of a step hand on to each other.
 """
 
 from collections.abc import Callable
-from typing import Final, TypeVar, cast
+from typing import Final, TypeVar
 
 from numba.extending import register_jitable
 
@@ -38,11 +39,11 @@ CELLS: Final = UNFED + FEED
 READING, DIP_BESIDE_C = POWER_KWH, GAS_NM3
 UNKNOWN_HEAT: Final = POWER_KWH
 EVENT, CLOCK_MIN = POWER_KWH, GAS_NM3
-HEIGHT: Final = ROW + CELLS
+BATH_C, BATH_KWH_PER_K, CARBON_PCT, CO_NM3, STEP_MIN, HEIGHT = range(ROW + CELLS, ROW + CELLS + 6)
 
 RUN, CHARGE, BEGIN, SAVE, RESTORE, REPORT, FIRST_DIP, DIP, OXYGEN_READING, CARBON_READING = range(10)
 
 
 def inlined(function: Function) -> Function:
     """Plain Python that compiled code may call too, at no cost: a call would keep its loop from being vectorised."""
-    return cast(Function, register_jitable(forceinline=True, fastmath=True, error_model="numpy", _nrt=False)(function))
+    return register_jitable(forceinline=True, fastmath=True, error_model="numpy", _nrt=False)(function)

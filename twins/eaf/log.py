@@ -100,4 +100,4 @@ def class_of(plant: PlantDescription, material: str) -> int | None:
 
 def _labels(heats: Heats, column: str) -> tuple[list[str], Indices]:
     labels = heats.events[column].array
-    return labels.categories.tolist(), labels.codes  # type: ignore[attr-defined]
+    return labels.categories.tolist(), labels.codes

@@ -8,7 +8,7 @@ from numba import njit
 from twins.contract import Floats, Mask
 from twins.eaf import log as events
 from twins.eaf.log import Log
-from twins.eaf.pieces import ASSUMED, NEVER_MIN, POWER, REPORTED, TOTAL, Piece, add_within, no_pieces
+from twins.eaf.pieces import ASSUMED, END, NEVER_MIN, POWER, REPORTED, START, TOTAL, Piece, add_within, no_pieces
 from twins.flows import COUNTER, RATE, spans
 
 # Reports this short come from a meter that is read again and again: as inputs, and as a counter.
@@ -83,7 +83,7 @@ def with_unreported_arcs(
     """In time order, with the times between `power_on` and `power_off` that no report covers."""
     reported_min = -NEVER_MIN
     for arc in arcs:
-        reported_min = max(reported_min, arc[1])
+        reported_min = max(reported_min, arc[END])
     free_min, scan_min = -NEVER_MIN, _scan_min(heat, known, POWER)
     for event in range(len(known)):
         on_min = heat.start_min[event]
@@ -100,14 +100,14 @@ def with_unreported_arcs(
             # The report of a whole arc ends it, whatever became of its marker.
             whole = row == len(found) - 1 and end_min - max(start_min, on_min) > scan_min
             free_min = max(off_min if whole and found[row, 2] > 0 and off_min == at_min else end_min, end_min)
-        if off_min == at_min:
-            free_min = max(free_min, reported_min)
+        if len(found) and free_min >= found[-1, 1]:
+            free_min = max(free_min, reported_min)  # the last report may have been held on
         if off_min - free_min > (0.0 if off_min == at_min else _SLACK_MIN):
             source = ASSUMED if off_min < at_min or off_min - free_min > scan_min else REPORTED  # or not due yet
             arcs.append((free_min, off_min, POWER, kwh_per_min * (off_min - free_min), source))
         free_min = max(free_min, off_min)
     for late in range(1, len(arcs)):  # nearly in order already, and a fraction of `sort`'s time to compile
-        while late and arcs[late][0] < arcs[late - 1][0]:
+        while late and arcs[late][START] < arcs[late - 1][START]:
             arcs[late - 1], arcs[late] = arcs[late], arcs[late - 1]
             late -= 1
     return arcs

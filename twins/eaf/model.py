@@ -90,19 +90,23 @@ def meltdown(x: Floats, i: Lane) -> Any:
 @inlined
 def rates(x: Floats, i: Lane, furnace: Furnace, step_min: Any) -> None:
     """Write the state's rates of change, as means over the coming step. With a step of 0 they are the derivatives."""
-    temperature_c, capacity = bath(x, i)
-    carbon, melted = carbon_pct(x, i), meltdown(x, i)
-    lance_nm3 = x[ROW + at.OXYGEN_NM3, i]
-    co_nm3 = _react(x, i, furnace, carbon, lance_nm3)
-    heat_kwh = _heat(x, i, furnace, temperature_c, melted, co_nm3)
-    _melt(x, i, furnace, temperature_c, capacity, carbon, heat_kwh, step_min)
-    _grow_uncertain(x, i, furnace, lance_nm3)
-    _steer(x, i, furnace, temperature_c, capacity, carbon)
+    _survey(x, i)
+    _react(x, i, furnace)
+    _heat(x, i, furnace)
+    _melt(x, i, furnace, step_min)
+    _drift(x, i, furnace)
 
 
 @inlined
-def _react(x: Floats, i: Lane, furnace: Furnace, carbon: Any, lance_nm3: Any) -> Any:
-    """Oxygen goes to silicon, manganese, carbon and iron in turn, and carbon wins iron back. Returns the CO made."""
+def _survey(x: Floats, i: Lane) -> None:
+    x[at.BATH_C, i], x[at.BATH_KWH_PER_K, i] = bath(x, i)
+    x[at.CARBON_PCT, i], x[at.MELTDOWN, i] = carbon_pct(x, i), meltdown(x, i)
+
+
+@inlined
+def _react(x: Floats, i: Lane, furnace: Furnace) -> None:
+    """Oxygen goes to silicon, manganese, carbon and iron in turn, and carbon wins iron back."""
+    carbon, lance_nm3 = x[at.CARBON_PCT, i], x[ROW + at.OXYGEN_NM3, i]
     liquid_t = x[at.LIQUID_T, i]
     # Below the critical content, carbon cannot reach the jet as fast as oxygen does.
     share = clip((carbon - LOWEST_CARBON_PCT) * (1 / (furnace.critical_carbon_pct - LOWEST_CARBON_PCT)), 0.0, 1.0)
@@ -135,12 +139,13 @@ def _react(x: Floats, i: Lane, furnace: Furnace, carbon: Any, lance_nm3: Any) ->
 
     foaming = np.minimum(burnt_kg / (_FOAMING_KG_PER_MIN * x[ROW + at.SURFACE, i]), 1.0)  # the CO makes the foam
     x[RATE + at.FOAM, i] = _FOAM_PER_MIN * (foaming - x[at.FOAM, i])
-    return 2 * C_NM3 * burnt_kg
+    x[at.CO_NM3, i] = 2 * C_NM3 * burnt_kg
 
 
 @inlined
-def _heat(x: Floats, i: Lane, furnace: Furnace, temperature_c: Any, melted: Any, co_nm3: Any) -> Any:
+def _heat(x: Floats, i: Lane, furnace: Furnace) -> None:
     """The net heat into the charge. Scrap hides the arc first and foam later; a flame heats only cold scrap well."""
+    temperature_c, melted, co_nm3 = x[at.BATH_C, i], x[at.MELTDOWN, i], x[at.CO_NM3, i]
     late = clip((melted - 0.6) * 2.5, 0.0, 1.0)
     exposed = late * late * (3 - 2 * late)
     exposed_arc = furnace.arc_bare + (furnace.arc_under_foam - furnace.arc_bare) * x[at.FOAM, i]
@@ -161,15 +166,16 @@ def _heat(x: Floats, i: Lane, furnace: Furnace, temperature_c: Any, melted: Any,
     x[RATE + at.ELECTRICITY_KWH, i], x[RATE + at.ARC_LOSS_KWH, i] = power_kwh, (1 - arc) * power_kwh
     x[RATE + at.BURNERS_KWH, i], x[RATE + at.POST_COMBUSTION_KWH, i] = burners_kwh, flames_kwh - burners_kwh
     x[RATE + at.OFF_GAS_KWH, i], x[RATE + at.COOLING_KWH, i] = off_gas_kwh, cooling_kwh
-    return arc * power_kwh + flames_kwh + x[RATE + at.OXIDATION_KWH, i] - off_gas_kwh - cooling_kwh
+    released_kwh = flames_kwh + x[RATE + at.OXIDATION_KWH, i]
+    x[RATE + at.ENTHALPY_KWH, i] = arc * power_kwh + released_kwh - off_gas_kwh - cooling_kwh
 
 
 @inlined
-def _melt(
-    x: Floats, i: Lane, furnace: Furnace, temperature_c: Any, capacity: Any, carbon: Any, heat_kwh: Any, step_min: Any
-) -> None:
+def _melt(x: Floats, i: Lane, furnace: Furnace, step_min: Any) -> None:
     """Superheat melts the solids, and cold solids freeze the bath. This is stiff, so it is taken at the step's end."""
-    solid_t, liquid_t, melting_c = x[at.SOLID_T, i], x[at.LIQUID_T, i], liquidus_c(carbon)
+    temperature_c, capacity, carbon = x[at.BATH_C, i], x[at.BATH_KWH_PER_K, i], x[at.CARBON_PCT, i]
+    heat_kwh = x[RATE + at.ENTHALPY_KWH, i]
+    solid_t, liquid_t, melting_c = np.maximum(x[at.SOLID_T, i], 0.0), x[at.LIQUID_T, i], liquidus_c(carbon)
     melting_kwh_per_t, fastest = steel_kwh_per_t(melting_c), 1 / LONGEST_STEP_MIN
     dissolved_t = _DISSOLVING_PER_MIN * x[at.UNDISSOLVED_T, i]
     # What DRI and hot metal differ by from their analyses takes effect over minutes, as formers do.
@@ -211,22 +217,24 @@ def _carry(x: Floats, i: Lane, in_solid: int, in_liquid: int, molten: Any, froze
 
 
 @inlined
-def _grow_uncertain(x: Floats, i: Lane, furnace: Furnace, lance_nm3: Any) -> None:
+def _drift(x: Floats, i: Lane, furnace: Furnace) -> None:
     """The errors of the mixed temperature and of the carbon's logarithm grow with the inputs."""
     per_size = 1 / x[ROW + at.SIZE, i]
     arcing = x[ROW + at.POWER_KWH, i] * per_size * (1 / _FULL_KWH_PER_MIN)
-    blowing = np.maximum(lance_nm3 * per_size * (1 / _FULL_NM3_PER_MIN), 0.05)
+    blowing = np.maximum(x[ROW + at.OXYGEN_NM3, i] * per_size * (1 / _FULL_NM3_PER_MIN), 0.05)
     x[RATE + at.MIXED_VAR, i] = _IDLE_VAR_PER_MIN + _ARCING_VAR_PER_MIN * arcing
     x[RATE + at.CARBON_VAR, i] = furnace.carbon_drift**2 * blowing
+    _steer(x, i, furnace)
 
 
 @inlined
-def _steer(x: Floats, i: Lane, furnace: Furnace, temperature_c: Any, capacity: Any, carbon: Any) -> None:
+def _steer(x: Floats, i: Lane, furnace: Furnace) -> None:
     """Where no input is known, the melter takes a flat bath towards the aims. The energy for it is inferred.
 
     The melter acts on each reading and then waits, so a long time between dips is mostly a delay. No shared parameter
     has a part in this, so a plant that logs only dips teaches a federation nothing false.
     """
+    temperature_c, capacity, carbon = x[at.BATH_C, i], x[at.BATH_KWH_PER_K, i], x[at.CARBON_PCT, i]
     acting = x[ROW + at.STEERED, i] * (x[at.URGE, i] + furnace.waiting_share * (1 - x[at.URGE, i]))
     pull, carbon_pull = acting * (1 / furnace.steering_min), acting * (1 / furnace.carbon_steering_min)
     inferred_kwh = pull * capacity * (furnace.steered_c - temperature_c)
@@ -236,16 +244,15 @@ def _steer(x: Floats, i: Lane, furnace: Furnace, temperature_c: Any, capacity: A
     x[RATE + at.C_KG, i] -= carbon_pull * 10 * x[at.LIQUID_T, i] * (carbon - furnace.steered_carbon_pct)
     x[RATE + at.URGE, i] = -x[at.URGE, i] * (1 / furnace.acting_min)
 
-    drift_k, drift = furnace.steering_drift_k, furnace.steering_carbon_drift
-    together = -acting * furnace.steering_correlation * drift_k * drift
+    drift_k, carbon_drift = furnace.steering_drift_k, furnace.steering_carbon_drift
+    together = -acting * furnace.steering_correlation * drift_k * carbon_drift
     x[RATE + at.MIXED_VAR, i] += acting * drift_k**2 - 2 * pull * x[at.MIXED_VAR, i]
-    x[RATE + at.CARBON_VAR, i] += acting * drift**2 - 2 * carbon_pull * x[at.CARBON_VAR, i]
+    x[RATE + at.CARBON_VAR, i] += acting * carbon_drift**2 - 2 * carbon_pull * x[at.CARBON_VAR, i]
     x[RATE + at.COVARIANCE, i] = together - (pull + carbon_pull) * x[at.COVARIANCE, i]
 
 
 @inlined
-def advance(x: Floats, i: Lane, furnace: Furnace, step_min: Any) -> None:
-    rates(x, i, furnace, step_min)
+def advance(x: Floats, i: Lane, step_min: Any) -> None:
     for part in range(at.FED, at.UNFED):
         x[part, i] += step_min * (x[RATE + part, i] + x[ROW + at.FEED + part, i])
     for part in range(at.UNFED, at.STATE_END):

@@ -25,6 +25,7 @@ from twins.events import MINUTE_MS
 from twins.heats import Heats
 from twins.plant import PlantDescription
 
+_AIMS: Final = ("aim_temperature_c", "aim_carbon_pct", "aim_oxygen_ppm")
 _ASSUMED: Final = {
     pieces.MATERIAL + SCRAP: ("A basket has no weight", "t", 1),
     pieces.MATERIAL + DRI: ("No DRI is reported", "t", 1),
@@ -67,7 +68,7 @@ class Outlook:
     @cached_property
     def in_bath(self) -> Mask:
         """Which events are measurements of the bath."""
-        return self.heat.is_a("measurement") & np.asarray(self.heat.events["where"].array == "bath")
+        return np.asarray(self.heat.is_a("measurement") & (self.heat.events["where"].array == "bath"))
 
     @cached_property
     def tapped(self) -> bool:
@@ -118,7 +119,7 @@ class Outlook:
         of_class = self.log.material_class[added[:, pieces.WHAT].astype(int) - pieces.MATERIAL]
         return float(sum(added[of_class == each, pieces.AMOUNT].sum() for each in classes))
 
-    def readings(self, states: Floats, informed: bool | Floats) -> list[Prediction]:
+    def readings(self, states: Floats, informed: bool | Mask) -> list[Prediction]:
         """What a probe or a sample would give in these states: temperature, oxygen and carbon."""
         quantity = np.repeat(np.arange(3), len(states))
         value = states[:, at.TEMPERATURE_C : at.MIXED_C : 2].T.ravel()
@@ -130,14 +131,12 @@ class Outlook:
         ]
 
 
-_AIMS: Final = ("aim_temperature_c", "aim_carbon_pct", "aim_oxygen_ppm")
-
-
 def look_at(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, marks: int = 0) -> Outlook:
     """With about so many `marks`, the past is reported at these too."""
     log, nominal = read_log(heat, plant), nominal_practice(plant, heat.unit[0])
     origin_ms, furnace = int(events.origins_ms(heat)[0]), furnace_of(fitted)
     # A millisecond on, so that an event counts from its own moment.
-    rows, *account = trace(log, nominal, (as_of_ms + 1 - origin_ms) / MINUTE_MS, as_of_ms, marks)
+    traced = trace(log, nominal, (as_of_ms + 1 - origin_ms) / MINUTE_MS, as_of_ms, marks)
+    rows = traced[0]
     states, reports = Schedule(rows).run(furnace), rows[rows[:, at.ACTION] == at.REPORT]
-    return Outlook(fitted, furnace, heat, plant, log, nominal, as_of_ms, origin_ms, reports, states, *account)
+    return Outlook(fitted, furnace, heat, plant, log, nominal, as_of_ms, origin_ms, reports, states, *traced[1:])

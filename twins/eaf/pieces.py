@@ -8,13 +8,17 @@ from numba import njit
 from twins.contract import Floats
 from twins.flows import share_within
 
-# What it is. The flows, the open roof and steering are in the order of a schedule's cells; a material's is MATERIAL + its index.
+# What it is, in the order of a schedule's cells. A material is MATERIAL plus its index.
 POWER, GAS, LANCE, POST_COMBUSTION, INJECTION, ROOF, STEERED, MATERIAL = range(8)
 # Where it comes from.
 REPORTED, TOTAL, ASSUMED = range(3)
 
 Piece = tuple[float, float, int, float, int]  # start_min, end_min, what, amount, source
-START, END, WHAT, AMOUNT, SOURCE = range(5)
+START: Final = 0
+END: Final = 1
+WHAT: Final = 2
+AMOUNT: Final = 3
+SOURCE: Final = 4
 NEVER_MIN: Final = 1e9
 
 

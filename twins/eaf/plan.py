@@ -19,6 +19,7 @@ FLAT_MELTDOWN: Final = 0.998
 CARBON_SLACK: Final = 0.08  # relative: as close as a sample can tell
 _LANCE_MELTDOWN, _FOAM_MELTDOWN = 0.3, 0.5  # the lance needs a pool, and foam a bath
 _HIGHEST_MELTDOWN: Final = 0.98  # for a set-point: the last pieces take for ever
+_USUAL_CARBON_PCT: Final = 0.04  # without an aim the lance runs as usual, but does not go on to burn iron
 _ROOF_MIN: Final = 2.0
 _DRI_T_PER_KWH: Final = 1.8e-3  # 30 kg a minute for each MW
 _DIPPED_FULL_SHARE: Final = 0.7  # nobody dips before the last basket, so this much is then the whole charge
@@ -150,17 +151,15 @@ def _finish(plan: Plan, aim_c: float, aim_log_carbon: float | None) -> None:
     def hot(states: Floats) -> Floats:
         return np.minimum(states[..., at.TEMPERATURE_C] - aim_c, 1e4 * (states[..., at.MELTDOWN] - FLAT_MELTDOWN))
 
-    blow = 1.0
-    if aim_log_carbon is not None:
-        tried = plan.try_out(_blows(plan.outlook, _BLOWS))
-        ends = [
-            (_crossing(margin), carbon) for margin, carbon in zip(hot(tried), tried[..., at.LOG_CARBON], strict=True)
-        ]
-        left = np.array([carbon[row] + share * (carbon[row + 1] - carbon[row]) for (row, share), carbon in ends])
-        row, share = _crossing(aim_log_carbon - left)
-        blow = _BLOWS[row] + share * (_BLOWS[row + 1] - _BLOWS[row])
-        if left.min() > aim_log_carbon:  # no blow is enough: take the one that comes closest with some power
-            blow = 1.0 if left[_BLOWS == 1][0] <= aim_log_carbon + CARBON_SLACK else _BLOWS[-2]
+    tried = plan.try_out(_blows(plan.outlook, _BLOWS))
+    ends = zip(map(_crossing, hot(tried)), tried[..., at.LOG_CARBON], strict=True)
+    left = np.array([carbon[row] + share * (carbon[row + 1] - carbon[row]) for (row, share), carbon in ends])
+    row, share = _crossing((np.log(_USUAL_CARBON_PCT) if aim_log_carbon is None else aim_log_carbon) - left)
+    blow = _BLOWS[row] + share * (_BLOWS[row + 1] - _BLOWS[row])
+    if aim_log_carbon is None:
+        blow = min(blow, 1.0)
+    elif left.min() > aim_log_carbon:  # no blow is enough: take the one that comes closest with some power
+        blow = 1.0 if left[_BLOWS == 1][0] <= aim_log_carbon + CARBON_SLACK else _BLOWS[-2]
     inputs = _blows(plan.outlook, np.array([blow]))
     states = plan.try_out(inputs)[0]
     plan.hold_until(states, hot(states))

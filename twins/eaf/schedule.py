@@ -13,7 +13,7 @@ from twins.eaf.charge import baskets
 from twins.eaf.kernel import STEP_S, Rows
 from twins.eaf.log import Log
 from twins.eaf.model import REFERENCE_MASS_T
-from twins.eaf.pieces import ASSUMED, MATERIAL, NEVER_MIN, POWER, ROOF, as_table, spent
+from twins.eaf.pieces import ASSUMED, END, MATERIAL, NEVER_MIN, POWER, ROOF, SOURCE, START, WHAT, as_table, spent
 from twins.eaf.practice import Nominal
 from twins.heats import Indices
 
@@ -85,8 +85,8 @@ def _edges(account: Account, read_min: Floats, marks_min: Floats) -> Floats:
     """The times at which anything changes."""
     times = [account.began_min, account.at_min]
     for piece in account.pieces:
-        times.append(piece[0])
-        times.append(piece[1])
+        times.append(piece[START])
+        times.append(piece[END])
     for some in (read_min, marks_min):
         for time_min in some:
             times.append(time_min)
@@ -203,7 +203,7 @@ def per_kwh(log: Log, first: int, stop: int, nominal: Nominal, at_min: float) ->
         if rows[row, at.ACTION] == at.RUN and kwh:
             rows[row, at.POWER_KWH] /= kwh
     for piece in account.pieces:
-        if account.electricity == BLIND or (piece[2] == POWER and piece[4] == ASSUMED):
+        if account.electricity == BLIND or (piece[WHAT] == POWER and piece[SOURCE] == ASSUMED):
             kwh = 0.0
     return rows, kwh, account.electricity
 

@@ -33,6 +33,7 @@ class Problem:
     jacobian: Callable[[Floats], Floats] | None = None  # by forward differences if left out
     kinds: Indices | None = None  # readings of one kind have a noise factor in common; by default all do
     noise_known: bool = False  # the floor is the noise, and no factor is estimated
+    start: Floats | None = None  # by default the priors
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ def fit(problem: Problem, shared: Floats | None = None) -> Fit:
     A rough fit of all of them settles the noise first. So the loss is a fixed function, which every step lowers, and a
     plant weighs the same in every round of a federation.
     """
-    values, free = column(problem.parameters, "prior"), np.ones(len(problem.parameters), bool)
+    values = column(problem.parameters, "prior") if problem.start is None else problem.start.copy()
+    free = np.ones(len(values), bool)
     errors = _misfit(problem, values)
     if not np.isfinite(errors).all():
         raise NotConvergedError("the equation gives no finite value at the starting parameters")

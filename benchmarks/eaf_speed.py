@@ -1,0 +1,217 @@
+"""The arc furnace's kernel, fit and advice against SciPy and NumPy, on SIMULATED heats: python -m benchmarks.eaf_speed
+
+The baselines call the twin's own `rates` and `advance` as plain Python, so no equation is written twice.
+"""
+
+import resource
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Final
+
+import numpy as np
+import pandas as pd
+from numba import config
+from scipy.integrate import solve_ivp
+from scipy.optimize import least_squares as scipy_least_squares
+
+from benchmarks.eaf_federation import heats, plant_of, prepare
+from fedtwin.simulator import SHOPS
+from twins.contract import Floats
+from twins.eaf import layout as at
+from twins.eaf import model
+from twins.eaf.kernel import STEP_S, Rows, Schedule
+from twins.eaf.layout import RATE, ROW
+from twins.eaf.parameters import PARAMETERS, PRIORS, Furnace
+from twins.eaf.twin import TWIN
+from twins.events import HOUR_MS, MINUTE_MS, concat_events
+from twins.heats import heat_at
+from twins.learning import least_squares
+from ui.cli.printing import table
+
+SHOP: Final = SHOPS[1]
+HEATS, COPIES, SLOW_HEATS, SLOWLY_FITTED_HEATS = 1000, 10, 6, 3
+BALANCE: Final = PARAMETERS[: Furnace._fields.index("dri_extra_kwh_per_t")]  # those that a first dip depends on
+NOISE_K: Final = 40.0  # so wide that no dip is an outlier, and both solvers have the same loss
+STATE, INPUTS = slice(at.FED, at.STATE_END), slice(ROW + at.POWER_KWH, ROW + at.CELLS)
+
+
+def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The least time in seconds, and the result."""
+    times_s = []
+    for _ in range(repeats):
+        start_s, found = time.perf_counter(), work()
+        times_s.append(time.perf_counter() - start_s)
+    return min(times_s), found
+
+
+def to_the_first_dip(events: pd.DataFrame) -> tuple[list[Rows], Floats]:
+    """Each heat's schedule up to its first dip, and that dip. Only the balance runs, and no reading is taken in."""
+    dips = events[events["name"] == "temperature_c"].sort_values("time_ms").drop_duplicates("heat")
+    examples = prepare(SHOP, concat_events([events[events["kind"] != "measurement"], dips]))
+    examples = examples.take(examples.main)
+    return [examples.inputs["runs"].tables[run] for run in examples.inputs["runs"].run], examples.measured
+
+
+def charge(x: Floats, heats: Any, rows: Rows) -> None:
+    x[at.FED : at.UNFED, heats] += rows[:, at.FEEDS :].T
+    x[at.PEAK_T, heats] = np.where(rows[:, at.FEED + at.SOLID_T] > 0, x[at.SOLID_T, heats], x[at.PEAK_T, heats])
+
+
+def empty_furnaces(begin: Rows, count: int) -> Floats:
+    x = np.zeros((at.HEIGHT, count))
+    x[ROW : ROW + at.CELLS] = begin[:, None]
+    return x
+
+
+def with_solve_ivp(rows: Rows, furnace: Furnace, method: Any, rtol: float) -> float:
+    x = empty_furnaces(rows[0], 1)
+
+    def derivatives(_: float, state: Floats) -> Floats:
+        x[STATE, 0] = state
+        model.rates(x, 0, furnace, 0.0)
+        x[RATE + at.FED : RATE + at.UNFED, 0] += x[ROW + at.FEEDS : ROW + at.CELLS, 0]
+        return x[RATE + at.FED : RATE + at.STATE_END, 0].copy()
+
+    for row in rows:
+        if row[at.ACTION] == at.CHARGE:
+            charge(x, [0], row[None])
+        elif row[at.ACTION] == at.RUN:
+            x[INPUTS, 0] = row[at.POWER_KWH :]
+            span = (0.0, float(row[at.MINUTES]))
+            x[STATE, 0] = solve_ivp(derivatives, span, x[STATE, 0].copy(), method, rtol=rtol, atol=rtol).y[:, -1]
+    return float(model.bath(x, 0)[0])
+
+
+def steps_of(tables: list[Rows]) -> Rows:
+    """The kernel's own steps, by step, heat and cell. Making them is not timed."""
+    expanded = []
+    for rows in tables:
+        rows = rows[np.isin(rows[:, at.ACTION], (at.RUN, at.CHARGE))].copy()
+        steps = np.maximum((rows[:, at.MINUTES] / (STEP_S / 60) + 0.999).astype(int), 1)
+        rows[:, at.MINUTES] /= steps
+        expanded.append(np.repeat(rows, steps, axis=0))
+    longest = max(map(len, expanded))
+    return np.stack([np.pad(rows, ((0, longest - len(rows)), (0, 0))) for rows in expanded], axis=1)
+
+
+def with_numpy(begin: Rows, steps: Rows, furnace: Furnace) -> Floats:
+    x = empty_furnaces(begin, steps.shape[1])
+    for rows in steps:
+        if len(charged := np.flatnonzero(rows[:, at.ACTION] == at.CHARGE)):
+            charge(x, charged, rows[charged])
+        x[INPUTS] = rows[:, at.POWER_KWH :].T
+        step_min = rows[:, at.MINUTES].astype(float)
+        model.rates(x, slice(None), furnace, step_min)
+        model.advance(x, slice(None), step_min)
+    return np.asarray(model.bath(x, slice(None))[0])
+
+
+def with_kernel(schedule: Schedule, furnace: Furnace) -> Floats:
+    return schedule.run(furnace, at.TEMPERATURE_C + 1)[:, at.TEMPERATURE_C]
+
+
+def simulation(tables: list[Rows]) -> tuple[Any, float]:
+    """Returns the fastest setting of `solve_ivp` that is as accurate as the kernel."""
+    few, schedule, steps = tables[:SLOW_HEATS], Schedule(np.concatenate(tables)), steps_of(tables)
+    exact_c = with_kernel(Schedule(np.concatenate(few), step_s=0.01), PRIORS)
+
+    def measured(way: str, heats: int, work: Callable[[], Any], repeats: int = 1) -> tuple[str, float, float]:
+        seconds, found_c = timed(work, repeats)
+        return way, 1e6 * seconds / heats, float(np.abs(np.array(found_c)[:SLOW_HEATS] - exact_c).max())
+
+    ours = measured("kernel", len(tables), lambda: with_kernel(schedule, PRIORS), 20)
+    rows = [ours, measured("NumPy over heats", len(tables), lambda: with_numpy(tables[0][0], steps, PRIORS), 3)]
+    tried = {
+        (method, rtol): measured(
+            f"solve_ivp, {method}, rtol {rtol:g}",
+            len(few),
+            lambda: [with_solve_ivp(rows, PRIORS, method, rtol) for rows in few],  # noqa: B023
+        )
+        for method in ("RK23", "LSODA")
+        for rtol in (1e-2, 1e-3)
+    }
+    print(f"Simulation of {len(tables):,} heats (targets: 2,000 times solve_ivp, 10 times NumPy):")
+    table(
+        ["way", "us a heat", "largest error, K", "times the kernel"],
+        [[*row, row[1] / ours[1]] for row in [*rows, *tried.values()]],
+    )
+    return min(tried, key=lambda key: (tried[key][2] > ours[2], tried[key][1]))
+
+
+def fitting(tables: list[Rows], dips_c: Floats, method: Any, rtol: float) -> None:
+    """The same least squares, with priors and bounds, by both solvers on the same few heats."""
+    prior, sd, low, high = (least_squares.column(BALANCE, name) for name in ("prior", "sd", "low", "high"))
+    few, few_c = tables[:SLOWLY_FITTED_HEATS], dips_c[:SLOWLY_FITTED_HEATS]
+
+    def furnace(values: Floats) -> Furnace:
+        return Furnace(*values.tolist(), *PRIORS[len(values) :])
+
+    def ours(tables: list[Rows], dips_c: Floats) -> Floats:
+        schedule = Schedule(np.concatenate(tables))
+        problem = least_squares.Problem(BALANCE, dips_c, lambda values: with_kernel(schedule, furnace(values)), NOISE_K)
+        return least_squares.fit(problem).values
+
+    def residuals(values: Floats) -> Floats:
+        found_c = [with_solve_ivp(rows, furnace(values), method, rtol) for rows in few]
+        return np.concatenate([(found_c - few_c) / NOISE_K, (values - prior) / sd])
+
+    def theirs() -> Floats:
+        # Wide differences, since an adaptive solver's result is not smooth; and as loose an end as ours.
+        return scipy_least_squares(residuals, prior, bounds=(low, high), x_scale=sd, diff_step=[1e-2], ftol=1e-3).x
+
+    schedule, rows = Schedule(np.concatenate(few)), []
+    for way, work, repeats in (("fedtwin", lambda: ours(few, few_c), 5), ("least_squares over solve_ivp", theirs, 1)):
+        seconds, values = timed(work, repeats)
+        rows.append((way, len(few), seconds, np.abs(with_kernel(schedule, furnace(values)) - few_c).mean()))
+    seconds, values = timed(lambda: ours(tables, dips_c), 2)
+    rows.append(
+        (
+            "fedtwin",
+            len(tables),
+            seconds,
+            np.abs(with_kernel(Schedule(np.concatenate(tables)), furnace(values)) - dips_c).mean(),
+        )
+    )
+    print(f"Fit of {len(BALANCE)} parameters to first dips (target: 500 times):")
+    slowest_s = rows[1][2] / len(few)
+    table(
+        ["way", "heats", "ms", "MAE, K", "speed a heat"], [[w, n, 1e3 * s, k, slowest_s * n / s] for w, n, s, k in rows]
+    )
+
+
+def whole_fit(events: pd.DataFrame) -> None:
+    times = ("time_ms", "end_ms", "received_ms")
+    later = ({name: events[name] + copy * HEATS * 2 * HOUR_MS for name in times} for copy in range(COPIES))
+    preparing_s, examples = timed(lambda: prepare(SHOP, concat_events([events.assign(**shifted) for shifted in later])))
+    fitting_s, _ = timed(lambda: TWIN.fit(examples, 0))
+    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(
+        f"{len(examples.groups):,} heats with {examples.main.sum():,} readings: prepared in {preparing_s:.1f} s,"
+        f" fitted in {fitting_s:.1f} s, in {peak_gb:.2f} GB (guide: 15 s, 1 GB)."
+    )
+
+
+def advice(events: pd.DataFrame) -> None:
+    first, plant = events[events["heat"] == events["heat"].iloc[0]], plant_of(SHOP)
+    priors = TWIN.fit(prepare(SHOP, concat_events([])), 0)
+    for name, ask in (("advise", TWIN.advise), ("follow", TWIN.follow)):
+        times_ms = []
+        for as_of_ms in range(first["time_ms"].min(), first["time_ms"].max(), MINUTE_MS):
+            heat = heat_at(first, SHOP.eaf.unit, first["heat"].iloc[0], as_of_ms, TWIN.longest_gap_ms)
+            assert heat is not None
+            times_ms.append(1e3 * timed(partial(ask, priors, heat, plant, as_of_ms), 3)[0])
+        print(f"{name}, by the minute: median {np.median(times_ms):.1f} ms, at most {max(times_ms):.1f} (guide: 5 ms).")
+
+
+def main() -> None:
+    print(f"Simulated heats; {config.NUMBA_NUM_THREADS} threads.")  # type: ignore[attr-defined]
+    events = heats(SHOP, range(HEATS), seed=0)
+    advice(events)
+    whole_fit(events)
+    tables, dips_c = to_the_first_dip(events)
+    fitting(tables, dips_c, *simulation(tables))
+
+
+if __name__ == "__main__":
+    main()

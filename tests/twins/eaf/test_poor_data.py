@@ -1,0 +1,169 @@
+import json
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.twins.eaf.heats import PRIORS, advice_at, course_at, event, examples_of, ms, plant, reference
+from twins.eaf.twin import TWIN
+from twins.errors import InputError
+from twins.events import concat_events
+
+KWH_PER_MIN = 74_000 / 60
+ARCS = [(2, 19), (21, 45)]
+MARKERS = [
+    event(minute, "marker", name) for arc in ARCS for minute, name in zip(arc, ("power_on", "power_off"), strict=True)
+]
+DIP = event(45, "measurement", "temperature_c", 1630)
+
+
+def tap_c(course):
+    return course.past.temperature_c.value[-1]
+
+
+def width_k(course):
+    return course.past.temperature_c.high[-1] - course.past.temperature_c.low[-1]
+
+
+def counter(minutes, offset=0):
+    arced = [sum(np.clip(minute - start, 0, end - start) for start, end in ARCS) for minute in minutes]
+    return [
+        event(m, "counter", "electricity_kwh", offset + KWH_PER_MIN * a) for m, a in zip(minutes, arced, strict=True)
+    ]
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return course_at(reference(), 45)
+
+
+@pytest.mark.parametrize(
+    "reports",
+    [
+        [event(start, "input", "electricity_kwh", KWH_PER_MIN * (end - start), end=end) for start, end in ARCS],
+        counter(np.arange(0, 45, 0.5), offset=123_456),
+        [*MARKERS, *counter([0, 2, 6, 10, 14, 19, 21, 25, 29, 33, 37, 41])],
+        MARKERS,
+    ],
+    ids=["inputs", "counter", "slow counter", "markers alone"],
+)
+def test_every_way_to_report_electricity_gives_the_same_heat(reports, whole):
+    course = course_at(reference(*reports, without=["electricity_kwh"]), 45)
+    assert course.electricity_kwh == pytest.approx(whole.electricity_kwh, abs=5)
+    assert tap_c(course) == pytest.approx(tap_c(whole), abs=0.5)
+    assert bool(course.degraded) == (reports is MARKERS)
+
+
+def test_a_counter_that_jumps_loses_one_scan_and_no_more(whole):
+    reports = [*counter(np.arange(0, 30, 0.25)), *counter(np.arange(30, 45, 0.25), offset=4e6)]
+    course = course_at(reference(*reports, without=["electricity_kwh"]), 45)
+    assert whole.electricity_kwh - course.electricity_kwh == pytest.approx(KWH_PER_MIN / 4, abs=5)
+
+
+@pytest.mark.parametrize("lost", [["scrap"], ["scrap", "roof_open", "roof_closed"]])
+def test_without_weights_it_takes_the_practice_says_so_and_widens(lost, whole):
+    course = course_at(reference(without=lost), 45)
+    assert [(basket.mass_t, basket.weighed) for basket in course.baskets] == [(85, False), (57, False)]
+    assert course.degraded == ["A basket has no weight: 142 t assumed."]
+    assert tap_c(course) == pytest.approx(tap_c(whole), abs=30)
+    assert width_k(course) > 1.5 * width_k(whole)
+    assert not whole.degraded
+
+
+@pytest.mark.parametrize("minute", [0, 19])
+def test_one_lost_basket_is_assumed(minute, whole):
+    events = reference(without=["roof_open", "roof_closed"])
+    course = course_at(events[~((events["name"] == "scrap") & (events["time_ms"] == ms(minute)))], 45)
+    assert [basket.weighed for basket in course.baskets] == [minute != 0, minute != 19]
+    assert tap_c(course) == pytest.approx(tap_c(whole), abs=30)
+
+
+def test_flows_that_are_not_reported_run_as_usual(whole):
+    course = course_at(reference(without=["gas_nm3", "oxygen_nm3", "carbon_kg", "lime", "carbon"]), 45)
+    assert len(course.degraded) == 5
+    assert course.oxygen_nm3 == pytest.approx(whole.oxygen_nm3, rel=0.1)
+    assert tap_c(course) == pytest.approx(tap_c(whole), abs=40)
+
+
+def test_a_reversed_booking_and_a_tapping_addition_add_nothing(whole):
+    more = [event(19.5, "addition", "scrap", 9000), event(20, "addition", "scrap", -9000)]
+    course = course_at(reference(*more, event(44, "addition", "lime", 900, where="ladle")), 45)
+    assert tap_c(course) == pytest.approx(tap_c(whole), abs=0.2)
+
+
+def test_an_unlisted_material_is_named(whole):
+    course = course_at(reference(event(19, "addition", "Skulls", 1000)), 45)
+    assert course.degraded == ["Skulls has no furnace class in plant.toml: it is taken for scrap."]
+    assert 6 < tap_c(whole) - tap_c(course) < 10
+
+
+def totals(kwh):
+    amounts = {"electricity_kwh": kwh, "gas_nm3": 576, "oxygen_nm3": 3335, "carbon_kg": 1120}
+    spent = [event(0, "input", name, amount, end=45, untimed=True) for name, amount in amounts.items()]
+    return concat_events([*spent, event(0, "addition", "scrap", 142_000, untimed=True), DIP])
+
+
+def test_a_total_is_not_known_before_the_heat_is_over(whole):
+    assert course_at(totals(50_000), 30).past == course_at(totals(55_000), 30).past
+    assert "The electricity has no times" in course_at(totals(50_000), 30).degraded[0]
+    assert "Only totals" in course_at(totals(50_000), 45).degraded[0]
+    less, more = (TWIN.predict(PRIORS, examples_of(totals(kwh))).value for kwh in (50_000, 55_000))
+    assert less[0] < more[0]
+    assert less[1] == pytest.approx(more[1], abs=1)  # the energy needed does not depend on the energy used
+
+
+def test_the_energy_needed_reaches_the_last_dip(whole):
+    examples = examples_of(reference(event(45, "measurement", "temperature_c", tap_c(whole))))
+    assert TWIN.predict(PRIORS, examples).value[examples.views["energy of the heat"]] == pytest.approx(50_567, abs=20)
+
+
+def test_with_dips_alone_it_follows_the_dips():
+    course = course_at(concat_events([event(0, "measurement", "temperature_c", 1590)]), 1)
+    assert course.past.meltdown.value[-1] == 1
+    assert 1595 < tap_c(course) < 1630
+    assert course.degraded
+
+
+def test_a_heat_with_lost_messages_does_not_spoil_the_next():
+    broken = reference(DIP, without=["scrap", "electricity_kwh", "roof_closed"])
+    earlier = broken.assign(**{name: broken[name] - 50 * 60_000 for name in ("time_ms", "end_ms", "received_ms")})
+    earlier["heat"] = earlier["heat"].cat.rename_categories(["0"])
+    both, alone = examples_of(concat_events([earlier, reference(DIP)])), examples_of(reference(DIP))
+    np.testing.assert_allclose(TWIN.predict(PRIORS, both).value[both.heat == "1"], TWIN.predict(PRIORS, alone).value)
+
+
+NAMES = {
+    "marker": ["start", "tap", "power_on", "power_off", "roof_open", "roof_closed"],
+    "addition": ["scrap", "dri", "hot_metal", "lime", "carbon", "other"],
+    "measurement": ["temperature_c", "oxygen_ppm", "C", "steel_mass_t"],
+    "setting": ["heel_mass_t", "basket_meltdown", "burner_meltdown", "aim_carbon_pct", "aim_oxygen_ppm"],
+} | dict.fromkeys(["input", "counter", "rate"], ("electricity_kwh", "oxygen_nm3", "gas_nm3", "carbon_kg"))
+stray_events = st.builds(
+    lambda minute, label, value, minutes: event(minute, *label, value, end=minute + minutes),
+    st.integers(0, 60) | st.floats(0, 600),
+    st.sampled_from([(kind, name) for kind, names in NAMES.items() for name in names]),
+    st.sampled_from([-5000, 0, 0.05, 1, 900, 1600, 1740, 9999, 60_000, 1e9]),
+    st.sampled_from([0, 0, 0.01, 5]),
+)
+
+
+@given(st.lists(stray_events, max_size=12), st.randoms(use_true_random=False), st.floats(0, 1), st.floats(0, 700))
+def test_any_events_give_finite_answers(strays, chance, kept_share, minute):
+    events = reference(DIP)
+    events = events[[chance.random() < kept_share for _ in range(len(events))]]
+    events = concat_events([event(0, "setting", "grade"), events, *strays])
+    json.dumps([asdict(advice_at(events, minute)), asdict(course_at(events, minute))], allow_nan=False)
+    found = TWIN.predict(PRIORS, examples := examples_of(events))
+    assert (np.isfinite(found.high) & (found.low <= found.value) & (found.value < found.high)).all()
+    assert (examples.measured > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [({"steel_mass_t": None}, "needs steel_mass_t"), ({"practice": {"baskets_t": []}}, "charges nothing")],
+)
+def test_a_furnace_that_cannot_be_modelled_is_the_users_mistake(keys, cause):
+    with pytest.raises(InputError, match=cause):
+        examples_of(reference(DIP), plant(**keys))
