@@ -11,7 +11,6 @@ from typing import Any, Final
 
 import numpy as np
 import pandas as pd
-from numba import config
 from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares as scipy_least_squares
 
@@ -37,11 +36,11 @@ STATE, INPUTS = slice(at.FED, at.STATE_END), slice(ROW + at.POWER_KWH, ROW + at.
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
-    """The least time in seconds, and the result."""
+    """The least processor time in seconds, summed over threads, and the result. Other work disturbs it little."""
     times_s = []
     for _ in range(repeats):
-        start_s, found = time.perf_counter(), work()
-        times_s.append(time.perf_counter() - start_s)
+        start_s, found = time.process_time(), work()
+        times_s.append(time.process_time() - start_s)
     return min(times_s), found
 
 
@@ -205,7 +204,7 @@ def advice(events: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    print(f"Simulated heats; {config.NUMBA_NUM_THREADS} threads.")  # type: ignore[attr-defined]
+    print("Simulated heats. Times are processor times, summed over threads.")
     events = heats(SHOP, range(HEATS), seed=0)
     advice(events)
     whole_fit(events)

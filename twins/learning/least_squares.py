@@ -14,7 +14,7 @@ from twins.heats import Indices
 HUBER_SD = 1.0  # residuals beyond this many standard deviations count linearly
 _MAD_TO_SD = 1.4826
 _MOST_ROUGH_STEPS, _MOST_STEPS = 6, 200
-_SETTLED = 1e-2  # a step this short, in standard deviations of the fit, ends it
+_SETTLED = 3e-3  # a step this short, in standard deviations of the fit, ends it
 _ROUGHLY_SETTLED = 3.0
 _OUTLIER_CURVATURE = 0.02  # the loss has none there; a little keeps a step short where outliers are all there is
 _IDENTIFIED = 0.7  # of the prior's sd: the data then tell at least as much as the prior

@@ -60,7 +60,7 @@ def test_an_oxygen_aim_stands_for_a_carbon_aim():
         (30, {"aim_carbon_pct": 0.06, "aim_oxygen_ppm": 400}, "ppm oxygen, not 400"),
         (43, {"aim_carbon_pct": 0.2}, "recarburise"),
         (44.5, {"aim_carbon_pct": 0.028}, "above its aim"),
-        (30, {"arc_power_mw": 3}, "does not reach"),
+        (30, {"arc_power_mw": 3, "practice": {"oxygen_nm3_per_h": 0}}, "does not reach"),
     ],
 )
 def test_it_says_when_the_aims_cannot_all_be_met(minute, keys, said):
