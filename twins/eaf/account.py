@@ -24,6 +24,7 @@ from twins.eaf.pieces import (
     TOTAL,
     Piece,
     add_within,
+    no_pieces,
     spent,
     time_of_kwh,
 )
@@ -58,8 +59,11 @@ def one_heat(log: Log, first: int, stop: int) -> Log:
 
 
 @njit(cache=True)
-def recount(heat: Log, nominal: Nominal, at_min: float, known_ms: int, reading: bool) -> Account:
-    """From the events before `at_min` that had arrived by `known_ms`. With `reading`, one is being taken just then."""
+def recount(heat: Log, nominal: Nominal, at_min: float, known_ms: int, reading: bool, usual_kwh: bool) -> Account:
+    """From the events before `at_min` that had arrived by `known_ms`. With `reading`, one is being taken just then.
+
+    With `usual_kwh`, the arcs keep their times but spend the practice's energy: nothing then depends on the real one.
+    """
     known = np.empty(len(heat.role), np.bool_)
     first_min = began_min = over_min = at_min
     read_min, started, marked = at_min if reading else NEVER_MIN, False, False
@@ -82,11 +86,16 @@ def recount(heat: Log, nominal: Nominal, at_min: float, known_ms: int, reading: 
     if electricity == TIMED:
         kwh_per_min = kwh_per_min if nominal.rated else meters.usual_kwh_per_min(found, kwh_per_min)
         arcs = meters.with_unreported_arcs(arcs, heat, known, found, kwh_per_min, at_min)
-    began_min = min(began_min, arcs[0][START]) if len(arcs) else began_min
+    melting_kwh, steered_min = MELTING_KWH_PER_T * (nominal.charge_t - nominal.hot_metal_t), NEVER_MIN
+    began_min = min(began_min, arcs[0][START]) if len(arcs) and not started else began_min
+    scale, reported_arcs, arcs = 1.0, arcs, no_pieces()
+    if usual_kwh:
+        scale, kwh_per_min = melting_kwh / max(spent(reported_arcs, POWER, NEVER_MIN), 1.0), nominal.per_min[POWER]
+    for start_min, end_min, what, kwh, source in reported_arcs:  # what ran before the start is another heat's
+        add_within(arcs, (start_min, end_min, what, scale * kwh, source), began_min, NEVER_MIN)
     pieces = charge.weighed(heat, known, nominal, began_min, at_min)
     roofs = charge.roof_openings(heat, known, began_min, at_min)
 
-    melting_kwh, steered_min = MELTING_KWH_PER_T * (nominal.charge_t - nominal.hot_metal_t), NEVER_MIN
     if electricity == BLIND and (read_min < NEVER_MIN or at_min - began_min > _SILENT_MIN):
         on_min, steered_min = began_min + _CHARGING_MIN, read_min
         usual = (on_min, on_min + melting_kwh / kwh_per_min, POWER, melting_kwh, ASSUMED)

@@ -20,7 +20,8 @@ from twins.plant import Grade, PlantDescription
 
 TRUSTED: Final = 0.5
 _STEP_KWH, _STEP_NM3, _STEP_MS = 100, 10, 10_000
-_TOO_LITTLE_K, _TOO_HOT_K = 3.0, 15.0
+_TOO_LITTLE_K, _TOO_HOT_K, _FAR_TOO_HOT_K = 3.0, 15.0, 60.0
+_UNSETTLED_K: Final = 45.0  # an interval this wide after one dip means that it and the balance disagree
 _DIP_WITHIN_K: Final = 30.0  # of the aim: late enough for a flat bath, early enough to act on the reading
 _DIP_LASTS_MIN: Final = 5.0
 _OFF_AIM: Final = 0.2  # relative, of carbon and oxygen
@@ -37,6 +38,9 @@ def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /
     advice = replace(advice, warnings=_warnings(outlook), degraded=outlook.degraded)
     if outlook.tapped:
         return advice
+    if outlook.meter_silent:
+        detail = "Gas or oxygen runs, but no electricity is reported. The curve is too cold if the arc is on."
+        return replace(advice, action="wait", headline="No advice: meter silent", detail=detail)
     if (plan := plan_for(outlook)) is not None:
         return _from_plan(advice, plan)
     if (aim_c := outlook.set_points.aim_temperature_c) is None:
@@ -47,7 +51,11 @@ def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /
 def plan_for(outlook: Outlook) -> Plan | None:
     """Carbon and oxygen are one degree of freedom. Where both have an aim, the carbon's counts."""
     points = outlook.set_points
-    if outlook.tapped or not DIP_RANGE_C[0] < (aim_c := points.aim_temperature_c or 0.0) < DIP_RANGE_C[1]:
+    if (
+        outlook.tapped
+        or outlook.meter_silent
+        or not DIP_RANGE_C[0] < (aim_c := points.aim_temperature_c or 0.0) < DIP_RANGE_C[1]
+    ):
         return None
     aim_log_carbon = None
     if points.aim_carbon_pct:
@@ -96,6 +104,11 @@ def _next_step(advice: FurnaceAdvice, plan: Plan) -> tuple[Action, str, str]:
     outlook, state = plan.outlook, plan.outlook.state
     needs = f"{advice.energy_kwh:,.0f} kWh and {advice.oxygen_nm3:,.0f} Nm3 of oxygen to the tap"
     burners = "Burners on until the set meltdown." if advice.burners_off_ms else "Burners off."
+    short_k = (advice.set_points.aim_temperature_c or 0.0) - state[at.TEMPERATURE_C]
+    dips = [event for event in outlook.trust if outlook.log.role[event] == events.DIP]
+    recent = [dip for dip in dips if outlook.minutes(outlook.now_ms) - outlook.log.start_min[dip] < _DIP_LASTS_MIN]
+    if short_k < -_FAR_TOO_HOT_K and not recent:
+        return "dip", "Power off and dip", f"By the balance the bath is {_rounded(-short_k, 10):.0f} K above the aim."
     if plan.charge and not plan.charge[0]:
         return "charge", f"Charge basket {plan.next_basket}", f"There is room for it. Then {needs}."
     if plan.charge:
@@ -103,16 +116,15 @@ def _next_step(advice: FurnaceAdvice, plan: Plan) -> tuple[Action, str, str]:
     if state[at.MELTDOWN] < _MELTED:
         return "melt", f"Melt: {needs}", burners
 
-    short_k = (advice.set_points.aim_temperature_c or 0.0) - state[at.TEMPERATURE_C]
-    dips = [event for event in outlook.trust if outlook.log.role[event] == events.DIP]
-    if dips and outlook.trust[dips[-1]] < TRUSTED:
+    now = outlook.readings(outlook.states[-1:], True)[0]
+    unsettled = len(recent) == 1 and now.high[0] - now.value[0] > _UNSETTLED_K
+    if unsettled or (dips and outlook.trust[dips[-1]] < TRUSTED):
         return (
             "dip",
             "Dip again",
             f"{outlook.log.value[dips[-1]]:.0f} °C does not fit this heat; a second dip settles it.",
         )
-    dipped = dips and outlook.minutes(outlook.now_ms) - outlook.log.start_min[dips[-1]] < _DIP_LASTS_MIN
-    if short_k < _DIP_WITHIN_K and not dipped:
+    if short_k < _DIP_WITHIN_K and not recent:
         return "dip", "Take a dip", f"The bath is flat. By the balance: {needs}."
     blown = plan.state[at.LOG_CARBON] > state[at.LOG_CARBON] - CARBON_SLACK / 2
     if short_k > _TOO_LITTLE_K or state[at.MELTDOWN] < FLAT_MELTDOWN or not blown:
@@ -144,7 +156,10 @@ def _conflicts(
 def _warnings(outlook: Outlook) -> list[str]:
     graded, found = np.flatnonzero(outlook.names == "grade"), []
     for element, remedy in _CHECKED_ELEMENTS.items():
-        if len(graded) and (sampled := (outlook.names == element) & (outlook.log.value > 0)).any():
+        if (
+            len(graded)
+            and (sampled := (outlook.names == element) & (outlook.log.value > 0) & (outlook.log.value < 100)).any()
+        ):
             grade, pct = outlook.heat.events["text"].iloc[graded[-1]], outlook.log.value[sampled & outlook.in_bath]
             limit = outlook.plant.grades.get(grade, Grade()).max_pct.get(element, 100.0)
             if len(pct) and pct[-1] > limit:

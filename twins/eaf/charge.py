@@ -32,7 +32,7 @@ from twins.eaf.practice import Nominal
 FULL_SHARE: Final = 0.9  # of the nominal charge: no further basket would fit
 _SHORT_SHARE: Final = 0.8
 _SAME_BASKET_MIN: Final = 3.0
-_SMALLEST_BASKET, _LARGEST_ADDITION = 0.04, 2.0  # of the tapped mass
+_SMALLEST_BASKET, _MOST_METAL, _MOST_LIME, _MOST_CARBON = 0.04, 2.0, 0.25, 0.06  # of the tapped mass
 _LONGEST_OPENING_MIN: Final = 15.0
 # Electricity per tonne in the furnace: when the first basket must be in, when the next is due, and when it is overdue.
 _BEGUN_KWH_PER_T, _DUE_KWH_PER_T, _OVERDUE_KWH_PER_T = 10.0, 280.0, 450.0
@@ -46,7 +46,10 @@ def weighed(heat: Log, known: Mask, nominal: Nominal, began_min: float, at_min: 
         if known[event] and heat.role[event] == events.HEEL and heat.value[event] <= nominal.steel_t:
             heel_t = heat.value[event]
         mass_t, what = heat.value[event] / 1000, MATERIAL + heat.material[event]
-        if not known[event] or heat.role[event] != events.ADDITION or mass_t > _LARGEST_ADDITION * nominal.steel_t:
+        if not known[event] or heat.role[event] != events.ADDITION:
+            continue
+        kind = heat.material_class[heat.material[event]]
+        if mass_t > nominal.steel_t * (_MOST_CARBON if kind == CARBON else _MOST_LIME if kind == LIME else _MOST_METAL):
             continue
         start_min, end_min = max(heat.start_min[event], began_min), max(heat.end_min[event], began_min)
         add_within(pieces, (start_min, end_min, what, mass_t, REPORTED), -NEVER_MIN, at_min + 1e-9)

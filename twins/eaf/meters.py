@@ -29,7 +29,8 @@ def next_marker(heat: Log, known: Mask, roles: tuple[int, int], after_min: float
 def reports(heat: Log, known: Mask, what: int, most_per_min: float, first_min: float) -> tuple[Floats, bool]:
     """Rows of (start, end, amount), and whether the flow is metered at all.
 
-    A report that is faster than the furnace can be began earlier. If that lies before the heat, it is left out.
+    A report that is faster than the furnace can be began earlier. If that lies before the heat or within another
+    report, it is left out, and so is a rate that the furnace cannot reach.
     """
     own = np.empty(len(known), np.bool_)
     count, rates_only = 0, True
@@ -38,14 +39,17 @@ def reports(heat: Log, known: Mask, what: int, most_per_min: float, first_min: f
         count += own[event]
         rates_only &= not own[event] or heat.form[event] == RATE
     found = spans(heat.form, own, heat.start_min, heat.end_min, heat.value)
-    kept = 0
+    kept, spent_until_min = 0, -NEVER_MIN
     for row in range(len(found)):
         start_min, end_min, amount = found[row, 0], found[row, 1], found[row, 2]
         if rates_only and what == POWER and end_min > start_min:
             off_min = min(end_min, next_marker(heat, known, (events.POWER_OFF, events.ROOF_OPEN), start_min))
             end_min, amount = off_min, amount * (off_min - start_min) / (end_min - start_min)
-        start_min = min(start_min, end_min - amount / most_per_min)
-        if start_min >= first_min - _SLACK_MIN:
+        began_min = end_min - amount / most_per_min
+        sentinel = began_min < start_min - _SLACK_MIN and (rates_only or began_min < spent_until_min - _SLACK_MIN)
+        start_min = min(start_min, began_min)
+        if start_min >= first_min - _SLACK_MIN and not sentinel:
+            spent_until_min = end_min if amount > 0 else spent_until_min
             found[kept, 0], found[kept, 1], found[kept, 2] = start_min, end_min, amount
             kept += 1
     return found[:kept], count > 0 and (kept > 0 or not len(found))

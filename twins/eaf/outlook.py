@@ -22,10 +22,13 @@ from twins.eaf.practice import Nominal, nominal_practice
 from twins.eaf.results import SetPoints
 from twins.eaf.schedule import trace
 from twins.events import MINUTE_MS
+from twins.flows import RATE
 from twins.heats import Heats
 from twins.plant import PlantDescription
 
 _AIMS: Final = ("aim_temperature_c", "aim_carbon_pct", "aim_oxygen_ppm")
+_LONGEST_SILENCE_MS: Final = 180 * MINUTE_MS
+_OVERDUE_MIN: Final = 5.0
 _ASSUMED: Final = {
     pieces.MATERIAL + SCRAP: ("A basket has no weight", "t", 1),
     pieces.MATERIAL + DRI: ("No DRI is reported", "t", 1),
@@ -94,6 +97,17 @@ class Outlook:
         return SetPoints(degree("basket_meltdown"), degree("burner_meltdown"), heel_t, *aims)
 
     @cached_property
+    def meter_silent(self) -> bool:
+        """Burners or lance have run for minutes since the last word of the electricity, and no marker stands in."""
+        log, run = self.log, self.pieces
+        metered = log.role == pieces.POWER
+        if not metered.any() or (log.role == events.POWER_ON).any() or (log.form[metered] == RATE).all():
+            return False
+        blown = np.isin(run[:, pieces.WHAT], (pieces.GAS, pieces.LANCE)) & (run[:, pieces.AMOUNT] > 0)
+        since_min = run[blown, pieces.END] - np.maximum(run[blown, pieces.START], log.end_min[metered].max())
+        return bool(since_min.clip(0).sum() > _OVERDUE_MIN)
+
+    @cached_property
     def degraded(self) -> list[str]:
         assumed = self.pieces[self.pieces[:, pieces.SOURCE] == pieces.ASSUMED]
         found = []
@@ -135,6 +149,8 @@ def look_at(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, 
     """With about so many `marks`, the past is reported at these too."""
     log, nominal = read_log(heat, plant), nominal_practice(plant, heat.unit[0])
     origin_ms, furnace = int(events.origins_ms(heat)[0]), furnace_of(fitted)
+    # A heat that has been silent for so long is over, and a mistyped year must not be simulated.
+    as_of_ms = min(as_of_ms, int(heat.events["time_ms"].max()) + _LONGEST_SILENCE_MS)
     # A millisecond on, so that an event counts from its own moment.
     traced = trace(log, nominal, (as_of_ms + 1 - origin_ms) / MINUTE_MS, as_of_ms, marks)
     rows = traced[0]

@@ -156,7 +156,7 @@ def backtest(log: Log, first: int, stop: int, nominal: Nominal, at_min: Floats, 
     heat, electricity = one_heat(log, first, stop), TIMED
     layouts = []
     for index in range(len(at_min)):
-        account = recount(heat, nominal, at_min[index], known_ms[index], True)
+        account = recount(heat, nominal, at_min[index], known_ms[index], True, False)
         layouts.append(lay_out(heat, nominal, account, at_min[:0], True, True))
         electricity = max(electricity, account.electricity)
     common = np.zeros(len(layouts) + 1, np.int64)  # the rows that each has in common with the one before
@@ -197,11 +197,15 @@ def per_kwh(log: Log, first: int, stop: int, nominal: Nominal, at_min: float) ->
     Also the kWh that it reported, which is 0 if any were assumed, and how they were known.
     """
     heat = one_heat(log, first, stop)
-    account = recount(heat, nominal, at_min, 2**62 - 1, True)
-    rows, kwh = lay_out(heat, nominal, account, np.zeros(0), False, False), spent(account.pieces, POWER, NEVER_MIN)
+    account, usual = (
+        recount(heat, nominal, at_min, 2**62 - 1, True, False),
+        recount(heat, nominal, at_min, 2**62 - 1, True, True),
+    )
+    rows, kwh = lay_out(heat, nominal, usual, np.zeros(0), False, False), spent(account.pieces, POWER, NEVER_MIN)
+    usual_kwh = spent(usual.pieces, POWER, NEVER_MIN)
     for row in range(len(rows)):
-        if rows[row, at.ACTION] == at.RUN and kwh:
-            rows[row, at.POWER_KWH] /= kwh
+        if rows[row, at.ACTION] == at.RUN and usual_kwh:
+            rows[row, at.POWER_KWH] /= usual_kwh
     for piece in account.pieces:
         if account.electricity == BLIND or (piece[WHAT] == POWER and piece[SOURCE] == ASSUMED):
             kwh = 0.0
@@ -213,7 +217,7 @@ def trace(
     heat: Log, nominal: Nominal, at_min: float, known_ms: int, marks: int
 ) -> tuple[Rows, Floats, Floats, int, float]:
     """One heat for live use: its rows, pieces and baskets, how its electricity is known, and its power."""
-    account = recount(heat, nominal, at_min, known_ms, False)
+    account = recount(heat, nominal, at_min, known_ms, False, False)
     # Whole steps from the heat's beginning, so that the curve does not shift as the heat goes on.
     every_min = np.ceil((account.at_min - account.began_min + _SAME_MIN) / (max(marks, 1) * _MARK_MIN)) * _MARK_MIN
     marks_min = np.arange(account.began_min, account.at_min + _SAME_MIN, every_min)

@@ -102,7 +102,10 @@ def _step(
     prior, sd, low, high = (column(problem.parameters, name) for name in ("prior", "sd", "low", "high"))
     residuals = errors / factor
     # Newton's weights. Reweighting by 1 / |residual| would overstate the curvature, and converge only linearly.
-    root = np.sqrt(np.where(np.abs(residuals) <= HUBER_SD, 1.0, _OUTLIER_CURVATURE))
+    # But where most readings are outliers the minimum is far, and a coordinator cannot take back too long a step.
+    size = np.maximum(np.abs(residuals), HUBER_SD)
+    far = np.sum(size > HUBER_SD) > len(size) / 2
+    root = np.sqrt(HUBER_SD / size if far else np.where(size > HUBER_SD, _OUTLIER_CURVATURE, 1.0))
     slopes = jacobian(problem, values) * (root / (problem.noise_floor * factor))[:, None]
     here = Fit(values, factor, slopes.T @ slopes, slopes.T @ (np.clip(residuals, -HUBER_SD, HUBER_SD) / root))
     step = np.zeros(len(values))

@@ -22,7 +22,7 @@ def test_a_line_is_found_despite_wild_readings(slope, offset):
 
 def test_one_reading_is_weighed_against_the_prior():
     problem = Problem((Parameter("mean", 10, 1),), np.array([11.0]), lambda values: values, 1.0)
-    assert fit(problem).values == pytest.approx([10.5], abs=1e-3)
+    assert fit(problem).values == pytest.approx([10.5], abs=0.01)  # a fit ends within 1 % of an sd
 
 
 def test_bounds_hold_and_shared_values_stay():
