@@ -79,11 +79,12 @@ def fit(problem: Problem, shared: Floats | None = None) -> Fit:
     errors = _misfit(problem, values)
     if not np.isfinite(errors).all():
         raise NotConvergedError("the equation gives no finite value at the starting parameters")
-    for _ in range(_MOST_ROUGH_STEPS):
-        _, values, errors, length = _step(problem, values, errors, _noise_factor(problem, errors), free)
-        if length < _ROUGHLY_SETTLED:
-            break
     factor = _noise_factor(problem, errors)
+    for _ in range(_MOST_ROUGH_STEPS):
+        rough, values, errors, length = _step(problem, values, errors, factor, free)
+        factor = _noise_factor(problem, errors)
+        if length < _ROUGHLY_SETTLED and np.allclose(factor, rough.noise_factor, rtol=0.05):
+            break
     if shared is not None:
         free = ~_shared(problem)
         values[~free] = shared
