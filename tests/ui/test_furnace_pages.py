@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from fedtwin.clock import ReplayClock
 from fedtwin.replay import Replay
 from fedtwin.simulator import SHOPS, Furnace, melt, plant_history
-from tests.live import empty_plant, heat_under_way, served
+from tests.live import PATIENCE_S, empty_plant, heat_under_way, served
 from twins.events import HOUR_MS, MINUTE_MS, event_table
 
 SHOP = replace(SHOPS[1], history_heats=20)
@@ -35,6 +35,7 @@ def at_the_last_dip(page, directory):
         clock = StandingClock(now_ms, 1)
         clock.now_ms = now_ms
         with served(plant, Replay("a test", iter(()), clock)) as server:
+            assert server.plants[0].working.wait(5 * PATIENCE_S)  # The twin may have to compile.
             page.goto(server.url)
             page.get_by_text("good · EAF1").click()
             expect(page.locator("#heat")).to_contain_text(MARKED_UP)
@@ -50,7 +51,7 @@ def tile(page, title):
 
 
 def needed_kwh(page):
-    return int(tile(page, "Still needed").locator(".value").inner_text().split()[0])
+    return int(tile(page, "Still needed").locator(".value").inner_text().split()[0].replace(",", ""))
 
 
 def test_a_melter_follows_a_heat_and_changes_a_set_point(page, tmp_path):
@@ -75,7 +76,7 @@ def test_a_melter_follows_a_heat_and_changes_a_set_point(page, tmp_path):
         row = page.locator("#set-points tr", has_text="Tap temperature").first
         expect(row).to_contain_text("1690 °C1690 °C")
         go(page, "Temperature")
-        expect(tile(page, "Still needed").locator(".value")).not_to_have_text(f"{before_kwh} kWh")
+        expect(tile(page, "Still needed").locator(".value")).not_to_have_text(f"{before_kwh:,} kWh")
         assert needed_kwh(page) > before_kwh + 1000
 
         clock.now_ms = NOON + HOUR_MS

@@ -119,9 +119,9 @@ def test_the_demo_plays_three_federated_plants(page, tmp_path):
             expect(page.locator("#labels")).to_contain_text("Simulated")
             assert "simulated=True" in process.stdout.readline()
             expect(page.locator("#model")).to_contain_text("Model v")
+            assert "twin='eaf'" in process.stdout.readline()
             page.get_by_text("good · EAF1").click()
             expect(page.locator("#furnace-tiles")).to_contain_text("Meltdown")
-            assert "twin='eaf'" in process.stdout.readline()
             process.send_signal(signal.SIGINT)
             assert process.wait(PATIENCE_S) == 0
         finally:

@@ -111,7 +111,7 @@ def energy_balance(balance: Record, mass_t: float) -> Figure:
         "xaxis": {"visible": False, "fixedrange": True},
         "yaxis": {"autorange": "reversed", "automargin": True, "fixedrange": True, "dtick": 1, "ticklabelstandoff": 6},
         "font": parts.FONT | {"size": 15},
-        "legend": parts.layout("", ())["legend"],
+        "legend": parts.LEGEND | {"xref": "container", "x": 0, "yref": "container", "yanchor": "top"},
         "margin": {"l": 10, "r": 40, "t": 34, "b": 10},
     }
     return {"data": data, "layout": parts.LOOK | layout}

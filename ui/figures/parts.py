@@ -20,6 +20,7 @@ _CLEAR: Final = "rgba(0,0,0,0)"
 _TIME_STEP_MS: Final = 10 * MINUTE_MS
 _DOTTED: Final = {"type": "line", "line": {"color": FAINT, "width": 1, "dash": "dot"}}
 FONT: Final = {"family": "system-ui, sans-serif", "size": 17, "color": INK}
+LEGEND: Final = {"orientation": "h", "font": {"size": 15}, "y": 1, "itemclick": False, "itemdoubleclick": False}
 LOOK: Final = {"font": FONT, "paper_bgcolor": _CLEAR, "plot_bgcolor": _CLEAR}
 
 
@@ -31,12 +32,11 @@ def blank() -> Figure:
 def layout(key: str, shapes: Sequence[Figure]) -> Figure:
     """Two lanes over one time axis. Zoom lasts while `key` stays."""
     time = {"type": "date", "tickformat": "%H:%M", "hoverformat": "%H:%M:%S", "anchor": "y2"}
-    fixed = {"itemclick": False, "itemdoubleclick": False}
     return LOOK | {
         "uirevision": key,
         "xaxis": time | {"autorange": True, "gridcolor": RULE},
         "shapes": shapes,
-        "legend": {"orientation": "h", "font": {"size": 15}, "y": 1, "yanchor": "bottom"} | fixed,
+        "legend": LEGEND | {"yanchor": "bottom"},
         "margin": {"l": 90, "r": 20, "t": 34, "b": 34},
         "barmode": "overlay",
     }

@@ -81,8 +81,8 @@ def _measured(title: str, state: UnitState, course: dict[str, Any], name: str, t
 
 def _energy(advice: dict[str, Any] | None, course: dict[str, Any], timezone: str) -> Tile:
     if advice is None or advice["energy_kwh"] is None:
-        note = f"{course['electricity_kwh_per_t']:.0f} kWh/t, {course['oxygen_nm3']:.0f} Nm³ oxygen"
-        return Tile("Spent", "", f"{course['electricity_kwh']:.0f} kWh", note)
-    notes = [] if advice["oxygen_nm3"] is None else [f"{advice['oxygen_nm3']:.0f} Nm³ oxygen"]
+        note = f"{course['electricity_kwh_per_t']:.0f} kWh/t, {course['oxygen_nm3']:,.0f} Nm³ oxygen"
+        return Tile("Spent", "", f"{course['electricity_kwh']:,.0f} kWh", note)
+    notes = [] if advice["oxygen_nm3"] is None else [f"{advice['oxygen_nm3']:,.0f} Nm³ oxygen"]
     notes += [] if advice["tap_ms"] is None else [f"tap at {local(advice['tap_ms'], timezone)}"]
-    return Tile("Still needed, calculated", "calculated", f"{advice['energy_kwh']:.0f} kWh", ", ".join(notes))
+    return Tile("Still needed, calculated", "calculated", f"{advice['energy_kwh']:,.0f} kWh", ", ".join(notes))
