@@ -103,7 +103,8 @@ def test_the_energy_of_real_heats_beats_their_mean(real_data, tmp_path, monkeypa
     fedtwin.import_(tmp_path)
     with fedtwin.open_plant(tmp_path) as plant:
         examples = examples_of(plant, TWIN)
-    earlier, later = examples.of(examples.groups[300:450]), examples.of(examples.groups[450:750])
-    later = later.take(later.views["energy of the heat"])
-    miss_kwh = np.abs(TWIN.predict(TWIN.fit(earlier, 0), later).value - later.measured)
-    assert miss_kwh.mean() < 0.9 * np.abs(later.measured - later.measured.mean()).mean()
+    # Heats from all over the period, since the way that scrap is booked changes within it.
+    known, unseen = examples.of(examples.groups[:1600:10]), examples.of(examples.groups[5:1600:10])
+    unseen = unseen.take(unseen.views["energy of the heat"])
+    miss_kwh = np.abs(TWIN.predict(TWIN.fit(known, 0), unseen).value - unseen.measured)
+    assert miss_kwh.mean() < 0.9 * np.abs(unseen.measured - unseen.measured.mean()).mean()
