@@ -25,6 +25,11 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.lf_federation $(DATA)
 	$(BIN)/python -m benchmarks.lf_advice
 	$(BIN)/python -m benchmarks.lf_speed $(DATA)
+	$(BIN)/python -m benchmarks.eaf_accuracy $(DATA)
+	$(BIN)/python -m benchmarks.eaf_federation
+	$(BIN)/python -m benchmarks.eaf_advice
+	NUMBA_NUM_THREADS=1 $(BIN)/python -m benchmarks.eaf_speed
+	$(BIN)/python -m benchmarks.history_speed
 	$(BIN)/python -m benchmarks.import_speed $(DATA)/lf-temperature
 
 $(BIN)/python:
@@ -32,8 +37,9 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	$(BIN)/python -m fedtwin.warming
 	touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[$*]"
-	touch $@ .venv/installed
+	touch $@

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from twins.contract import Model as Model
     from twins.contract import Parameter as Parameter
     from twins.contract import Prediction as Prediction
+    from twins.contract import Quantity as Quantity
     from twins.contract import Round as Round
     from twins.contract import Stage as Stage
     from twins.contract import Twin as Twin
@@ -51,7 +52,18 @@ _NAMES = {
     "fedtwin.predicting": ["predict"],
     "fedtwin.registry": ["models"],
     "fedtwin.serving": ["serve"],
-    "twins.contract": ["Examples", "Learnable", "Model", "Parameter", "Prediction", "Round", "Stage", "Twin", "Update"],
+    "twins.contract": [
+        "Examples",
+        "Learnable",
+        "Model",
+        "Parameter",
+        "Prediction",
+        "Quantity",
+        "Round",
+        "Stage",
+        "Twin",
+        "Update",
+    ],
     "twins.errors": ["InputError"],
     "twins.events": ["event_table"],
     "twins.heats": ["Heats"],

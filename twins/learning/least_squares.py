@@ -10,6 +10,7 @@ from scipy.optimize import lsq_linear
 from threadpoolctl import ThreadpoolController
 
 from twins.contract import FittedParameter, Floats, Mask, Parameter, Round, Update
+from twins.errors import NotConvergedError
 from twins.heats import Indices
 
 HUBER_SD = 1.0  # residuals beyond this many standard deviations count linearly
@@ -20,10 +21,6 @@ _SETTLED = 3e-3  # a step this short, in standard deviations of the fit, ends it
 _ROUGHLY_SETTLED = 3.0
 _OUTLIER_CURVATURE = 0.02  # the loss has none there; a little keeps a step short where outliers are all there is
 _IDENTIFIED = 0.7  # of the prior's sd: the data then tell at least as much as the prior
-
-
-class NotConvergedError(RuntimeError):
-    """A fit found no minimum."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import fedtwin
-from twins.errors import InputError
+from twins.errors import InputError, NotConvergedError
 from ui.cli import printing
 
 app = typer.Typer(
@@ -41,7 +41,7 @@ class Split(StrEnum):
 def main() -> None:
     try:
         app()
-    except InputError as error:
+    except (InputError, NotConvergedError) as error:
         sys.exit(f"fedtwin: {error}")
 
 

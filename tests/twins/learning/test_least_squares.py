@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from twins.contract import Parameter
-from twins.learning.least_squares import NotConvergedError, Problem, fit
+from twins.errors import NotConvergedError
+from twins.learning.least_squares import Problem, fit
 
 X = np.linspace(0, 10, 200)
 
