@@ -79,7 +79,7 @@ def pooled_fit(plants: Sequence[Examples]) -> Floats:
         jacobian,
         noise_known=True,
     )
-    return least_squares.fit(pooled).values[: len(SHARED)]
+    return np.asarray(least_squares.fit(pooled).values[: len(SHARED)])
 
 
 def rounds(plants: Sequence[Examples], strategy: Strategy) -> list[Floats]:

@@ -149,7 +149,7 @@ def fitting(tables: list[Rows], dips_c: Floats, method: Any, rtol: float) -> Non
     def ours(tables: list[Rows], dips_c: Floats) -> Floats:
         schedule = Schedule(np.concatenate(tables))
         problem = least_squares.Problem(BALANCE, dips_c, lambda values: with_kernel(schedule, furnace(values)), NOISE_K)
-        return least_squares.fit(problem).values
+        return np.asarray(least_squares.fit(problem).values)
 
     def residuals(values: Floats) -> Floats:
         found_c = [with_solve_ivp(rows, furnace(values), method, rtol) for rows in few]

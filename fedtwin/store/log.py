@@ -121,7 +121,7 @@ class Store:
             names = connection.scalars(select(heats.c.heat).where(on_unit, heats.c.start_ms.between(first_ms, last_ms)))
             numbered = _numbered(connection, unit, names.all())
             next_ms = connection.scalar(select(func.min(heats.c.start_ms)).where(on_unit, heats.c.start_ms > last_ms))
-            during = events.c.time_ms.between(first_ms, (next_ms or NEVER_MS) - 1)
+            during = events.c.time_ms.between(first_ms - LOOK_BACK_MS, (next_ms or NEVER_MS) - 1)
             loose = _read(connection, events.c.unit == unit, events.c.heat == "", during)
             return unstruck(concat_events([numbered, loose]), read_corrections(connection, STRIKE))
 
