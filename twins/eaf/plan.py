@@ -156,7 +156,9 @@ def _finish(plan: Plan, aim_c: float, aim_log_carbon: float | None) -> None:
     left = np.array([carbon[row] + share * (carbon[row + 1] - carbon[row]) for (row, share), carbon in ends])
     row, share = _crossing((np.log(_USUAL_CARBON_PCT) if aim_log_carbon is None else aim_log_carbon) - left)
     blow = _BLOWS[row] + share * (_BLOWS[row + 1] - _BLOWS[row])
-    if aim_log_carbon is None:
+    if np.ptp(tried[..., at.LANCE_NM3]) == 0:  # without a lance, holding back the power gains nothing
+        blow, aim_log_carbon = 1.0, None
+    elif aim_log_carbon is None:
         blow = min(blow, 1.0)
     elif left.min() > aim_log_carbon:  # no blow is enough: take the one that comes closest with some power
         blow = 1.0 if left[_BLOWS == 1][0] <= aim_log_carbon + CARBON_SLACK else _BLOWS[-2]

@@ -97,7 +97,7 @@ def _by_the_aim_time(outlook: Outlook, aim_c: float, aim_ms: int) -> Temperature
     energy_kwh = float(np.interp(aim_c, reached_c, doses_kwh))
     advice = _arc(outlook, energy_kwh, aim_ms, "That reaches the aim temperature at the aim time.")
     start_by_ms = int(aim_ms / MINUTE_MS - (advice.arc_min or 0) - _MIXING_MIN) * MINUTE_MS
-    return replace(advice, start_by_ms=start_by_ms if start_by_ms > outlook.now_ms else None)
+    return replace(advice, start_by_ms=start_by_ms if start_by_ms > outlook.now_ms and not outlook.arcing else None)
 
 
 def _as_soon_as_possible(outlook: Outlook, aim_c: float) -> TemperatureAdvice:

@@ -72,10 +72,9 @@ def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -
         steps_ms = [time_ms[good], time_ms[good] - 1, _grid_ms(time_ms[good][0], as_of_ms)]
         past_ms = np.unique(np.concatenate(steps_ms))[1:]
 
-    advice, arcs, ahead = advise(fitted, heat, plant, as_of_ms), _arcs(outlook), Curve([], [], [], [])
+    advice, ahead = advise(fitted, heat, plant, as_of_ms), Curve([], [], [], [])
     if advice.ready_ms is not None and advice.energy_kwh is not None:
-        arcing = any(arc.end_ms >= as_of_ms - _FINEST_MS for arc in arcs)
-        on_ms = as_of_ms if arcing else advice.start_by_ms or as_of_ms
+        on_ms = advice.start_by_ms or as_of_ms
         off_ms = min(on_ms + round(advice.energy_kwh / outlook.arc_kwh_per_min * MINUTE_MS), advice.ready_ms)
         ahead_ms = np.union1d(_grid_ms(as_of_ms, advice.ready_ms), [on_ms, off_ms])
         arced_kwh = np.clip((ahead_ms - on_ms) / MINUTE_MS * outlook.arc_kwh_per_min, 0, advice.energy_kwh)
@@ -88,7 +87,7 @@ def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -
         past=_curve(outlook, past_ms),
         ahead=ahead,
         dips=[Dip(int(time_ms[row]), float(value[row]), bool(trusted[row])) for row in np.flatnonzero(read)],
-        arcs=arcs,
+        arcs=_arcs(outlook),
         additions=[
             Addition(int(time_ms[row]), outlook.log.materials[outlook.log.material[row]], float(value[row]))
             for row in np.flatnonzero(role == ADDITION)

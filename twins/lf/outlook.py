@@ -11,7 +11,9 @@ from twins.contract import Floats, Model, Prediction
 from twins.lf import model
 from twins.lf.balance import arc_kwh_per_t_min
 from twins.lf.parameters import ENERGY
-from twins.lf.windows import SINCE_DIP, LadleLog, cut_windows
+from twins.lf.windows import SINCE_DIP, UNREPORTED, LadleLog, cut_windows
+
+_ARCING_MS = 10_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Outlook:
         inputs = self.inputs(at_ms)
         inputs["windows"][:, SINCE_DIP, ENERGY] += more_kwh / inputs["mass_t"]
         return model.predict(self.fitted, inputs, self.log.materials)
+
+    @cached_property
+    def arcing(self) -> bool:
+        """Whether energy went in during the last seconds, since the last dip."""
+        before, now = self.inputs([self.now_ms - _ARCING_MS, self.now_ms])["windows"][:, SINCE_DIP]
+        return bool(now[ENERGY] > before[ENERGY] or now[UNREPORTED] > before[UNREPORTED])
 
     @cached_property
     def arc_kwh_per_min(self) -> float:

@@ -64,3 +64,12 @@ def test_doubt_is_said(events, minute, headline):
 
 def test_a_mistyped_year_is_not_simulated():
     assert advice_at(reference(), 36 * 525_600) == advice_at(reference(), 45 + 180)
+
+
+def test_without_a_lance_the_carbon_aim_is_a_conflict_and_does_not_hold_up_the_tap():
+    samples = [event(minute, "measurement", "C", 0.4) for minute in (43, 44)]
+    heat = reference(*samples, dip(44, 1620), dip(45, 1630), without=("oxygen_nm3",))
+    practice = {"baskets_t": [85, 57], "oxygen_nm3_per_h": 0}
+    advice = advice_at(heat, 45, aim_carbon_pct=0.06, practice=practice)
+    assert advice.tap_temperature_c.value == pytest.approx(1630, abs=10)
+    assert "Carbon ends at" in advice.conflicts[0]

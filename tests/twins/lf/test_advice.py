@@ -32,6 +32,7 @@ def test_advice_holds_still_between_events_and_counts_down_while_arcing(model):
     heat = [dip(0, 1570), *aims(1590, 30), event(10, "marker", "power_on")]
     early, later, arcing = (ask(TWIN.advise, model, minute, *heat) for minute in (1, 9, 12))
     assert early == later
+    assert (early.start_by_ms > ms(9), arcing.start_by_ms) == (True, None)
     assert arcing.energy_kwh == pytest.approx(early.energy_kwh - 500, abs=20)
 
 
