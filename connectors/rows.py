@@ -4,14 +4,10 @@ They are an event table with two more columns. `delivery` numbers the file or me
 `stated` tells whether its source gave `received`. A row with an id and an empty kind withdraws its record.
 """
 
-from typing import Final
-
 import numpy as np
 import pandas as pd
 
-from twins.events import HOUR_MS, NEVER_MS, concat_events, event_table
-
-REUSE_GAP_MS: Final = 12 * HOUR_MS  # A heat number that comes back after this much silence is a new heat.
+from twins.events import NEVER_MS, concat_events, event_table
 
 
 def as_rows(table: pd.DataFrame) -> pd.DataFrame:

@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 from connectors.cells import Cells, Integers, as_keys, blank, filled
 from connectors.names import respell
 from connectors.reading import Sieve, Vocabulary
-from connectors.rows import REUSE_GAP_MS
 from connectors.tables import Table
 from connectors.times import iso_cells
-from twins.events import HOUR_MS, MINUTE_MS
+from twins.events import HOUR_MS, MINUTE_MS, REUSE_GAP_MS
 
 _MADE_UP_START_MS: Final = 946_684_800_000  # 2000-01-01
 

@@ -1,6 +1,5 @@
 """`advise`: what the twins say about one heat at one moment."""
 
-import time
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +14,7 @@ from connectors.names import fold
 from connectors.spelling import Spelling
 from connectors.times import parse_times
 from fedtwin.catalogue import twins_of
+from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant, open_plant
 from fedtwin.registry import in_use
 from twins.contract import Twin
@@ -99,7 +99,7 @@ def _twins(plant: Plant, unit: str) -> list[Twin]:
 
 
 def _present_ms(received_ms: "pd.Series[int]") -> int:
-    now_ms = time.time_ns() // 1_000_000
+    now_ms = wall_ms()
     past_ms = received_ms[received_ms <= now_ms]
     last_ms = int(past_ms.max() if len(past_ms) else received_ms.max())
     return now_ms if 0 <= now_ms - last_ms <= _RUNNING_MS else last_ms

@@ -10,7 +10,6 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 from sqlalchemy import ColumnElement, func, select
 
-from connectors.rows import REUSE_GAP_MS
 from fedtwin.catalogue import load_twin
 from fedtwin.focus import sight
 from fedtwin.live import LivePlant
@@ -20,6 +19,7 @@ from fedtwin.spreadsheet import as_text
 from fedtwin.store.schema import heats, summaries
 from fedtwin.summaries import FLOWS, SUMMARISED
 from twins.errors import InputError
+from twins.events import REUSE_GAP_MS
 
 
 class Found(NamedTuple):

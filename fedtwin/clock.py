@@ -9,6 +9,10 @@ def wall_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+def utc_text(time_ms: int) -> str:
+    return local(time_ms, "UTC", "%Y-%m-%dT%H:%M:%SZ")
+
+
 def local(time_ms: int, timezone: str, form: str = "%H:%M") -> str:
     return datetime.fromtimestamp(time_ms / 1000, ZoneInfo(timezone)).strftime(form)
 

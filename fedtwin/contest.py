@@ -1,13 +1,13 @@
 """One plant's gate at work: a challenger against the model in use, and the version that comes of it."""
 
 import hashlib
-import time
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
 
 import numpy as np
 
+from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant
 from fedtwin.registry import Provenance, Version, in_use, store_version
 from twins.contract import Examples, Twin
@@ -60,7 +60,7 @@ class Contest:
         faults = self.twin.faults(model, examples.of(challenger.errors.group))
         verdict = Verdict(True, forced) if forced else gate.decide(challenger.errors, rivals, faults, self.unproven)
         # A mistyped year must not make every heat until then look as if the model had seen it.
-        past_ms = examples.time_ms[examples.time_ms <= time.time_ns() // 1_000_000 + 24 * HOUR_MS]
+        past_ms = examples.time_ms[examples.time_ms <= wall_ms() + 24 * HOUR_MS]
         times_ms = past_ms if len(past_ms) else examples.time_ms
         first_ms, last_ms = (int(end(times_ms)) if len(times_ms) else None for end in (np.min, np.max))
         provenance = Provenance(

@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +13,8 @@ from connectors.names import STANDARD_NAMES
 from connectors.native import read_native
 from connectors.reading import Reading, Vocabulary
 from connectors.tables import SetAside
+from fedtwin.clock import utc_text
+from fedtwin.history import Progress, quiet
 from fedtwin.plant import Plant, open_plant
 from twins.errors import InputError
 
@@ -44,9 +45,7 @@ class ImportReport:
     unknown_names: tuple[str, ...]  # of inputs, counters, rates and measurements
 
 
-def import_(
-    directory: str | Path, files: Sequence[str | Path] = (), progress: Callable[[str], None] = lambda _: None
-) -> ImportReport:
+def import_(directory: str | Path, files: Sequence[str | Path] = (), progress: Progress = quiet) -> ImportReport:
     """Import native files, or else the sources in `plant.toml`. If one of them fails, nothing is stored."""
     with open_plant(directory) as plant:
         readings = _read(plant, files, progress)
@@ -72,8 +71,8 @@ def import_(
         sources,
         replaced_records=replaced,
         heats=len(_others([rows["heat"] for rows in events], [""])),
-        first_time=_iso(min(rows["time_ms"].min() for rows in events)) if events else None,
-        last_time=_iso(max(rows["end_ms"].max() for rows in events)) if events else None,
+        first_time=utc_text(min(rows["time_ms"].min() for rows in events)) if events else None,
+        last_time=utc_text(max(rows["end_ms"].max() for rows in events)) if events else None,
         unlisted_materials=_others(
             [rows["name"][rows["kind"] == "addition"] for rows in events], plant.config.materials
         ),
@@ -82,7 +81,7 @@ def import_(
     )
 
 
-def _read(plant: Plant, files: Sequence[str | Path], progress: Callable[[str], None]) -> dict[str, Reading]:
+def _read(plant: Plant, files: Sequence[str | Path], progress: Progress) -> dict[str, Reading]:
     config = plant.config
     vocabulary = Vocabulary(config.timezone, config.units, config.materials)
     if not files and not config.sources:
@@ -111,7 +110,3 @@ def _expand(text: str) -> str:
 
 def _others(columns: Sequence["pd.Series[str]"], known: Collection[str]) -> tuple[str, ...]:
     return tuple(sorted({name for column in columns for name in column.drop_duplicates().tolist()} - set(known)))
-
-
-def _iso(ms: int) -> str:
-    return f"{datetime.fromtimestamp(ms / 1000, UTC):%Y-%m-%dT%H:%M:%SZ}"

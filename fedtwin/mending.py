@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Final, NamedTuple
 
 from connectors.names import STANDARD_NAMES, respell
-from connectors.rows import REUSE_GAP_MS
 from fedtwin import typed
 from fedtwin.clock import local
 from fedtwin.focus import Sighting, sight
@@ -12,7 +11,7 @@ from fedtwin.journal import enter
 from fedtwin.live import LivePlant
 from fedtwin.store.corrections import RENUMBER, STRIKE
 from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS
+from twins.events import HOUR_MS, MINUTE_MS, REUSE_GAP_MS
 
 _STILL_TO_COME_MS: Final = 3 * HOUR_MS  # how long a running heat may go on under its wrong number
 _UNITS: Final = {"temperature_c": "°C", "oxygen_ppm": "ppm O", "steel_mass_t": "t of steel"}

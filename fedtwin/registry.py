@@ -1,13 +1,12 @@
 """A plant's model versions: storing them, the one in use, promoting and rolling back."""
 
-import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Final
 
-import numpy as np
 from sqlalchemy import Connection, func, insert, select, update
 
+from fedtwin.clock import utc_text, wall_ms
 from fedtwin.plant import Plant, open_plant
 from fedtwin.store.database import transaction
 from fedtwin.store.schema import models as table
@@ -80,7 +79,7 @@ def store_version(plant: Plant, twin: Twin, origin: str, model: Model, provenanc
     description = {"model": described, "provenance": asdict(provenance)}
     row = {"twin": twin.name, "origin": origin, "description": description, "weights": weights}
     with transaction(plant.store.engine, write=True) as connection:
-        added = insert(table).values(row | {"created_ms": _now_ms(), "in_use": False}).returning(table.c.id)
+        added = insert(table).values(row | {"created_ms": wall_ms(), "in_use": False}).returning(table.c.id)
         number = connection.execute(added).scalar_one()
         if adopt:
             _promote(connection, twin.name, number)
@@ -108,7 +107,7 @@ def _promote(connection: Connection, twin: str, number: int) -> None:
     # Strictly later than any promotion before, even if the clock was set back: rollback follows this order.
     latest_ms = connection.execute(select(func.max(table.c.promoted_ms))).scalar() or 0
     connection.execute(update(table).where(table.c.twin == twin).values(in_use=table.c.id == number))
-    connection.execute(update(table).where(table.c.id == number).values(promoted_ms=max(_now_ms(), latest_ms + 1)))
+    connection.execute(update(table).where(table.c.id == number).values(promoted_ms=max(wall_ms(), latest_ms + 1)))
 
 
 def _roll_back(connection: Connection, twin: str, promoted: list[Any]) -> None:
@@ -122,13 +121,13 @@ def _roll_back(connection: Connection, twin: str, promoted: list[Any]) -> None:
 
 def _entry(row: Any) -> ModelEntry:
     rests_on = Provenance(**row.description["provenance"])
-    first, last = (None if ms is None else _utc(ms) for ms in (rests_on.first_ms, rests_on.last_ms))
+    first, last = (None if ms is None else utc_text(ms) for ms in (rests_on.first_ms, rests_on.last_ms))
     return ModelEntry(
         version=f"v{row.id}",
         twin=row.twin,
         origin=row.origin,
         in_use=row.in_use,
-        created=_utc(row.created_ms),
+        created=utc_text(row.created_ms),
         heats=rests_on.heats,
         first_heat=first,
         last_heat=last,
@@ -136,11 +135,3 @@ def _entry(row: Any) -> ModelEntry:
         verdict=rests_on.verdict,
         simulated=rests_on.simulated,
     )
-
-
-def _utc(time_ms: int) -> str:
-    return str(np.datetime_as_string(np.datetime64(time_ms, "ms"), "s", "UTC"))
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000

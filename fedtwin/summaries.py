@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Row, delete, insert, select
 
-from connectors.rows import REUSE_GAP_MS
 from fedtwin.live import LivePlant
 from fedtwin.plant import Plant
 from fedtwin.store.database import transaction
 from fedtwin.store.schema import heats, summaries
-from twins.events import MINUTE_MS, NEVER_MS
+from twins.events import MINUTE_MS, NEVER_MS, REUSE_GAP_MS
 from twins.flows import amount_within, flow_forms, spans
 from twins.heats import Heats, gather_heats
 from twins.lf.parameters import DIP_RANGE_C

@@ -11,6 +11,7 @@ PLACES: Final = ("bath", "slag", "ladle", "furnace", "part")
 MINUTE_MS: Final = 60_000
 HOUR_MS: Final = 60 * MINUTE_MS
 NEVER_MS: Final = 2**62
+REUSE_GAP_MS: Final = 12 * HOUR_MS  # A heat number that comes back after this much silence is a new heat.
 
 COLUMNS: Final = {
     "time_ms": "int64",  # since 1970, UTC

@@ -16,10 +16,9 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection, Row, select
 
-from connectors.rows import REUSE_GAP_MS
 from fedtwin.store.schema import entries, events, superseded
 from fedtwin.store.versions import NO_ID
-from twins.events import concat_events, event_table
+from twins.events import REUSE_GAP_MS, concat_events, event_table
 
 STRIKE, RENUMBER, SET_POINT = CORRECTIONS = ("strike", "renumber", "set_point")
 NOT_EVENTS: Final = ("", *CORRECTIONS)  # the kinds that no twin sees; a withdrawal has none

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, insert, select, update
 
-from connectors.rows import REUSE_GAP_MS
 from fedtwin.store.bulk import insert_new
 from fedtwin.store.corrections import NOT_EVENTS, RENUMBER, linked, read_corrections, renumbered
 from fedtwin.store.schema import events, heats, superseded
+from twins.events import REUSE_GAP_MS
 
 _NUMBERS_PER_QUERY: Final = 500
 _Span = tuple[str, str, int, int]  # unit, heat, start_ms, last_ms

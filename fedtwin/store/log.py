@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 import pandas as pd
 from sqlalchemy import ColumnElement, Connection, Engine, func, insert, select
 
-from connectors.rows import REUSE_GAP_MS, as_rows
+from connectors.rows import as_rows
 from fedtwin.store.bulk import insert_new, read_chunks
 from fedtwin.store.corrections import (
     CORRECTIONS,
@@ -27,7 +27,7 @@ from fedtwin.store.digests import with_digests
 from fedtwin.store.heats import mark_heats
 from fedtwin.store.schema import entries, events, heats, superseded
 from fedtwin.store.versions import supersede
-from twins.events import COLUMNS, NEVER_MS, concat_events, event_table
+from twins.events import COLUMNS, NEVER_MS, REUSE_GAP_MS, concat_events, event_table
 from twins.heats import LOOK_BACK_MS
 
 # Reading costs by the cell, so these columns, which have few combinations, are fetched as one.

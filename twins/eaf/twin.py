@@ -6,7 +6,7 @@ from twins.contract import Arrays, Examples, Model, Round, Stage, Update
 from twins.eaf import advice, course, examples, fitting
 from twins.eaf.examples import NAMES, QUANTITIES, TEMPERATURE
 from twins.eaf.parameters import PARAMETERS, SHARED
-from twins.events import HOUR_MS
+from twins.events import REUSE_GAP_MS
 from twins.learning import least_squares
 
 _STAGE: Final = Stage("physics", 6, SHARED)
@@ -17,7 +17,7 @@ class ArcFurnace:
     version = 1
     tolerance, error_unit = QUANTITIES[NAMES[TEMPERATURE]].tolerance, QUANTITIES[NAMES[TEMPERATURE]].unit
     process = "eaf"
-    longest_gap_ms = 12 * HOUR_MS
+    longest_gap_ms = REUSE_GAP_MS
     stages = (_STAGE,)
 
     prepare = staticmethod(examples.prepare)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from twins.contract import Examples, Floats, Model, Prediction
-from twins.events import HOUR_MS, NEVER_MS
+from twins.events import NEVER_MS, REUSE_GAP_MS
 from twins.heats import Heats, Indices
 from twins.lf import advice, course, model
 from twins.lf.parameters import EFFICIENCY_RANGE, ENERGY, HOLDING, STEEL_KWH_PER_T_K, WINDOW_K
@@ -22,7 +22,7 @@ class LadleTemperature:
     version = 1
     tolerance, error_unit = WINDOW_K, "K"
     process = "lf"
-    longest_gap_ms = 12 * HOUR_MS
+    longest_gap_ms = REUSE_GAP_MS
     stages = (model.BALANCE_STAGE, model.NETWORK_STAGE)
 
     start = staticmethod(model.start)
