@@ -18,7 +18,10 @@ RELEASES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 REBUILT = ("alembic_version", "states", "processes", "summaries")
 # How far 0.2.0 moved what the `eaf` models of 0.1.0 predict. The archive of 0.2.0 holds that twin exactly.
 MOVED = {"temperature_c": 0.2, "oxygen_ppm": 6, "C": 0.0006}
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name.removesuffix(".tar.xz"))
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name.removesuffix(".tar.xz"))
+BACKUPS = sorted(Path(__file__).parent.glob("*.backup.zip"))
+# A restore adds its own record to these tables, and ends the sessions and sign-in links in `secrets`.
+CHANGED_BY_A_RESTORE = ("audit", "restores", "secrets")
 
 
 def unpacked(release, folder):
@@ -27,7 +30,7 @@ def unpacked(release, folder):
     return folder
 
 
-def assert_whole(folder, original):
+def assert_whole(folder, original, restored=False):
     """Every cell of the release's file is still there, and the models and entries are listed as they were."""
 
     def cell(column, value):
@@ -44,6 +47,10 @@ def assert_whole(folder, original):
             with plant.store.engine.connect() as connection:
                 now = connection.execute(select(*columns)).all()
             before, after = ([tuple(map(cell, columns, row)) for row in rows] for rows in (then, now))
+            if restored and name in CHANGED_BY_A_RESTORE:
+                kept = [row for row in before if name != "secrets" or "token" in row]
+                assert {*kept} <= {*after} and (kept or name == "restores"), name
+                continue
             assert len(before) == len(after) and {*before} == {*after}, name
             assert before or name not in ("events", "heats", "models", "advice", "entries")
         assert standing_set_points(LivePlant(plant), "EAF")["aim_temperature_c"] == 1640
@@ -67,16 +74,28 @@ def assert_same_predictions(release, folder, original, only_in_use=False):
             assert (now[numbers] - then[numbers]).abs().le(allowed, axis=0).all(axis=None), label
 
 
+@each_release
 def test_it_opens_whole_and_every_model_predicts_the_same(release, tmp_path):
     folder, original = (unpacked(release, tmp_path / name) for name in ("plant", "original"))
     assert_whole(folder, original)
     assert_same_predictions(release, folder, original)
 
 
+@each_release
 def test_its_backup_restores_into_postgresql_and_predicts_the_same(release, tmp_path, postgres):
     original = unpacked(release, tmp_path / "original")
     fedtwin.backup(original, tmp_path / "saved.zip")  # It does not migrate.
     (tmp_path / "plant.toml").write_text((original / "plant.toml").read_text() + postgres.toml())
     fedtwin.restore(tmp_path / "saved.zip", tmp_path)
-    assert_whole(tmp_path, original)
+    assert_whole(tmp_path, original, restored=True)
+    assert_same_predictions(release, tmp_path, original, only_in_use=True)
+
+
+@pytest.mark.parametrize("backup", BACKUPS, ids=lambda path: path.name)
+def test_the_backup_that_a_release_wrote_restores_whole(backup, tmp_path, database_toml):
+    release = backup.with_name(backup.name.replace(".backup.zip", ".tar.xz"))
+    original = unpacked(release, tmp_path / "original")
+    (tmp_path / "plant.toml").write_text((original / "plant.toml").read_text() + database_toml)
+    fedtwin.restore(backup, tmp_path)
+    assert_whole(tmp_path, original, restored=True)
     assert_same_predictions(release, tmp_path, original, only_in_use=True)

@@ -13,6 +13,7 @@ import fedtwin
 from connectors.brokers import Batch
 from fedtwin.catalogue import load_twin
 from fedtwin.importing.feed import Ingester
+from fedtwin.lab.weights import adopt_weights, load_weights
 from fedtwin.server.live import LivePlant
 from fedtwin.server.worker import Watch
 from fedtwin.shop.entries import set_points
@@ -20,6 +21,7 @@ from fedtwin.shop.mending import mending
 from fedtwin.shop.prices import set_terms
 from fedtwin.shop.summaries import summarise
 from fedtwin.simulator import SHOPS, plant_history, plant_toml
+from fedtwin.store.recovery import StoredOffsets
 from tests.twins.heat_treatment import steel_shop, test_ageing, test_recipe, test_recrystallisation
 
 NOON = 1_772_359_200_000
@@ -63,6 +65,10 @@ def work(plant, shop):
     summarise(plant, shop.eaf.unit)
     Ingester(live, "Kafka ingester").store(Batch([("events", b"\xff{", NOON)], lambda _: "offset 0"))
     set_terms(live, shop.unit, "Ada", {"electricity_price_per_kwh": "0.2"})
+    StoredOffsets(plant.store.engine, "plant").keep({("events", 0): 42})
+    adopt_weights(plant, {name: array * 0 for name, array in load_weights(None).items()})  # Zeros take no space.
+    fedtwin.users(plant.directory).add("ada", "administrator")
+    fedtwin.tokens(plant.directory).add("level2", f"operator:{shop.unit}")
 
 
 def main(output):
@@ -86,6 +92,7 @@ def main(output):
 def pack(folder, output):
     with closing(sqlite3.connect(folder / "plant.sqlite")) as database:  # The updates would take 2.6 MB.
         database.executescript("DELETE FROM outbox WHERE twin <> 'eaf'; VACUUM")
+    fedtwin.backup(folder, output.replace(".tar.xz", ".backup.zip"))
     with tarfile.open(output, "w:xz") as archive:
         for path in sorted(folder.iterdir()):
             archive.add(path, path.name)
