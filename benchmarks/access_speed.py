@@ -15,8 +15,8 @@ from fedtwin.plant import open_plant
 from fedtwin.server.live import LivePlant
 from fedtwin.simulator import SHOPS, plant_toml
 from fedtwin.store.access import audit
-from ui.access.guard import Guard
-from ui.web import routes
+from fedtwin_ui.access.guard import Guard
+from fedtwin_ui.web import routes
 
 _SCREENS, _ROUNDS, _RECORDS = 20, 15, 200_000
 

@@ -25,7 +25,7 @@ def fill(folder: Path, count: int) -> None:
     import numpy as np
 
     import fedtwin
-    from twins.events import event_table
+    from fedtwin_twins.events import event_table
 
     rng, names = np.random.default_rng(0), np.array(["electricity_kwh", "argon_nm3", "oxygen_nm3", "gas_nm3"])
     with fedtwin.open_plant(folder) as plant:

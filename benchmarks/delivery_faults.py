@@ -26,10 +26,10 @@ import fedtwin
 from benchmarks import servers
 from benchmarks.live_plant import Process, kafka_table, process, sender
 from benchmarks.servers import until
-from connectors.native import native_rows
 from fedtwin.clock import utc_text
 from fedtwin.simulator import SHOPS, history, plant_toml
 from fedtwin.store.schema import heats, letters
+from fedtwin_connectors.native import native_rows
 
 Fault = Callable[[Process], AbstractContextManager[object]]
 

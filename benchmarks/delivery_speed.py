@@ -22,14 +22,14 @@ from confluent_kafka import Consumer
 from benchmarks import servers
 from benchmarks.delivery_faults import rows_of
 from benchmarks.live_plant import kafka_table, sender
-from connectors.brokers import Batch
-from connectors.kafka import CLIENT
 from fedtwin.importing.feed import KAFKA, Ingester
 from fedtwin.plant import Plant, open_plant
 from fedtwin.server.live import LivePlant
 from fedtwin.simulator import SHOPS, plant_toml
 from fedtwin.store.sqlite import PRAGMAS
-from ui.cli.printing import table
+from fedtwin_connectors.brokers import Batch
+from fedtwin_connectors.kafka import CLIENT
+from fedtwin_ui.cli.printing import table
 
 Insert = Callable[[list[tuple[Any, ...]]], None]
 

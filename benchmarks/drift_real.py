@@ -12,8 +12,8 @@ from benchmarks.real_heats import real_plant
 from fedtwin.learning.history import examples_of
 from fedtwin.learning.registry import in_use, versions
 from fedtwin.learning.track_record import track_record
-from twins.learning import gate
-from twins.lf.temperature import TWIN
+from fedtwin_twins.learning import gate
+from fedtwin_twins.lf.temperature import TWIN
 
 _HEATS_AT_ONCE: Final = 10
 

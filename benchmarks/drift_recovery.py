@@ -22,9 +22,9 @@ from fedtwin.learning.track_record import track_record
 from fedtwin.plant import Plant
 from fedtwin.simulator import Furnace, melt
 from fedtwin.simulator.heat import events_of
-from twins.contract import Examples, Twin
-from twins.events import HOUR_MS, concat_events
-from ui.cli.printing import table
+from fedtwin_twins.contract import Examples, Twin
+from fedtwin_twins.events import HOUR_MS, concat_events
+from fedtwin_ui.cli.printing import table
 
 SHOP: Final = shop("north")
 FITTED, BEFORE_STEP, AFTER_STEP, LATER, QUIET = 200, 20, 50, 150, 1000  # heats

@@ -19,8 +19,8 @@ import fedtwin
 from fedtwin.catalogue import load_twin
 from fedtwin.learning.history import examples_of
 from fedtwin.learning.registry import in_use
-from twins.events import MINUTE_MS
-from ui.cli.printing import table
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_ui.cli.printing import table
 
 FITTED_SHARE: Final = 0.8
 # The benchmark chooses the readings, so that no predictor can gain by leaving the hard ones out.

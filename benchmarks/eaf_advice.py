@@ -25,10 +25,10 @@ from fedtwin.simulator import (
     plant_toml,
 )
 from fedtwin.simulator.shops import TAP_AIM_C
-from twins.contract import Model
-from twins.events import MINUTE_MS
-from twins.heats import gather_heats, heat_at
-from ui.cli.printing import table
+from fedtwin_twins.contract import Model
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_twins.heats import gather_heats, heat_at
+from fedtwin_ui.cli.printing import table
 
 NOW_MS, HEATS = 1_800_000_000_000, 60
 TWIN = load_twin("eaf")

@@ -15,19 +15,19 @@ import numpy as np
 import pandas as pd
 
 import fedtwin
-from federation.aggregation import aggregate
 from fedtwin.config import PlantConfig
 from fedtwin.learning.registry import in_use
 from fedtwin.simulator import SHOPS, Furnace, Order, Shop, dip_and_trim, fixed_kwh, melt, plant_toml
-from twins.contract import Examples, Floats, Model, Round, Strategy
-from twins.eaf import fitting
-from twins.eaf.parameters import PARAMETERS, SHARED
-from twins.eaf.twin import TWIN
-from twins.events import HOUR_MS, concat_events
-from twins.heats import gather_heats
-from twins.learning import least_squares
-from twins.learning.least_squares import Problem
-from ui.cli.printing import table
+from fedtwin_federation.aggregation import aggregate
+from fedtwin_twins.contract import Examples, Floats, Model, Round, Strategy
+from fedtwin_twins.eaf import fitting
+from fedtwin_twins.eaf.parameters import PARAMETERS, SHARED
+from fedtwin_twins.eaf.twin import TWIN
+from fedtwin_twins.events import HOUR_MS, concat_events
+from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.learning import least_squares
+from fedtwin_twins.learning.least_squares import Problem
+from fedtwin_ui.cli.printing import table
 
 HEATS: Final = {"small": 15, "good": 300, "large": 900}  # the last has a noisy probe, and runs every heat alike
 LATER_HEATS: Final = 300

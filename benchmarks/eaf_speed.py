@@ -16,17 +16,17 @@ from scipy.optimize import least_squares as scipy_least_squares
 
 from benchmarks.eaf_federation import heats, plant_of, prepare
 from fedtwin.simulator import SHOPS
-from twins.contract import Floats
-from twins.eaf import layout as at
-from twins.eaf import model
-from twins.eaf.kernel import STEP_S, Rows, Schedule
-from twins.eaf.layout import RATE, ROW
-from twins.eaf.parameters import PARAMETERS, PRIORS, Furnace
-from twins.eaf.twin import TWIN
-from twins.events import HOUR_MS, MINUTE_MS, concat_events
-from twins.heats import heat_at
-from twins.learning import least_squares
-from ui.cli.printing import table
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.eaf import layout as at
+from fedtwin_twins.eaf import model
+from fedtwin_twins.eaf.kernel import STEP_S, Rows, Schedule
+from fedtwin_twins.eaf.layout import RATE, ROW
+from fedtwin_twins.eaf.parameters import PARAMETERS, PRIORS, Furnace
+from fedtwin_twins.eaf.twin import TWIN
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
+from fedtwin_twins.heats import heat_at
+from fedtwin_twins.learning import least_squares
+from fedtwin_ui.cli.printing import table
 
 SHOP: Final = SHOPS[1]
 HEATS, COPIES, SLOW_HEATS, SLOWLY_FITTED_HEATS = 1000, 10, 6, 3

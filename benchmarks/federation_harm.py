@@ -18,18 +18,18 @@ import pandas as pd
 from rich.progress import track
 
 from benchmarks.ladle_plants import config_of, dip_mae, empty_plant, heats, prepared, shop
-from federation.runs import new_run
 from fedtwin.learning.contest import contest_of
 from fedtwin.learning.fitting import fit_alone
 from fedtwin.learning.registry import in_use, versions
 from fedtwin.sharing.federating import hold_rounds
 from fedtwin.sharing.membership import Member
 from fedtwin.simulator import Dosing, Shop, rule_of_thumb
-from twins.contract import Arrays, Examples, Round, Strategy, Twin, Update
-from twins.events import concat_events
-from twins.lf import balance
-from twins.lf.temperature import LadleTemperature
-from ui.cli.printing import table
+from fedtwin_federation.runs import new_run
+from fedtwin_twins.contract import Arrays, Examples, Round, Strategy, Twin, Update
+from fedtwin_twins.events import concat_events
+from fedtwin_twins.lf import balance
+from fedtwin_twins.lf.temperature import LadleTemperature
+from fedtwin_ui.cli.printing import table
 
 Row = dict[str, Any]
 Spoil = Callable[[Update, Arrays], Update]

@@ -20,20 +20,20 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 import fedtwin
 from benchmarks.ladle_plants import heats, shop
 from benchmarks.servers import free_port, until
-from federation import keys
-from federation.runs import Run, new_run
-from federation.server import server_app
 from fedtwin.catalogue import load_twin
 from fedtwin.simulator import plant_toml
-from twins.contract import Arrays
-from ui.cli.printing import table
+from fedtwin_federation import keys
+from fedtwin_federation.runs import Run, new_run
+from fedtwin_federation.server import server_app
+from fedtwin_twins.contract import Arrays
+from fedtwin_ui.cli.printing import table
 
 TWIN: Final = "lf-temperature"
 HEATS, STOCK_ROUNDS, PLANTS, SMALL_HEATS = 200, 5, (10, 100), 25
 _FEDTWIN: Final = (sys.executable, "-c", "from ui.cli import main; main()")
 # What a stock SuperNode loads from its bundle: the same ClientApp, on the same plant.
 _BUNDLED: Final = """
-from federation.client import client_app
+from fedtwin_federation.client import client_app
 from fedtwin import catalogue
 from fedtwin.learning import history
 from fedtwin.sharing import membership

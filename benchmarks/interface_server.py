@@ -20,8 +20,8 @@ from benchmarks.interface_inputs import FURNACE, LADLE, Inputs
 from benchmarks.live_plant import Process, process
 from benchmarks.screen_latency import OFFLINE
 from benchmarks.servers import until
-from connectors.native import native_rows
 from fedtwin.shop.summaries import summarise
+from fedtwin_connectors.native import native_rows
 
 _HEAT: Final = "/api/units/{ladle}/heats/{heat}"
 ROUTES: Final = {

@@ -12,13 +12,13 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 import fedtwin
-from twins.contract import Floats
-from twins.heat_treatment.conduction import ROOM_C, heat_flows_w, surface_of
-from twins.heat_treatment.quench import TWIN
-from twins.heat_treatment.steel import composition, cooling, kinetics
-from twins.heat_treatment.steel.austenite import Austenite
-from twins.heat_treatment.steel.phases import described
-from ui.cli.printing import table
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.heat_treatment.conduction import ROOM_C, heat_flows_w, surface_of
+from fedtwin_twins.heat_treatment.quench import TWIN
+from fedtwin_twins.heat_treatment.steel import composition, cooling, kinetics
+from fedtwin_twins.heat_treatment.steel.austenite import Austenite
+from fedtwin_twins.heat_treatment.steel.phases import described
+from fedtwin_ui.cli.printing import table
 
 STEEL = composition.parse_steel("42CrMo4")
 NODES, PLACES = len(cooling.JOMINY_NODES_MM), len(cooling.JOMINY_MM)

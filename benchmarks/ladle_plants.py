@@ -18,9 +18,9 @@ from fedtwin.plant import Plant
 from fedtwin.simulator import SHOPS, Dosing, Ladle, Shop, plant_toml, rule_of_thumb, treat
 from fedtwin.simulator.heat import events_of
 from fedtwin.store import open_store
-from twins.context import heats_for
-from twins.contract import Examples, Model, Twin
-from twins.events import HOUR_MS
+from fedtwin_twins.context import heats_for
+from fedtwin_twins.contract import Examples, Model, Twin
+from fedtwin_twins.events import HOUR_MS
 
 START_MS: Final = 1_750_000_000_000
 

@@ -12,13 +12,13 @@ import fedtwin
 from benchmarks.real_heats import prepare, real_plant
 from examples.deal_heats import earlier_and_later, make_plant
 from fedtwin.learning.registry import in_use
-from twins.contract import Examples, Floats, Prediction
-from twins.learning.evaluation import MAIN_VIEW, scores
-from twins.lf.parameters import ENERGY
-from twins.lf.readings import END_VIEW
-from twins.lf.temperature import TWIN
-from twins.lf.windows import SINCE_DIP
-from ui.cli.printing import table
+from fedtwin_twins.contract import Examples, Floats, Prediction
+from fedtwin_twins.learning.evaluation import MAIN_VIEW, scores
+from fedtwin_twins.lf.parameters import ENERGY
+from fedtwin_twins.lf.readings import END_VIEW
+from fedtwin_twins.lf.temperature import TWIN
+from fedtwin_twins.lf.windows import SINCE_DIP
+from fedtwin_ui.cli.printing import table
 
 SEEDS = range(5)
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from benchmarks.real_heats import prepare
 from fedtwin.simulator import SHOPS, Dosing, Ladle, Shop, history, rule_of_thumb, treat
-from twins.contract import Model
-from twins.heats import heat_at
-from twins.lf.temperature import TWIN
-from twins.plant import PlantDescription
-from ui.cli.printing import table
+from fedtwin_twins.contract import Model
+from fedtwin_twins.heats import heat_at
+from fedtwin_twins.lf.temperature import TWIN
+from fedtwin_twins.plant import PlantDescription
+from fedtwin_ui.cli.printing import table
 
 NOW_MS, HEATS = 1_800_000_000_000, 200
 

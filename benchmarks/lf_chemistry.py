@@ -13,21 +13,21 @@ import pandas as pd
 
 from benchmarks.real_heats import in_time, real_events
 from fedtwin.advising import with_settings
-from twins.context import heats_for
-from twins.contract import Examples, Floats, Model, Twin
-from twins.events import concat_events, event_table
-from twins.heats import Heats
-from twins.learning import gate
-from twins.lf.chemistry.model import ladle_of
-from twins.lf.chemistry.outlook import Outlook, look_at
-from twins.lf.chemistry.parameters import SPECIES_OF, UNASSAYED, WAYS
-from twins.lf.chemistry.results import ChemistryAdvice
-from twins.lf.chemistry.twin import TWIN as CHEMISTRY
-from twins.lf.chemistry.windows import GAIN
-from twins.lf.temperature import TWIN as TEMPERATURE
-from twins.lf.windows import SINCE_DIP
-from twins.plant import PlantDescription
-from ui.cli.printing import table
+from fedtwin_twins.context import heats_for
+from fedtwin_twins.contract import Examples, Floats, Model, Twin
+from fedtwin_twins.events import concat_events, event_table
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.learning import gate
+from fedtwin_twins.lf.chemistry.model import ladle_of
+from fedtwin_twins.lf.chemistry.outlook import Outlook, look_at
+from fedtwin_twins.lf.chemistry.parameters import SPECIES_OF, UNASSAYED, WAYS
+from fedtwin_twins.lf.chemistry.results import ChemistryAdvice
+from fedtwin_twins.lf.chemistry.twin import TWIN as CHEMISTRY
+from fedtwin_twins.lf.chemistry.windows import GAIN
+from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
+from fedtwin_twins.lf.windows import SINCE_DIP
+from fedtwin_twins.plant import PlantDescription
+from fedtwin_ui.cli.printing import table
 
 Predictor = Callable[[Examples], Floats]
 

@@ -19,10 +19,10 @@ import fedtwin
 from benchmarks.real_heats import prepare, real_plant
 from examples.deal_heats import deal, earlier_and_later, make_plant, with_bad_probe, with_weak_arc
 from fedtwin.learning.registry import in_use
-from twins.contract import Strategy
-from twins.events import concat_events
-from twins.lf.temperature import TWIN
-from ui.cli.printing import table
+from fedtwin_twins.contract import Strategy
+from fedtwin_twins.events import concat_events
+from fedtwin_twins.lf.temperature import TWIN
+from fedtwin_ui.cli.printing import table
 
 STRATEGIES: tuple[Strategy, ...] = ("information", "fedavg")
 POOLED = "small and good pooled"

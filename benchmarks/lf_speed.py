@@ -18,10 +18,10 @@ import pandas as pd
 import fedtwin
 from benchmarks.real_heats import prepare, real_plant
 from examples.deal_heats import deal, earlier_and_later, make_plant
-from twins.events import HOUR_MS, concat_events
-from twins.lf.parameters import DIP_RANGE_C, ENERGY
-from twins.lf.windows import SINCE_DIP
-from ui.cli.printing import table
+from fedtwin_twins.events import HOUR_MS, concat_events
+from fedtwin_twins.lf.parameters import DIP_RANGE_C, ENERGY
+from fedtwin_twins.lf.windows import SINCE_DIP
+from fedtwin_ui.cli.printing import table
 
 Result = TypeVar("Result")
 LOOPED_HEATS = 2500  # the loop's cost per heat is constant, so a larger set is timed on its first heats and scaled

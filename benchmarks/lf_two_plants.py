@@ -17,16 +17,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks.real_heats import in_time, real_events
-from federation.aggregation import shared_by
 from fedtwin.sharing.membership import folds
-from twins.context import heats_for
-from twins.contract import Arrays, Examples, Model, Twin
-from twins.heats import Heats
-from twins.learning import gate
-from twins.lf.chemistry.twin import TWIN as CHEMISTRY
-from twins.lf.temperature import TWIN as TEMPERATURE
-from twins.plant import PlantDescription
-from ui.cli.printing import table
+from fedtwin_federation.aggregation import shared_by
+from fedtwin_twins.context import heats_for
+from fedtwin_twins.contract import Arrays, Examples, Model, Twin
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.learning import gate
+from fedtwin_twins.lf.chemistry.twin import TWIN as CHEMISTRY
+from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
+from fedtwin_twins.plant import PlantDescription
+from fedtwin_ui.cli.printing import table
 
 PAIRS: Final[dict[Twin, tuple[str, str]]] = {
     TEMPERATURE: ("lf-temperature", "lf-evraz"),

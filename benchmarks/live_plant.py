@@ -16,7 +16,7 @@ from confluent_kafka import Producer
 
 import fedtwin
 from benchmarks.servers import PATIENCE_S, Kafka
-from connectors.kafka import CLIENT
+from fedtwin_connectors.kafka import CLIENT
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 import fedtwin
-from twins.contract import Examples
-from twins.heats import gather_heats
-from twins.lf.temperature import TWIN
-from twins.plant import PlantDescription
+from fedtwin_twins.contract import Examples
+from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.lf.temperature import TWIN
+from fedtwin_twins.plant import PlantDescription
 
 
 @contextmanager

@@ -12,10 +12,10 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.metrics import root_mean_squared_error as rmse
 
 import fedtwin
-from federation.aggregation import aggregate
 from fedtwin.learning.history import examples_of
-from twins.contract import Examples, Round
-from twins.heat_treatment.recipe import TWIN
+from fedtwin_federation.aggregation import aggregate
+from fedtwin_twins.contract import Examples, Round
+from fedtwin_twins.heat_treatment.recipe import TWIN
 
 ELEMENTS = ("Si", "Fe", "Cu", "Mn", "Mg", "Cr", "Zn", "V", "Ti", "Zr", "Li", "Ni", "Be", "Sc")
 FOLDS, SEEDS, LABORATORIES = 5, 3, 3

@@ -9,9 +9,9 @@ import pandas as pd
 from lightgbm import LGBMRegressor
 from sklearn.metrics import r2_score
 
-from federation.aggregation import aggregate
-from twins.contract import Examples, Round
-from twins.heat_treatment.recrystallisation import TWIN
+from fedtwin_federation.aggregation import aggregate
+from fedtwin_twins.contract import Examples, Round
+from fedtwin_twins.heat_treatment.recrystallisation import TWIN
 
 # The minutes in a unit of the file's time, and the R² that github.com/ml-ME-gatech/modeling_tungsten gives for JMAK.
 MATERIALS = {

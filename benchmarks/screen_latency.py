@@ -29,14 +29,14 @@ from sqlalchemy import delete, insert, select
 
 from benchmarks import servers
 from benchmarks.live_plant import Process, kafka_table, process, sender
-from connectors.native import native_rows
 from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant, open_plant
 from fedtwin.simulator import SHOPS, Furnace, melt, plant_history, plant_toml
 from fedtwin.store.schema import events as log
 from fedtwin.store.schema import heats, summaries
-from twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
-from ui.cli.printing import table
+from fedtwin_connectors.native import native_rows
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
+from fedtwin_ui.cli.printing import table
 
 SHOP = replace(SHOPS[1], history_heats=250)
 UNIT, SCREEN = SHOP.eaf.unit, f"{SHOP.name} · {SHOP.eaf.unit}"

@@ -20,7 +20,7 @@ import psycopg
 from confluent_kafka import Consumer, TopicPartition
 from sqlalchemy import URL
 
-from connectors.kafka import CLIENT
+from fedtwin_connectors.kafka import CLIENT
 
 PATIENCE_S: Final = 90  # Only a failure waits this long.
 _Found = TypeVar("_Found")

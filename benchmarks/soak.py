@@ -25,7 +25,7 @@ from scipy.stats import theilslopes
 from websockets.sync.client import connect
 
 from benchmarks.servers import PATIENCE_S, until
-from ui.cli.printing import table
+from fedtwin_ui.cli.printing import table
 
 SCREENS: Final = {"good · EAF1": "temperature", "good · LF1": "dashboard"}
 CHROMIUM: Final = [

@@ -24,12 +24,12 @@ from sklearn.preprocessing import StandardScaler
 
 import fedtwin
 from fedtwin.learning.history import examples_of
-from twins.contract import Examples, Floats, Mask, Twin
-from twins.heat_treatment import quench, temper
-from twins.heat_treatment.steel import composition, phases
-from twins.heats import Indices
-from twins.learning.network import weights_of
-from ui.cli.printing import table
+from fedtwin_twins.contract import Examples, Floats, Mask, Twin
+from fedtwin_twins.heat_treatment import quench, temper
+from fedtwin_twins.heat_treatment.steel import composition, phases
+from fedtwin_twins.heats import Indices
+from fedtwin_twins.learning.network import weights_of
+from fedtwin_ui.cli.printing import table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ROW_FOLDS = 7  # each fit then sees 86 % of the rows, as the paper's saw 85 %

@@ -8,9 +8,9 @@ import numpy as np
 from numba import njit
 from scipy.integrate import solve_ivp
 
-from twins.contract import Floats
-from twins.heat_treatment import t6
-from twins.heat_treatment.conduction import ALUMINIUM, ROOM_C, Body, heat_flows_w, mesh_of
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.heat_treatment import t6
+from fedtwin_twins.heat_treatment.conduction import ALUMINIUM, ROOM_C, Body, heat_flows_w, mesh_of
 
 Method = Literal["LSODA", "BDF", "Radau"]
 SCHEDULE = (540.0, 4.0, 170.0, 6.0)

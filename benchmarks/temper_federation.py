@@ -16,9 +16,9 @@ from rich.progress import track
 import fedtwin
 from fedtwin.learning.history import examples_of
 from fedtwin.treatment.optimising import model_in_use
-from twins.contract import Examples
-from twins.heat_treatment.temper import TWIN
-from ui.cli.printing import table
+from fedtwin_twins.contract import Examples
+from fedtwin_twins.heat_treatment.temper import TWIN
+from fedtwin_ui.cli.printing import table
 
 FILE = Path("tempering", "Raiipa-tempering-data.csv")
 MAPPING = Path(__file__).parents[1] / "examples" / "tempering" / "plant.toml"

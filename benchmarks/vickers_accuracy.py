@@ -14,14 +14,14 @@ import numpy as np
 
 from benchmarks import vickers_styles as styles
 from benchmarks.vickers_images import DEVELOPMENT, Labelled, read_labelled
-from connectors.micrographs import decode
 from fedtwin.lab.teaching import STEPS
 from fedtwin.lab.weights import load_weights
-from twins.contract import Arrays, Floats
-from twins.hardness.vickers.adapting import adapt, dice, dice_scores, painted, scene_of
-from twins.hardness.vickers.locating import Indentation, locate
-from twins.hardness.vickers.rendering import Image, Points
-from twins.hardness.vickers.standard import Conditions, diagonals, hardness_hv, readings
+from fedtwin_connectors.micrographs import decode
+from fedtwin_twins.contract import Arrays, Floats
+from fedtwin_twins.hardness.vickers.adapting import adapt, dice, dice_scores, painted, scene_of
+from fedtwin_twins.hardness.vickers.locating import Indentation, locate
+from fedtwin_twins.hardness.vickers.rendering import Image, Points
+from fedtwin_twins.hardness.vickers.standard import Conditions, diagonals, hardness_hv, readings
 
 _FOUND: Final = 0.5  # the Dice score from which an indentation counts as found
 _MISREAD: Final = "v001"  # its tester measured beside the indentation

@@ -1,6 +1,6 @@
 """Make the shipped Vickers weights, from rendered images alone.
 
-python -m benchmarks.vickers_weights twins/hardness/vickers/weights.safetensors
+python -m benchmarks.vickers_weights twins/fedtwin_twins/hardness/vickers/weights.safetensors
 """
 
 import argparse
@@ -11,10 +11,10 @@ from typing import Final, NamedTuple
 import numpy as np
 from safetensors.numpy import save_file
 
-from twins.contract import Arrays
-from twins.hardness.vickers import networks, training
-from twins.hardness.vickers.rendering import Scene
-from twins.learning.network import Schedule
+from fedtwin_twins.contract import Arrays
+from fedtwin_twins.hardness.vickers import networks, training
+from fedtwin_twins.hardness.vickers.rendering import Scene
+from fedtwin_twins.learning.network import Schedule
 
 SEED: Final = 6507
 

@@ -19,7 +19,8 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 WORKDIR /opt/source
 COPY pyproject.toml constraints.txt ./
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
-    mkdir connectors federation fedtwin twins ui && touch README.md \
+    mkdir -p connectors/fedtwin_connectors federation/fedtwin_federation fedtwin twins/fedtwin_twins ui/fedtwin_ui \
+ && touch README.md \
  && pip install --no-compile --no-deps ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch \
  && pip install --no-compile . hatchling \
  && rm -rf /opt/fedtwin/lib/*/site-packages/torch/include /opt/fedtwin/lib/*/site-packages/torch/test \

@@ -10,7 +10,6 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from connectors.names import MATERIAL_SETTINGS, NUMERIC_SETTINGS, fold
 from fedtwin import typed
 from fedtwin.catalogue import twins_of
 from fedtwin.clock import wall_ms
@@ -18,11 +17,12 @@ from fedtwin.context import with_context
 from fedtwin.learning.registry import Version, in_use
 from fedtwin.plant import Plant, open_plant
 from fedtwin.shop.ledger import stored_events
-from twins.contract import Model, Twin
-from twins.errors import InputError
-from twins.events import HOUR_MS, NEVER_MS, concat_events, event_table
-from twins.heats import Heats, heat_at
-from twins.plant import SPECIES, PlantDescription
+from fedtwin_connectors.names import MATERIAL_SETTINGS, NUMERIC_SETTINGS, fold
+from fedtwin_twins.contract import Model, Twin
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, NEVER_MS, concat_events, event_table
+from fedtwin_twins.heats import Heats, heat_at
+from fedtwin_twins.plant import SPECIES, PlantDescription
 
 Moment = str | datetime | int  # a number is in ms since 1970
 

@@ -4,8 +4,8 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Final, cast
 
-from twins.contract import Twin
-from twins.errors import InputError
+from fedtwin_twins.contract import Twin
+from fedtwin_twins.errors import InputError
 
 GROUP: Final = "fedtwin.twins"
 # The process of each of our own twins, so that those of other processes need not be imported.

@@ -9,17 +9,17 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from connectors.kafka_settings import KafkaSettings
-from connectors.listings import with_listings
-from connectors.mqtt_settings import MqttSettings
-from connectors.names import Vocabulary, fold
-from connectors.sources import Source, TimesTable
-from connectors.spelling import Spelling
-from federation.settings import Policy
 from fedtwin.access.settings import AccessSettings
 from fedtwin.store.settings import DatabaseSettings
-from twins.errors import InputError
-from twins.plant import Grade, Material, PlantDescription, Unit
+from fedtwin_connectors.kafka_settings import KafkaSettings
+from fedtwin_connectors.listings import with_listings
+from fedtwin_connectors.mqtt_settings import MqttSettings
+from fedtwin_connectors.names import Vocabulary, fold
+from fedtwin_connectors.sources import Source, TimesTable
+from fedtwin_connectors.spelling import Spelling
+from fedtwin_federation.settings import Policy
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.plant import Grade, Material, PlantDescription, Unit
 
 FILE_NAME: Final = "plant.toml"
 

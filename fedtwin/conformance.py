@@ -9,14 +9,14 @@ from typing import Final
 import numpy as np
 import pandas as pd
 
-from federation.aggregation import aggregate, fault
 from fedtwin.catalogue import load_twin
-from twins.context import heat_for, heats_for
-from twins.contract import Examples, Model, Round, Strategy, Twin
-from twins.events import NEVER_MS, concat_events
-from twins.heats import Heats
-from twins.model_file import dump_model, load_model
-from twins.plant import PlantDescription
+from fedtwin_federation.aggregation import aggregate, fault
+from fedtwin_twins.context import heat_for, heats_for
+from fedtwin_twins.contract import Examples, Model, Round, Strategy, Twin
+from fedtwin_twins.events import NEVER_MS, concat_events
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.model_file import dump_model, load_model
+from fedtwin_twins.plant import PlantDescription
 
 _TRIES: Final = 8
 

@@ -12,10 +12,10 @@ from sqlalchemy import ColumnElement, select, tuple_
 from fedtwin.plant import Plant
 from fedtwin.store import Store
 from fedtwin.store.schema import heats
-from twins.context import feeding_units, heats_before, known_at, with_upstream
-from twins.contract import Twin
-from twins.events import concat_events
-from twins.heats import Heats, gather_heats
+from fedtwin_twins.context import feeding_units, heats_before, known_at, with_upstream
+from fedtwin_twins.contract import Twin
+from fedtwin_twins.events import concat_events
+from fedtwin_twins.heats import Heats, gather_heats
 
 
 class _Use(NamedTuple):

@@ -8,7 +8,7 @@ from fedtwin.progress import Progress, quiet
 from fedtwin.server.worker import ROLE
 from fedtwin.store.copying import filled_tables, refill, snapshot, take_over
 from fedtwin.store.database import claim, transaction, unmigrated
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 
 def move_store(directory: str | Path = ".", *, progress: Progress = quiet) -> dict[str, int]:

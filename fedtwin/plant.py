@@ -11,7 +11,7 @@ from fedtwin.config import PlantConfig, load_config
 from fedtwin.store import Store, open_store
 from fedtwin.store.database import first_line
 from fedtwin.store.settings import DatabaseSettings
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 SQLITE: Final = "plant.sqlite"
 

@@ -6,11 +6,11 @@ from datetime import datetime
 from typing import Final, NamedTuple
 from zoneinfo import ZoneInfo
 
-from connectors.cells import constant
-from connectors.names import tidy
-from connectors.spelling import Spelling
-from connectors.times import parse_times
-from twins.errors import InputError
+from fedtwin_connectors.cells import constant
+from fedtwin_connectors.names import tidy
+from fedtwin_connectors.spelling import Spelling
+from fedtwin_connectors.times import parse_times
+from fedtwin_twins.errors import InputError
 
 _LONGEST_NAME: Final = 60
 

@@ -15,9 +15,9 @@ from fedtwin.catalogue import load_twin, twin_names
 from fedtwin.config import PlantConfig
 from fedtwin.simulator import SHOPS, fresh_heats, plant_history, plant_toml
 from fedtwin.simulator.heat import Heat
-from twins.context import heat_for, heats_for
-from twins.contract import Twin
-from twins.events import concat_events
+from fedtwin_twins.context import heat_for, heats_for
+from fedtwin_twins.contract import Twin
+from fedtwin_twins.events import concat_events
 
 TWINS: Final = ("eaf", "lf-chemistry")
 _SHOP: Final = replace(SHOPS[0], alloying=True, history_heats=4)

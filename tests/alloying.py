@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from fedtwin_twins.context import heat_for, heats_for
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
+from fedtwin_twins.lf.chemistry.twin import TWIN
+from fedtwin_twins.plant import PlantDescription
 from tests.ladles import START_MS, event, ms, table
-from twins.context import heat_for, heats_for
-from twins.events import HOUR_MS, MINUTE_MS, event_table
-from twins.lf.chemistry.twin import TWIN
-from twins.plant import PlantDescription
 
 MATERIALS = {
     "FeMn": {"class": "alloy", "analysis_pct": {"Mn": 76, "C": 7, "Si": 0.5}, "price_per_kg": 1.10},

@@ -3,8 +3,8 @@
 import numpy as np
 
 import fedtwin
-from twins.events import HOUR_MS, MINUTE_MS, event_table
-from twins.plant import PlantDescription
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
+from fedtwin_twins.plant import PlantDescription
 
 PLANT = PlantDescription.model_validate({"units": {"Bed": {"process": "cooling_bed"}}})
 RATE_PER_MIN = 0.05

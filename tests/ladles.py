@@ -6,10 +6,10 @@ import numpy as np
 
 import fedtwin
 from fedtwin.simulator import SHOPS, history, plant_toml
-from twins.events import MINUTE_MS, concat_events, event_table
-from twins.heats import gather_heats
-from twins.lf.temperature import TWIN
-from twins.plant import PlantDescription
+from fedtwin_twins.events import MINUTE_MS, concat_events, event_table
+from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.lf.temperature import TWIN
+from fedtwin_twins.plant import PlantDescription
 
 START_MS = 1_780_000_020_000
 PLANT = PlantDescription.model_validate(

@@ -12,16 +12,16 @@ from sqlalchemy import insert
 
 from benchmarks.servers import PATIENCE_S as PATIENCE_S
 from benchmarks.servers import until as until
-from connectors.kafka import CLIENT
-from connectors.kafka_mock import Topic, mock_topic
-from connectors.kafka_settings import KafkaSettings
-from connectors.native import native_rows
 from fedtwin.access import accounts
 from fedtwin.access.secrets import NEVER_MS, digest
 from fedtwin.plant import open_plant
 from fedtwin.server.serving import listening, serving
 from fedtwin.simulator import SHOPS, Ladle, plant_toml
 from fedtwin.store.access import secrets
+from fedtwin_connectors.kafka import CLIENT
+from fedtwin_connectors.kafka_mock import Topic, mock_topic
+from fedtwin_connectors.kafka_settings import KafkaSettings
+from fedtwin_connectors.native import native_rows
 
 AS_ADA = {"Authorization": "Bearer ada"}  # The `page` fixture sends it.
 

@@ -2,8 +2,8 @@
 
 import json
 
-from connectors.messages import MessageReader
-from connectors.names import Vocabulary
+from fedtwin_connectors.messages import MessageReader
+from fedtwin_connectors.names import Vocabulary
 
 
 def read_messages(*bodies, timezone="UTC"):

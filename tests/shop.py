@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from fedtwin.clock import ReplayClock
 from fedtwin.simulator import SHOPS, fresh_heats, plant_history
+from fedtwin_twins.events import HOUR_MS
 from tests.live import empty_plant
-from twins.events import HOUR_MS
 
 SHOP = replace(SHOPS[1], alloying=True, history_heats=8)
 NOON = 1_772_359_200_000  # in the plant's zone

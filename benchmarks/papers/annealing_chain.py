@@ -15,10 +15,10 @@ from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVR
 
-from twins.contract import Floats
-from twins.heat_treatment.annealing.jmak import mean_grain_um
-from twins.heat_treatment.recrystallisation import TWIN
-from twins.learning import least_squares
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.heat_treatment.annealing.jmak import mean_grain_um
+from fedtwin_twins.heat_treatment.recrystallisation import TWIN
+from fedtwin_twins.learning import least_squares
 
 START_UM = 58.24
 

@@ -13,10 +13,10 @@ from pymoo.indicators.hv import HV
 
 from benchmarks.papers.searches import METHODS, least
 from fedtwin.treatment.optimising import question
-from twins.contract import Floats
-from twins.heat_treatment.optimise import solve
-from twins.heat_treatment.problem import Goal
-from twins.heat_treatment.search import Search
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.heat_treatment.optimise import solve
+from fedtwin_twins.heat_treatment.problem import Goal
+from fedtwin_twins.heat_treatment.search import Search
 
 ENERGY, STRENGTH = Goal("energy_kwh"), Goal("yield_mpa", most=True)
 QUESTIONS = (

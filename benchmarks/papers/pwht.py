@@ -22,8 +22,8 @@ from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 from benchmarks.papers.searches import METHODS, least
-from twins.contract import Floats
-from twins.heat_treatment.surrogate import blend
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.heat_treatment.surrogate import blend
 
 SETTINGS = ["solution_time_h", "solution_temp_C", "ageing_time_h", "ageing_temp_C"]
 PAPER_SVR = {"uts_MPa": SVR(C=178, epsilon=0.01), "elongation_pct": SVR(C=122, epsilon=0.08)}  # of its random state 5

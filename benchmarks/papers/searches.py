@@ -11,7 +11,7 @@ from pymoo.algorithms.soo.nonconvex.pso import PSO
 from pymoo.core.problem import Problem
 from pymoo.optimize import minimize
 
-from twins.contract import Floats
+from fedtwin_twins.contract import Floats
 
 METHODS = {"differential evolution": DE, "particle swarm": PSO, "genetic": GA}
 

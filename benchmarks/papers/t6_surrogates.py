@@ -14,9 +14,9 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import r2_score
 
 from fedtwin.treatment.optimising import model_in_use
-from twins.contract import Floats
-from twins.heat_treatment import t6
-from twins.heat_treatment.ageing import SCHEDULE, TWIN, Casting, rig_of
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.heat_treatment import t6
+from fedtwin_twins.heat_treatment.ageing import SCHEDULE, TWIN, Casting, rig_of
 
 CYCLES, WINDOW, WINDOWS_A_CYCLE, STEPS = 6000, 12, 40, 4000
 MASSES_KG = {

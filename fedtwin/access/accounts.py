@@ -7,7 +7,6 @@ from typing import Any, Final
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
-from connectors.names import fold
 from fedtwin import typed
 from fedtwin.access.acting import actor
 from fedtwin.access.roles import ADMINISTRATOR, VIEWER, read_grant
@@ -18,7 +17,8 @@ from fedtwin.config import PlantConfig
 from fedtwin.plant import Plant
 from fedtwin.store.access import accounts, secrets
 from fedtwin.store.database import transaction
-from twins.errors import InputError
+from fedtwin_connectors.names import fold
+from fedtwin_twins.errors import InputError
 
 FIRST: Final = "admin"
 _MOST_DAYS: Final = 3650

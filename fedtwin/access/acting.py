@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Final
 
 from fedtwin.access.roles import ADMINISTRATOR, ROLES, Right, units_with
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 
 class DeniedError(InputError):

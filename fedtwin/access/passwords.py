@@ -15,7 +15,6 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from sqlalchemy import Connection, Row, delete, insert, select
 
-from connectors.names import fold
 from fedtwin.access.accounts import change, find
 from fedtwin.access.acting import actor
 from fedtwin.access.secrets import digest
@@ -24,8 +23,9 @@ from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant
 from fedtwin.store.access import attempts
 from fedtwin.store.database import transaction
-from twins.errors import InputError
-from twins.events import MINUTE_MS
+from fedtwin_connectors.names import fold
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import MINUTE_MS
 
 SHORTEST, _LONGEST = 12, 200
 MOST_FOR_A_NAME, MOST_FOR_ALL_NAMES, WINDOW_MIN = 10, 100, 15

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from enum import StrEnum
 from typing import Final
 
-from connectors.names import respell
-from twins.errors import InputError
+from fedtwin_connectors.names import respell
+from fedtwin_twins.errors import InputError
 
 
 class Right(StrEnum):

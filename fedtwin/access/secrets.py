@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select
 
 from fedtwin.clock import wall_ms
 from fedtwin.store.access import accounts, secrets
-from twins.events import HOUR_MS
+from fedtwin_twins.events import HOUR_MS
 
 NEVER_MS: Final = 2**62
 DAY_MS: Final = 24 * HOUR_MS

@@ -16,7 +16,7 @@ from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant
 from fedtwin.store.access import accounts
 from fedtwin.store.database import transaction
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 Secrets = dict[Purpose, str]  # what a browser or a program holds
 

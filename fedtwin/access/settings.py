@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from connectors.credentials import Password
-from twins.errors import InputError
-from twins.plant import Section
+from fedtwin_connectors.credentials import Password
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.plant import Section
 
 _ORIGIN: Final = re.compile(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?/?")
 _USUAL_PORTS: Final = {"http": ":80", "https": ":443"}

@@ -10,14 +10,14 @@ from typing import Final, Literal, get_args
 import pandas as pd
 from sqlalchemy import Connection, insert, select
 
-from connectors.names import fold, respell
 from fedtwin.access.acting import actor
 from fedtwin.clock import utc_text, wall_ms
 from fedtwin.plant import Plant, open_plant
 from fedtwin.spreadsheet import as_text
 from fedtwin.store.access import audit as table
 from fedtwin.typed import time_ms
-from twins.errors import InputError
+from fedtwin_connectors.names import fold, respell
+from fedtwin_twins.errors import InputError
 
 Action = Literal[
     "sign-in", "sign-in-failed", "sign-out", "password", "account", "role", "link", "aim", "set-point", "price", "dose",

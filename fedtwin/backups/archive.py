@@ -15,7 +15,7 @@ from sqlalchemy import Table
 
 from fedtwin.store.copying import Contents, arrow_schema
 from fedtwin.store.database import require_known
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 FORMAT: Final = 1
 _MANIFEST: Final = "backup.json"

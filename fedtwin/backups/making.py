@@ -20,7 +20,7 @@ from fedtwin.plant import place_of
 from fedtwin.progress import Progress, quiet
 from fedtwin.store.copying import snapshot
 from fedtwin.store.database import unmigrated
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 # These are taken if they are there.
 _UNNAMED: Final = ("federation.key", "federation.pub", "ca.crt", "vickers.safetensors", "micrographs.csv")

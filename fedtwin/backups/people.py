@@ -11,7 +11,7 @@ from fedtwin.access.trail import note
 from fedtwin.clock import utc_text
 from fedtwin.store.access import accounts, audit, secrets
 from fedtwin.store.recovery import restores
-from twins.events import HOUR_MS
+from fedtwin_twins.events import HOUR_MS
 
 _OF_ACCESS: Final = ("account", "role", "password", "link", "sign-in")  # One by a link sets a password.
 

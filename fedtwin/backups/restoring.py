@@ -23,7 +23,7 @@ from fedtwin.store.database import name_of, require_unserved, revision_of, trans
 from fedtwin.store.recovery import restores
 from fedtwin.store.schema import REVISION
 from fedtwin.store.settings import DatabaseSettings
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 _ELSEWHERE: Final = (
     "If only the folder was lost, restore nothing: unzip what the backup has in files/ into {}. "

@@ -13,7 +13,7 @@ from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from urllib3.exceptions import HTTPError
 from yaml import YAMLError
 
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 Object = dict[str, Any]
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
 
-from federation import keys
 from fedtwin.clusters.api import LABEL, Api, Object, RefusalError, connect
-from twins.errors import InputError
+from fedtwin_federation import keys
+from fedtwin_twins.errors import InputError
 
 _NAME: Final = "[a-z0-9]([a-z0-9-]{0,51}[a-z0-9])?"  # of a Helm release or a namespace
 _PLANT: Final = "[a-z0-9][a-z0-9_-]{0,62}"

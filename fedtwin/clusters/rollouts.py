@@ -9,7 +9,7 @@ from typing import Final
 from fedtwin.clusters import causes
 from fedtwin.clusters.api import LABEL, Api, Object, RefusalError, connect
 from fedtwin.clusters.causes import condition
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 _OURS: Final = f"{LABEL}part-of=fedtwin"
 _FORBIDDEN: Final = 403

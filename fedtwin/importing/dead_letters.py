@@ -9,7 +9,6 @@ from typing import Any, Final
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, select, update
 
-from connectors.messages import MessageReader
 from fedtwin.access.trail import note
 from fedtwin.clock import utc_text, wall_ms
 from fedtwin.config import load_config
@@ -18,7 +17,8 @@ from fedtwin.progress import Progress, quiet
 from fedtwin.store.database import transaction
 from fedtwin.store.letters import append_messages, described, overtaken
 from fedtwin.store.schema import letters
-from twins.errors import InputError
+from fedtwin_connectors.messages import MessageReader
+from fedtwin_twins.errors import InputError
 
 _OVERTAKEN: Final = "it can be read now, but a later version of its record has been stored"
 _AT_ONCE: Final = 500

@@ -11,17 +11,17 @@ from typing import Final
 import pandas as pd
 from sqlalchemy import Connection
 
-from connectors import kafka, mqtt
-from connectors.brokers import Batch
-from connectors.kafka_settings import KafkaSettings
-from connectors.messages import MessageReader
-from connectors.mqtt_settings import MqttSettings
 from fedtwin.clock import wall_ms
 from fedtwin.importing.scans import Scans
 from fedtwin.server import metrics
 from fedtwin.server.live import LivePlant
 from fedtwin.store.letters import append_messages, described, keep
 from fedtwin.store.recovery import StoredOffsets
+from fedtwin_connectors import kafka, mqtt
+from fedtwin_connectors.brokers import Batch
+from fedtwin_connectors.kafka_settings import KafkaSettings
+from fedtwin_connectors.messages import MessageReader
+from fedtwin_connectors.mqtt_settings import MqttSettings
 
 KAFKA: Final = "Kafka ingester"
 MQTT: Final = "MQTT ingester"

@@ -15,12 +15,6 @@ from typing import Final
 import numpy as np
 from sqlalchemy.exc import DBAPIError
 
-from connectors.cells import Integers
-from connectors.mapping import read_sources
-from connectors.reading import Reading
-from connectors.sources import Source
-from connectors.spool import Spool
-from connectors.tables import Context
 from fedtwin.clock import wall_ms
 from fedtwin.config import PlantConfig
 from fedtwin.importing import intake
@@ -35,7 +29,13 @@ from fedtwin.store.claims import among, claims_of, identities_of, ordered
 from fedtwin.store.database import first_line
 from fedtwin.store.imports import FILES
 from fedtwin.store.leftovers import Ledger
-from twins.errors import InputError
+from fedtwin_connectors.cells import Integers
+from fedtwin_connectors.mapping import read_sources
+from fedtwin_connectors.reading import Reading
+from fedtwin_connectors.sources import Source
+from fedtwin_connectors.spool import Spool
+from fedtwin_connectors.tables import Context
+from fedtwin_twins.errors import InputError
 
 _REMOVED_AT_ONCE: Final = 10_000
 _PAUSE_S: Final = 0.11  # between two transactions; a writer that waits for SQLite tries every 0.1 s

@@ -8,13 +8,13 @@ from typing import Final
 import numpy as np
 import pandas as pd
 
-from connectors.cells import Integers
-from connectors.names import fold
-from connectors.reading import Reading, by_reason
-from connectors.rows import concat_rows
-from connectors.spool import Spool
-from connectors.tables import SetAside
 from fedtwin.store.claims import among, claims_of, hashed, ordered
+from fedtwin_connectors.cells import Integers
+from fedtwin_connectors.names import fold
+from fedtwin_connectors.reading import Reading, by_reason
+from fedtwin_connectors.rows import concat_rows
+from fedtwin_connectors.spool import Spool
+from fedtwin_connectors.tables import SetAside
 
 ROWS_AT_ONCE: Final = 100_000
 

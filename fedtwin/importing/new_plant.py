@@ -6,10 +6,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Final, get_args
 
-from connectors.names import fold
 from fedtwin.config import FILE_NAME
-from twins.errors import InputError
-from twins.plant import MaterialClass
+from fedtwin_connectors.names import fold
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.plant import MaterialClass
 
 _AIMS_C: Final = {"lf": 1590, "eaf": 1630}
 _ARC_FURNACE: Final = """
@@ -46,7 +46,7 @@ def _once(names: Iterable[str]) -> list[str]:
 
 
 def _drafted(name: str, folder: Path, files: list[Path], process: str | None) -> str:
-    from connectors.drafting import draft, key_of, toml
+    from fedtwin_connectors.drafting import draft, key_of, toml
 
     common = Path(os.path.commonpath([file.parent for file in files]))
     found = draft({file.relative_to(common).as_posix(): file for file in files}, process)

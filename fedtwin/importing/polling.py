@@ -12,19 +12,19 @@ from typing import Final
 import numpy as np
 from sqlalchemy import Connection
 
-from connectors.mapping import read_source
-from connectors.reading import Reading
-from connectors.rows import concat_rows
-from connectors.sources import OPTIONAL, Origin, Source
-from connectors.sql import connected, result_pieces
-from connectors.tables import LISTED_AS_MISSING, NOT_MAPPED, Context, Table
-from connectors.watermark import Mark, Watermarked
 from fedtwin.importing.ingest import NoEvents, data_folder, fingerprint, import_sources, take_in
 from fedtwin.server.live import LivePlant
 from fedtwin.store import imports
 from fedtwin.store.claims import among, claims_of, identities_of, ordered
 from fedtwin.store.watermarks import read_mark, save_mark
-from twins.events import HOUR_MS, MINUTE_MS
+from fedtwin_connectors.mapping import read_source
+from fedtwin_connectors.reading import Reading
+from fedtwin_connectors.rows import concat_rows
+from fedtwin_connectors.sources import OPTIONAL, Origin, Source
+from fedtwin_connectors.sql import connected, result_pieces
+from fedtwin_connectors.tables import LISTED_AS_MISSING, NOT_MAPPED, Context, Table
+from fedtwin_connectors.watermark import Mark, Watermarked
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS
 
 _POLL_S: Final = 5.0
 _MOST_ROWS: Final = 200_000  # in memory; more go the way of an import

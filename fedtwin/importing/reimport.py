@@ -3,15 +3,15 @@
 from collections.abc import Collection, Mapping
 from typing import Final
 
-from connectors.cells import Integers
-from connectors.names import fold
-from connectors.sources import Source
 from fedtwin.config import PlantConfig
 from fedtwin.importing.intake import Intake, nothing
 from fedtwin.store.claims import ordered
 from fedtwin.store.imports import FILES
 from fedtwin.store.leftovers import Ledger, Reread
-from twins.errors import InputError
+from fedtwin_connectors.cells import Integers
+from fedtwin_connectors.names import fold
+from fedtwin_connectors.sources import Source
+from fedtwin_twins.errors import InputError
 
 _MOST_DOUBLED: Final = 0.01
 _MOST_CORRECTED: Final = 0.5, 10  # of the totals that have no time: a share, and a number that is always allowed

@@ -8,12 +8,12 @@ from typing import Any, Final, cast
 import numpy as np
 import pandas as pd
 
-from connectors.cells import Floats
-from connectors.names import BATCH_NAMES, STANDARD_NAMES
-from connectors.native import native_rows
-from connectors.tables import SetAside
 from fedtwin.clock import utc_text
 from fedtwin.config import PlantConfig
+from fedtwin_connectors.cells import Floats
+from fedtwin_connectors.names import BATCH_NAMES, STANDARD_NAMES
+from fedtwin_connectors.native import native_rows
+from fedtwin_connectors.tables import SetAside
 
 _READ_NAMES: Final = (*STANDARD_NAMES, *BATCH_NAMES)
 _NAMED_KINDS: Final = ("input", "counter", "rate", "measurement")

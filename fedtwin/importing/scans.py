@@ -8,11 +8,11 @@ from io import BytesIO
 
 import pandas as pd
 
-from connectors.held import Held
-from connectors.messages import MessageReader
 from fedtwin.importing.ingest import fingerprint
 from fedtwin.plant import Plant
 from fedtwin.store.watermarks import read_mark, save_mark
+from fedtwin_connectors.held import Held
+from fedtwin_connectors.messages import MessageReader
 
 
 class Scans:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from connectors.micrographs import OVERLAY, decode, image_files, read_bytes
 from fedtwin.lab import results
 from fedtwin.lab.weights import load_weights
-from twins.contract import Arrays, Floats
-from twins.errors import InputError
-from twins.hardness.vickers.rendering import Image
-from twins.hardness.vickers.standard import Conditions, Reading, is_cut, readings
+from fedtwin_connectors.micrographs import OVERLAY, decode, image_files, read_bytes
+from fedtwin_twins.contract import Arrays, Floats
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.hardness.vickers.rendering import Image
+from fedtwin_twins.hardness.vickers.standard import Conditions, Reading, is_cut, readings
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def vickers(
 
 def examine(name: str, data: bytes, weights: Arrays) -> tuple[Image, Micrograph]:
     grey = decode(data)
-    from twins.hardness.vickers.locating import locate  # Torch takes a second or two to load.
+    from fedtwin_twins.hardness.vickers.locating import locate  # Torch takes a second or two to load.
 
     size_px = grey.shape[::-1]
     found = sorted(

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
-from connectors.names import respell
 from fedtwin import typed
 from fedtwin.server.live import LivePlant
 from fedtwin.shop import journal
 from fedtwin.store import Entry
 from fedtwin.store.schema import entries, heats
-from twins.errors import InputError
-from twins.events import event_table
-from twins.hardness.vickers.standard import Reading
+from fedtwin_connectors.names import respell
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import event_table
+from fedtwin_twins.hardness.vickers.standard import Reading
 
 
 def place_of(live: LivePlant, heat: str, unit: str | None) -> tuple[str, str, int | None]:

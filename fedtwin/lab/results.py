@@ -10,10 +10,10 @@ from typing import Final
 import cv2
 import numpy as np
 
-from connectors.micrographs import OVERLAY
-from twins.errors import InputError
-from twins.hardness.vickers.rendering import Image
-from twins.hardness.vickers.standard import Reading
+from fedtwin_connectors.micrographs import OVERLAY
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.hardness.vickers.rendering import Image
+from fedtwin_twins.hardness.vickers.standard import Reading
 
 Progress = Callable[[str], None]
 

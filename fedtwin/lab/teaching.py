@@ -7,16 +7,16 @@ from typing import Final
 import numpy as np
 from safetensors.numpy import save
 
-from connectors.micrographs import decode, image_files, read_bytes
 from fedtwin.config import load_config
 from fedtwin.lab import results
 from fedtwin.lab.weights import adopt_weights, load_weights
 from fedtwin.plant import open_plant
-from twins.contract import Arrays
-from twins.errors import InputError
-from twins.hardness.vickers.adapting import adapt, dice, painted, scene_of
-from twins.hardness.vickers.locating import locate
-from twins.hardness.vickers.rendering import Scene
+from fedtwin_connectors.micrographs import decode, image_files, read_bytes
+from fedtwin_twins.contract import Arrays
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.hardness.vickers.adapting import adapt, dice, painted, scene_of
+from fedtwin_twins.hardness.vickers.locating import locate
+from fedtwin_twins.hardness.vickers.rendering import Scene
 
 _FEWEST, _MOST = 3, 500
 STEPS: Final = 400

@@ -8,8 +8,8 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from twins.contract import Arrays
-from twins.errors import InputError
+from fedtwin_twins.contract import Arrays
+from fedtwin_twins.errors import InputError
 
 if TYPE_CHECKING:
     from fedtwin.plant import Plant
@@ -65,7 +65,7 @@ def _own_file(folder: Path) -> Path | None:
 
 
 def _shipped() -> Arrays:
-    return load(files("twins.hardness.vickers").joinpath("weights.safetensors").read_bytes())
+    return load(files("fedtwin_twins.hardness.vickers").joinpath("weights.safetensors").read_bytes())
 
 
 def _checked(data: bytes, place: object) -> Arrays:

@@ -10,11 +10,11 @@ import numpy as np
 from fedtwin.clock import wall_ms
 from fedtwin.learning.registry import Provenance, Version, in_use, standing, store_version
 from fedtwin.plant import Plant
-from twins.contract import Arrays, Examples, Twin
-from twins.events import HOUR_MS
-from twins.heats import Indices
-from twins.learning import gate
-from twins.learning.gate import Candidate, HeatErrors, Verdict
+from fedtwin_twins.contract import Arrays, Examples, Twin
+from fedtwin_twins.events import HOUR_MS
+from fedtwin_twins.heats import Indices
+from fedtwin_twins.learning import gate
+from fedtwin_twins.learning.gate import Candidate, HeatErrors, Verdict
 
 ALONE: Final = "alone"  # a local refit, as a rival
 _SMALL_PLANT_HEATS: Final = 100

@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import URL, func, insert, select
 
-from federation.aggregation import shared_by
 from fedtwin.catalogue import load_twin, twins_of
 from fedtwin.clock import wall_ms
 from fedtwin.config import PlantConfig
@@ -29,10 +28,11 @@ from fedtwin.store import open_store
 from fedtwin.store.database import transaction
 from fedtwin.store.learning import scores
 from fedtwin.store.schema import heats
-from twins.context import feeding_units, heats_before, heats_for
-from twins.contract import Arrays, Examples, Model, Twin
-from twins.events import HOUR_MS, MINUTE_MS, concat_events
-from twins.learning import alarm, gate
+from fedtwin_federation.aggregation import shared_by
+from fedtwin_twins.context import feeding_units, heats_before, heats_for
+from fedtwin_twins.contract import Arrays, Examples, Model, Twin
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
+from fedtwin_twins.learning import alarm, gate
 
 # By twin and unit: the version, the time from which heats may still change, and `by_heat` of the newest heats.
 Kept = dict[tuple[str, str], tuple[str, int, pd.DataFrame]]

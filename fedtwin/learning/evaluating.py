@@ -7,10 +7,6 @@ from typing import Final, get_args
 import numpy as np
 import pandas as pd
 
-from connectors.cells import as_keys
-from connectors.names import fold
-from connectors.reading import Sieve
-from connectors.tables import read_table
 from fedtwin.catalogue import load_twin
 from fedtwin.config import PlantConfig
 from fedtwin.learning.contest import unseen_by
@@ -20,10 +16,14 @@ from fedtwin.learning.registry import PRIORS, in_use
 from fedtwin.learning.savings import SAVING_TWIN, Savings, back_test
 from fedtwin.plant import open_plant
 from fedtwin.progress import Progress, quiet
-from twins.contract import Examples, Floats, Prediction, Quantity, Twin
-from twins.errors import InputError
-from twins.learning import gate
-from twins.learning.evaluation import Score, Split, held_out, scores
+from fedtwin_connectors.cells import as_keys
+from fedtwin_connectors.names import fold
+from fedtwin_connectors.reading import Sieve
+from fedtwin_connectors.tables import read_table
+from fedtwin_twins.contract import Examples, Floats, Prediction, Quantity, Twin
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.learning import gate
+from fedtwin_twins.learning.evaluation import Score, Split, held_out, scores
 
 FITTED: Final = "fitted here"
 _FEWEST_HEATS: Final = 10

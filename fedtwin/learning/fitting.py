@@ -9,8 +9,8 @@ from fedtwin.learning.history import examples_of, require_heats
 from fedtwin.learning.registry import fitted_before, in_use
 from fedtwin.plant import open_plant
 from fedtwin.progress import Progress, quiet
-from twins.contract import FittedParameter, Twin
-from twins.learning import gate
+from fedtwin_twins.contract import FittedParameter, Twin
+from fedtwin_twins.learning import gate
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from fedtwin.plant import Plant
 from fedtwin.progress import Progress, quiet
-from twins.context import feeding_units, heats_for
-from twins.contract import Examples, Twin
-from twins.errors import InputError
+from fedtwin_twins.context import feeding_units, heats_for
+from fedtwin_twins.contract import Examples, Twin
+from fedtwin_twins.errors import InputError
 
 
 def examples_of(plant: Plant, twin: Twin, progress: Progress = quiet) -> Examples:

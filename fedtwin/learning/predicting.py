@@ -4,15 +4,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from connectors.times import iso_cells
 from fedtwin.catalogue import load_twin
 from fedtwin.learning.history import examples_of
 from fedtwin.learning.registry import in_use
 from fedtwin.plant import open_plant
 from fedtwin.progress import Progress, quiet
 from fedtwin.spreadsheet import as_text
-from twins.contract import Examples, Prediction, Twin
-from twins.errors import InputError
+from fedtwin_connectors.times import iso_cells
+from fedtwin_twins.contract import Examples, Prediction, Twin
+from fedtwin_twins.errors import InputError
 
 
 def predict(

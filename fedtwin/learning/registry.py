@@ -13,11 +13,11 @@ from fedtwin.plant import Plant, open_plant
 from fedtwin.store.database import transaction
 from fedtwin.store.schema import models as table
 from fedtwin.store.schema import states
-from twins.contract import Arrays, Model, Twin
-from twins.errors import InputError
-from twins.events import MINUTE_MS, concat_events
-from twins.heats import Heats, gather_heats
-from twins.model_file import dump_model, load_model
+from fedtwin_twins.contract import Arrays, Model, Twin
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import MINUTE_MS, concat_events
+from fedtwin_twins.heats import Heats, gather_heats
+from fedtwin_twins.model_file import dump_model, load_model
 
 PRIORS: Final = "priors"
 _SHARED: Final = "shared/"  # begins the stored names of the arrays that a model was adapted from

@@ -14,12 +14,12 @@ from fedtwin.plant import Plant
 from fedtwin.progress import Progress
 from fedtwin.shop.adherence import in_scope
 from fedtwin.shop.ledger import account, price_per_kg
-from twins.contract import Examples, Floats, Model, Twin
-from twins.events import NEVER_MS, REUSE_GAP_MS
-from twins.footprint import has_factor, material_kg_co2e_per_kg
-from twins.heats import heat_at
-from twins.plant import SPECIES, Material
-from twins.totals import totals_of
+from fedtwin_twins.contract import Examples, Floats, Model, Twin
+from fedtwin_twins.events import NEVER_MS, REUSE_GAP_MS
+from fedtwin_twins.footprint import has_factor, material_kg_co2e_per_kg
+from fedtwin_twins.heats import heat_at
+from fedtwin_twins.plant import SPECIES, Material
+from fedtwin_twins.totals import totals_of
 
 SAVING_TWIN: Final = "lf-chemistry"
 _MOST_HEATS: Final = 200

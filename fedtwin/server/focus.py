@@ -10,8 +10,8 @@ from typing import Final, Literal
 import numpy as np
 import pandas as pd
 
-from twins.events import HOUR_MS, MINUTE_MS
-from twins.heats import Heats, heat_at
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS
+from fedtwin_twins.heats import Heats, heat_at
 
 SILENT_MS: Final = 90 * MINUTE_MS
 SKEW_MS: Final = MINUTE_MS  # how far a source's clock may run ahead of ours

@@ -11,7 +11,7 @@ from fedtwin.server.focus import SILENT_MS, SKEW_MS, Sighting, sight
 from fedtwin.store import Store
 from fedtwin.store.heats import changed_since
 from fedtwin.store.schema import heats
-from twins.events import NEVER_MS
+from fedtwin_twins.events import NEVER_MS
 
 
 class _Kept(NamedTuple):

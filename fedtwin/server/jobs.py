@@ -8,8 +8,6 @@ from functools import partial
 from threading import Event
 from typing import Final
 
-from connectors.kafka import client_settings
-from connectors.kafka_mock import Topic, mock_topic
 from fedtwin.importing import feed, polling
 from fedtwin.learning import continual
 from fedtwin.plant import Plant
@@ -18,6 +16,8 @@ from fedtwin.server.live import LivePlant, first_line
 from fedtwin.server.replay import Replay, play
 from fedtwin.shop import summaries
 from fedtwin.store.database import claim
+from fedtwin_connectors.kafka import client_settings
+from fedtwin_connectors.kafka_mock import Topic, mock_topic
 
 Job = Callable[[Event], None]  # works until the event is set
 

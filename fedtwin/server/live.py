@@ -9,11 +9,11 @@ from typing import Any, Final, Literal
 from sqlalchemy import delete, insert, select
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
-from connectors import kafka, mqtt
 from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant
 from fedtwin.store import schema
 from fedtwin.store.database import first_line as first_line
+from fedtwin_connectors import kafka, mqtt
 
 ELSEWHERE: Final = "elsewhere: "  # before the role, in `problems`, where the problem is not this process's
 _ROUTINE: Final = (kafka.CONNECTING, mqtt.CONNECTING)

@@ -15,7 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from fedtwin.clock import wall_ms
 from fedtwin.server.live import ELSEWHERE, LivePlant
 from fedtwin.store.schema import processes
-from twins.events import HOUR_MS
+from fedtwin_twins.events import HOUR_MS
 
 ROLE: Final = "database"
 _BEAT_S: Final = 1.0

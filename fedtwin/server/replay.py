@@ -11,12 +11,12 @@ from typing import Final
 import numpy as np
 import pandas as pd
 
-from connectors.native import native_rows, read_native
-from connectors.rows import as_rows
 from fedtwin.clock import ReplayClock
 from fedtwin.config import PlantConfig
-from twins.errors import InputError
-from twins.events import MINUTE_MS
+from fedtwin_connectors.native import native_rows, read_native
+from fedtwin_connectors.rows import as_rows
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import MINUTE_MS
 
 Timed = tuple[int, bytes]  # when it is due, and the message
 

@@ -25,7 +25,7 @@ from fedtwin.server.probes import with_probes
 from fedtwin.server.replay import Replay, replay_of_file
 from fedtwin.server.worker import HeldBack
 from fedtwin.store.database import require_current
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 _STOPPING_S: Final = 3.0  # Every write is a transaction, so a thread that takes longer can be left behind.
 _log: Final = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from heapq import nlargest
 from typing import Final
 
-from twins.events import HOUR_MS, MINUTE_MS
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS
 
 Newest = tuple[str, int, int]  # the running heat, the time of its newest event, and how many it has
 

@@ -22,7 +22,7 @@ from fedtwin.server.live import LivePlant, UnitState, first_line, publish
 from fedtwin.server.silence import Cadence
 from fedtwin.store.heats import changed_since
 from fedtwin.store.schema import heats, models
-from twins.contract import Twin
+from fedtwin_twins.contract import Twin
 
 HeldBack = Callable[[str], bool]  # whether the twin of this name must not be run yet
 

@@ -17,15 +17,15 @@ import httpx
 from pydantic import ValidationError
 from safetensors.numpy import load_file
 
-from federation import keys, mailbox
-from federation.gateway import gateway
-from federation.internals import Link
-from federation.runs import Run, checkpoint_path, new_run, read_runs, save_checkpoint
-from federation.server import server_app
-from federation.settings import CoordinatorSettings
 from fedtwin.catalogue import load_twin
-from twins.contract import Arrays, Strategy, Twin
-from twins.errors import InputError
+from fedtwin_federation import keys, mailbox
+from fedtwin_federation.gateway import gateway
+from fedtwin_federation.internals import Link
+from fedtwin_federation.runs import Run, checkpoint_path, new_run, read_runs, save_checkpoint
+from fedtwin_federation.server import server_app
+from fedtwin_federation.settings import CoordinatorSettings
+from fedtwin_twins.contract import Arrays, Strategy, Twin
+from fedtwin_twins.errors import InputError
 
 _FILE_NAME: Final = "coordinator.toml"
 _NAME: Final = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
@@ -63,7 +63,7 @@ class Coordinator:
             host, "[::]" if "[" in host else "0.0.0.0"
         )
         chosen = _checked({"address": address, "listen": listen or f"{everywhere}:{port}"}, "")
-        template = Template(files("federation").joinpath(_FILE_NAME).read_text("utf-8"))
+        template = Template(files("fedtwin_federation").joinpath(_FILE_NAME).read_text("utf-8"))
         with _writing():
             for part in ("plants", "revoked", "runs"):
                 (self.folder / part).mkdir(parents=True, exist_ok=True)

@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Final
 
-from federation.client import FAILED, Participant, client_app
-from federation.internals import run_in_process
-from federation.runs import Run, new_run
-from federation.server import server_app
-from federation.settings import Rules
 from fedtwin.catalogue import load_twin
 from fedtwin.learning.history import examples_of
 from fedtwin.learning.registry import in_use
 from fedtwin.plant import Plant, open_plant
 from fedtwin.progress import Progress, quiet
 from fedtwin.sharing.membership import Member, PlantOutcome
-from twins.contract import Arrays, Examples, Strategy, Twin
-from twins.errors import InputError
+from fedtwin_federation.client import FAILED, Participant, client_app
+from fedtwin_federation.internals import run_in_process
+from fedtwin_federation.runs import Run, new_run
+from fedtwin_federation.server import server_app
+from fedtwin_federation.settings import Rules
+from fedtwin_twins.contract import Arrays, Examples, Strategy, Twin
+from fedtwin_twins.errors import InputError
 
 _FIRST_NODE: Final = 2  # 1 is the server
 

@@ -10,10 +10,6 @@ from typing import Final
 
 import httpx
 
-from federation import keys
-from federation.client import Outgoing, RefusedError, client_app
-from federation.internals import dialled
-from federation.settings import Policy
 from fedtwin.catalogue import load_twin
 from fedtwin.config import FILE_NAME, load_config
 from fedtwin.learning.history import examples_of
@@ -22,8 +18,12 @@ from fedtwin.server.serving import until_stopped
 from fedtwin.sharing.membership import Member
 from fedtwin.sharing.outbox import replies_today
 from fedtwin.store.database import SupersededError, require_current
-from twins.contract import Twin
-from twins.errors import InputError
+from fedtwin_federation import keys
+from fedtwin_federation.client import Outgoing, RefusedError, client_app
+from fedtwin_federation.internals import dialled
+from fedtwin_federation.settings import Policy
+from fedtwin_twins.contract import Twin
+from fedtwin_twins.errors import InputError
 
 Say = Callable[[str], None]
 

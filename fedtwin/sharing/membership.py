@@ -6,16 +6,16 @@ from typing import Final
 
 import numpy as np
 
-from federation.client import Outgoing
-from federation.records import Request, to_bytes
 from fedtwin.learning.contest import ALONE, Contest, contest_of
 from fedtwin.learning.registry import PRIORS
 from fedtwin.plant import Plant
 from fedtwin.sharing.outbox import note_reply
-from twins.contract import Arrays, Examples, Twin
-from twins.heats import Indices
-from twins.learning import gate
-from twins.learning.gate import HeatErrors
+from fedtwin_federation.client import Outgoing
+from fedtwin_federation.records import Request, to_bytes
+from fedtwin_twins.contract import Arrays, Examples, Twin
+from fedtwin_twins.heats import Indices
+from fedtwin_twins.learning import gate
+from fedtwin_twins.learning.gate import HeatErrors
 
 _MOST_WITHHELD_SHARE: Final = 0.75  # so that small plants still have something to teach each other
 _FRESH_HEATS_TO_DEFEND: Final = 20
@@ -37,7 +37,7 @@ class PlantOutcome:
 
 @dataclass
 class Member:
-    """A `federation.client.Participant`."""
+    """A `fedtwin_federation.client.Participant`."""
 
     plant: Plant
     recipient: str

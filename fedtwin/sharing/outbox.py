@@ -13,8 +13,8 @@ from fedtwin.clock import utc_text, wall_ms
 from fedtwin.plant import Plant, open_plant
 from fedtwin.store.database import transaction
 from fedtwin.store.learning import outbox
-from twins.errors import InputError
-from twins.events import HOUR_MS
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from sqlalchemy import func, select
 
 from fedtwin.plant import Plant
 from fedtwin.store.schema import advice
-from twins.events import MINUTE_MS, REUSE_GAP_MS
-from twins.flows import amount_within
-from twins.footprint import ELECTRICITY
-from twins.heats import Heats
-from twins.plant import SPECIES, Material
-from twins.totals import flows_of
+from fedtwin_twins.events import MINUTE_MS, REUSE_GAP_MS
+from fedtwin_twins.flows import amount_within
+from fedtwin_twins.footprint import ELECTRICITY
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.plant import SPECIES, Material
+from fedtwin_twins.totals import flows_of
 
 SHARE: Final = 0.2  # of the advised amount, that may be missed
 LEAST_KWH_PER_T: Final = 1.0  # that may be missed in any case; about 2.4 K in a ladle

@@ -19,8 +19,8 @@ from fedtwin.server.live import LivePlant
 from fedtwin.shop.summaries import FLOWS, SUMMARISED
 from fedtwin.spreadsheet import as_text
 from fedtwin.store.schema import heats, summaries
-from twins.errors import InputError
-from twins.events import REUSE_GAP_MS
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import REUSE_GAP_MS
 
 
 class Found(NamedTuple):

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from connectors.names import respell
 from fedtwin.plant import open_plant
 from fedtwin.server.live import LivePlant
 from fedtwin.shop.ledger import account_of
-from twins.errors import InputError
-from twins.footprint import Footprint
+from fedtwin_connectors.names import respell
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.footprint import Footprint
 
 
 @dataclass(frozen=True)

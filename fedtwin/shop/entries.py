@@ -10,9 +10,9 @@ from fedtwin.server.live import LivePlant
 from fedtwin.shop import journal
 from fedtwin.store.corrections import SET_POINT, read_corrections
 from fedtwin.typed import Quantity
-from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS, event_table
-from twins.lf.parameters import DIP_RANGE_C
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
+from fedtwin_twins.lf.parameters import DIP_RANGE_C
 
 _HOURS_AHEAD: Final = 3
 _AIM: Final = Quantity("aim", "°C", *DIP_RANGE_C)

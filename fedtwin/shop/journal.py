@@ -14,8 +14,8 @@ from fedtwin.server.live import LivePlant, first_line
 from fedtwin.store import Entry
 from fedtwin.store.corrections import RENUMBER, SET_POINT
 from fedtwin.store.schema import entries
-from twins.errors import InputError
-from twins.events import event_table
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import event_table
 
 _UNDO: Final = "undo"
 _NEWEST: Final = 200

@@ -14,12 +14,12 @@ from fedtwin.server.focus import Sighting, sight
 from fedtwin.server.live import LivePlant
 from fedtwin.store import Store
 from fedtwin.store.schema import heats
-from twins.errors import InputError
-from twins.events import NEVER_MS, REUSE_GAP_MS
-from twins.footprint import ELECTRICITY, Footprint, footprint
-from twins.heats import Heats, gather_heats
-from twins.plant import Grade, Material, PlantDescription
-from twins.totals import Totals, totals_of
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import NEVER_MS, REUSE_GAP_MS
+from fedtwin_twins.footprint import ELECTRICITY, Footprint, footprint
+from fedtwin_twins.heats import Heats, gather_heats
+from fedtwin_twins.plant import Grade, Material, PlantDescription
+from fedtwin_twins.totals import Totals, totals_of
 
 _LONGEST_NUMBER: Final = 1000  # A sender's may be a URN.
 WINDOWS_K: Final = {"lf": 5.0, "eaf": 15.0}  # around the aim, where the grade sets no limits

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
-from connectors.names import STANDARD_NAMES, respell
 from fedtwin import typed
 from fedtwin.clock import local
 from fedtwin.server.focus import Sighting
@@ -11,8 +10,9 @@ from fedtwin.server.live import LivePlant
 from fedtwin.shop.journal import enter
 from fedtwin.shop.ledger import find_heat
 from fedtwin.store.corrections import RENUMBER, STRIKE
-from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS, REUSE_GAP_MS
+from fedtwin_connectors.names import STANDARD_NAMES, respell
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, REUSE_GAP_MS
 
 _STILL_TO_COME_MS: Final = 3 * HOUR_MS  # how long a running heat may go on under its wrong number
 _UNITS: Final = {"temperature_c": "°C", "oxygen_ppm": "ppm O", "steel_mass_t": "t of steel"}

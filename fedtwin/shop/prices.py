@@ -15,7 +15,7 @@ from fedtwin.shop.ledger import find_heat
 from fedtwin.store import Entry
 from fedtwin.store.schema import STANDING, entries, events, superseded
 from fedtwin.typed import Quantity
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 PRICE: Final = "price"
 _NEWEST: Final = 200

@@ -15,10 +15,10 @@ from fedtwin.server.live import LivePlant
 from fedtwin.shop.adherence import Followed, followed
 from fedtwin.shop.ledger import Account, account, heats_between
 from fedtwin.store.schema import events, heats
-from twins.errors import InputError
-from twins.events import HOUR_MS
-from twins.footprint import ELECTRICITY
-from twins.totals import totals_of
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS
+from fedtwin_twins.footprint import ELECTRICITY
+from fedtwin_twins.totals import totals_of
 
 _YEARS: Final = range(1971, 3000)
 _NEWEST_HEATS: Final = 40  # A day's grades may be sent at once, and then tell nothing of the order.

@@ -11,9 +11,9 @@ from fedtwin.server.live import LivePlant
 from fedtwin.store.database import transaction
 from fedtwin.store.heats import changed_since
 from fedtwin.store.schema import heats, summaries
-from twins.events import MINUTE_MS, NEVER_MS, REUSE_GAP_MS
-from twins.heats import gather_heats
-from twins.totals import Totals, totals_of
+from fedtwin_twins.events import MINUTE_MS, NEVER_MS, REUSE_GAP_MS
+from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.totals import Totals, totals_of
 
 ROLE: Final = "historian"
 FLOWS: Final = ("electricity_kwh", "gas_nm3", "oxygen_nm3", "carbon_kg")

@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 from fedtwin.simulator.furnace import Furnace
 from fedtwin.simulator.ladle import Ladle
 from fedtwin.simulator.shops import AIMS_C, Shop
-from twins.events import MINUTE_MS
+from fedtwin_twins.events import MINUTE_MS
 
 
 class _Stuff(NamedTuple):

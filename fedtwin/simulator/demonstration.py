@@ -23,8 +23,8 @@ from fedtwin.server.serving import listening, serving, sleep_forever, until_stop
 from fedtwin.simulator import SHOPS, Shop, fresh_heats, plant_toml
 from fedtwin.simulator.backstage import COMPILED, backstage
 from fedtwin.warming import TWINS
-from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS, concat_events
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
 
 if TYPE_CHECKING:
     from fedtwin.sharing.federating import FederationReport

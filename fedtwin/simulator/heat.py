@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fedtwin.simulator.shops import Shop
-from twins.events import event_table
+from fedtwin_twins.events import event_table
 
 
 class Tapped(NamedTuple):

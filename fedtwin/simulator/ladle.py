@@ -10,7 +10,7 @@ from typing import Final
 
 from fedtwin.simulator.heat import Heat, Tapped
 from fedtwin.simulator.shops import AIMS_C, Shop
-from twins.events import MINUTE_MS
+from fedtwin_twins.events import MINUTE_MS
 
 _STEP_MS: Final = 10_000
 _STEP_S: Final = _STEP_MS / 1000

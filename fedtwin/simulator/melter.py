@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 
 from fedtwin.simulator.furnace import Furnace
 from fedtwin.simulator.shops import TAP_AIM_C
-from twins.events import MINUTE_MS
+from fedtwin_twins.events import MINUTE_MS
 
 # All per tonne of the nominal tapped mass.
 BASKETS_T: Final = (0.65, 0.43)

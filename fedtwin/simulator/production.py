@@ -11,7 +11,7 @@ from fedtwin.simulator.furnace import Furnace
 from fedtwin.simulator.heat import events_of
 from fedtwin.simulator.ladle import Ladle, treat
 from fedtwin.simulator.shops import AIMS_C, TAP_AIM_C, TAP_CARBON_PCT, Shop
-from twins.events import HOUR_MS, MINUTE_MS
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS
 
 _PAST_PERIOD_MS: Final = 80 * MINUTE_MS  # longer than any heat on the arc furnace
 _TURNAROUND_MS: Final = 2 * MINUTE_MS

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import csv
 from sqlalchemy import Connection, Select, Table
 
-from twins.events import labelled
+from fedtwin_twins.events import labelled
 
 _ROWS_PER_INSERT: Final = 128
 _FEWEST_COPIED: Final = 1000

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from connectors.cells import Integers, Mask
-from connectors.names import fold
 from fedtwin.store.digests import with_digests
+from fedtwin_connectors.cells import Integers, Mask
+from fedtwin_connectors.names import fold
 
 CLAIM: Final = np.dtype([("origin", "<i8"), ("key", "<i8"), ("slot", "<i8")])
 Claims = NDArray[np.void]

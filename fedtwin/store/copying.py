@@ -37,7 +37,7 @@ from sqlalchemy.exc import OperationalError
 from fedtwin.store import postgresql
 from fedtwin.store.database import name_of, noted_tables, require_known, revision_of, run_migrations, transaction
 from fedtwin.store.schema import REVISION
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 # Of running processes. They are neither copied nor missed.
 _PASSING: Final = ("alembic_version", "processes", "states")

@@ -19,7 +19,7 @@ from sqlalchemy import Connection, Row, Select, select
 
 from fedtwin.store.schema import entries, events, superseded
 from fedtwin.store.versions import NO_ID
-from twins.events import REUSE_GAP_MS, concat_events, event_table
+from fedtwin_twins.events import REUSE_GAP_MS, concat_events, event_table
 
 STRIKE, RENUMBER, SET_POINT = CORRECTIONS = ("strike", "renumber", "set_point")
 NOT_EVENTS: Final = ("", *CORRECTIONS)  # the kinds that no twin sees; a withdrawal has none

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from fedtwin.store import postgresql, sqlite
 from fedtwin.store.schema import REVISION
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 _MIGRATING: Final = threading.Lock()  # Alembic keeps its context in a global.
 _EDITION: Final = "SELECT version_num, (SELECT max(restored_ms) FROM restores), id FROM alembic_version, origin"

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from connectors.names import fold
+from fedtwin_connectors.names import fold
 
 _Words = NDArray[np.uint64]
 

@@ -22,7 +22,7 @@ from sqlalchemy import (
 from fedtwin.store.bulk import insert_new
 from fedtwin.store.corrections import NOT_EVENTS, RENUMBER, linked, read_corrections, renumbered
 from fedtwin.store.schema import events, heats, superseded
-from twins.events import REUSE_GAP_MS
+from fedtwin_twins.events import REUSE_GAP_MS
 
 _NUMBERS_PER_QUERY: Final = 500
 _MOST_UNITS: Final = 100

@@ -19,8 +19,6 @@ from sqlalchemy import (
     select,
 )
 
-from connectors.cells import Integers
-from connectors.rows import as_rows
 from fedtwin.store.bulk import insert_new
 from fedtwin.store.claims import Claims, claims_of
 from fedtwin.store.database import transaction
@@ -29,7 +27,9 @@ from fedtwin.store.heats import mark_heats
 from fedtwin.store.log import Appended, Store, position_in
 from fedtwin.store.schema import events, metadata, superseded
 from fedtwin.store.versions import reorder
-from twins.events import event_table
+from fedtwin_connectors.cells import Integers
+from fedtwin_connectors.rows import as_rows
+from fedtwin_twins.events import event_table
 
 imports: Final = Table(
     "imports",

@@ -18,7 +18,6 @@ from sqlalchemy import (
     update,
 )
 
-from connectors.cells import Integers, Mask
 from fedtwin.store.bulk import read_chunks
 from fedtwin.store.claims import CLAIM, Claims, among, identities_of, keys_of, moments_of, ordered, slots_of
 from fedtwin.store.database import transaction
@@ -26,6 +25,7 @@ from fedtwin.store.imports import FILES, imports
 from fedtwin.store.log import Store
 from fedtwin.store.schema import events
 from fedtwin.store.watermarks import watermarks
+from fedtwin_connectors.cells import Integers, Mask
 
 _BEFORE_CLAIMS: Final = ""  # the source of the row that spans what was stored before there were claims
 _FINISHED: Final = "(finished)"

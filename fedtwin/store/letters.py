@@ -11,14 +11,14 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
-from connectors.brokers import Batch
-from connectors.messages import MOST_MESSAGE_BYTES
 from fedtwin.store.database import first_line
 from fedtwin.store.digests import with_digests
 from fedtwin.store.imports import share
 from fedtwin.store.log import Appended, Store
 from fedtwin.store.schema import events, letters
 from fedtwin.store.versions import NO_ID
+from fedtwin_connectors.brokers import Batch
+from fedtwin_connectors.messages import MOST_MESSAGE_BYTES
 
 Settle = Callable[[Connection, range, pd.DataFrame], object]
 """Runs in the transaction that stores the messages of these indices, given their rows."""

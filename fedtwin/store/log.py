@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import URL, ColumnElement, Connection, Engine, Select, bindparam, func, insert, or_, select
 
-from connectors.rows import as_rows
 from fedtwin.store.bulk import insert_new, read_chunks
 from fedtwin.store.corrections import (
     CORRECTIONS,
@@ -30,8 +29,9 @@ from fedtwin.store.digests import with_digests
 from fedtwin.store.heats import any_loose, mark_heats
 from fedtwin.store.schema import STANDING, entries, events, heats, superseded
 from fedtwin.store.versions import any_revised, supersede
-from twins.events import COLUMNS, NEVER_MS, REUSE_GAP_MS, concat_events, event_table, labelled
-from twins.heats import LOOK_BACK_MS, STANDING_MARKS
+from fedtwin_connectors.rows import as_rows
+from fedtwin_twins.events import COLUMNS, NEVER_MS, REUSE_GAP_MS, concat_events, event_table, labelled
+from fedtwin_twins.heats import LOOK_BACK_MS, STANDING_MARKS
 
 # Reading costs by the cell, so these columns, which have few combinations, are fetched as one.
 _LABELS: Final = ("unit", "kind", "name", "where", "text")

@@ -35,7 +35,7 @@ offsets: Final = Table(
 
 @dataclass(frozen=True)
 class StoredOffsets:
-    """A `connectors.kafka_offsets.Offsets`."""
+    """A `fedtwin_connectors.kafka_offsets.Offsets`."""
 
     engine: Engine
     group: str

@@ -6,7 +6,7 @@ from pydantic import field_validator
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from connectors.credentials import Password
+from fedtwin_connectors.credentials import Password
 
 
 class DatabaseSettings(Password):

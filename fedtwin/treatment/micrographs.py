@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from fedtwin.treatment.trials import numbers, whole_table
-from twins.contract import Floats
-from twins.errors import InputError
-from twins.heat_treatment.surrogate import gaussian_process
-from twins.learning.intervals import NORMAL_HALF_WIDTH_SD
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment.surrogate import gaussian_process
+from fedtwin_twins.learning.intervals import NORMAL_HALF_WIDTH_SD
 
 LABEL: Final = "Retrieved: a micrograph of another specimen, not a prediction"
 STATISTICS: Final = ("mean_intensity", "intensity_sd", "edge_strength")

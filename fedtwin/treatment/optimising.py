@@ -12,13 +12,13 @@ from pydantic import ValidationError
 
 from fedtwin.catalogue import load_twin, twin_names
 from fedtwin.spreadsheet import as_text
-from twins.contract import Model, Twin
-from twins.errors import InputError
-from twins.events import concat_events
-from twins.heat_treatment.optimise import Optimum, solve
-from twins.heat_treatment.problem import Goal, Optimisable, Problem, Range
-from twins.heats import gather_heats
-from twins.plant import PlantDescription, Unit
+from fedtwin_twins.contract import Model, Twin
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import concat_events
+from fedtwin_twins.heat_treatment.optimise import Optimum, solve
+from fedtwin_twins.heat_treatment.problem import Goal, Optimisable, Problem, Range
+from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.plant import PlantDescription, Unit
 
 _HEADER: Final = ["kind", "name", "value", "unit", "low", "high", "least", "most"]
 _BETWEEN: Final = re.compile(r"\.\.(?!\.)(?<!\.\.\.)|:|\bto\b|(?<=\d)\s*[-\N{EN DASH}]\s*(?=\d)")

@@ -8,15 +8,15 @@ from typing import Any, Final
 import numpy as np
 
 from fedtwin.treatment.optimising import answer, limits, model_in_use, pose
-from twins.errors import InputError
-from twins.heat_treatment import temper
-from twins.heat_treatment.conduction import STEEL, Body
-from twins.heat_treatment.optimise import Optimum
-from twins.heat_treatment.problem import Curve
-from twins.heat_treatment.quench import TWIN, cracking
-from twins.heat_treatment.steel import composition, cooling
-from twins.heat_treatment.steel.austenite import Austenite, Point
-from twins.heat_treatment.steel.part import LOAD, plain_word
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment import temper
+from fedtwin_twins.heat_treatment.conduction import STEEL, Body
+from fedtwin_twins.heat_treatment.optimise import Optimum
+from fedtwin_twins.heat_treatment.problem import Curve
+from fedtwin_twins.heat_treatment.quench import TWIN, cracking
+from fedtwin_twins.heat_treatment.steel import composition, cooling
+from fedtwin_twins.heat_treatment.steel.austenite import Austenite, Point
+from fedtwin_twins.heat_treatment.steel.part import LOAD, plain_word
 
 _DEPTHS: Final = np.linspace(0, 1, 9)
 _CCT_RATES_K_PER_S: Final = np.array([300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01])

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from connectors.cells import filled
-from connectors.numbers import parse_numbers
-from connectors.spelling import Ambiguous, Spelling
-from connectors.tables import Table, read_table
-from twins.contract import Floats, Model
-from twins.errors import InputError
-from twins.heat_treatment import recipe
+from fedtwin_connectors.cells import filled
+from fedtwin_connectors.numbers import parse_numbers
+from fedtwin_connectors.spelling import Ambiguous, Spelling
+from fedtwin_connectors.tables import Table, read_table
+from fedtwin_twins.contract import Floats, Model
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment import recipe
 
 MOST_ROWS = 20_000
 _WITH_UNIT = re.compile(r"[\d.,]+\s*([^\d\s.,-]+)")

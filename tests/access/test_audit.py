@@ -16,10 +16,10 @@ from fedtwin.learning import registry
 from fedtwin.server.live import LivePlant
 from fedtwin.sharing.outbox import note_reply
 from fedtwin.shop import entries, journal
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.lf.temperature import TWIN
+from fedtwin_ui.cli import app
 from tests.live import empty_plant
-from twins.errors import InputError
-from twins.lf.temperature import TWIN
-from ui.cli import app
 
 
 def test_every_change_is_on_a_record_that_cannot_be_changed(tmp_path, database_toml, monkeypatch):

@@ -22,12 +22,12 @@ from fedtwin.clock import wall_ms
 from fedtwin.config import load_config
 from fedtwin.plant import Plant, open_plant
 from fedtwin.store.schema import metadata
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS
+from fedtwin_ui.access import guard, signing_in
+from fedtwin_ui.access.needs import operates, reads
 from tests.live import empty_plant
 from tests.provider import provider
-from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS
-from ui.access import guard, signing_in
-from ui.access.needs import operates, reads
 
 URL, WORDS = "https://twins.north.example", "slag door caf\N{LATIN SMALL LETTER E WITH ACUTE} lance"
 ACCESS = '\n[access]\nurl = "https://Twins.North.example:443/"\n'

@@ -25,10 +25,10 @@ from fedtwin.server.live import LivePlant, UnitState, publish
 from fedtwin.sharing.outbox import note_reply
 from fedtwin.shop import journal, prices
 from fedtwin.shop.summaries import summarise
+from fedtwin_twins.events import MINUTE_MS, event_table
+from fedtwin_ui.access.guard import Guard
+from fedtwin_ui.web import routes
 from tests.shop import awaiting_alloys
-from twins.events import MINUTE_MS, event_table
-from ui.access.guard import Guard
-from ui.web import routes
 
 ROLES = ["viewer", "operator", "developer", "administrator"]
 ON_LF1 = [f"{role}:LF1" for role in ROLES]

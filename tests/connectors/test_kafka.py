@@ -12,8 +12,8 @@ from confluent_kafka import KafkaError, Producer
 
 from benchmarks import servers
 from benchmarks.live_plant import sender
-from connectors.kafka import CLIENT, client_settings, consume
-from connectors.kafka_settings import KafkaSettings
+from fedtwin_connectors.kafka import CLIENT, client_settings, consume
+from fedtwin_connectors.kafka_settings import KafkaSettings
 from tests.live import kafka_topic, running, until
 
 # The mock waits this long before a successor may join, and Kafka allows no less than 6 s.

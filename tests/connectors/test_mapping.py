@@ -4,13 +4,13 @@ from contextlib import closing
 
 import pytest
 
-from connectors.mapping import read_sources
-from connectors.reading import Vocabulary
-from connectors.sources import Source
-from connectors.spelling import Spelling
-from connectors.tables import Context
-from twins.errors import InputError
-from twins.events import MINUTE_MS
+from fedtwin_connectors.mapping import read_sources
+from fedtwin_connectors.reading import Vocabulary
+from fedtwin_connectors.sources import Source
+from fedtwin_connectors.spelling import Spelling
+from fedtwin_connectors.tables import Context
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import MINUTE_MS
 
 DAY = "1970-01-01"
 DIPS = 'unit = "LF1"\nheat = "no"\ntime = "at"\nkind = "measurement"\nname = "temperature_c"\nvalue = "t"\n'

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from connectors.messages import MOST_MESSAGE_BYTES, MessageReader
-from connectors.names import Vocabulary
-from connectors.native import read_native
-from connectors.sources import Source
-from connectors.spelling import Spelling
+from fedtwin_connectors.messages import MOST_MESSAGE_BYTES, MessageReader
+from fedtwin_connectors.names import Vocabulary
+from fedtwin_connectors.native import read_native
+from fedtwin_connectors.sources import Source
+from fedtwin_connectors.spelling import Spelling
 
 VOCABULARY = Vocabulary("Europe/Rome", ["LF1", "LF2"], ["SiMn"], {"unit_process_x": "LF1"})
 TIME = "2026-03-01T10:00:00Z"

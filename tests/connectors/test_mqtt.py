@@ -8,8 +8,8 @@ import pytest
 from paho.mqtt import publish
 
 from benchmarks import servers
-from connectors.mqtt import consume, new_client
-from connectors.mqtt_settings import MqttSettings
+from fedtwin_connectors.mqtt import consume, new_client
+from fedtwin_connectors.mqtt_settings import MqttSettings
 from tests.live import running, until
 
 

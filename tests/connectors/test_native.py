@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from connectors.native import native_rows, read_native, write_native
-from connectors.reading import Vocabulary
-from connectors.spelling import Spelling
-from connectors.tables import read_table
+from fedtwin_connectors.native import native_rows, read_native, write_native
+from fedtwin_connectors.reading import Vocabulary
+from fedtwin_connectors.spelling import Spelling
+from fedtwin_connectors.tables import read_table
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import COLUMNS, event_table
 from tests.messages import read_messages
-from twins.errors import InputError
-from twins.events import COLUMNS, event_table
 
 CLEAN = """time,end,unit,heat,kind,name,value
 2026-03-13 10:00:00,,LF1,001234,setting,grade,B500B

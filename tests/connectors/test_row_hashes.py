@@ -2,7 +2,7 @@ from itertools import product
 
 import pyarrow as pa
 
-from connectors.row_hashes import row_hashes
+from fedtwin_connectors.row_hashes import row_hashes
 
 
 def hashes(**columns):

@@ -3,11 +3,11 @@ from datetime import date, datetime, timedelta
 import pytest
 from openpyxl import Workbook
 
-from connectors.numbers import parse_numbers
-from connectors.reading import Sieve
-from connectors.spelling import Spelling
-from connectors.tables import read_table
-from twins.errors import InputError
+from fedtwin_connectors.numbers import parse_numbers
+from fedtwin_connectors.reading import Sieve
+from fedtwin_connectors.spelling import Spelling
+from fedtwin_connectors.tables import read_table
+from fedtwin_twins.errors import InputError
 
 NEEDED = ["Heat", "Energy (kWh)"]
 HEADER = ["HEAT ", "Energy\n(kWh)"]

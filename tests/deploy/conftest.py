@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from benchmarks.servers import free_port, program, until
-from federation import keys
+from fedtwin_federation import keys
 
 
 @pytest.fixture(scope="session")

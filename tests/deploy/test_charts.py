@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from fedtwin.access.roles import Right
-from ui.access.needs import Need
+from fedtwin_ui.access.needs import Need
 
 ROOT = Path(__file__).parents[2]
 PLANT = 'name = "a"\ntimezone = "UTC"\n[access]\nurl = "https://twins.example"\n'

@@ -25,15 +25,15 @@ from playwright.sync_api import expect
 
 import fedtwin
 from benchmarks import servers
-from connectors.kafka import CLIENT
-from connectors.native import native_rows
 from fedtwin.clock import wall_ms
 from fedtwin.simulator import SHOPS, history, plant_history, plant_toml
 from fedtwin.simulator.heat import events_of
+from fedtwin_connectors.kafka import CLIENT
+from fedtwin_connectors.native import native_rows
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
 from tests.deploy.node import ADDRESS, Node, matches, run
 from tests.live import heat_under_way
 from tests.ui.conftest import browser as browser
-from twins.events import HOUR_MS, MINUTE_MS, event_table
 
 ROOT = Path(__file__).parents[2]
 IMAGE, PLUGGED = "localhost/fedtwin:test", "localhost/fedtwin:test-cooling"

@@ -5,6 +5,7 @@ import re
 import sys
 import tomllib
 from importlib.metadata import packages_distributions, requires
+from pathlib import Path
 
 from tests.manual import ROOT
 
@@ -33,9 +34,10 @@ def test_every_library_that_is_imported_is_installed_with_the_package():
                 names = [each.name for each in node.names] if isinstance(node, ast.Import) else [node.module]
                 imported |= {name.partition(".")[0]: str(path.relative_to(ROOT)) for name in names}
     homes = packages_distributions()
+    own = {Path(package).name for package in packages}
     undeclared = {
         name: path
         for name, path in imported.items()
-        if name not in {*packages, *sys.stdlib_module_names} and not declared & set(map(plain, homes.get(name, [])))
+        if name not in {*own, *sys.stdlib_module_names} and not declared & set(map(plain, homes.get(name, [])))
     }
     assert not undeclared, "pyproject.toml's dependencies lack these"

@@ -10,11 +10,11 @@ import pytest
 import typer
 
 import fedtwin
-from federation.settings import CoordinatorSettings
 from fedtwin.config import PlantConfig
+from fedtwin_federation.settings import CoordinatorSettings
+from fedtwin_ui.cli import app
 from tests import manual
 from tests.manual import ROOT
-from ui.cli import app
 
 CLI = typer.main.get_command(app)
 SMALLEST_PLANT = {"name": "north", "timezone": "UTC", "units": {"LF1": {"process": "lf", "steel_mass_t": 100}}}

@@ -15,10 +15,10 @@ import pytest
 import fedtwin
 from fedtwin import catalogue
 from fedtwin.simulator import SHOPS, plant_history, plant_toml
+from fedtwin_ui.cli import main
+from fedtwin_ui.pages.screen import read_unit
 from tests import ladles, live, manual, micrographs
 from tests.manual import ROOT
-from ui.cli import main
-from ui.pages.screen import read_unit
 
 START_MS = int(pd.Timestamp("2026-03-01T10:00", tz=SHOPS[1].timezone).timestamp() * 1000)  # of the manual's heat A1042
 

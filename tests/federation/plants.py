@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 
 from examples.cooling_twin import TWIN
-from federation.client import client_app
-from federation.internals import run_in_process
-from federation.runs import new_run
-from federation.server import server_app
-from federation.settings import Rules
+from fedtwin_federation.client import client_app
+from fedtwin_federation.internals import run_in_process
+from fedtwin_federation.runs import new_run
+from fedtwin_federation.server import server_app
+from fedtwin_federation.settings import Rules
+from fedtwin_twins.heats import gather_heats
 from tests.cooling import cooling
-from twins.heats import gather_heats
 
 
 def examples(*arguments, **options):

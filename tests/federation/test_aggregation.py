@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from federation.aggregation import aggregate, fault, outliers, reverses
-from twins.contract import Parameter, Round, Stage, Update
+from fedtwin_federation.aggregation import aggregate, fault, outliers, reverses
+from fedtwin_twins.contract import Parameter, Round, Stage, Update
 
 SHARED = {"w": np.zeros(2), "other": np.ones(1)}
 UPDATES = [Update({"w": np.array([1.0, 2])}, 10, np.array(3.0)), Update({"w": np.array([5.0, 6])}, 30, np.array(1.0))]

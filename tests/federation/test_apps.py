@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from examples.cooling_twin import TWIN, CoolingTwin, cooled_c
-from federation import records
-from federation.client import FAILED, client_app
-from federation.records import Reply, Request
+from fedtwin_federation import records
+from fedtwin_federation.client import FAILED, client_app
+from fedtwin_federation.records import Reply, Request
+from fedtwin_twins.contract import Parameter
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.learning.least_squares import Problem, fit
 from tests.federation.plants import Plant, examples, hold
-from twins.contract import Parameter
-from twins.errors import InputError
-from twins.learning.least_squares import Problem, fit
 
 
 def rate(plants, strategy="information"):

@@ -22,17 +22,17 @@ import fedtwin
 from benchmarks import servers
 from benchmarks.servers import free_port, program
 from examples.cooling_twin import TWIN as COOLING
-from federation import keys
-from federation.runs import new_run
-from federation.server import server_app
 from fedtwin.catalogue import load_twin
 from fedtwin.learning.registry import in_use
 from fedtwin.server.live import LivePlant, look
 from fedtwin.server.worker import Watch
 from fedtwin.simulator import SHOPS, plant_history, plant_toml
+from fedtwin_federation import keys
+from fedtwin_federation.runs import new_run
+from fedtwin_federation.server import server_app
+from fedtwin_twins.events import MINUTE_MS, event_table
 from tests.cooling import cooling
 from tests.ladles import START_MS, add_heats
-from twins.events import MINUTE_MS, event_table
 
 HEATS = {"north": 16, "south": 45, "west": 60}
 PATIENCE_S = 300

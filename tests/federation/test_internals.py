@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from federation import keys
-from federation.internals import dialled
+from fedtwin_federation import keys
+from fedtwin_federation.internals import dialled
 
 ROOT = Path(__file__).parents[2]
 

@@ -8,9 +8,9 @@ from fedtwin.shop import summaries
 from fedtwin.shop.archive import count_heats, find_heats, heats_csv
 from fedtwin.shop.mending import mending
 from fedtwin.simulator import SHOPS, Furnace, melt
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
 from tests.live import empty_plant
-from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
 
 EVENING = 1_772_395_200_000  # 2026-03-01 22:00 in the plant's zone
 NAMES = ["007", "=1+1", "50%", "@A", "7"]

@@ -20,9 +20,6 @@ from typer.testing import CliRunner
 
 import fedtwin
 from benchmarks import servers
-from connectors.kafka import CLIENT
-from connectors.kafka_offsets import resume
-from connectors.native import native_rows
 from fedtwin.access import accounts, sessions
 from fedtwin.access.accounts import Kind
 from fedtwin.access.secrets import Purpose
@@ -34,10 +31,13 @@ from fedtwin.simulator import SHOPS, history, plant_toml
 from fedtwin.store import copying, schema
 from fedtwin.store.database import SupersededError, require_current, unmigrated
 from fedtwin.store.recovery import offsets
+from fedtwin_connectors.kafka import CLIENT
+from fedtwin_connectors.kafka_offsets import resume
+from fedtwin_connectors.native import native_rows
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import event_table
+from fedtwin_ui.cli import app
 from tests.live import empty_plant, running, until
-from twins.errors import InputError
-from twins.events import event_table
-from ui.cli import app
 
 NOON = 1_772_359_200_000
 TWIN, PASSWORD = "lf-temperature", "slag line at seven sharp"

@@ -4,7 +4,7 @@ import pytest
 
 from fedtwin.config import load_config
 from fedtwin.importing.new_plant import init
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 TOP = 'name = "north"\ntimezone = "Europe/Rome"\n'
 UNIT = '[units.LF1]\nprocess = "lf"\nsteel_mass_t = 100\n'

@@ -36,7 +36,7 @@ def test_a_twin_that_lacks_a_member_is_told_which():
     [
         (["examples.cooling_twin:TWIM"], "does not load: AttributeError"),
         (["examples.cooling_twin:CoolingTwin"], "no class"),
-        (["twins.lf.temperature:TWIN"], "whose `name` is 'cooling'"),
+        (["fedtwin_twins.lf.temperature:TWIN"], "whose `name` is 'cooling'"),
         (["examples.cooling_twin:TWIN", "other:TWIN"], "installed twice"),
     ],
 )

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import fedtwin
 from fedtwin.context import with_context
+from fedtwin_twins.context import heat_for
+from fedtwin_twins.events import HOUR_MS
+from fedtwin_twins.heats import heat_at
+from fedtwin_twins.learning.drift import Memory
 from tests.ladles import add_heats, dip, event, ms, table
-from twins.context import heat_for
-from twins.events import HOUR_MS
-from twins.heats import heat_at
-from twins.learning.drift import Memory
 
 TWIN = SimpleNamespace(process="lf", longest_gap_ms=12 * HOUR_MS, heats_before=2, fed_by="eaf")
 TOML = """name = "p"

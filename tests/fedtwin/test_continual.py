@@ -5,7 +5,6 @@ import pytest
 
 import fedtwin
 from examples.cooling_twin import TWIN
-from federation.records import Request
 from fedtwin.learning import continual
 from fedtwin.learning.contest import contest_of
 from fedtwin.learning.fitting import fit_alone
@@ -14,9 +13,10 @@ from fedtwin.learning.registry import in_use
 from fedtwin.learning.track_record import track_record
 from fedtwin.server.live import LivePlant
 from fedtwin.sharing.membership import Member
+from fedtwin_federation.records import Request
+from fedtwin_twins.events import HOUR_MS
+from fedtwin_twins.learning.gate import HeatErrors
 from tests.cooling import cooling, cooling_plant
-from twins.events import HOUR_MS
-from twins.learning.gate import HeatErrors
 
 
 def parts(first, stop, ambient_c=30.0):

@@ -14,14 +14,14 @@ from typer.testing import CliRunner
 import fedtwin
 from benchmarks.servers import free_port, until
 from examples.cooling_twin import TWIN
-from federation import keys, mailbox
-from federation.runs import RoundLog, new_run, save_checkpoint
 from fedtwin.catalogue import load_twin
 from fedtwin.learning.history import examples_of
+from fedtwin_federation import keys, mailbox
+from fedtwin_federation.runs import RoundLog, new_run, save_checkpoint
+from fedtwin_twins.contract import Round
+from fedtwin_ui.cli import app
+from fedtwin_ui.coordinator_page import showing
 from tests.cooling import cooling, cooling_plant
-from twins.contract import Round
-from ui.cli import app
-from ui.coordinator_page import showing
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def test_join_makes_its_key_once_and_names_a_coordinator_that_is_away(hub, tmp_p
 
 
 def test_the_coordinator_loads_neither_torch_nor_dash():
-    code = "import sys, fedtwin, ui.coordinator_page, fedtwin.server.serving, fedtwin.catalogue as c"
+    code = "import sys, fedtwin, fedtwin_ui.coordinator_page, fedtwin.server.serving, fedtwin.catalogue as c"
     code += "; c.load_twin('lf-temperature').start(0); print({'torch', 'dash'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -19,9 +19,6 @@ from starlette.testclient import TestClient
 import fedtwin
 from benchmarks import delivery_faults, servers
 from benchmarks.live_plant import kafka_table, process, sender
-from connectors.brokers import Batch
-from connectors.kafka import CLIENT
-from connectors.native import native_rows
 from fedtwin.catalogue import load_twin
 from fedtwin.clock import wall_ms
 from fedtwin.importing import feed
@@ -35,9 +32,12 @@ from fedtwin.simulator import SHOPS, Ladle, treat
 from fedtwin.store import log
 from fedtwin.store.database import open_database
 from fedtwin.store.learning import scores
+from fedtwin_connectors.brokers import Batch
+from fedtwin_connectors.kafka import CLIENT
+from fedtwin_connectors.native import native_rows
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import MINUTE_MS, NEVER_MS
 from tests.live import empty_plant, heat_under_way, served, until
-from twins.errors import InputError
-from twins.events import MINUTE_MS, NEVER_MS
 
 GATEWAY = """
 [sources.gateway]

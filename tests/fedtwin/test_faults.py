@@ -7,11 +7,11 @@ import pyarrow as pa
 import pytest
 
 import fedtwin
-from connectors import tables
-from connectors.spelling import Spelling
-from connectors.times import parse_times
-from twins.events import MINUTE_MS
-from twins.heats import gather_heats
+from fedtwin_connectors import tables
+from fedtwin_connectors.spelling import Spelling
+from fedtwin_connectors.times import parse_times
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_twins.heats import gather_heats
 
 PLANT = """name = "p"
 timezone = "Europe/Rome"

@@ -8,7 +8,7 @@ import pytest
 from fedtwin.importing.ingest import import_
 from fedtwin.importing.new_plant import init
 from fedtwin.plant import open_plant
-from twins.errors import InputError
+from fedtwin_twins.errors import InputError
 
 HEADER = "time,unit,heat,kind,name,value,recieved\n"
 ROWS = "2026-03-01T10:00Z,LF1,A,addition,SiMn,205,\n2026-03-01T11:00Z,LF9,B,measurement,Mn,high,\n"

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import fedtwin
+from fedtwin_twins.events import HOUR_MS
 from tests.ladles import START_MS, add_heats, arc, dip, event, make_plant, ms, simulated, table
-from twins.events import HOUR_MS
 
 TWIN = "lf-temperature"
 

@@ -22,10 +22,10 @@ from fedtwin.simulator import SHOPS, Furnace, Ladle, melt, treat
 from fedtwin.store import open_store, schema
 from fedtwin.store.bulk import insert_new
 from fedtwin.store.digests import with_digests
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
+from fedtwin_twins.heats import heat_at
 from tests.live import empty_plant
-from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
-from twins.heats import heat_at
 
 SHOP = replace(SHOPS[1], bad_dip_share=0)
 NOON = 1_772_359_200_000  # in the plant's zone

@@ -16,10 +16,10 @@ from fedtwin.simulator import SHOPS, plant_toml
 from fedtwin.store import database
 from fedtwin.store.database import SupersededError, revision_of, run_migrations, transaction, unmigrated
 from fedtwin.store.schema import REVISION
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import event_table
+from fedtwin_twins.model_file import FORMAT, load_model
 from tests.live import empty_plant
-from twins.errors import InputError
-from twins.events import event_table
-from twins.model_file import FORMAT, load_model
 
 # A child is killed with all migrations run and none committed. After a line of input, four start at once.
 KILLED_THEN_AT_ONCE = """

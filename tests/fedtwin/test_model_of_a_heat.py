@@ -1,9 +1,9 @@
 """A running heat has one model, whoever asks."""
 
 from fedtwin.advising import questions
+from fedtwin_twins.events import HOUR_MS
 from tests.fedtwin.test_worker import NOON, TWIN, Bench
 from tests.live import empty_plant, heat_under_way
-from twins.events import HOUR_MS
 
 
 def test_a_running_heat_keeps_its_model_in_the_api_and_through_a_restart(tmp_path):

@@ -4,14 +4,14 @@ import pandas as pd
 import pytest
 from sqlalchemy import NullPool, create_engine, make_url
 
-from connectors.sources import Source
 from fedtwin.importing import polling
 from fedtwin.importing.ingest import import_
 from fedtwin.plant import open_plant
 from fedtwin.server.live import LivePlant
+from fedtwin_connectors.sources import Source
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, NEVER_MS
 from tests.live import until
-from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS, NEVER_MS
 
 NOON_MS = pd.Timestamp("2026-03-01T12:00Z").value // 10**6
 PLANT = """name = "p"

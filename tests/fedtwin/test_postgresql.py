@@ -20,9 +20,9 @@ from fedtwin.simulator import SHOPS, Furnace, Ladle, melt, plant_toml, treat
 from fedtwin.store import schema
 from fedtwin.store.bulk import insert_new
 from fedtwin.store.digests import with_digests
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, concat_events, event_table
 from tests.live import empty_plant
-from twins.errors import InputError
-from twins.events import HOUR_MS, concat_events, event_table
 
 NOON = 1_772_359_200_000
 TWIN = load_twin("lf-temperature")

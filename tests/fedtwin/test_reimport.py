@@ -10,13 +10,13 @@ from contextlib import closing
 
 import pytest
 
-from connectors import tables
 from fedtwin.importing import intake
 from fedtwin.importing.ingest import import_
 from fedtwin.plant import open_plant
 from fedtwin.store import imports
+from fedtwin_connectors import tables
+from fedtwin_twins.errors import InputError
 from tests.messages import read_messages
-from twins.errors import InputError
 
 PLANT = 'name = "p"\ntimezone = "UTC"\n[units.LF1]\nprocess = "lf"\nsteel_mass_t = 100\n'
 ARC = """[sources.arc]

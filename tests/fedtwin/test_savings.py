@@ -9,9 +9,9 @@ from fedtwin.learning.history import examples_of
 from fedtwin.learning.registry import in_use
 from fedtwin.learning.savings import back_test
 from fedtwin.progress import quiet
+from fedtwin_twins.events import event_table
+from fedtwin_ui.scoring import summary
 from tests.shop import SHOP, awaiting_alloys
-from twins.events import event_table
-from ui.scoring import summary
 
 
 def test_only_what_follows_the_first_sample_and_is_steered_counts(tmp_path):

@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from connectors.native import write_native
 from fedtwin.clock import ReplayClock, wall_ms
 from fedtwin.server import worker
 from fedtwin.server.live import look
@@ -20,6 +19,9 @@ from fedtwin.server.replay import Replay, play, replay_of_file, timed_messages
 from fedtwin.server.serving import serve
 from fedtwin.simulator import SHOPS, Ladle, treat
 from fedtwin.simulator.demonstration import demo
+from fedtwin_connectors.native import write_native
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
 from tests.live import (
     AS_ADA,
     PATIENCE_S,
@@ -31,8 +33,6 @@ from tests.live import (
     served,
     until,
 )
-from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
 
 
 def state_of(server):

@@ -14,8 +14,8 @@ from fedtwin.shop import prices
 from fedtwin.shop.ledger import account_of
 from fedtwin.shop.shifts import Rate, first_shift_of, latest_shift, shift_at, shift_report
 from fedtwin.store.schema import advice
-from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS, event_table
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
 
 TOML = """
 name = "north"

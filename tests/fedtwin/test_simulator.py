@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedtwin.simulator import SHOPS, Furnace, Ladle, fixed_kwh, fresh_heats, history, melt, plant_history, treat
-from twins.events import HOUR_MS, concat_events
+from fedtwin_twins.events import HOUR_MS, concat_events
 
 SMALL, GOOD, LARGE = SHOPS
 shops, seeds = st.sampled_from(SHOPS), st.integers(0, 10**6)
@@ -86,6 +86,6 @@ def test_the_operator_meets_the_aim_less_well_with_bad_probes():
 
 
 def test_it_does_not_know_the_twin():
-    twins = ("twins.lf", "twins.eaf")
+    twins = ("fedtwin_twins.lf", "fedtwin_twins.eaf")
     code = f"import sys, fedtwin.simulator; print([name for name in sys.modules if name.startswith({twins})])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -20,10 +20,10 @@ from fedtwin.server.worker import Worker
 from fedtwin.shop.entries import _next_time_ms, set_aim
 from fedtwin.simulator import SHOPS, Ladle, fixed_kwh, rule_of_thumb, treat
 from fedtwin.store.schema import advice, models
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
+from fedtwin_twins.heats import gather_heats, heat_at
 from tests.live import empty_plant, heat_under_way
-from twins.errors import InputError
-from twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
-from twins.heats import gather_heats, heat_at
 
 TWIN = load_twin("lf-temperature")
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import fedtwin
-from connectors.brokers import Batch
 from fedtwin.catalogue import load_twin
 from fedtwin.importing.feed import Ingester
 from fedtwin.lab.weights import adopt_weights, load_weights
@@ -22,6 +21,7 @@ from fedtwin.shop.prices import set_terms
 from fedtwin.shop.summaries import summarise
 from fedtwin.simulator import SHOPS, plant_history, plant_toml
 from fedtwin.store.recovery import StoredOffsets
+from fedtwin_connectors.brokers import Batch
 from tests.twins.heat_treatment import steel_shop, test_ageing, test_recipe, test_recrystallisation
 
 NOON = 1_772_359_200_000

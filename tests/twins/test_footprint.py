@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from twins.events import HOUR_MS, MINUTE_MS, event_table
-from twins.footprint import KEPT, electricity_kg_co2e_per_kwh, factors_of, footprint, material_kg_co2e_per_kg
-from twins.heats import gather_heats
-from twins.plant import PlantDescription
-from twins.totals import Totals, totals_of
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
+from fedtwin_twins.footprint import KEPT, electricity_kg_co2e_per_kwh, factors_of, footprint, material_kg_co2e_per_kg
+from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.totals import Totals, totals_of
 
 MATERIALS = {
     "Rottame": {"class": "scrap"},

@@ -2,9 +2,9 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedtwin_twins.events import HOUR_MS
+from fedtwin_twins.heats import gather_heats, heat_at
 from tests.ladles import dip, event, ms, simulated, table
-from twins.events import HOUR_MS
-from twins.heats import gather_heats, heat_at
 
 GAP_MS = 12 * HOUR_MS
 EVENTS = simulated(4)

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedtwin
-from twins.events import NEVER_MS, event_table
-from twins.heats import gather_heats
+from fedtwin_twins.events import NEVER_MS, event_table
+from fedtwin_twins.heats import gather_heats
 
 MOMENTS = st.integers(0, 12)
 

@@ -12,10 +12,10 @@ from fedtwin.clock import wall_ms
 from fedtwin.plant import open_plant
 from fedtwin.server.serving import listening, serving
 from fedtwin.store.access import secrets
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_ui.access import guard
 from tests.live import PATIENCE_S
 from tests.provider import provider
-from twins.events import MINUTE_MS
-from ui.access import guard
 
 WORDS = "slag door oxygen lance"
 PLANT = 'name = "north"\ntimezone = "UTC"\nunits.K1.process = "kiln"\nunits.LF1.process = "kiln"\n'

@@ -9,10 +9,10 @@ import fedtwin
 from fedtwin.plant import open_plant
 from fedtwin.server.live import LivePlant
 from fedtwin.server.worker import Worker
+from fedtwin_twins.errors import InputError
+from fedtwin_ui.web import application, routes
 from tests.live import AS_ADA, with_ada
 from tests.shop import NOON, awaiting_alloys
-from twins.errors import InputError
-from ui.web import application, routes
 
 ROW = {
     "time": "2026-03-01T09:00:00Z",

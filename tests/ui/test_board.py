@@ -3,9 +3,9 @@ import asyncio
 import httpx
 
 from fedtwin.server.live import LivePlant, UnitState, publish
+from fedtwin_ui.pages import board, screen
+from fedtwin_ui.web import routes
 from tests.live import empty_plant
-from ui.pages import board, screen
-from ui.web import routes
 
 
 def test_twenty_browsers_share_one_drawing_of_each_state(tmp_path, monkeypatch):

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import fedtwin
+from fedtwin_ui.cli import app, main
 from tests.ladles import make_plant, simulated
-from ui.cli import app, main
 
 
 @pytest.fixture
@@ -69,7 +69,10 @@ def test_each_command_exists_in_python():
 
 @pytest.mark.parametrize(
     ("module", "heavy"),
-    [("ui.cli", {"torch", "dash", "pandas"}), ("federation.server, twins.lf.temperature", {"torch", "dash"})],
+    [
+        ("fedtwin_ui.cli", {"torch", "dash", "pandas"}),
+        ("fedtwin_federation.server, fedtwin_twins.lf.temperature", {"torch", "dash"}),
+    ],
 )
 def test_help_and_the_coordinator_load_nothing_heavy(module, heavy):
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)

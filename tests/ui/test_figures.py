@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from ui.figures import ladle_course
+from fedtwin_ui.figures import ladle_course
 
 SUMMER_TIME_ENDS_MS = int(datetime.fromisoformat("2026-10-25T01:00Z").timestamp() * 1000)
 

@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 
 from fedtwin.server.replay import Replay
 from fedtwin.simulator import SHOPS, Furnace, melt, plant_history
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
 from tests.live import PATIENCE_S, empty_plant, heat_under_way, served
 from tests.shop import NOON, StandingClock
-from twins.events import HOUR_MS, MINUTE_MS, event_table
 
 SHOP = replace(SHOPS[1], history_heats=20)
 MARKED_UP = "=<b>7</b>"

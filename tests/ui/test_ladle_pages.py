@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from fedtwin.server.replay import Replay
+from fedtwin_twins.events import MINUTE_MS, event_table
 from tests.live import PATIENCE_S, served
 from tests.shop import awaiting_alloys
-from twins.events import MINUTE_MS, event_table
 
 MARKED_UP = '<b>Ni</b> "1.5"'
 NICKEL = f"'{MARKED_UP}' = {{ analysis_pct = {{ Ni = 99 }}, price_per_kg = 16 }}\n"

@@ -11,13 +11,13 @@ from typer.testing import CliRunner
 
 import fedtwin
 from fedtwin.server.replay import Replay
+from fedtwin_ui.cli import app
+from fedtwin_ui.pages.frame import in_clauses
+from fedtwin_ui.pages.heat_treatment import _micrograph
 from tests.live import PATIENCE_S, served
 from tests.shop import awaiting_alloys
-from ui.cli import app
-from ui.pages.frame import in_clauses
-from ui.pages.heat_treatment import _micrograph
 
-BASE = files("ui").joinpath("pages", "assets", "base.css").read_text("utf-8")
+BASE = files("fedtwin_ui").joinpath("pages", "assets", "base.css").read_text("utf-8")
 DARK_GROUND, LIGHT_GROUND = "rgb(17, 19, 22)", "rgb(220, 221, 223)"
 TEXT_ON = {
     "ink": ("ground", "panel", "field", "grid"),

@@ -7,9 +7,9 @@ from playwright.sync_api import expect
 import fedtwin
 from examples.cooling_twin import TWIN
 from fedtwin.learning import continual
+from fedtwin_ui.pages import models
 from tests.cooling import cooling, cooling_plant
 from tests.live import served
-from ui.pages import models
 
 
 def test_an_engineer_sees_a_drift_rolls_back_and_downloads_what_left(page, tmp_path, monkeypatch):

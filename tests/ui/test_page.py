@@ -13,8 +13,8 @@ from playwright.sync_api import expect
 from fedtwin.clock import wall_ms
 from fedtwin.importing.ingest import import_
 from fedtwin.plant import open_plant
+from fedtwin_twins.events import MINUTE_MS, event_table
 from tests.live import PATIENCE_S, empty_plant, heat_under_way, kafka_toml, kafka_topic, send_events, served
-from twins.events import MINUTE_MS, event_table
 
 ZOOM = "document.querySelector('#plot .js-plotly-plot')._fullLayout.xaxis.range"
 SHORT_DEMO = """

@@ -3,9 +3,9 @@
 from playwright.sync_api import expect
 
 from fedtwin.clock import wall_ms
+from fedtwin_twins.events import MINUTE_MS
 from tests.fedtwin.test_delivery import mend, sample
 from tests.live import empty_plant, heat_under_way, kafka_toml, kafka_topic, send_events, served
-from twins.events import MINUTE_MS
 
 
 def test_an_engineer_retries_and_discards_dead_letters(page, tmp_path):

@@ -12,13 +12,13 @@ from typer.testing import CliRunner
 import fedtwin
 from fedtwin.clock import wall_ms
 from fedtwin.learning.history import examples_of
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import MINUTE_MS, concat_events
+from fedtwin_twins.heat_treatment import quench, temper
+from fedtwin_twins.heat_treatment.steel import phases
+from fedtwin_ui.cli import app
 from tests.live import served
 from tests.twins.heat_treatment.steel_shop import events_of, history
-from twins.errors import InputError
-from twins.events import MINUTE_MS, concat_events
-from twins.heat_treatment import quench, temper
-from twins.heat_treatment.steel import phases
-from ui.cli import app
 
 DAILY = "--steel 42CrMo4 --bar-mm 60 --in oil --load-t 3 --temper-to-hrc 30..34"
 

@@ -11,14 +11,14 @@ import pytest
 from typer.testing import CliRunner
 
 import fedtwin
-from connectors.micrographs import decode
 from fedtwin.lab import teaching
 from fedtwin.lab.weights import load_weights
+from fedtwin_connectors.micrographs import decode
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, NEVER_MS, event_table
+from fedtwin_twins.hardness.vickers.adapting import painted
+from fedtwin_ui.cli import app
 from tests.micrographs import micrograph, miss_px, save
-from twins.errors import InputError
-from twins.events import HOUR_MS, NEVER_MS, event_table
-from twins.hardness.vickers.adapting import painted
-from ui.cli import app
 
 ONE = (160, 120, 125)  # 50 µm at this scale
 TEST = {"load_kgf": 1, "um_per_px": 0.4}

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from fedtwin_twins.events import concat_events
 from tests.twins.eaf.heats import advice_at, course_at, event, ms, reference
-from twins.events import concat_events
 
 
 def dips(minute, temperature_c):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from fedtwin_twins.eaf.twin import TWIN
 from tests.twins.eaf.heats import PRIORS, advice_at, event, examples_of, reference
-from twins.eaf.twin import TWIN
 
 ELECTRICITY = ("electricity_kwh",)
 

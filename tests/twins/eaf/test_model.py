@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedtwin_twins.eaf import layout as at
+from fedtwin_twins.eaf import materials, model
+from fedtwin_twins.eaf.kernel import Schedule
+from fedtwin_twins.eaf.outlook import look_at
+from fedtwin_twins.eaf.parameters import PARAMETERS, PRIORS, Furnace
+from fedtwin_twins.eaf.schedule import begin_row
 from tests.twins.eaf.heats import asked, course_at, reference
-from twins.eaf import layout as at
-from twins.eaf import materials, model
-from twins.eaf.kernel import Schedule
-from twins.eaf.outlook import look_at
-from twins.eaf.parameters import PARAMETERS, PRIORS, Furnace
-from twins.eaf.schedule import begin_row
 
 furnaces = st.tuples(*(st.floats(p.low, p.high) for p in PARAMETERS)).map(lambda values: Furnace(*values))
 # Per tonne of the furnace's size: heel, scrap, DRI, hot metal, lime, carbon; then minutes and the five flows.
@@ -63,7 +63,7 @@ def test_mass_and_energy_close(furnace, steel_t, stages):
 
 def reference_rows(monkeypatch):
     seen = []
-    monkeypatch.setattr("twins.eaf.outlook.Schedule", lambda rows: seen.append(rows) or Schedule(rows))
+    monkeypatch.setattr("fedtwin_twins.eaf.outlook.Schedule", lambda rows: seen.append(rows) or Schedule(rows))
     look_at(*asked(reference(), 45), marks=45)
     return seen[0]
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedtwin_twins.context import heat_for
+from fedtwin_twins.eaf.twin import TWIN
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import concat_events
 from tests.twins.eaf.heats import PRIORS, advice_at, course_at, event, examples_of, ms, plant, reference
-from twins.context import heat_for
-from twins.eaf.twin import TWIN
-from twins.errors import InputError
-from twins.events import concat_events
 
 KWH_PER_MIN = 74_000 / 60
 ARCS = [(2, 19), (21, 45)]

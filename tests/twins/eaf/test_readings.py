@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from fedtwin_twins.eaf.twin import TWIN
 from tests.twins.eaf.heats import PRIORS, advice_at, course_at, event, examples_of, reference
-from twins.eaf.twin import TWIN
 
 
 def dip(minute, temperature_c, **more):

@@ -13,11 +13,11 @@ import fedtwin
 from benchmarks.eaf_federation import heats, plant_of, pooled_fit, prepare, rounds
 from fedtwin.learning.history import examples_of
 from fedtwin.simulator import SHOPS, plant_toml
-from twins.eaf.fitting import furnace_of
-from twins.eaf.parameters import PRIORS, SHARED
-from twins.eaf.twin import TWIN
-from twins.learning import gate
-from ui.cli import app
+from fedtwin_twins.eaf.fitting import furnace_of
+from fedtwin_twins.eaf.parameters import PRIORS, SHARED
+from fedtwin_twins.eaf.twin import TWIN
+from fedtwin_twins.learning import gate
+from fedtwin_ui.cli import app
 
 SMALL, GOOD, LARGE = SHOPS
 
@@ -42,7 +42,7 @@ def test_it_keeps_the_contract(events):
 
 
 def test_it_never_needs_torch():
-    code = "import sys, twins.eaf.twin; sys.exit('torch' in sys.modules)"
+    code = "import sys, fedtwin_twins.eaf.twin; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

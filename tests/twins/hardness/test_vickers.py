@@ -6,18 +6,18 @@ from hypothesis import strategies as st
 
 from benchmarks import vickers_styles as styles
 from benchmarks.vickers_images import read_labelled
-from connectors.micrographs import decode
 from fedtwin.lab.weights import load_weights
+from fedtwin_connectors.micrographs import decode
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.hardness.vickers import networks, training
+from fedtwin_twins.hardness.vickers.adapting import dice, dice_scores, painted, scene_of
+from fedtwin_twins.hardness.vickers.edges import sharpen
+from fedtwin_twins.hardness.vickers.locating import locate
+from fedtwin_twins.hardness.vickers.rendering import AXES, turn
+from fedtwin_twins.hardness.vickers.standard import Conditions, diagonals, hardness_hv, readings
+from fedtwin_twins.hardness.vickers.views import View
+from fedtwin_twins.learning.network import Schedule
 from tests.micrographs import micrograph, miss_px
-from twins.errors import InputError
-from twins.hardness.vickers import networks, training
-from twins.hardness.vickers.adapting import dice, dice_scores, painted, scene_of
-from twins.hardness.vickers.edges import sharpen
-from twins.hardness.vickers.locating import locate
-from twins.hardness.vickers.rendering import AXES, turn
-from twins.hardness.vickers.standard import Conditions, diagonals, hardness_hv, readings
-from twins.hardness.vickers.views import View
-from twins.learning.network import Schedule
 
 
 @pytest.fixture(scope="module")

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from twins.contract import Model
-from twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
-from twins.heat_treatment import quench, temper
-from twins.heats import gather_heats
-from twins.plant import PlantDescription
+from fedtwin_twins.contract import Model
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
+from fedtwin_twins.heat_treatment import quench, temper
+from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.plant import PlantDescription
 
 PLANT = PlantDescription(units={"quench": {"process": "quench"}, "temper": {"process": "temper"}})
 TRUTH = {"quench": {"bainite.constant": 0.8, "martensite_hv.constant": 0.08}, "temper": {"level_hrc.constant": -3.0}}

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 import fedtwin
 from benchmarks.t6_speed import by_lines
 from fedtwin.treatment.optimising import answer, model_in_use, pose
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import MINUTE_MS, concat_events, event_table
+from fedtwin_twins.heat_treatment import t6
+from fedtwin_twins.heat_treatment.ageing import SCHEDULE, TWIN, Casting, rig_of
+from fedtwin_twins.heats import heat_at
 from tests.twins.heat_treatment.trial_plants import batch_events, examples_from, plant_of
-from twins.errors import InputError
-from twins.events import MINUTE_MS, concat_events, event_table
-from twins.heat_treatment import t6
-from twins.heat_treatment.ageing import SCHEDULE, TWIN, Casting, rig_of
-from twins.heats import heat_at
 
 PRIORS = model_in_use(TWIN, None)[0]
 USUAL = {"solution_c": 540, "solution_h": 6, "ageing_c": 170, "ageing_h": 6}

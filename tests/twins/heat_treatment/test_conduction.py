@@ -6,8 +6,17 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import brentq
 from scipy.special import j0, j1
 
-from twins.errors import InputError
-from twins.heat_treatment.conduction import STEEL, Body, Medium, conduct, graded_s, heat_flows_w, mesh_of, surface_of
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment.conduction import (
+    STEEL,
+    Body,
+    Medium,
+    conduct,
+    graded_s,
+    heat_flows_w,
+    mesh_of,
+    surface_of,
+)
 
 DIFFUSIVITY = 28 / (7860 * 650)
 SERIES = {  # the equation of the eigenvalues, and the centre's coefficient

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from twins.errors import InputError
-from twins.hardness.scales import hrc_from_hv, hv_from_hrc
-from twins.heat_treatment.conduction import STEEL, Body
-from twins.heat_treatment.quench import TWIN
-from twins.heat_treatment.steel import composition, cooling, kinetics
-from twins.heat_treatment.steel.austenite import Austenite
-from twins.heat_treatment.steel.phases import PUBLISHED
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.hardness.scales import hrc_from_hv, hv_from_hrc
+from fedtwin_twins.heat_treatment.conduction import STEEL, Body
+from fedtwin_twins.heat_treatment.quench import TWIN
+from fedtwin_twins.heat_treatment.steel import composition, cooling, kinetics
+from fedtwin_twins.heat_treatment.steel.austenite import Austenite
+from fedtwin_twins.heat_treatment.steel.phases import PUBLISHED
 
 S4140 = composition.parse_steel("C=0.38,Mn=0.81,Si=0.28,Ni=0.11,Cr=0.98,Mo=0.22,Cu=0.11,V=0.003")
 S4340 = composition.parse_steel("C=0.41,Mn=0.74,Si=0.25,Ni=1.72,Cr=0.77,Mo=0.27,Cu=0.07,V=0.002")

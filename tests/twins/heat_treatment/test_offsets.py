@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from twins.heat_treatment.steel.offsets import Offset, likeliest
+from fedtwin_twins.heat_treatment.steel.offsets import Offset, likeliest
 
 
 def test_a_group_keeps_more_of_its_mean_the_more_readings_it_has():

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedtwin.treatment.optimising import limits
-from twins.contract import Prediction
-from twins.errors import InputError
-from twins.heat_treatment.optimise import solve
-from twins.heat_treatment.problem import Goal, Problem, Variable
+from fedtwin_twins.contract import Prediction
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment.optimise import solve
+from fedtwin_twins.heat_treatment.problem import Goal, Problem, Variable
 
 
 def rectangle(**changes):

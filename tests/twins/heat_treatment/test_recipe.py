@@ -8,12 +8,12 @@ from sklearn.ensemble import ExtraTreesRegressor
 from typer.testing import CliRunner
 
 import fedtwin
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment.recipe import TWIN
+from fedtwin_twins.heat_treatment.surrogate import blend, gaussian_process, trees
+from fedtwin_twins.heats import heat_at
+from fedtwin_ui.cli import app
 from tests.twins.heat_treatment.trial_plants import batch_events, examples_from, plant_of
-from twins.errors import InputError
-from twins.heat_treatment.recipe import TWIN
-from twins.heat_treatment.surrogate import blend, gaussian_process, trees
-from twins.heats import heat_at
-from ui.cli import app
 
 COLUMNS = {"settings": ["hold_c", "hold_h", "medium"], "results": ["strength"]}
 

@@ -7,12 +7,12 @@ from PIL import Image
 
 import fedtwin
 from fedtwin.treatment.optimising import answer, model_in_use, pose
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import MINUTE_MS, concat_events, event_table
+from fedtwin_twins.heat_treatment.annealing import jmak
+from fedtwin_twins.heat_treatment.recrystallisation import TWIN
+from fedtwin_twins.heats import heat_at
 from tests.twins.heat_treatment.trial_plants import batch_events, examples_from, plant_of
-from twins.errors import InputError
-from twins.events import MINUTE_MS, concat_events, event_table
-from twins.heat_treatment.annealing import jmak
-from twins.heat_treatment.recrystallisation import TWIN
-from twins.heats import heat_at
 
 PRIORS = model_in_use(TWIN, None)[0]
 

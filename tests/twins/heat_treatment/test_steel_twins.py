@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedtwin
+from fedtwin_twins.contract import Model
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
+from fedtwin_twins.heat_treatment.quench import TWIN as QUENCH
+from fedtwin_twins.heat_treatment.steel import composition, cooling, phases
+from fedtwin_twins.heat_treatment.steel.austenite import Austenite
+from fedtwin_twins.heat_treatment.steel.softening import equivalent_min
+from fedtwin_twins.heat_treatment.temper import TWIN as TEMPER
+from fedtwin_twins.heats import heat_at
+from fedtwin_twins.learning import least_squares, network
 from tests.twins.heat_treatment.steel_shop import PLANT, batch, events_of, history, prepared
-from twins.contract import Model
-from twins.events import HOUR_MS, MINUTE_MS, concat_events
-from twins.heat_treatment.quench import TWIN as QUENCH
-from twins.heat_treatment.steel import composition, cooling, phases
-from twins.heat_treatment.steel.austenite import Austenite
-from twins.heat_treatment.steel.softening import equivalent_min
-from twins.heat_treatment.temper import TWIN as TEMPER
-from twins.heats import heat_at
-from twins.learning import least_squares, network
 
 BOTH = pytest.mark.parametrize("twin", [QUENCH, TEMPER], ids=lambda twin: twin.name)
 STEELS = st.fixed_dictionaries({each.name: st.floats(each.low, each.high) for each in composition.INPUTS})

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from twins.events import HOUR_MS, concat_events, event_table
-from twins.heats import gather_heats
-from twins.plant import PlantDescription, Unit
+from fedtwin_twins.events import HOUR_MS, concat_events, event_table
+from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.plant import PlantDescription, Unit
 
 
 def plant_of(twin):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twins.learning.alarm import watch
+from fedtwin_twins.learning.alarm import watch
 
 USUAL = np.tile([[1.0], [-1.0]], (50, 1)) * np.sqrt(0.99)  # a mean of 0, and a standard deviation of 1
 

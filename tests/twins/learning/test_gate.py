@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twins.contract import Examples
-from twins.learning import gate
-from twins.learning.intervals import needed_factor
+from fedtwin_twins.contract import Examples
+from fedtwin_twins.learning import gate
+from fedtwin_twins.learning.intervals import needed_factor
 
 
 def heats(count):

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twins.contract import Parameter
-from twins.errors import NotConvergedError
-from twins.learning.least_squares import Problem, fit
+from fedtwin_twins.contract import Parameter
+from fedtwin_twins.errors import NotConvergedError
+from fedtwin_twins.learning.least_squares import Problem, fit
 
 X = np.linspace(0, 10, 200)
 

@@ -1,7 +1,7 @@
 import pytest
 
+from fedtwin_twins.lf.temperature import TWIN
 from tests.ladles import prepared, simulated, table
-from twins.lf.temperature import TWIN
 
 
 @pytest.fixture(scope="session")

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from benchmarks.lf_advice import advised_kwh, misses_k
 from fedtwin.simulator import SHOPS, rule_of_thumb
+from fedtwin_twins.heats import heat_at
+from fedtwin_twins.lf.temperature import TWIN
 from tests.ladles import PLANT, arc, dip, event, ms, prepared, table
-from twins.heats import heat_at
-from twins.lf.temperature import TWIN
 
 
 def aims(celsius, minute=None):

@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedtwin_twins.context import heat_for, heats_for
+from fedtwin_twins.contract import Round
+from fedtwin_twins.lf.outlook import look_at
+from fedtwin_twins.lf.parameters import ENERGY, HOLDING
+from fedtwin_twins.lf.readings import END_VIEW
+from fedtwin_twins.lf.temperature import TWIN
+from fedtwin_twins.lf.windows import SINCE_DIP, UNREPORTED
 from tests import alloying
 from tests.ladles import PLANT, arc, dip, event, prepared, simulated, table
-from twins.context import heat_for, heats_for
-from twins.contract import Round
-from twins.lf.outlook import look_at
-from twins.lf.parameters import ENERGY, HOLDING
-from twins.lf.readings import END_VIEW
-from twins.lf.temperature import TWIN
-from twins.lf.windows import SINCE_DIP, UNREPORTED
 
 
 def last(model, *events):

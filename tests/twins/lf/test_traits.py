@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from federation.aggregation import aggregate, fault
+from fedtwin_federation.aggregation import aggregate, fault
+from fedtwin_twins.contract import Round
+from fedtwin_twins.lf import traits
+from fedtwin_twins.lf.model import BALANCE_STAGE, TRAITS_STAGE, furnace_of
+from fedtwin_twins.lf.parameters import ENERGY
+from fedtwin_twins.lf.temperature import TWIN
 from tests.ladles import prepared, simulated
-from twins.contract import Round
-from twins.lf import traits
-from twins.lf.model import BALANCE_STAGE, TRAITS_STAGE, furnace_of
-from twins.lf.parameters import ENERGY
-from twins.lf.temperature import TWIN
 
 
 def shared_by(*plants, strategy="information"):

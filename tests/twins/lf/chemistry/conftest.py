@@ -1,7 +1,7 @@
 import pytest
 
+from fedtwin_twins.lf.chemistry.twin import TWIN
 from tests.alloying import prepared, simulated
-from twins.lf.chemistry.twin import TWIN
 
 
 @pytest.fixture(scope="session")

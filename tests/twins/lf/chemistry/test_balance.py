@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedtwin.conformance import check_twin
+from fedtwin_twins.context import heat_for
+from fedtwin_twins.lf.chemistry.outlook import look_at
+from fedtwin_twins.lf.chemistry.readings import END_VIEW
+from fedtwin_twins.lf.chemistry.twin import TWIN
+from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
 from tests.alloying import PLANT, add, ask, plant, prepared, sample, setting, simulated
 from tests.ladles import event, table
-from twins.context import heat_for
-from twins.lf.chemistry.outlook import look_at
-from twins.lf.chemistry.readings import END_VIEW
-from twins.lf.chemistry.twin import TWIN
-from twins.lf.temperature import TWIN as TEMPERATURE
 
 
 def last(model, *events):

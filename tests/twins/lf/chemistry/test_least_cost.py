@@ -6,15 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import Bounds, LinearConstraint, milp
 
+from fedtwin_twins.lf.chemistry.advice import temperature_priors
+from fedtwin_twins.lf.chemistry.blend import Blend, cheapest, exact
+from fedtwin_twins.lf.chemistry.materials import JOINS, analyses
+from fedtwin_twins.lf.chemistry.needs import Limits, of_element
+from fedtwin_twins.lf.chemistry.parameters import PRIOR_RECOVERY, SPECIES_OF
+from fedtwin_twins.lf.chemistry.twin import TWIN
+from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
 from tests.alloying import ARRIVAL, GRADE, PLANT, add, ask, plant, sample, setting
 from tests.ladles import arc, dip, event, ms, table
-from twins.lf.chemistry.advice import temperature_priors
-from twins.lf.chemistry.blend import Blend, cheapest, exact
-from twins.lf.chemistry.materials import JOINS, analyses
-from twins.lf.chemistry.needs import Limits, of_element
-from twins.lf.chemistry.parameters import PRIOR_RECOVERY, SPECIES_OF
-from twins.lf.chemistry.twin import TWIN
-from twins.lf.temperature import TWIN as TEMPERATURE
 
 HEAT = [sample(0, **ARRIVAL), dip(0, 1575), setting("aim_time", ms(30))]
 SLAG = {"basicity": {"min": 2.2, "max": 3.0}, "mgo_pct": {"min": 8, "max": 12}}

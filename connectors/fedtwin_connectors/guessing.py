@@ -1,0 +1,189 @@
+"""What a column may mean, from the words of its header and the size of its numbers."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Final, Literal
+
+import numpy as np
+
+from fedtwin_connectors.cells import Floats
+from fedtwin_connectors.names import STANDARD_NAMES, fold, tidy
+from fedtwin_connectors.units import conversion
+from fedtwin_twins.plant import SPECIES
+
+Rows = Literal["heats", "reports", "scans"]  # what a table has a row for
+
+# English, German, Spanish, Italian, French, Turkish (a `.` for letters that code pages confuse), Russian and Chinese.
+# A `~` stands for the edge of a word.
+_WORDS: Final = {
+    "heat": "~heat[ -]?(no|nr|id|num|number|#)?\\.?$|^(key|batch|chargen?|melt|cast)([ -]?(no|nr|id|number)\\.?)?$"
+    "|schmelz(e|en ?n)"
+    "|colada|colata|coulée|^ncol$|^nplv$|плавк[аи]$|炉号|d[öo]k[üu]m( ?no\\.?)?$",
+    "start": "start|begin|~on~|~from~|inici|inizio|début|начал|开始|anfang|^von$|~ba.lang",
+    "end": "~end|ende~|^bis$|~biti.~|abstich|~stop|~off~|~to~|~tap(ping)?~|~fine?~|окончан|конец|结束",
+    "duration": "duration|dauer|duraci|durata|durée|süre|treatment time|^t обработк|длительн",
+    "grade": "grade|güte|sorte|stahlmarke|kalite|calidad|nuance|марка|钢号",
+    "material": "material|alloy|stoff|malzeme|legierung|материал|物料",
+    "description": "descri|name|text|bezeichnung|benennung|~ad.~|наимен|名称",
+    "code": "~(code|no|nr|id|number|kodu?)~",
+    "tag": "^(tag|signal|variable|parameter|name|item|element|type|event)( ?name)?$",
+    "value": "value|^val$|wert|valor|valeur|~de.er~|значен",
+    "amount": "mass|weight|~wt~|miktar|~a..rl.k|amount|qty|quantity|menge|gewicht|peso|poids|~kg~|вес|масса",
+    "unit": "^(unit|station|furnace|aggregate?|ofen|horno|forno|anlage|ocak|агрегат)$",
+    "id": "^((row|record|event) ?)?id$",
+    "total": "~tot(al)?~|~sum~|^scrap|gesamt|итого",
+    "derived": "~per (t|min|h~)|/ ?t~|mean|~p\\d\\d|~req|~aim|total charge|^tot.*dri"
+    "|reactive|интенс|чист |количество|spout|~ceq",
+    "aim": "~aim|soll|set ?point|hedef",
+    "tons": "~(mt|tons?|tonnen)~",
+    "share": r"(?<!\d)(?<!\d )%|~ppm~",
+    "coolant": "cool|kühl",
+    "before": "first|~init|start|~open|arriv|entry|перв|转炉终点",
+    "after": "last|final|~tap|~end|target|exit|послед|连铸",
+    "temperature_c": "temp|^t$|s.cakl|темпер|温度",
+    "oxygen_ppm": "(o2?|oxygen).*ppm|ppm.*(o2?|oxygen)|celox|~a ?o~",
+    "steel_mass_t": "steel.*(mass|weight)|(tap|heat) (weight|wt)|(stahl|abstich)(gewicht|masse)|[çc]elik a..rl"
+    "|liquid steel|production \\(|acero|жидкая сталь|钢水.*重",
+    "electricity_kwh": "[km]wh?~|ener[gj]|power|electri|strom|энерги|电耗|电量",
+    "nitrogen_nm3": "~n2~|nitrogen",
+    "argon_nm3": "argon|~ar~|stir|аргон|氩",
+    "oxygen_nm3": "~o2|oxygen|sauerstoff|ox[ií]geno|ossigeno|oksijen|кислород|氧气",
+    "gas_nm3": "~gas|~ng~|~ch4|gaz~|erdgas|газ",
+    "carbon_kg": "inj.*(carbon|coke)|(carbon|coke).*inj|total carbon",
+    "per_hour": "flow|rate|caudal|portata|débit|/ ?(h|min)~|~[km]w~|scf[hm]",
+    # The classes of materials, the more particular first.
+    "wire": "wire|draht|hilo|~пров|丝",
+    "hot_metal": "hot ?metal|铁水",
+    "dri": "~dri|~hbi",
+    "scrap": "scrap|schrott|chatarra|rottame|hurda|pig ?iron|skull|shred|~лом|废钢",
+    "lime": "lime|kalk|~cal~|calce|kire[cç]|chaux|извест|石灰",
+    "flux": "dolo|spar|flux|bauxit|cac2|шпат|кварц|萤石",
+    "carbon": "coke|carbon|coal|kohle|koks|karbon|graphit|anthra|кокс|增碳",
+    "alloy": "~fe ?(si|mn|cr|mo|v|nb|ti|ni|b|al)|~si ?mn|ferro|alloy|ферспл|合金|[硅锰钒铬]",
+    "aluminium": "alumin|алюмин",
+    "anonymous": "~bulk|~mat~|addition|added|сыпуч",
+}
+_CLASSES: Final = ("wire", "hot_metal", "dri", "scrap", "lime", "flux", "carbon", "alloy", "aluminium")
+_PATTERNS: Final = {
+    key: re.compile(words.replace("~", r"(?:(?<![^\W\d])|(?![^\W\d]))")) for key, words in _WORDS.items()
+}
+_AROUND_ELEMENT: Final = ("init", "target", "final", "first", "last", "tap", "open", "pct", "wt", "ppm", "slag", "")
+_MANY: Final = 50  # rows: an hour's scans of one signal, and not a few reports of it
+_SENTINELS: Final = (0, -1, 999, 9999, 32767, -999, -9999)
+
+
+@dataclass(frozen=True)
+class Guess:
+    kind: str
+    name: str
+    keys: dict[str, object] = field(default_factory=dict)  # further keys of its mapping
+    doubt: str = ""  # why it is left for the engineer to switch on
+    confirm: str = ""  # what the engineer should check
+
+    @property
+    def factor(self) -> float:
+        """From the table's unit to the event's."""
+        return (conversion(str(self.keys.get("given_in")), self.kind, self.name) or (1, 0))[0]
+
+
+def says(header: str, meaning: str) -> bool:
+    return _PATTERNS[meaning].search(fold(header).replace("_", " ")) is not None
+
+
+def material_class(name: str) -> str | None:
+    return next((each for each in _CLASSES if says(name, each)), None)
+
+
+def species(header: str) -> str | None:
+    """The element or oxide of a header such as `C`, `Mn %`, `val_si` or `first Cu 1`."""
+    words = [re.sub("^val|^\\d+$", "", word) for word in re.findall("[a-z0-9]+", fold(header))]
+    words = [word for word in words if word not in _AROUND_ELEMENT]
+    return SPECIES.get(words[0]) if len(words) == 1 else None
+
+
+def guess(header: str, values: Floats, rows: Rows, process: str, fractions: bool, unit: str = "") -> Guess:
+    """`values` are in the order of time. `fractions`: the file's carbon is one. `unit` is one that the table states."""
+    values = values[np.isfinite(values)]
+    real = values[~np.isin(values, _SENTINELS)]
+    usual = float(np.median(np.abs(real))) if len(real) else 0.0
+    label = f"{header} [{unit}]" if unit else header
+    material = replace(mass_unit(label, usual), name=tidy(header))
+    if not usual:
+        element = species(header)
+        return Guess("measurement" if element else "addition", element or tidy(header), doubt="no number but 0")
+    if says(header, "temperature_c") and says(header, "aim") and 1300 < usual < 3200:
+        return _in_unit(Guess("setting", "aim_temperature_c"), label, "F" if usual > 2000 else None)
+    if says(header, "derived") and header not in STANDARD_NAMES:
+        return Guess("addition", tidy(header), doubt="looks derived or planned")
+
+    def measured(name: str, by_size: str | None = None, sentinels: tuple[int, ...] = _SENTINELS) -> Guess:
+        keys: dict[str, object] = {}
+        if missing := [each for each in sentinels if each in values and (each != 999 or name != "oxygen_ppm")]:
+            keys["missing"] = missing
+        if rows == "scans" and len(values) > _MANY and np.mean(np.diff(values) == 0) > 0.8:
+            keys["held"] = True
+        return _in_unit(Guess("measurement", name, keys), label, by_size)
+
+    if says(header, "temperature_c"):
+        if 1300 < usual < 2000 or 2600 < usual < 3200:
+            return measured("temperature_c", "F" if usual > 2000 else "K" if usual > 1800 else None)
+        return Guess("measurement", "temperature_c", doubt="not the temperature of liquid steel")
+    if says(label, "oxygen_ppm") and species(header) in (None, "O"):
+        return measured("oxygen_ppm")
+    if says(header, "steel_mass_t"):
+        return measured("steel_mass_t", "kg" if usual > 1000 else None)
+    if says(header, "carbon_kg") or not says(label, "share"):
+        for name in ("carbon_kg", "electricity_kwh", "nitrogen_nm3", "argon_nm3", "oxygen_nm3", "gas_nm3"):
+            if says(label, name):
+                return _flow(label, "argon_nm3" if (name, process) == ("gas_nm3", "lf") else name, values, usual, rows)
+        if material_class(header) or says(header, "anonymous"):
+            return replace(material, confirm=material.confirm or "CONFIRM" * says(header, "anonymous"))
+    if (element := species(header)) and len(element) > 2 and usual < 100:
+        return Guess("measurement", element, {"where": "slag"})
+    if element and (usual < 30 or "ppm" in fold(label)):
+        typical = {"C": 0.01, "Mn": 0.03, "Si": 0.01, "Cr": 0.005, "S": 0.0008, "P": 0.0008}.get(element, 0)
+        return measured(element, "fraction" if fractions and usual < typical else None, _SENTINELS[1:])
+    return replace(material, doubt="say which material" if says(header, "amount") else "not recognised")
+
+
+def mass_unit(header: str, usual: float) -> Guess:
+    bulky = material_class(header) in ("scrap", "dri", "hot_metal")
+    return _in_unit(Guess("addition", tidy(header)), header, "t" if usual < (300 if bulky else 4) else None)
+
+
+def _in_unit(guessed: Guess, header: str, by_size: str | None) -> Guess:
+    """With the unit that the header states, or else the one that the size of the numbers suggests."""
+    # A capital on its own, as in `Bin G`, is a name.
+    tokens = re.findall(r"(?i:short tons?)|(?<=[(\[°])[A-Z](?=[)\]]|$)|[^\W_]+/[^\W_]+|[^\W_]{2,}|[a-zт%]", header)
+    stated = [each for each in tokens if conversion(each, guessed.kind, guessed.name)]
+    given_in, confirm = (stated[-1], "") if stated else (by_size, "CONFIRM the unit" * bool(by_size))
+    if not stated and says(header, "tons") and conversion("t", guessed.kind, guessed.name):
+        given_in, confirm = "t", 'CONFIRM "t" or "short ton"'
+    elif given_in and conversion(given_in, guessed.kind, guessed.name) == (1, 0) and by_size == "fraction":
+        given_in, confirm = by_size, "CONFIRM the unit"  # A cell that shows 0.7 % holds 0.007.
+    if not given_in or conversion(given_in, guessed.kind, guessed.name) == (1, 0):
+        return replace(guessed, confirm=confirm)
+    return replace(guessed, keys={"given_in": given_in} | guessed.keys, confirm=confirm)
+
+
+def _flow(header: str, name: str, values: Floats, usual: float, rows: Rows) -> Guess:
+    steps, many = np.diff(values), rows != "heats" and len(values) > _MANY
+    if many and 0 < (steps > 0).sum() > 10 * (steps < 0).sum():
+        kind = "counter"
+    elif says(header, "per_hour"):
+        kind = "rate"
+    else:
+        kind = "input"
+    unit = None
+    if name == "electricity_kwh" and "kw" not in fold(header) and ("mw" in fold(header) or usual < 150):
+        unit = "MW" if kind == "rate" else "MWh"
+    elif name == "carbon_kg" and kind != "rate" and usual < 4:
+        unit = "t"
+    elif name.endswith("nm3") and kind == "rate":
+        unit = "l/min" if name == "argon_nm3" and usual > 100 else "Nm3/min" if "min" in fold(header) else None
+    guessed = _in_unit(Guess(kind, name), header, unit)
+    if kind == "input" and many and np.mean(steps == 0) > 0.5:
+        return replace(guessed, doubt='repeated from row to row: a "rate", a "counter" or a total?')
+    if kind != "counter" and name != "electricity_kwh" and usual * guessed.factor > 30_000:
+        return replace(guessed, doubt="too large for a heat")
+    return guessed

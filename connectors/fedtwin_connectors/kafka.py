@@ -1,0 +1,171 @@
+"""Messages from Kafka, each handled at least once."""
+
+import json
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import Any, Final
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+
+from fedtwin_connectors.brokers import Batch, Report, handled
+from fedtwin_connectors.kafka_offsets import Offsets, keep_committed, resume
+from fedtwin_connectors.kafka_settings import KafkaSettings
+from fedtwin_twins.errors import InputError
+
+CONNECTING: Final = "Connecting to Kafka"
+CATCHING_UP: Final = "Catching up on the backlog in Kafka"
+_log: Final = logging.getLogger(__name__)
+# librdkafka repeats each failure on every attempt; `report` gets it once. But only its log tells of messages that the
+# broker deleted before they were read.
+_client_log: Final = _log.getChild("librdkafka")
+_client_log.addFilter(lambda record: record.levelno >= logging.CRITICAL or record.getMessage().startswith("OFFSET "))
+CLIENT: Final[dict[str, Any]] = {"enable.metrics.push": False, "logger": _client_log}
+_CONNECTION: Final = {"client.id": "fedtwin", "reconnect.backoff.max.ms": 2000, "socket.keepalive.enable": True}
+_CERTIFICATES: Final = {
+    "ca_file": "ssl.ca.location",
+    "cert_file": "ssl.certificate.location",
+    "key_file": "ssl.key.location",
+}
+_CONSUMER: Final = {
+    "enable.auto.offset.store": False,  # or an offset would be committed before its message is stored
+    "auto.commit.interval.ms": 1000,
+    "auto.offset.reset": "earliest",  # or a new group would skip the backlog
+    "heartbeat.interval.ms": 500,
+    "topic.metadata.refresh.interval.ms": 5000,  # finds a topic that is created after the start
+    "fetch.wait.max.ms": 20,  # The mock broker, which replays use, holds an empty fetch for all this time.
+    "fetch.queue.backoff.ms": 20,
+    "statistics.interval.ms": 1000,
+}
+_MISSING: Final = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC)
+_BATCH: Final = 20_000
+_MUTE_S: Final = 4.0  # A broker that is well answers several fetches a second, even if it has nothing.
+
+
+def client_settings(settings: KafkaSettings, folder: Path) -> dict[str, Any]:
+    """For a consumer or a producer. They hold the password."""
+    protocol = "sasl_" * bool(settings.sasl) + ("ssl" if settings.encrypted else "plaintext")
+    client = CLIENT | _CONNECTION | {"security.protocol": protocol}
+    client |= {_CERTIFICATES[key]: path for key, path in settings.certificates("kafka", folder).items()}
+    if settings.sasl:
+        password = settings.password("kafka", folder)
+        client |= {"sasl.mechanism": settings.sasl, "sasl.username": settings.username, "sasl.password": password}
+    try:
+        Producer(client)  # It reads the certificates, and has no broker to turn to.
+    except KafkaException as error:
+        raise InputError(f"kafka: {error.args[0].str().removeprefix('Failed to create producer: ')}") from None
+    return client | {"bootstrap.servers": settings.bootstrap_servers}
+
+
+class _Link:
+    """What the client's callbacks have told of the connection."""
+
+    def __init__(self, on_lag: Callable[[int], None]) -> None:
+        self._on_lag = on_lag
+        self._fault: str | None = None
+        self._refusals: dict[str | None, str] = {}  # by topic, and the group's under None
+        self._unassigned_s: float | None = -math.inf  # since when the group has not settled
+        self._answers, self._answered_s = 0, time.monotonic()
+
+    def on_error(self, error: KafkaError) -> None:
+        if error.fatal():
+            raise KafkaException(error)
+        # The first error names the cause, and the later ones only repeat it in other words.
+        self._fault = self._fault or f"No events arrive, since Kafka fails: {error.str()}"
+
+    def on_refusal(self, message: Any) -> None:
+        """A broker that will not let us join or fetch still lists its topics, so asking for them proves nothing."""
+        error, fetching = message.error(), message.partition() not in (None, -1)
+        if not error.fatal() and error.code() not in _MISSING and (fetching or self._unassigned_s is not None):
+            self._refusals[message.topic() if fetching else None] = (
+                f"No events arrive, since Kafka refuses: {error.str()}"
+            )
+        else:
+            self.on_error(error)
+
+    def on_message(self, topic: str) -> None:
+        self._refusals.pop(topic, None)
+
+    def on_assign(self, *_: object) -> None:
+        self._refusals.clear()
+        self._unassigned_s, self._answered_s = None, time.monotonic()
+
+    def on_revoke(self, *_: object) -> None:
+        self._unassigned_s = time.monotonic()
+
+    def on_statistics(self, text: str) -> None:
+        figures, now_s = json.loads(text), time.monotonic()
+        if figures["rx"] != self._answers:
+            self._answers, self._answered_s = figures["rx"], now_s
+        elif self._unassigned_s is None and now_s - self._answered_s > _MUTE_S:  # A cut cable raises no error.
+            self._fault = self._fault or "No events arrive, since Kafka does not answer"
+        partitions = [each for topic in figures["topics"].values() for each in topic["partitions"].values()]
+        self._on_lag(sum(max(each["consumer_lag_stored"], 0) for each in partitions if each["desired"]))
+
+    def problem(self, consumer: Consumer, wanted: list[str]) -> str | None:
+        if self._fault:
+            with suppress(KafkaException):  # The client tells of a failure and never of the recovery, so ask.
+                topics = consumer.list_topics(timeout=1).topics
+                missing = [topic for topic in wanted if topic not in topics and not topic.startswith("^")]
+                self._fault = f"Kafka has no topic {missing[0]!r}, or does not let us read it" if missing else None
+        waiting = self._unassigned_s is not None and time.monotonic() - self._unassigned_s > _MUTE_S
+        return self._fault or next(iter(self._refusals.values()), CONNECTING if waiting else None)
+
+
+def consume(
+    settings: KafkaSettings,
+    client: dict[str, Any],
+    group: str,
+    handle: Callable[[Batch], None],
+    report: Report,
+    stop: Event,
+    on_lag: Callable[[int], None] = lambda _: None,
+    offsets: Offsets | None = None,
+) -> None:
+    """Give `handle` batch after batch until `stop`. Offsets are committed only once it has returned.
+
+    A batch on which it raises is tried again. `on_lag` gets the number of messages that wait.
+    """
+    link = _Link(on_lag)
+    own = {"group.id": group, "error_cb": link.on_error, "stats_cb": link.on_statistics}
+    own |= {"on_commit": partial(keep_committed, offsets)} if offsets else {}
+
+    def on_assign(assigned: Consumer, partitions: list[Any]) -> None:
+        if offsets:
+            resume(offsets, assigned, partitions)
+        link.on_assign()
+
+    consumer = Consumer(client | _CONSUMER | own | {"session.timeout.ms": round(1000 * settings.session_timeout_s)})
+    try:
+        consumer.subscribe(settings.topics, on_assign=on_assign, on_revoke=link.on_revoke)
+        while not stop.is_set():
+            fetched: list[Any] = consumer.consume(1, timeout=0.1)  # Asked for more, it would wait until it had them.
+            fetched += consumer.consume(_BATCH - 1, timeout=0) if fetched else []
+            messages = []
+            for message in fetched:
+                if message.error():
+                    link.on_refusal(message)
+                else:
+                    messages.append(message)
+            if messages and handled(_batch(messages), handle, report, stop):
+                for message in {(last.topic(), last.partition()): last for last in messages}.values():
+                    link.on_message(message.topic())
+                    # A partition that has gone to another consumer is read again there.
+                    with suppress(KafkaException):
+                        consumer.store_offsets(message)
+            report(link.problem(consumer, settings.topics) or (CATCHING_UP if len(fetched) == _BATCH else None))
+    finally:
+        consumer.close()
+
+
+def _batch(messages: list[Any]) -> Batch:
+    now_ms = time.time_ns() // 1_000_000
+    return Batch(
+        [(each.topic(), each.value(), ms if (ms := each.timestamp()[1]) > 0 else now_ms) for each in messages],
+        lambda index: f"partition {messages[index].partition()}, offset {messages[index].offset()}",
+    )

@@ -1,0 +1,35 @@
+"""A Kafka broker inside this process, on loopback: librdkafka's mock cluster."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Final
+
+from confluent_kafka import Producer
+
+from fedtwin_connectors.kafka import CLIENT
+from fedtwin_connectors.kafka_settings import KafkaSettings
+
+_TIMEOUT_S: Final = 30
+
+
+@dataclass(frozen=True)
+class Topic:
+    settings: KafkaSettings  # how to consume it
+    send: Callable[[bytes | None], None]
+
+
+@contextmanager
+def mock_topic(name: str = "events") -> Iterator[Topic]:
+    """A topic on a broker of its own. It keeps only the last few MB, so a sender must not run far ahead."""
+    producer = Producer(CLIENT | {"test.mock.num.brokers": 1, "linger.ms": 1})
+    try:
+        (broker,) = producer.list_topics(name, timeout=_TIMEOUT_S).brokers.values()  # Asking for a topic creates it.
+
+        def send(payload: bytes | None) -> None:
+            producer.produce(name, payload, partition=0)  # One partition keeps the order.
+            producer.poll(0)
+
+        yield Topic(KafkaSettings(bootstrap_servers=f"{broker.host}:{broker.port}", topics=[name]), send)
+    finally:
+        producer.close()

@@ -1,0 +1,67 @@
+"""The event table as files, and as rows for messages."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from fedtwin_connectors.cells import Cells, as_cells, blank, constant
+from fedtwin_connectors.reading import Reading, Vocabulary, read_events
+from fedtwin_connectors.rows import as_rows
+from fedtwin_connectors.sources import NEEDED, OPTIONAL
+from fedtwin_connectors.spelling import Shape, Spelling
+from fedtwin_connectors.tables import joined, read_pieces
+from fedtwin_connectors.times import iso_cells
+
+
+def read_native(path: Path, vocabulary: Vocabulary, spelling: Spelling) -> Reading:
+    """A whole file."""
+    table = joined(list(read_pieces(path, NEEDED, spelling, OPTIONAL, Shape(native=True))))
+    return read_events(table, vocabulary)
+
+
+def write_native(table: pd.DataFrame, path: str | Path) -> None:
+    """An event table as a native CSV file."""
+    arrow_csv.write_csv(_native_table(table), path)
+
+
+def native_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """An event table as rows for JSON. The rows of one version of a record belong in one message."""
+    rows = [{key: cell for key, cell in row.items() if cell is not None} for row in _native_table(table).to_pylist()]
+    for row in rows:
+        if "value" in row and row["kind"] != "setting":
+            row["value"] = float(row["value"])
+    return rows
+
+
+def _native_table(table: pd.DataFrame) -> Any:
+    rows = as_rows(table)
+
+    def texts(column: str) -> Cells:
+        return as_cells(pa.array(rows[column]))
+
+    def times(column: str, shown: "pd.Series[bool]") -> Cells:
+        return blank(iso_cells(rows[column].to_numpy()), ~shown.to_numpy())
+
+    value = rows["value"].to_numpy()
+    aim = (rows["name"] == "aim_time").to_numpy() & ~np.isnan(value)
+    number = pc.replace_with_mask(as_cells(pa.array(value)), pa.array(aim), iso_cells(value[aim].astype(np.int64)))
+    # Text that is spelled in the source's way, such as 1.590,5, would be misread among our own numbers.
+    as_written = np.isnan(value) | (pd.to_numeric(rows["text"].astype(object), errors="coerce") == value).to_numpy()
+    columns = {
+        "time": times("time_ms", (rows["kind"] != "") | (rows["time_ms"] != 0)),
+        "end": times("end_ms", rows["end_ms"] != rows["time_ms"]),
+        **{column: texts(column) for column in ("unit", "heat", "kind", "name")},
+        "value": pc.if_else(as_written, texts("text"), number),
+    }
+    optional = {
+        "where": blank(texts("where"), (rows["where"] == "bath").to_numpy()),
+        "received": times("received_ms", rows["stated"]),
+        "id": texts("id"),
+        "untimed": blank(constant("true", len(rows)), ~rows["untimed"].to_numpy()),
+    }
+    return pa.table(columns | {name: cells for name, cells in optional.items() if cells.null_count < len(rows)})

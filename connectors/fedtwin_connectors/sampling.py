@@ -1,0 +1,138 @@
+"""The beginning of a file or sheet that has no mapping yet, with its columns sorted by type."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Final
+
+import numpy as np
+
+from fedtwin_connectors.cells import Cells, Floats, dated, distinct, filled, matches
+from fedtwin_connectors.guessing import says
+from fedtwin_connectors.names import fold, tidy
+from fedtwin_connectors.numbers import parse_numbers
+from fedtwin_connectors.sources import Moment
+from fedtwin_connectors.spelling import Ambiguous, Shape, Spelling
+from fedtwin_connectors.tables import Table, column_keys, read_pieces
+from fedtwin_connectors.times import parse_times
+from fedtwin_connectors.workbook import SUFFIXES, read_sheets
+from fedtwin_twins.events import HOUR_MS
+
+_DAY_MS: Final = 24 * HOUR_MS
+_MOST: Final = 0.6  # of a column's cells, to give it its type
+
+
+@dataclass
+class Sample:
+    path: str  # as plant.toml will give it
+    table: Table
+    numbers: dict[str, Floats] = field(default_factory=dict)
+    times: dict[Moment, Floats] = field(default_factory=dict)  # ms
+    texts: list[str] = field(default_factory=list)
+    heat: str | None = None
+    spelling: dict[str, str] = field(default_factory=dict)  # lines of TOML, by their key
+
+    @property
+    def heat_a_row(self) -> bool:
+        return self.heat is not None and len(distinct(self.table[self.heat])[1]) - 1 > 0.9 * len(self.table)
+
+    @property
+    def period(self) -> tuple[Moment | None, Moment | None]:
+        """The columns of the start and of the end."""
+        times = {key: ms for key, ms in self.times.items() if not re.search("(?i)prev|next", words(key))} or self.times
+        if (start := next((key for key in times if says(words(key), "start")), next(iter(times), None))) is None:
+            return None, None
+        # Under one date, the end of a period past midnight seems to come first.
+        after = {
+            key: (ms >= times[start]) | (isinstance(key, tuple) and key[0] == start[0]) for key, ms in times.items()
+        }
+        later = (key for key in times if key != start and np.mean(after[key]) > 0.8)
+        return start, next((key for key in later if says(words(key), "end")), None)
+
+
+def words(moment: Moment) -> str:
+    return moment if isinstance(moment, str) else " ".join(moment)
+
+
+def first(meaning: str, headers: Iterable[str]) -> str | None:
+    return next((name for name in headers if says(name, meaning)), None)
+
+
+def samples_of(shown: str, path: Path) -> Iterator[Sample]:
+    """One for a file, or one for each sheet of a workbook."""
+    sheets = read_sheets(path, None) if path.suffix.lower() in SUFFIXES and path.is_file() else {}
+    for sheet in [name for name, rows in sheets.items() if len(rows) > 1] or [None]:  # type: ignore[list-item]
+        table = next(read_pieces(path, (), Spelling(sheet=sheet), (), Shape(native=True)), None)
+        if table is None or not len(table):  # A JSON row with a type and an id need not be a FIWARE entity.
+            table = next(read_pieces(path, (), Spelling(sheet=sheet)))
+        yield _sorted(Sample(shown, table))
+
+
+def _sorted(sample: Sample) -> Sample:
+    table, seen = sample.table, set[str]()
+    if not (encoding := table.spelling.encoding or "utf").startswith("utf"):
+        sample.spelling["encoding"] = f'encoding = "{encoding}"  # CONFIRM if letters look wrong; Western is "cp1252"'
+    keys = zip(table.names, column_keys(table.names), strict=True)
+    names = [key if key != fold(name) else tidy(name) for name, key in keys]
+    names = [name for name in names if name and filled(table[name]).any()]
+    sample.heat = first("heat", names)
+    for name in names:  # First what the unambiguous cells tell.
+        with suppress(Ambiguous):
+            parse_numbers(table[name], table.spelling, seen)
+    days: dict[str, Floats] = {}
+    for name in names:
+        if name == sample.heat:
+            continue
+        cells = table[name]
+        enough, numbers = _MOST * filled(cells).sum(), _numbers(sample, name, seen)
+        if (np.isfinite(numbers) | matches(cells, r"^[<>≤≥] ?\d")).sum() > enough and not _is_stamp(cells):
+            sample.numbers[name] = numbers
+        elif np.isfinite(ms := _times(sample, name, cells, seen)).sum() <= enough:
+            sample.texts.append(name)
+        elif np.any(ms % _DAY_MS > 0):
+            sample.times[name] = ms
+        else:
+            days[name] = ms
+    clocks = [name for name in sample.texts if matches(table[name], r"^\d?\d:\d\d").mean() > _MOST]
+    for name, numbers in list(sample.numbers.items()):
+        for dates, low, high in (("spreadsheet", 3e4, 7e4), ("unix-s", 6e8, 4e9), ("unix-ms", 6e11, 4e12)):
+            if re.search(r"time|dat[eu]|zeit|^ts$", fold(name)) and low < np.nanmedian(numbers) < high:
+                if clocks and dates == "spreadsheet" and not np.any(numbers % 1 > 0):
+                    days[name] = sample.numbers.pop(name)
+                    continue
+                sample.spelling["dates"] = f'dates = "{dates}"'
+                sample.times[name] = sample.numbers.pop(name) * (6e11 / low if low > 3e4 else _DAY_MS)
+    for clock in clocks if days and not sample.times else ():
+        day = next((name for name in reversed(names[: names.index(clock)]) if name in days), next(iter(days)))
+        sample.times[day, clock] = _times(sample, day, dated(table[day], table[clock]), seen)
+        sample.texts.remove(clock)
+    if not sample.times and not sample.heat:  # The day alone will do for a delivery.
+        sample.times.update(list(days.items())[:1])
+    return sample
+
+
+def _is_stamp(cells: Cells) -> bool:
+    return bool(matches(cells, r"^20\d{12}$").all())
+
+
+def _numbers(sample: Sample, name: str, seen: set[str]) -> Floats:
+    cells, spelling = sample.table[name], sample.table.spelling
+    try:
+        return parse_numbers(cells, spelling, seen)
+    except Ambiguous:
+        sample.spelling["decimal"] = f'# decimal = "."  # CONFIRM this or ",": {name} reads both ways'
+        return parse_numbers(cells, spelling.model_copy(update={"decimal": "."}))
+
+
+def _times(sample: Sample, name: str, cells: Cells, seen: set[str]) -> Floats:
+    spelling = sample.table.spelling
+    try:
+        times = parse_times(cells, spelling, "UTC", True, seen)
+    except Ambiguous:
+        order = "month-first" if matches(cells, r"(?i)[AP]M$").any() else "day-first"
+        other = "day-first" if order == "month-first" else "month-first"
+        sample.spelling["dates"] = f'# dates = "{order}"  # CONFIRM this or "{other}": {name} reads both ways'
+        times = parse_times(cells, spelling.model_copy(update={"dates": order}), "UTC", True)
+    return np.where(times.given & ~np.any(list(times.faults.values()), axis=0), times.ms, np.nan)

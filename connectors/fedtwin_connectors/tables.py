@@ -1,0 +1,424 @@
+"""Files to tables of text."""
+
+import csv
+import io
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, Final
+
+import numpy as np
+import pyarrow as pa
+from charset_normalizer import from_bytes
+from numpy.typing import NDArray
+from pyarrow import csv as arrow_csv
+
+from fedtwin_connectors.cells import Cells, Integers, Mask, as_cells, constant, filled
+from fedtwin_connectors.documents import Row, Unreadable, decoder, document_rows
+from fedtwin_connectors.names import fold, tidy
+from fedtwin_connectors.numbers import doubtful_points
+from fedtwin_connectors.spelling import Shape, Spelling
+from fedtwin_connectors.workbook import SUFFIXES, column_cells, read_sheets
+from fedtwin_twins.errors import InputError
+
+CELLS_PER_PIECE: Final = 700_000
+BYTES_PER_PIECE: Final = 4_000_000
+# The reasons that a mapping asks for. They do not make a message unreadable.
+NOT_MAPPED, LISTED_AS_MISSING = _BY_DESIGN = "no event is mapped for the row", "value is listed as missing"
+
+_SEPARATORS: Final = "\t;|,"  # A header often has commas of its own, as in "Mass, t", so the comma comes last.
+_LINE: Final = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
+_RECORD: Final = re.compile(r'((?:(?<![^\t;|, \r\n])"(?:[^"]|""){0,1000}"(?![^\t;|, \r\n])|[^\r\n])*+)(?:\r\n?|\n|$)')
+_ONE_DOCUMENT: Final = re.compile(
+    r"\s*(\[(?!.*\]\s*[\r\n]\s*\S)|\{[^}\r\n]*[\r\n]++(?!\{))"
+)  # and not one on each line
+_UNIT_SIGNS: Final = ("°C", "°F", "m³")
+_HEADER_BYTES: Final = 20_000
+_MOST_TITLE_LINES: Final = 50
+_MOST_LINES_IN_A_CELL: Final = 1000
+_MOST_JSON_KEYS: Final = 1000
+_log: Final = logging.getLogger(__name__)
+
+
+@dataclass
+class Context:
+    """What the pieces of one source have in common, and what is found out on the way through them."""
+
+    now_ms: int | None = None
+    scratch: Path | None = None  # where pieces may wait
+    sent_ms: Integers | None = None  # of each message
+    faults: dict[int, tuple[str, str]] | None = None  # of each message: the reason and the cell
+    spellings: set[str] = field(default_factory=set)  # the decimal marks and orders of dates that were beyond doubt
+    ends_in_repeated_hour: bool = False
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """How many rows were not used for one reason, and the first of them."""
+
+    reason: str
+    count: int
+    file: str
+    line: int
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.count}, first in {self.file}, line {self.line}: {self.value!r}"
+
+
+@dataclass(frozen=True)
+class Table:
+    file: str
+    columns: dict[str, Cells]  # by the keys that `column_keys` gives
+    lines: Integers  # where each row is in the file
+    spelling: Spelling
+    set_aside: tuple[SetAside, ...] = ()  # lines that did not make a row
+    context: Context = field(default_factory=Context)
+    tags: dict[str, NDArray[Any]] = field(default_factory=dict)  # numbers that each row hands on to its event
+    names: Sequence[str] = ()  # as the header spells them
+    doubtful: Collection[str] = ()  # the texts in a sheet, such as 1.234, that need not mean what the number does
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, name: str) -> Cells:
+        """A column by any spelling of its name. One that is not there is empty."""
+        for key in (name, tidy(name), fold(name)):
+            if key in self.columns:
+                return self.columns[key]
+        return constant(None, len(self))
+
+    @property
+    def rows_read(self) -> int:
+        return len(self) + sum(each.count for each in self.set_aside)
+
+    def only(self, rows: Mask) -> "Table":
+        if rows.all():
+            return self
+        columns = {name: cells.filter(rows) for name, cells in self.columns.items()}
+        tags = {name: numbers[rows] for name, numbers in self.tags.items()}
+        return replace(self, columns=columns, lines=self.lines[rows], tags=tags)
+
+    def aside(self, rows: Mask, reason: str, shown: Cells) -> list[SetAside]:
+        """The entry for these rows in a report, if there are any."""
+        if not rows.any():
+            return []
+        if (faults := self.context.faults) is not None and reason not in _BY_DESIGN:
+            for line, cell in zip(self.lines[rows].tolist(), shown.filter(rows).to_pylist(), strict=True):
+                faults.setdefault(line, (reason, (cell or "")[:80]))
+        first = int(rows.argmax())
+        return [SetAside(reason, int(rows.sum()), self.file, int(self.lines[first]), (shown[first].as_py() or "")[:80])]
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """One below the other. A column that only some have is empty in the rest."""
+    if len(tables) == 1:
+        return tables[0]
+    names = dict.fromkeys(name for table in tables for name in table.columns)
+    return replace(
+        tables[0],
+        columns={name: pa.concat_arrays([table[name] for table in tables]) for name in names},
+        lines=np.concatenate([table.lines for table in tables]),
+        set_aside=tuple(entry for table in tables for entry in table.set_aside),
+        tags={name: np.concatenate([table.tags[name] for table in tables]) for name in tables[0].tags},
+    )
+
+
+def read_table(path: Path, needed: Collection[str], spelling: Spelling, optional: Collection[str] = ()) -> Table:
+    """A whole file. See `read_pieces`."""
+    return replace(joined(list(read_pieces(path, needed, spelling, optional))), context=Context())
+
+
+def read_pieces(
+    path: Path,
+    needed: Collection[str],
+    spelling: Spelling,
+    optional: Collection[str] = (),
+    shape: Shape = Shape(),  # noqa: B008
+) -> Iterator[Table]:
+    """CSV or JSON Lines, plain or compressed, Parquet, or a sheet of a workbook, in at least one piece.
+
+    The header is the line that names the needed columns. A JSON row leaves out the keys that it has no use for.
+    """
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    try:
+        if suffixes & SUFFIXES:
+            yield _sheet_table(path, needed, spelling, optional)
+        elif suffixes & {".parquet", ".pq"}:
+            yield from _parquet_pieces(path, needed, spelling, optional)
+        elif suffixes & {".jsonl", ".ndjson", ".json", ".jsonld"}:
+            yield from _json_pieces(path, [*needed, *optional], spelling, shape)
+        else:
+            yield from _csv_pieces(path, needed, spelling, optional)
+    except (OSError, pa.ArrowException, csv.Error) as error:
+        raise InputError(f"{path} cannot be read: {error if path.exists() else 'there is no such file'}") from None
+    except UnicodeError as error:
+        raise InputError(f"{path.name} is not all in one encoding ({error}): check it, or set `encoding`") from None
+
+
+def _encoding(path: Path, encoding: str | None, needed: Collection[str]) -> str:
+    """A few accented letters fit many code pages, so one that spells the `needed` columns goes first."""
+    with pa.input_stream(path) as stream:
+        sample = stream.read(BYTES_PER_PIECE)
+        while sample.isascii() and b"\0" not in sample and (more := stream.read(BYTES_PER_PIECE)):
+            sample = sample[sample.rfind(b"\n") + 1 :][-BYTES_PER_PIECE:] + more
+        if len(sample) >= BYTES_PER_PIECE and b"\0" not in sample:
+            sample = sample.rstrip(bytes(range(128, 256)))  # It may end within a letter.
+    # Other bytes are next to never valid UTF-8, so that goes before a code page, detected or stated.
+    if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
+        encoding = "utf-8"
+    if not (fitting := from_bytes(sample, cp_isolation=[encoding] if encoding else None, threshold=1.0)):
+        raise InputError(f"{path.name} is not {encoding or 'readable'} text: check the file, or set `encoding`")
+    words, top = [fold(word) for word in needed or _UNIT_SIGNS if not word.isascii()], sample[:_HEADER_BYTES]
+    found = max(fitting, key=lambda it: sum(word in fold(top.decode(it.encoding, "ignore")) for word in words))
+    if not encoding and not found.encoding.startswith(("ascii", "utf")):
+        line = next((line for line in str(found).splitlines() if not line.isascii()), "")
+        advice = "If its letters look wrong, set `encoding` in plant.toml"
+        _log.warning("%s is not Unicode, and is read as %s: %r. %s", path.name, found.encoding, line[:120], advice)
+    return "utf-8-sig" if found.encoding in ("ascii", "utf_8") else found.encoding
+
+
+def _texts(path: Path, encoding: str) -> Iterator[str]:
+    """The file's text, cut between lines, and not within quotes."""
+    with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
+        while text := file.read(BYTES_PER_PIECE) + file.readline():
+            quotes, rest = text.count('"'), list[str]()
+            while quotes % 2 and len(rest) < _MOST_LINES_IN_A_CELL and (line := file.readline()):
+                quotes += line.count('"')
+                rest.append(line)
+            yield text + "".join(rest)
+
+
+def typed_table(
+    file: str, arrow: Any, needed: Collection[str], spelling: Spelling, optional: Collection[str] = (), above: int = 0
+) -> Table:
+    """From an Arrow table, whose rows count as lines, with so many `above` them."""
+    _check_header(file, arrow.column_names, needed, optional)
+    columns = {
+        key: constant(None, len(arrow)) if _is_opaque(column.type) else as_cells(column, spelling.decimal)
+        for key, column in zip(column_keys(arrow.column_names), arrow.columns, strict=True)
+    }
+    lines = np.arange(len(arrow)) + above + 1
+    return Table(file, columns, lines, spelling.model_copy(update={"separator": None}), names=arrow.column_names)
+
+
+def _is_opaque(kind: Any) -> bool:
+    return bool(pa.types.is_nested(kind)) or isinstance(kind, pa.BaseExtensionType)
+
+
+def _parquet_pieces(
+    path: Path, needed: Collection[str], spelling: Spelling, optional: Collection[str]
+) -> Iterator[Table]:
+    from pyarrow import parquet
+
+    with parquet.ParquetFile(path, pre_buffer=False) as file:
+        schema, above = file.schema_arrow, 0
+        batches = file.iter_batches(CELLS_PER_PIECE // max(len(schema), 1)) if file.metadata.num_rows else None
+        for batch in batches or [schema.empty_table()]:
+            yield typed_table(path.name, batch, needed, spelling, optional, above)
+            above += len(batch)
+
+
+def _json_pieces(path: Path, keys: Sequence[str], spelling: Spelling, shape: Shape) -> Iterator[Table]:
+    texts, above = _texts(path, _encoding(path, spelling.encoding, keys)), 0
+    first, spelling = next(texts, ""), spelling.model_copy(update={"decimal": "."})
+    if _ONE_DOCUMENT.match(first):
+        yield json_table(path.name, [(1, first + "".join(texts))], keys, spelling, Context(), shape)
+        return
+    for text in chain([first], texts):
+        lines = _LINE.findall(text)[:-1]
+        yield json_table(path.name, enumerate(lines, above + 1), keys, spelling, Context(), shape)
+        above += len(lines)
+
+
+def json_table(
+    file: str,
+    documents: Iterable[tuple[int, str | bytes]],
+    keys: Sequence[str],
+    spelling: Spelling,
+    context: Context,
+    shape: Shape,
+    only_these_keys: bool = False,
+) -> Table:
+    """From documents that each hold one row or a list of rows, with their line numbers."""
+    rows: list[Row] = []
+    lines: list[int] = []
+    broken: dict[str, list[tuple[int, str | bytes]]] = {}
+    decode = decoder(spelling.decimal or ".")
+    for line, document in documents:
+        if not document.strip():
+            continue
+        try:
+            more = document_rows(document, decode, shape.rows, shape.native)
+        except Unreadable as reason:
+            broken.setdefault(str(reason), []).append((line, document))
+            if context.faults is not None:
+                context.faults[line] = str(reason), ""
+        else:
+            rows += more
+            lines += [line] * len(more)
+
+    spellings: dict[str, list[str]] = {fold(key): [] for key in keys}
+    for key in dict.fromkeys(chain.from_iterable(rows)):
+        if fold(key) in spellings or (not only_these_keys and len(spellings) < _MOST_JSON_KEYS):
+            spellings.setdefault(fold(key), []).append(key)
+
+    def column(own: list[str]) -> Cells:
+        if len(own) == 1:
+            return as_cells(pa.array([row.get(own[0]) for row in rows], pa.string()))
+        known = set(own)
+        cells = [next((row[key] for key in row if key in known), None) for row in rows] if own else [None] * len(rows)
+        return as_cells(pa.array(cells, pa.string()))
+
+    return Table(
+        file,
+        {key: column(own) for key, own in spellings.items()},
+        np.array(lines, np.int64),
+        spelling.model_copy(update={"separator": None}),
+        tuple(entry for reason, each in broken.items() for entry in _broken(reason, file, each)),
+        context,
+        names=[own[0] for own in spellings.values() if own],
+    )
+
+
+def _csv_pieces(path: Path, needed: Collection[str], spelling: Spelling, optional: Collection[str]) -> Iterator[Table]:
+    encoding = _encoding(path, spelling.encoding, needed)
+    texts, spelling = _texts(path, encoding), spelling.model_copy(update={"encoding": encoding})
+    text = next(texts, "")
+    if not text or text.isspace():
+        raise InputError(f"{path.name} is empty")
+    top = list(islice(_RECORD.finditer(text), _MOST_TITLE_LINES))
+    if needed:
+        _, title_lines = _header([fold(match[1]) for match in top], needed)
+    else:
+        title_lines = _likely_header([re.split(f"[{spelling.separator or _SEPARATORS}]", match[1]) for match in top])
+    header = re.sub(r"[\r\n]+", " ", top[title_lines][1])
+    separator = spelling.separator or _separator(header)
+    names = next(csv.reader([header], delimiter=separator, skipinitialspace=True), [])
+    _check_header(path.name, names, needed, optional)
+    above = title_lines + 1
+    for body in chain([text[top[title_lines].end() :]], texts):
+        table, rows = _csv_table(path.name, body, names, spelling.model_copy(update={"separator": separator}), above)
+        above += rows
+        yield table
+
+
+def _csv_table(file: str, body: str, names: list[str], spelling: Spelling, above: int) -> tuple[Table, int]:
+    ragged: list[tuple[int, str]] = []
+
+    def skip(row: Any) -> str:
+        ragged.append((above + row.number, row.text))
+        return "skip"
+
+    positions, data = [str(position) for position in range(len(names))], body.encode() or b"\n"
+    arrow = arrow_csv.read_csv(
+        pa.BufferReader(data),
+        # Threads would lose the line numbers.
+        arrow_csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(data) + 1),
+        arrow_csv.ParseOptions(
+            delimiter=spelling.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=skip
+        ),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
+    )
+    lines = np.arange(len(arrow) + len(ragged)) + above + 1
+    table = Table(
+        file,
+        {key: as_cells(column) for key, column in zip(column_keys(names), arrow.columns, strict=True)},
+        np.delete(lines, [line - above - 1 for line, _ in ragged]),
+        spelling,
+        _broken("not as many cells as the header", file, [row for row in ragged if row[1].strip(f" {_SEPARATORS}")]),
+        names=names,
+    )
+    return _without_empty_rows(table), len(lines)
+
+
+def _sheet_table(path: Path, needed: Collection[str], spelling: Spelling, optional: Collection[str]) -> Table:
+    sheets = {name: rows for name, rows in read_sheets(path, spelling.sheet).items() if rows}
+    if not sheets:
+        raise InputError(f"{path.name} is empty")
+    if needed:
+        headers = {
+            name: _header([{fold(str(cell)) for cell in row} for row in rows[:_MOST_TITLE_LINES]], needed)
+            for name, rows in sheets.items()
+        }
+        if len(fitting := [name for name, (named, _) in headers.items() if named == len(needed)]) > 1:
+            raise InputError(
+                f"{path.name} has these columns on the sheets {', '.join(fitting)}: set `sheet` in plant.toml"
+            )
+        sheet = max(headers, key=lambda name: headers[name][0])
+        _, title_lines = headers[sheet]
+    else:
+        sheet = max(sheets, key=lambda name: len(sheets[name]) * len(sheets[name][0]))
+        title_lines = _likely_header(sheets[sheet][:_MOST_TITLE_LINES])
+    columns = list(zip(*sheets[sheet][title_lines:], strict=True))
+    arrow = pa.table(
+        [column_cells(column[1:], spelling.decimal) for column in columns],
+        names=column_cells([column[0] for column in columns], None).fill_null("").to_pylist(),
+    )
+    spelling = spelling.model_copy(update={"sheet": sheet})
+    table = typed_table(f"{path.name} (sheet {sheet})", arrow, needed, spelling, optional, title_lines + 1)
+    texts = {cell.strip() for column in columns for cell in column[1:] if isinstance(cell, str)}
+    return _without_empty_rows(replace(table, doubtful=doubtful_points(texts, spelling)))
+
+
+def _likely_header(top: Sequence[Sequence[Any]]) -> int:
+    """The number of lines above the first that has about as many cells with letters as any."""
+    worded = [sum(isinstance(cell, str) and any(map(str.isalpha, cell)) for cell in line) for line in top]
+    return next(above for above, count in enumerate(worded) if count > 0.8 * max(worded) or not max(worded))
+
+
+def _header(top: Sequence[Container[str]], needed: Collection[str]) -> tuple[int, int]:
+    """The most needed columns that one of these folded lines names, and the number of lines above it."""
+    names = [fold(re.sub(r"#\d+$", "", name)) for name in needed]
+    named = [sum(name in line for name in names) for line in top]
+    return max(named), named.index(max(named))
+
+
+def _without_empty_rows(table: Table) -> Table:
+    return table.only(np.any([filled(cells) for cells in table.columns.values()], axis=0))
+
+
+def _separator(header: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    try:
+        return sniffer.sniff(header, _SEPARATORS).delimiter
+    except csv.Error:
+        return ","  # The check of the header says what is missing.
+
+
+def column_keys(names: Sequence[str]) -> list[str]:
+    """The folded names. Those that differ only in case, as T and t, keep it, and equal ones are numbered: `Mass#2`."""
+    folded, tidied = [fold(name) for name in names], [tidy(name) for name in names]
+    folds, tidies, turns = Counter(folded), Counter(tidied), Counter[str]()
+    keys = []
+    for loose, exact in zip(folded, tidied, strict=True):
+        turns[loose] += 1
+        keys.append(loose if folds[loose] == 1 else exact if tidies[exact] == 1 else f"{loose}#{turns[loose]}")
+    return keys
+
+
+def _check_header(file: str, names: Sequence[str], needed: Collection[str], optional: Collection[str]) -> None:
+    folded, keys = [fold(name) for name in names], column_keys(names)
+    if missing := [name for name in needed if fold(name) not in (*folded, *keys)]:
+        hint = " (if these are several, set `separator`)" if len(names) == 1 else ""
+        raise InputError(
+            f"{file} has no column {', '.join(map(repr, missing))}. "
+            f"Its columns are {', '.join(map(repr, names))[:400]}{hint}"
+        )
+    for name in [*needed, *optional]:
+        if folded.count(fold(name)) > 1 and tidy(name) not in keys:
+            own = [key for key, loose in zip(keys, folded, strict=True) if loose == fold(name)]
+            raise InputError(f"{file} has more than one column {name!r}. A mapping names them {' and '.join(own)}")
+
+
+def _broken(reason: str, file: str, lines: Sequence[tuple[int, str | bytes]]) -> tuple[SetAside, ...]:
+    if not lines:
+        return ()
+    line, text = lines[0]
+    shown = text.decode(errors="replace") if isinstance(text, bytes) else text
+    return (SetAside(reason, len(lines), file, line, shown[:80]),)

@@ -1,0 +1,89 @@
+"""Times for the events of a table that has only totals per heat."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Final
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedtwin_connectors.cells import Cells, Integers, as_keys, blank, filled
+from fedtwin_connectors.reading import Sieve, Vocabulary, labels
+from fedtwin_connectors.tables import Table
+from fedtwin_connectors.times import iso_cells
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, REUSE_GAP_MS
+
+_MADE_UP_START_MS: Final = 946_684_800_000  # 2000-01-01
+_MADE_UP_END_MS: Final = 1_577_836_800_000  # 2020-01-01
+
+
+def heat_spans(rows: pd.DataFrame) -> Any:
+    """The first and the last moment of each heat in these rows, as an Arrow table."""
+    columns = {key: pa.array(rows[key].array).cast(pa.string()) for key in ("unit", "heat")}
+    last_ms = np.maximum(rows["end_ms"].to_numpy(), rows["received_ms"].to_numpy())
+    return _widest(
+        pa.table(columns | {key: rows[key].to_numpy() for key in ("time_ms", "untimed")} | {"last_ms": last_ms})
+    )
+
+
+def joined_spans(parts: Sequence[Any]) -> pd.DataFrame:
+    """By unit and heat."""
+    return pd.DataFrame(_widest(pa.concat_tables(parts)).to_pandas()).set_index(["unit", "heat"])
+
+
+def _widest(spans: Any) -> Any:
+    edges = {"time_ms": "min", "last_ms": "max", "untimed": "max"}
+    found = spans.group_by(["unit", "heat"], use_threads=False).aggregate(list(edges.items()))
+    return found.rename_columns({f"{key}_{edge}": key for key, edge in edges.items()})
+
+
+def place(table: Table, when: str, vocabulary: Vocabulary, spans: pd.DataFrame | None, newest_first: bool) -> Table:
+    """Put the events at the start of their heat, across it, or at its end.
+
+    The heat lasts from `time` to `end` or for `duration_min`. With `spans`, it lasts as its other events do.
+    """
+    sieve = Sieve(table)
+    sieve.reject(~filled(table["heat"]), "empty heat", table["heat"])
+    untimed = np.ones(len(table), bool)
+    if spans is None:
+        start_ms, end_ms = _own_span(sieve, when, vocabulary.timezone, newest_first)
+    else:
+        unit = pd.Series(labels(table["unit"], vocabulary.units, vocabulary)).astype("str")
+        keys = pd.MultiIndex.from_arrays([unit, as_keys(table["heat"]).to_pandas()])
+        found = spans.reindex(keys)
+        sieve.reject(found["time_ms"].isna().to_numpy(), "no other source gives the heat a time", table["heat"])
+        start_ms, end_ms = (found[column].fillna(0).to_numpy(np.int64) for column in ("time_ms", "last_ms"))
+        sieve.reject(end_ms - start_ms > REUSE_GAP_MS, "heat number is used more than once", table["heat"])
+        untimed = found["untimed"].eq(True).to_numpy()
+
+    columns: dict[str, Cells] = {
+        "time": iso_cells(end_ms if when == "after" else start_ms),
+        "end": iso_cells(start_ms if when == "before" else end_ms),
+        "untimed": pa.array(untimed).cast(pa.string()),
+    }
+    if when != "before" and not untimed.all():
+        # In a timed heat, a total is known only after the last event, so that it informs none of the predictions.
+        columns["received"] = pc.coalesce(table["received"], blank(iso_cells(end_ms + 1), untimed))
+    return replace(table, columns=table.columns | columns, set_aside=tuple(sieve.set_aside)).only(sieve.kept)
+
+
+def _own_span(sieve: Sieve, when: str, timezone: str, newest_first: bool) -> tuple[Integers, Integers]:
+    table = sieve.table
+    if "time" in table.columns:
+        sieve.reject(~filled(table["time"]), "empty time", table["time"])
+    if when == "before":  # It needs no end, and so outlives a faulty one.
+        sieve.table = replace(table, columns={key: cells for key, cells in table.columns.items() if key != "end"})
+    start, end = sieve.period(timezone, whole_days=True)
+    # Without times, only the order of the rows is known.
+    made_up_ms = (
+        _MADE_UP_END_MS - table.lines * 4 * HOUR_MS if newest_first else _MADE_UP_START_MS + table.lines * 4 * HOUR_MS
+    )
+    start_ms = start.ms if "time" in table.columns else made_up_ms
+    if when == "before":
+        return start_ms, start_ms
+    duration_ms = np.where(end.given, end.ms - start_ms, sieve.numbers(table["duration_min"]) * MINUTE_MS)
+    usable = (duration_ms >= 1) & (duration_ms <= REUSE_GAP_MS)
+    sieve.reject(~usable, "no usable duration", pc.coalesce(table["end"], table["duration_min"]))
+    return start_ms, start_ms + np.rint(np.where(usable, duration_ms, 0)).astype(np.int64)

@@ -1,0 +1,34 @@
+"""The sheets of a workbook, cell by cell."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, time
+from pathlib import Path
+from typing import Any, Final
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from fedtwin_connectors.cells import Cells, mixed_cells
+from fedtwin_connectors.names import fold
+from fedtwin_twins.errors import InputError
+
+SUFFIXES: Final = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+
+
+def read_sheets(path: Path, only: str | None) -> dict[str, list[list[Any]]]:
+    """The rows of each sheet from its first, with the cells as they are stored and not as they are shown."""
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            names = [name for name in book.sheet_names if only is None or fold(name) == fold(only)]
+            if not names:
+                raise InputError(f"{path.name} has no sheet {only!r}. Its sheets are {', '.join(book.sheet_names)}")
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            return {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
+    except CalamineError as error:
+        raise InputError(f"{path} cannot be read as a workbook: {error}") from None
+
+
+def column_cells(values: Sequence[Any], decimal: str | None) -> Cells:
+    # A workbook does not tell a date from its midnight. Among times of day it is the midnight.
+    if datetime in set(map(type, values)):
+        values = [datetime.combine(value, time()) if type(value) is date else value for value in values]
+    return mixed_cells(values, decimal)

@@ -1,0 +1,120 @@
+"""The coordinator's certificates, and the plants' keys."""
+
+import hashlib
+import ipaddress
+import os
+import ssl
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Final
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
+from fedtwin_twins.errors import InputError
+
+_VALID: Final = timedelta(days=3653)
+
+
+def private_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    """The key in this file, which is made if there is none. It is for its owner's eyes only."""
+    try:
+        if not path.exists():
+            text = ec.generate_private_key(ec.SECP256R1()).private_bytes(
+                Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()
+            )
+            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(text)
+        if (mode := path.stat().st_mode) & 0o077:
+            with suppress(OSError):  # A key that is mounted read-only has the rights that its mount gives.
+                path.chmod(mode & 0o700)
+        key = serialization.load_pem_private_key(path.read_bytes(), None)
+    except OSError as error:
+        raise InputError(f"{path} cannot be used: {error.strerror}") from None
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise InputError(f"{path} is not an elliptic-curve private key in PEM form, without a passphrase")
+    return key
+
+
+def public_text(key: ec.EllipticCurvePublicKey) -> bytes:
+    """In the form by which the SuperLink knows a node."""
+    return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+
+
+def read_public(path: Path) -> bytes:
+    text = _pem(path)
+    try:
+        key = serialization.load_pem_public_key(text.encode())
+    except (ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name not in ("secp256r1", "secp384r1", "secp521r1"):
+        raise InputError(f"{path} is not a plant's public key: ask the plant for its federation.pub")
+    return public_text(key)
+
+
+def fingerprint(public: bytes) -> str:
+    """Short enough to compare on the telephone."""
+    return hashlib.sha256(public).digest()[:12].hex(" ", 2)
+
+
+def trusting(ca_file: Path) -> ssl.SSLContext:
+    """TLS that trusts this authority and no other."""
+    context, text = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), _pem(ca_file)
+    try:
+        context.load_verify_locations(cadata=text)
+    except (ssl.SSLError, ValueError):
+        raise InputError(f"{ca_file} is not a certificate: ask the coordinator for its ca.crt") from None
+    return context
+
+
+def make_authority(folder: Path) -> None:
+    key = private_key(folder / "ca.key")
+    usage = x509.KeyUsage(False, False, False, False, False, key_cert_sign=True, crl_sign=True, encipher_only=False,
+                          decipher_only=False)  # fmt: skip
+    _certify(folder / "ca.crt", key, key, x509.BasicConstraints(ca=True, path_length=0), usage)
+
+
+def certify_server(folder: Path, host: str) -> None:
+    """A certificate for the address that the plants dial, and for loopback."""
+    try:
+        name: x509.GeneralName = x509.IPAddress(ipaddress.ip_address(host.strip("[]")))
+    except ValueError:
+        name = x509.DNSName(host)
+    names = x509.SubjectAlternativeName([name, x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    if not (folder / "ca.key").exists():
+        raise InputError(f"{folder} has lost its ca.key: restore it, or the plants will need a new ca.crt")
+    _certify(folder / "server.crt", private_key(folder / "server.key"), private_key(folder / "ca.key"), names)
+
+
+def _certify(
+    path: Path, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey, *critical: x509.ExtensionType
+) -> None:
+    def name(of: ec.EllipticCurvePrivateKey) -> x509.Name:
+        words = f"fedtwin {fingerprint(public_text(of.public_key()))}"
+        return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, words)])
+
+    now = datetime.now(UTC)
+    draft = x509.CertificateBuilder(
+        name(signer), name(key), key.public_key(), x509.random_serial_number(), now - timedelta(days=1), now + _VALID
+    )
+    draft = draft.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    draft = draft.add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
+    for extension in critical:
+        draft = draft.add_extension(extension, critical=True)
+    path.write_bytes(draft.sign(signer, hashes.SHA256()).public_bytes(Encoding.PEM))
+
+
+def _pem(path: Path) -> str:
+    """Such files go by mail and through Notepad, which add byte-order marks, indents and other line ends."""
+    try:
+        with path.open("rb") as file:
+            text = file.read(2**16).replace(b"\0", b"").decode("ascii", "ignore")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    return "".join(f"{line.strip()}\n" for line in text.splitlines() if line.strip())

@@ -1,0 +1,171 @@
+"""What the melter should do next, and what it takes from there to the tap."""
+
+from dataclasses import replace
+from typing import Final
+
+import numpy as np
+
+from fedtwin_twins.contract import Model
+from fedtwin_twins.eaf import layout as at
+from fedtwin_twins.eaf import log as events
+from fedtwin_twins.eaf.log import DIP_RANGE_C
+from fedtwin_twins.eaf.model import LOWEST_CARBON_PCT
+from fedtwin_twins.eaf.outlook import Outlook, look_at
+from fedtwin_twins.eaf.plan import CARBON_SLACK, FLAT_MELTDOWN, HORIZON_MIN, Plan, make_plan
+from fedtwin_twins.eaf.readings import log_oxygen_ppm
+from fedtwin_twins.eaf.results import Action, Estimate, FurnaceAdvice
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.plant import Grade, PlantDescription
+
+TRUSTED: Final = 0.5
+_STEP_KWH, _STEP_NM3, _STEP_MS = 100, 10, 10_000
+_TOO_LITTLE_K, _TOO_HOT_K, _FAR_TOO_HOT_K = 3.0, 15.0, 60.0
+_UNSETTLED_K: Final = 45.0  # an interval this wide after one dip means that it and the balance disagree
+_DIP_WITHIN_K: Final = 30.0  # of the aim: late enough for a flat bath, early enough to act on the reading
+_DIP_LASTS_MIN: Final = 5.0
+_OFF_AIM: Final = 0.2  # relative, of carbon and oxygen
+_MELTED: Final = 0.95
+_CHECKED_ELEMENTS: Final = {
+    "P": "Blow on under fresh lime, or regrade.",
+    "Cu": "It cannot be removed: dilute or regrade.",
+}
+
+
+def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> FurnaceAdvice:
+    outlook = look_at(fitted, heat, plant, as_of_ms)
+    advice = FurnaceAdvice("ended", "Heat tapped", "The steel has left the furnace.", outlook.set_points)
+    advice = replace(advice, warnings=_warnings(outlook), degraded=outlook.degraded)
+    if outlook.tapped:
+        return advice
+    if outlook.meter_silent:
+        detail = "Gas or oxygen runs, but no electricity is reported. The curve is too cold if the arc is on."
+        return replace(advice, action="wait", headline="No advice: meter silent", detail=detail)
+    if (plan := plan_for(outlook)) is not None:
+        return _from_plan(advice, plan)
+    if (aim_c := outlook.set_points.aim_temperature_c) is None:
+        return replace(advice, action="no_aim", headline="Set an aim", detail="Advice needs a tap temperature.")
+    return replace(advice, action="no_aim", headline="Check the aim", detail=f"{aim_c:g} °C is no tap temperature.")
+
+
+def plan_for(outlook: Outlook) -> Plan | None:
+    """Carbon and oxygen are one degree of freedom. Where both have an aim, the carbon's counts."""
+    points = outlook.set_points
+    if (
+        outlook.tapped
+        or outlook.meter_silent
+        or not DIP_RANGE_C[0] < (aim_c := points.aim_temperature_c or 0.0) < DIP_RANGE_C[1]
+    ):
+        return None
+    aim_log_carbon = None
+    if points.aim_carbon_pct:
+        aim_log_carbon = float(np.log(points.aim_carbon_pct))
+    elif points.aim_oxygen_ppm:  # their product is constant, so the oxygen at 1 % gives it
+        aim_log_carbon = float(log_oxygen_ppm(outlook.furnace, aim_c, 0.0) - np.log(points.aim_oxygen_ppm))
+    lowest = float(np.log(1.25 * LOWEST_CARBON_PCT))  # below it the lance burns only iron
+    return make_plan(outlook, aim_c, None if aim_log_carbon is None else max(aim_log_carbon, lowest))
+
+
+def _from_plan(advice: FurnaceAdvice, plan: Plan) -> FurnaceAdvice:
+    outlook = plan.outlook
+
+    def when(minutes: float) -> int:
+        return int(
+            -(-(outlook.now_ms + round(minutes * MINUTE_MS)) // _STEP_MS) * _STEP_MS
+            if minutes
+            else outlook.now_ms // _STEP_MS * _STEP_MS
+        )
+
+    temperature, oxygen, carbon = (
+        Estimate(*(round(float(part[0]), decimals) for part in (found.value, found.low, found.high)))
+        for found, decimals in zip(outlook.readings(plan.states[-1:], bool(outlook.trust)), (0, -1, 3), strict=True)
+    )
+    advice = replace(
+        advice,
+        next_basket=plan.next_basket,
+        charge_ms=when(plan.charge[0]) if plan.charge else None,
+        charge_in_kwh=_rounded(plan.charge[1], _STEP_KWH) if plan.charge else None,
+        burners_off_ms=None if plan.burners_off_min is None else when(plan.burners_off_min),
+        energy_kwh=_rounded(plan.more(at.ELECTRICITY_KWH), _STEP_KWH),
+        oxygen_nm3=_rounded(plan.more(at.LANCE_NM3), _STEP_NM3),
+        tap_ms=when(plan.minutes[-1]),
+        tap_temperature_c=temperature,
+        tap_carbon_pct=carbon,
+        tap_oxygen_ppm=oxygen,
+    )
+    action, headline, detail = _next_step(advice, plan)
+    if action in ("tap", "wait"):
+        advice = replace(advice, energy_kwh=0.0, oxygen_nm3=0.0, tap_ms=when(0.0) if action == "tap" else None)
+    conflicts = _conflicts(advice, plan, temperature.value, carbon.value, oxygen.value)
+    return replace(advice, action=action, headline=headline, detail=detail, conflicts=conflicts)
+
+
+def _next_step(advice: FurnaceAdvice, plan: Plan) -> tuple[Action, str, str]:
+    outlook, state = plan.outlook, plan.outlook.state
+    needs = f"{advice.energy_kwh:,.0f} kWh and {advice.oxygen_nm3:,.0f} Nm3 of oxygen to the tap"
+    burners = "Burners on until the set meltdown." if advice.burners_off_ms else "Burners off."
+    short_k = (advice.set_points.aim_temperature_c or 0.0) - state[at.TEMPERATURE_C]
+    dips = [event for event in outlook.trust if outlook.log.role[event] == events.DIP]
+    recent = [dip for dip in dips if outlook.minutes(outlook.now_ms) - outlook.log.start_min[dip] < _DIP_LASTS_MIN]
+    if short_k < -_FAR_TOO_HOT_K and not recent:
+        return "dip", "Power off and dip", f"By the balance the bath is {_rounded(-short_k, 10):.0f} K above the aim."
+    if plan.charge and not plan.charge[0]:
+        return "charge", f"Charge basket {plan.next_basket}", f"There is room for it. Then {needs}."
+    if plan.charge:
+        return "melt", f"Basket {plan.next_basket} in {advice.charge_in_kwh:,.0f} kWh", f"{burners} {needs}."
+    if state[at.MELTDOWN] < _MELTED:
+        return "melt", f"Melt: {needs}", burners
+
+    now = outlook.readings(outlook.states[-1:], True)[0]
+    unsettled = len(recent) == 1 and now.high[0] - now.value[0] > _UNSETTLED_K
+    if unsettled or (dips and outlook.trust[dips[-1]] < TRUSTED):
+        return (
+            "dip",
+            "Dip again",
+            f"{outlook.log.value[dips[-1]]:.0f} °C does not fit this heat; a second dip settles it.",
+        )
+    if short_k < _DIP_WITHIN_K and not recent:
+        return "dip", "Take a dip", f"The bath is flat. By the balance: {needs}."
+    blown = plan.state[at.LOG_CARBON] > state[at.LOG_CARBON] - CARBON_SLACK / 2
+    if short_k > _TOO_LITTLE_K or state[at.MELTDOWN] < FLAT_MELTDOWN or not blown:
+        return "refine", f"Refine: {needs}", burners
+    if short_k < -_TOO_HOT_K:
+        return "wait", "Too hot: power off", f"The bath is about {_rounded(-short_k, 5):.0f} K above the aim."
+    if advice.warnings:
+        return "tap", "On aim, but outside the grade", advice.warnings[0]
+    return "tap", "Tap", "The bath is flat and at the aim temperature."
+
+
+def _conflicts(
+    advice: FurnaceAdvice, plan: Plan, temperature_c: float, carbon_pct: float, oxygen_ppm: float
+) -> list[str]:
+    points, found = advice.set_points, []
+    if not plan.reached:
+        return [f"The furnace's power does not reach the aims within {HORIZON_MIN:.0f} min."]
+    over_k = temperature_c - (points.aim_temperature_c or temperature_c)
+    if over_k > _TOO_HOT_K and plan.more(at.LANCE_NM3) >= _STEP_NM3:
+        found.append(f"Blowing the carbon down leaves the bath about {_rounded(over_k, 5):.0f} K above its aim.")
+    if points.aim_carbon_pct and abs(np.log(carbon_pct / points.aim_carbon_pct)) > _OFF_AIM:
+        remedy = "recarburise in the ladle" if carbon_pct < points.aim_carbon_pct else "the lance cannot get there"
+        found.append(f"Carbon ends at {carbon_pct:.3f} %, not {points.aim_carbon_pct:g} %: {remedy}.")
+    if points.aim_oxygen_ppm and abs(np.log(oxygen_ppm / points.aim_oxygen_ppm)) > _OFF_AIM:
+        found.append(f"{carbon_pct:.3f} % carbon goes with {oxygen_ppm:.0f} ppm oxygen, not {points.aim_oxygen_ppm:g}.")
+    return found
+
+
+def _warnings(outlook: Outlook) -> list[str]:
+    graded, found = np.flatnonzero(outlook.names == "grade"), []
+    for element, remedy in _CHECKED_ELEMENTS.items():
+        if (
+            len(graded)
+            and (sampled := (outlook.names == element) & (outlook.log.value > 0) & (outlook.log.value < 100)).any()
+        ):
+            grade, pct = outlook.heat.events["text"].iloc[graded[-1]], outlook.log.value[sampled & outlook.in_bath]
+            limit = outlook.plant.grades.get(grade, Grade()).max_pct.get(element, 100.0)
+            if len(pct) and pct[-1] > limit:
+                found.append(f"{element} is {pct[-1]:g} %, above the {limit:g} % of {grade}. {remedy}")
+    return found
+
+
+def _rounded(amount: float, step: int) -> float:
+    return float(round(amount / step) * step)

@@ -1,0 +1,47 @@
+"""`eaf`: temperature, meltdown, carbon and oxygen of an electric arc furnace. docs/eaf.md describes it."""
+
+from typing import Final
+
+from fedtwin_twins.contract import Arrays, Examples, Model, Round, Stage, Update
+from fedtwin_twins.eaf import advice, course, examples, fitting, habits
+from fedtwin_twins.eaf.examples import NAMES, QUANTITIES, TEMPERATURE
+from fedtwin_twins.eaf.parameters import PARAMETERS, SHARED
+from fedtwin_twins.events import REUSE_GAP_MS
+from fedtwin_twins.learning import least_squares
+
+_STAGE: Final = Stage("physics", 6, SHARED)
+
+
+class ArcFurnace:
+    name = "eaf"
+    version = 1
+    tolerance, error_unit = QUANTITIES[NAMES[TEMPERATURE]].tolerance, QUANTITIES[NAMES[TEMPERATURE]].unit
+    process = "eaf"
+    longest_gap_ms = REUSE_GAP_MS
+    heats_before = habits.MEMORY.heats
+    stages = (_STAGE,)
+
+    prepare = staticmethod(examples.prepare)
+    predict = staticmethod(fitting.predict)
+    advise = staticmethod(advice.advise)
+    follow = staticmethod(course.follow)
+
+    def start(self, seed: int) -> Arrays:
+        return {_STAGE.name: least_squares.column(SHARED, "prior")}
+
+    def fit(self, examples: Examples, seed: int) -> Model:
+        return fitting.fit(examples, None)
+
+    def adapt(self, shared: Arrays, examples: Examples, seed: int) -> Model:
+        return fitting.fit(examples, shared[_STAGE.name])
+
+    def update(self, shared: Arrays, examples: Examples, asked: Round) -> Update:
+        return least_squares.update(fitting.problem(examples), shared[_STAGE.name], asked)
+
+    def faults(self, model: Model, examples: Examples, /) -> list[str]:
+        """The bounds keep every response physical, but a stored or shared model could lie outside them."""
+        values = zip(PARAMETERS, fitting.furnace_of(model), strict=True)
+        return [f"{p.name} is outside its physical range" for p, value in values if not p.low <= value <= p.high]
+
+
+TWIN: Final = ArcFurnace()

@@ -1,0 +1,186 @@
+"""The carbon footprint of a heat, from what went into it.
+
+Scope 1 is emitted on site, scope 2 by making the electricity, and scope 3 by making the other inputs.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Final
+
+from fedtwin_twins.footprint_factors import BUILT_IN, CO2_PER_CARBON, GRID_SOURCE, GRIDS, WORLD_GRID, Factor, Factors
+from fedtwin_twins.plant import Material, PlantDescription
+from fedtwin_twins.totals import Totals
+
+COVERS: Final = "This covers climate only, and is no full life-cycle assessment."
+ELECTRICITY: Final = "electricity_kwh"
+ELECTRODES: Final = "electrodes_kg"
+KEPT: Final = "carbon kept in the steel"
+
+_LADLE_CARBON_YIELD: Final = 0.9
+_TAP_CARBON_PCT: Final = 0.06  # where no sample tells
+_CARBON_BEARING: Final = ("carbon", "scrap", "dri", "hot_metal")
+# What a material is: by the least of each part in its analysis, or else by its name. The first that fits counts.
+_KINDS: Final[dict[str, tuple[dict[str, float], str]]] = {
+    "SiMn": ({"Mn": 50, "Si": 10}, r"(fe)?(simn|mnsi)|silico.?mang"),
+    "FeMn": ({"Mn": 50}, r"femn|ferro.?mang"),
+    "FeSi": ({"Si": 40}, r"fesi(?![a-z])|ferro.?silic"),
+    "FeCr": ({"Cr": 40}, r"fecr|ferro.?chrom"),
+    "FeMo": ({"Mo": 40}, r"femo|ferro.?molyb"),
+    "nickel": ({"Ni": 90}, r"nickel"),
+    "aluminium": ({"Al": 80}, r"alumini?um"),
+    "carbon": ({"C": 70}, r"coke|anthracite|graphite|carburi[sz]er"),
+    "dolime": ({"CaO": 45, "MgO": 25}, r"dolime"),
+    "lime": ({"CaO": 80}, r"lime\b"),
+    "limestone": ({"CaCO3": 80}, r"limestone"),
+}
+_SLAG_FORMERS: Final = ("lime", "dolime", "limestone", "flux")
+_UNITS: Final = {"kwh": "kWh", "nm3": "Nm³"}
+_UNLISTED: Final = Material()
+
+
+@dataclass(frozen=True)
+class Line:
+    input: str
+    amount: float
+    unit: str
+    scope: int
+    factor: float  # kg CO2e for each unit
+    source: str
+    kg_co2e: float
+    estimated: bool = False  # the amount is not the plant's
+
+
+@dataclass(frozen=True)
+class Footprint:
+    kg_co2e: float
+    kg_co2e_per_t: float | None
+    steel_mass_t: float | None
+    scopes: dict[int, float]
+    lines: list[Line]  # the largest first
+    without_factor: list[str]  # inputs that the total leaves out
+    covers: str = COVERS  # and what the heat did not report
+
+
+def footprint(totals: Totals, plant: PlantDescription) -> Footprint:
+    unit = plant.units[totals.unit]
+    mass_t = totals.steel_mass_t or unit.steel_mass_t
+    amounts = {name: (amount, _UNITS.get(name.rpartition("_")[2], "kg")) for name, amount in totals.flows.items()}
+    amounts |= {name: (mass_kg, "kg") for name, mass_kg in totals.added_kg.items()}
+    wear = {"lf": plant.footprint.lf_electrodes_g_per_kwh, "eaf": plant.footprint.eaf_electrodes_g_per_kwh}
+    reported = set(amounts)
+    amounts.setdefault(ELECTRODES, (wear.get(unit.process, 0) * totals.flows.get(ELECTRICITY, 0) / 1000, "kg"))
+    factors = {name: factors_of(plant, name) for name, (amount, _) in amounts.items() if amount > 0}
+    lines = [
+        Line(name, *amounts[name], scope, *factor, amounts[name][0] * factor.kg_co2e, name not in reported)
+        for name, by_scope in factors.items()
+        for scope, factor in by_scope.items()
+    ]
+    if kept_kg := _kept_carbon_kg(totals, plant):
+        source = "carbon that is not emitted"
+        lines.append(Line(KEPT, kept_kg, "kg", 1, -CO2_PER_CARBON, source, -CO2_PER_CARBON * kept_kg, True))
+    scopes = {scope: sum((line.kg_co2e for line in lines if line.scope == scope), 0.0) for scope in (1, 2, 3)}
+    gaps = [f"A booking of {name} has no weight, and is left out." for name in dict.fromkeys(totals.unweighed)]
+    gaps += ["No electricity is reported, so scope 2 is missing."] * (ELECTRICITY not in totals.flows)
+    return Footprint(
+        covers=" ".join([COVERS, *gaps]),
+        kg_co2e=sum(scopes.values()),
+        kg_co2e_per_t=sum(scopes.values()) / mass_t if mass_t else None,
+        steel_mass_t=mass_t,
+        scopes=scopes,
+        lines=sorted(lines, key=lambda line: -line.kg_co2e),
+        without_factor=[name for name in factors if not has_factor(plant, name)],
+    )
+
+
+def factors_of(plant: PlantDescription, name: str) -> Factors:
+    """Of a material or an input. An assay's carbon goes before the built-in scope 1, and plant.toml before both."""
+    found = _without_overrides(plant, name)
+    for key, own in plant.footprint.factors.items():
+        if key.casefold().split() == name.casefold().split():
+            given = enumerate((own.scope_1, own.scope_2, own.scope_3), 1)
+            found |= {scope: Factor(value, own.source) for scope, value in given if value is not None}
+    return found
+
+
+def _without_overrides(plant: PlantDescription, name: str) -> Factors:
+    settings, listed = plant.footprint, plant.materials.get(name, _UNLISTED)
+    if name == ELECTRICITY:
+        found = {2: Factor(GRIDS[settings.grid], f"{settings.grid}: {GRID_SOURCE}") if settings.grid else WORLD_GRID}
+    else:
+        found = dict(BUILT_IN.get(kind := _kind(name, listed), {}))
+        if kind == "FeSi":  # It comes in grades from 45 % up, and nearly all its energy goes into the silicon.
+            found[3] = found[3]._replace(kg_co2e=found[3].kg_co2e * listed.analysis_pct.get("Si", 75) / 75)
+    if "C" in listed.analysis_pct:
+        found[1] = Factor(listed.analysis_pct["C"] / 100 * CO2_PER_CARBON, f"{listed.analysis_pct['C']:g} % C")
+    if listed.co2e_kg_per_kg is not None:
+        found[3] = Factor(listed.co2e_kg_per_kg, "plant.toml")
+    return found
+
+
+def material_kg_co2e_per_kg(plant: PlantDescription, material: str) -> float:
+    """What a kg added to a ladle adds to its footprint: all scopes, less the carbon kept. 0 without a factor."""
+    return _all_scopes(plant, material) - _LADLE_CARBON_YIELD * CO2_PER_CARBON * _soluble_carbon(plant, material)
+
+
+def electricity_kg_co2e_per_kwh(plant: PlantDescription) -> float:
+    """On a ladle furnace, with the electrodes that it wears."""
+    electrodes_kg = plant.footprint.lf_electrodes_g_per_kwh / 1000
+    return _all_scopes(plant, ELECTRICITY) + electrodes_kg * _all_scopes(plant, ELECTRODES)
+
+
+def _all_scopes(plant: PlantDescription, name: str) -> float:
+    return sum(factor.kg_co2e for factor in factors_of(plant, name).values())
+
+
+def _kind(name: str, listed: Material) -> str:
+    return _kind_by(name, listed.material_class, tuple(listed.analysis_pct.items()))
+
+
+@lru_cache(maxsize=1024)  # Each heat asks several times for each of its materials.
+def _kind_by(name: str, material_class: str | None, parts_pct: tuple[tuple[str, float], ...]) -> str:
+    analysis = dict(parts_pct)
+    if material_class == "scrap" and analysis.get("C", 0) > 3:
+        return "hot_metal"  # Pig iron is charged like scrap, and is not free of burden.
+    if material_class in _CARBON_BEARING:
+        return material_class
+    for kind, (least_pct, _) in _KINDS.items():
+        if all(analysis.get(part, 0) >= pct for part, pct in least_pct.items()):
+            return kind
+    for kind, (_, pattern) in _KINDS.items():
+        if re.search(rf"\b(?:{pattern})", name, re.IGNORECASE):
+            return kind
+    return material_class or name.lower()
+
+
+def has_factor(plant: PlantDescription, name: str) -> bool:
+    """A ferro-alloy's trace of carbon says nothing of what it took to make."""
+    listed, found = plant.materials.get(name, _UNLISTED), factors_of(plant, name)
+    return bool(found.keys() - {1} if "C" in listed.analysis_pct and _kind(name, listed) != "carbon" else found)
+
+
+def _soluble_carbon(plant: PlantDescription, name: str) -> float:
+    """kg in each kg that the steel can take up, as far as scope 1 has counted it.
+
+    A plant's own scope 1 may hold more, such as its kiln's CO2, or less, as for biochar.
+    """
+    listed, held = plant.materials.get(name, _UNLISTED), _without_overrides(plant, name).get(1)
+    if held is None or name == ELECTRODES or _kind(name, listed) in _SLAG_FORMERS:
+        return 0.0
+    return min(held.kg_co2e, factors_of(plant, name)[1].kg_co2e) / CO2_PER_CARBON
+
+
+def _kept_carbon_kg(totals: Totals, plant: PlantDescription) -> float:
+    """What is added to a ladle mostly dissolves. Of the rest, an arc furnace keeps what its last sample shows."""
+
+    def carbon_kg(amounts: Mapping[str, float]) -> float:
+        return sum(max(amount, 0) * _soluble_carbon(plant, name) for name, amount in amounts.items())
+
+    unit = plant.units[totals.unit]
+    charged_kg = carbon_kg({**totals.added_kg, "carbon_kg": totals.flows.get("carbon_kg", 0.0)})
+    if unit.process != "eaf":
+        return _LADLE_CARBON_YIELD * charged_kg if unit.process == "lf" else 0.0
+    at_tap_kg = carbon_kg(totals.into_ladle_kg)
+    bath_kg = 10 * totals.last_pct.get("C", _TAP_CARBON_PCT) * (totals.steel_mass_t or unit.steel_mass_t or 0)
+    return _LADLE_CARBON_YIELD * at_tap_kg + max(min(bath_kg, charged_kg - at_tap_kg), 0)

@@ -1,0 +1,116 @@
+"""Hardness from corners, and the checks of ISO 6507-1 that an image allows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+
+from fedtwin_twins.contract import Floats, Mask
+from fedtwin_twins.errors import InputError
+
+CUT, UNEQUAL, CLOSE, SIZE = "cut_by_border", "diagonal_difference", "spacing", "diagonal_range"
+IMPOSSIBLE: Final = "hardness_range"
+FLAGS: Final = {
+    CUT: "cut by the border",
+    UNEQUAL: "diagonals differ by over 5 %",
+    CLOSE: "too close to another",
+    SIZE: "diagonal outside 20 to 1400 µm",
+    IMPOSSIBLE: "hardness outside 1 to 10,000 HV, so check the load (in kgf) and the scale",
+}
+
+
+@dataclass(frozen=True)
+class Conditions:
+    load_kgf: float | None = None
+    um_per_px: float | None = None
+    light_metal: bool = False  # its indentations must lie twice as far apart
+
+    def __post_init__(self) -> None:
+        if self.load_kgf is not None and not 0.001 <= self.load_kgf <= 120:
+            raise InputError(f"the load is {self.load_kgf:g} kgf, and must be from 0.001 to 120 (200 gf is 0.2 kgf)")
+        if self.um_per_px is not None and not 0.001 <= self.um_per_px <= 100:
+            raise InputError(f"the scale is {self.um_per_px:g} µm per pixel, and must be from 0.001 to 100")
+
+
+@dataclass(frozen=True)
+class Reading:
+    image: str
+    number: int
+    corners_px: list[list[float]]  # x and y, clockwise from the top; the first pixel's centre is (0, 0)
+    diagonals_px: list[float]
+    diagonals_um: list[float] | None
+    hardness_hv: float | None
+    uncertainty_hv: float | None  # twice the standard uncertainty that comes from placing the corners
+    load_kgf: float | None
+    flags: list[str]
+
+    @property
+    def valid(self) -> bool:
+        """Small loads give diagonals below the standard's range, and laboratories use them all the same."""
+        return self.hardness_hv is not None and set(self.flags) <= {SIZE}
+
+    @property
+    def hardness(self) -> str:
+        if self.hardness_hv is None:
+            return ""
+        digits = int(self.hardness_hv < 100)
+        return f"{self.hardness_hv:.{digits}f} ± {self.uncertainty_hv:.{digits}f} HV {self.load_kgf:g}"
+
+    @property
+    def remarks(self) -> str:
+        return "; ".join(FLAGS[flag] for flag in self.flags)
+
+
+def hardness_hv(load_kgf: float, diagonal_um: float) -> float:
+    """The load over the sloping area that a pyramid of 136° leaves."""
+    return 2 * math.sin(math.radians(68)) * load_kgf / (diagonal_um / 1000) ** 2
+
+
+def diagonals(corners: Floats) -> Floats:
+    return np.asarray(np.linalg.norm(corners[..., :2, :] - corners[..., 2:, :], axis=-1))
+
+
+def readings(image: str, size_px: Sequence[int], corners: Floats, doubt_px: Floats, test: Conditions) -> list[Reading]:
+    """For one image of this width and height, from the corners of all its indentations and their uncertainties."""
+    lengths_px, centres = diagonals(corners), corners.mean(axis=1)
+    mean_px = lengths_px.mean(axis=1)
+    apart_px = np.linalg.norm(centres[:, None] - centres, axis=-1) + np.diag(np.full(len(centres), np.inf))
+    failed = {
+        CUT: (cut := is_cut(corners, size_px)),
+        UNEQUAL: ~cut & (np.ptp(lengths_px, axis=1) > 0.05 * lengths_px.min(axis=1)),
+        CLOSE: (apart_px < (6 if test.light_metal else 3) * np.maximum.outer(mean_px, mean_px)).any(axis=1),
+    }
+    if test.um_per_px:
+        failed[SIZE] = (mean_px * test.um_per_px < 20) | (mean_px * test.um_per_px > 1400)
+        if test.load_kgf:  # Grams typed as kilograms make any steel harder than diamond.
+            each_hv = np.array([hardness_hv(test.load_kgf, length * test.um_per_px) for length in mean_px])
+            failed[IMPOSSIBLE] = ~cut & ((each_hv < 1) | (each_hv > 10_000))
+    found = []
+    for index, lengths in enumerate(lengths_px):
+        hardness = uncertainty = None
+        if test.load_kgf and test.um_per_px and not cut[index]:
+            hardness = hardness_hv(test.load_kgf, float(mean_px[index]) * test.um_per_px)
+            # What misleads at one corner misleads at all four, so their errors add and do not average out.
+            uncertainty = round(float(2 * hardness * 2 * doubt_px[index].sum() / 2 / mean_px[index]), 1)
+        found.append(
+            Reading(
+                image,
+                index + 1,
+                corners[index].round(2).tolist(),
+                lengths.round(2).tolist(),
+                (lengths * test.um_per_px).round(2).tolist() if test.um_per_px else None,
+                hardness and float(f"{hardness:.4g}"),
+                uncertainty,
+                test.load_kgf,
+                [flag for flag, among in failed.items() if among[index]],
+            )
+        )
+    return found
+
+
+def is_cut(corners: Floats, size_px: Sequence[int]) -> Mask:
+    """A tip just outside the image can seem to end just inside it, so the border has a margin."""
+    margin_px = np.minimum(corners, np.subtract(size_px, 1) - corners).min(axis=(-2, -1))
+    return np.asarray(margin_px < 0.02 * diagonals(corners).mean(axis=-1))

@@ -1,0 +1,274 @@
+"""The `ageing` twin: from the size of an A356 casting and its T6 schedule to its properties, time and energy."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Final, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from fedtwin_twins.contract import Floats, Model, Parameter, Prediction
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment import t6
+from fedtwin_twins.heat_treatment.batches import OPTIONAL, Columns, Input, Result, Schema
+from fedtwin_twins.heat_treatment.conduction import ALUMINIUM, ROOM_C, Body, Medium, mesh_of
+from fedtwin_twins.heat_treatment.furnace import Furnace
+from fedtwin_twins.heat_treatment.grade_learner import Calibrated, Values
+from fedtwin_twins.heat_treatment.problem import Curve, Goal, Problem, Variable
+from fedtwin_twins.heat_treatment.soak import Hold
+from fedtwin_twins.heat_treatment.t6 import Cycle
+from fedtwin_twins.plant import Section
+
+# The volume in cubes of the least dimension, and the `power` of the body: blocks of 1:2:3, plates of 1:8:8, and
+# cylinders four diameters long.
+SHAPES: Final = {
+    "block": (6.0, 5 / 6),
+    "cube": (1.0, 2.0),
+    "plate": (64.0, 0.25),
+    "cylinder": (np.pi, 1.25),
+    "sphere": (np.pi / 6, 2.0),
+}
+SCHEDULE: Final = ("solution_c", "solution_h", "ageing_c", "ageing_h")
+HOTTEST_C: Final = 548.0  # the Al-Si-Mg2Si eutectic melts at about 555 °C
+HOTTEST_WITH_COPPER_C: Final = 498.0  # copper-rich phases melt from 505 °C
+MOST_COPPER_PCT: Final = 0.25
+_RIG: Final = ("mass_kg", "thickness_mm", "shape", "quench", "furnace_h_w_per_m2_k", "ramp_k_per_min", "Mg", "sdas_um")
+_KNOWN_WORDS: Final = "a known word for shape or quench"  # so that another does not pass for the default
+_UNITS: Final = {
+    "yield_mpa": "MPa",
+    "tensile_mpa": "MPa",
+    "hardness_hv": "HV",
+    "elongation_pct": "%",
+    "toughness_mj_per_m3": "MJ/m³",
+    "time_h": "h",
+    "energy_kwh": "kWh",
+    "core_soak_h": "h",
+    "solute_pct": "% Mg",
+    "quench_loss_pct": "%",
+}
+
+
+class Casting(Section):
+    mass_kg: float = Field(ge=0.01, le=5000, description="Mass of one part")
+    shape: Literal["block", "cube", "plate", "cylinder", "sphere"] = Field("block", description="Shape")
+    thickness_mm: float | None = Field(None, ge=1, le=1500, description="Thickest section; else from mass and shape")
+    quench: Literal["water", "hot_water", "polymer", "air"] = Field("water", description="Quenchant")
+    Mg: float = Field(0.35, ge=0.15, le=0.8, description="Magnesium, %")
+    Cu: float = Field(0.1, ge=0, le=5, description="Copper, %")
+    sdas_um: float | None = Field(None, ge=10, le=150, description="Dendrite arm spacing; else from the thickness")
+    grade: str = Field("", description="The plant's name for the alloy, as in its batches")
+    load_kg: float | None = Field(None, gt=0, le=100_000, description="All parts of the batch; else one part")
+    power_kw: float | None = Field(None, gt=0, le=20_000, description="Heating power; else typical for the load")
+    ramp_k_per_min: float = Field(10.0, ge=0.1, le=1000, description="Steepest ramp of the furnace")
+    furnace_h_w_per_m2_k: float = Field(70.0, ge=5, le=1000, description="Heat transfer: 40 in a dense load, up to 100")
+    tolerance_k: float = Field(3.0, ge=0, le=15, description="How far the furnace may overshoot")
+    least_soak_h: float = Field(2.0, ge=0.5, le=12, description="Least time of the core at solution temperature")
+
+
+def _input(name: str, default: float | None = None) -> Input:
+    """With the range that `Casting` has for it."""
+    low, high = Casting.model_fields[name].metadata
+    return Input(name, low.ge, high.le, default)
+
+
+class AgeingTwin(Calibrated):
+    name = process = "ageing"
+    tolerance, error_unit, noise_floor = 10.0, "MPa", 5.0
+    part = Casting
+    noise_floors: Mapping[str, float] = {
+        "yield_mpa": 4.0,
+        "tensile_mpa": 6.0,
+        "hardness_hv": 1.5,
+        "elongation_pct": 0.5,
+    }
+    schema = Schema(
+        inputs=(
+            _input("mass_kg"),
+            Input(_KNOWN_WORDS),
+            Input("solution_c", 400, 570),
+            Input("solution_h", 0, 100),
+            Input("ageing_c", 90, 300),
+            Input("ageing_h", 0, 1000),
+            _input("thickness_mm", OPTIONAL),
+            _input("sdas_um", OPTIONAL),
+            *(_input(name, Casting.model_fields[name].default) for name in _RIG[4:7]),
+        ),
+        results=(
+            Result("yield_mpa", 10, "MPa", 40, 450),
+            Result("tensile_mpa", 15, "MPa", 60, 500),
+            Result("hardness_hv", 4, "HV", 30, 170),
+            Result("elongation_pct", 1.5, "%", 0, 40),
+        ),
+        group_by=(),
+        texts=("shape", "quench", "grade", "stage"),
+    )
+    parameters = (
+        Parameter("matrix_mpa", 60, 6, 20, 120, shared=True),
+        Parameter("solid_solution_mpa", 45, 8, 10, 100, shared=True),
+        Parameter("precipitates_mpa", 200, 12, 100, 350, shared=True),
+        Parameter("log_peak_time", 0, 0.4, -3, 3, shared=True),
+        Parameter("ageing_kj_per_mol", 145, 20, 60, 250, shared=True),
+        Parameter("log_quench_sensitivity", 0, 0.4, -3, 3, shared=True),
+        Parameter("hv_per_mpa", 0.33, 0.02, 0.15, 0.5, shared=True),
+        Parameter("ductility_loss", 0.7, 0.25, 0, 2, shared=True),
+        Parameter("work_hardening_mpa", 70, 15, 10, 200, shared=True),
+        Parameter("hv_at_250_mpa", 105.5, 3, 70, 140),  # testers differ
+        Parameter("log_elongation", 0, 0.4, -3, 2),  # casting defects decide it
+        Parameter("log_quench_slowness", 0, 0.4, -3, 3),  # of the plant's tank
+    )
+    by_grade = (Parameter("matrix_mpa", 0, 5, -19, 40), Parameter("log_peak_time", 0, 0.15, -2, 2))
+
+    def complete(self, columns: Columns) -> Columns:
+        """Add the fields of `Cycle`, which no fitted parameter changes."""
+        known = np.ones(len(columns["shape"]), bool)
+        for name, default, words in (("shape", "block", SHAPES), ("quench", "water", t6.QUENCHANTS)):
+            spelt = np.array(["_".join(text.casefold().split()) or default for text in columns[name]], object)
+            columns, known = columns | {name: spelt}, known & np.isin(spelt, list(words))
+        columns[_KNOWN_WORDS] = np.where(known, 1.0, np.nan)
+        filled, usable = self.defaulted(columns)
+        found, schedules = np.full((len(known), len(Cycle._fields)), np.nan), np.array([filled[n] for n in SCHEDULE]).T
+        rigs = pd.DataFrame({name: filled[name][usable] for name in _RIG}).groupby(list(_RIG), dropna=False).ngroup()
+        for rows in (usable[each] for each in rigs.groupby(rigs).indices.values()):
+            rig = rig_of({name: filled[name][rows[0]] for name in _RIG})
+            found[rows] = t6.cycles(rig, np.ascontiguousarray(schedules[rows]))
+        return columns | dict(zip(Cycle._fields, found.T, strict=True))
+
+    def results(self, values: Values, inputs: Mapping[str, Floats], /) -> dict[str, Floats]:
+        slowness = np.exp(values["log_quench_sensitivity"] + values["log_quench_slowness"])
+        progress = t6.ageing_progress(
+            inputs["aged_h"], inputs["ageing_c"], 4 * np.exp(values["log_peak_time"]), 1e3 * values["ageing_kj_per_mol"]
+        )
+        kept_pct = t6.kept_pct(inputs["solute_pct"], slowness * inputs["quench_factor"])
+        dissolved, precipitated = t6.hardening_shares(kept_pct, progress)
+        yield_mpa = (
+            values["matrix_mpa"] + values["solid_solution_mpa"] * dissolved + values["precipitates_mpa"] * precipitated
+        )
+        # At one casting quality, the logarithm of elongation falls as strength rises. Sharp silicon halves it.
+        softer = values["ductility_loss"] * (250 - yield_mpa) / 91
+        elongation_pct = 5 * np.exp(values["log_elongation"] + softer) * (1 - np.exp(-inputs["rounding"]) / 2)
+        tensile_mpa = yield_mpa + values["work_hardening_mpa"] * np.log10(1 + elongation_pct)
+        return {
+            "yield_mpa": yield_mpa,
+            "tensile_mpa": tensile_mpa,
+            "hardness_hv": values["hv_at_250_mpa"] + values["hv_per_mpa"] * (yield_mpa - 250),
+            "elongation_pct": elongation_pct,
+            "toughness_mj_per_m3": (yield_mpa + tensile_mpa) / 2 * elongation_pct / 100,
+            "quench_loss_pct": 100 * (1 - kept_pct / inputs["solute_pct"]),
+        }
+
+    def set_point_c(self, inputs: Mapping[str, Floats], /) -> Floats:
+        return inputs["ageing_c"]
+
+    def hold(self, known: Mapping[str, Any]) -> Hold | None:
+        """The soak that the planned cycle gives the core, in the `stage` that the batch is in."""
+        stage = "ageing" if known["stage"].strip().casefold() in ("ageing", "aging") else "solution"
+        if np.isnan([known[_KNOWN_WORDS], known["mass_kg"], known[f"{stage}_c"], known[f"{stage}_h"]]).any():
+            return None
+        known = {**known, **{name: Casting.model_fields[name].default for name in _RIG[4:7] if np.isnan(known[name])}}
+        cycle = Cycle(*t6.cycles(rig_of(known), np.array([[known[f"{stage}_c"], known[f"{stage}_h"]] * 2]))[0])
+        soak_h = max(cycle.solution_soak_h, 0.5 if stage == "solution" else 0.0)
+        medium = Medium((known["furnace_h_w_per_m2_k"],), emissivity=t6.EMISSIVITY)
+        return Hold(body_of(known), medium, known[f"{stage}_c"], 60 * soak_h, t6.SOAK_WITHIN_K)
+
+    def problem(self, model: Model, part: Casting, /) -> Problem:
+        load_kg = part.load_kg or part.mass_kg
+        if load_kg < part.mass_kg:
+            raise InputError(f"load_kg is {load_kg:g}, less than one part of {part.mass_kg:g} kg")
+        furnace = Furnace.sized_for(load_kg, part.power_kw)
+        ramp_k_per_min = min(part.ramp_k_per_min, 1 / (60 * float(furnace.ramp_h(load_kg, ALUMINIUM, ROOM_C + 1))))
+        rig = rig_of(part.model_dump() | {"ramp_k_per_min": ramp_k_per_min})
+
+        def properties(cycle: Mapping[str, Floats]) -> dict[str, Prediction]:
+            found = self.expected(model, {**cycle, "grade": np.full(len(cycle["aged_h"]), part.grade)})
+            return {
+                name: Prediction(it.value, np.maximum(it.low, it.value / 10), it.high) for name, it in found.items()
+            }
+
+        def evaluate(settings: Mapping[str, Floats]) -> dict[str, Prediction | Floats]:
+            found = t6.cycles(rig, np.column_stack([settings[name] for name in SCHEDULE]))
+            cycle, energy_kwh = dict(zip(Cycle._fields, found.T, strict=True)), np.zeros(len(found))
+            for stage in ("solution", "ageing"):
+                set_c, ramp_h = settings[f"{stage}_c"], (settings[f"{stage}_c"] - ROOM_C) / (60 * ramp_k_per_min)
+                energy_kwh += furnace.energy_kwh(load_kg, ALUMINIUM, set_c, ramp_h + settings[f"{stage}_h"], ramp_h)
+            others = {"energy_kwh": energy_kwh, "core_soak_h": cycle["solution_soak_h"]}
+            return {**cycle, **others, **properties({**settings, **cycle})}
+
+        def curves(best: Mapping[str, float]) -> list[Curve]:
+            cycle = np.empty(len(Cycle._fields))
+            rows = t6.course(rig, np.array([best[name] for name in SCHEDULE]), 4, cycle)
+            hours, around_c, core_c, surface_c, solute_pct, factor, aged_h = rows[rows[:, 0] <= cycle[-1]].T
+            so_far = {"solute_pct": solute_pct, "quench_factor": factor, "aged_h": aged_h, "rounding": 0 * hours}
+            strength = properties(so_far | {"ageing_c": np.array(best["ageing_c"])})["yield_mpa"]
+            ageing = hours >= hours[np.argmax(aged_h > 0)]
+            quench = ~ageing & (hours >= hours[np.argmax((around_c == rig.quenchant_c) & (core_c > 300))])
+            seconds = (3600 * (hours[quench] - hours[quench][0])).tolist()
+            lines = {"furnace": around_c, "surface": surface_c, "core": core_c}
+            band = (each[ageing].tolist() for each in (hours, strength.value, strength.low, strength.high))
+            return [
+                *(Curve(name, "time, h", "temperature, °C", hours.tolist(), it.tolist()) for name, it in lines.items()),
+                *(
+                    Curve(name, "time in the quench, s", "temperature, °C", seconds, lines[name][quench].tolist())
+                    for name in ("surface", "core")
+                ),
+                Curve("core", "time, h", "Mg dissolved, %", hours[~ageing].tolist(), solute_pct[~ageing].tolist()),
+                Curve("core", "time, h", "yield strength when cold, MPa", *band),
+            ]
+
+        coppery = part.Cu > MOST_COPPER_PCT
+        hottest_c = (HOTTEST_WITH_COPPER_C if coppery else HOTTEST_C) - part.tolerance_k
+        melts = f"{'copper-rich phases melt from 505' if coppery else 'the alloy starts to melt at 555'} °C"
+        known = partial(self.known, model, part.grade)
+        seen_c = known("solution_c", None) or (500, HOTTEST_C)
+        usual_c = min(max(seen_c[1], 470), hottest_c)  # a plant that stays cooler may have copper that is not told
+        held_back = (
+            f"solution_c is kept to {usual_c:g}, as in the plant's hottest batch;"
+            f" if the alloy has no more than {part.Cu:g} % Cu, give solution_c=..{hottest_c:g}"
+        )
+        cautions = self.unfamiliar(model, part.model_dump(exclude_none=True))
+        if coppery or not 0.25 <= part.Mg <= 0.45:
+            cautions.append("the analysis is outside A356, which has 0.25 to 0.45 % Mg and at most 0.25 % Cu")
+        if not model.notes["seen"]:
+            cautions.append(
+                "simulated from priors, good to about 25 MPa and a factor of two in time: test a part first"
+            )
+        return Problem(
+            (
+                Variable(
+                    "solution_c", "°C", 470, hottest_c, 1, (usual_c - 10, usual_c), seen_c,
+                    held_back=held_back * (usual_c < hottest_c),
+                    why=f"{melts}, and the furnace may overshoot by {part.tolerance_k:g} K",
+                ),
+                Variable("solution_h", "h", 0.1, 48, 0.05, (0.5, 24), known("solution_h", None), log=True),
+                Variable("ageing_c", "°C", 120, 240, 1, (150, 190), known("ageing_c", (150, 210))),
+                Variable("ageing_h", "h", 0, 200, 0.05, (0.5, 36), known("ageing_h", None), log=True),
+            ),
+            _UNITS,
+            evaluate,
+            Goal("time_h"),
+            Goal("yield_mpa", most=True),
+            specification={"yield_mpa": (231, 280)},
+            required={"core_soak_h": (part.least_soak_h, None)},
+            besides=tuple(_UNITS)[3:],
+            curves=curves,
+            cautions=lambda _: cautions,
+            extras=lambda _: {"thickness_mm": body_of(part.model_dump()).size_mm, "ramp_k_per_min": ramp_k_per_min},
+        )  # fmt: skip
+
+
+def body_of(part: Mapping[Any, Any]) -> Body:
+    cubes, power = SHAPES[part["shape"]]
+    by_mass_mm = 1000 * (part["mass_kg"] / ALUMINIUM.density_kg_per_m3 / cubes) ** (1 / 3)
+    return Body(by_mass_mm if pd.isna(part["thickness_mm"]) else part["thickness_mm"], power, ALUMINIUM)
+
+
+def rig_of(part: Mapping[Any, Any]) -> t6.Rig:
+    body = body_of(part)
+    # The spacing goes with the cube root of the freezing time, and that with the square of volume over surface.
+    typical_um = np.clip(40 * (body.size_mm / 2 / (body.power + 1) / 15) ** (2 / 3), 20, 80)
+    sdas_um = typical_um if pd.isna(part["sdas_um"]) else part["sdas_um"]
+    furnace = (part["furnace_h_w_per_m2_k"], part["quench"], part["ramp_k_per_min"])
+    return t6.rig(mesh_of(body, t6.NODES), *furnace, part["Mg"], sdas_um)
+
+
+TWIN: Final = AgeingTwin()

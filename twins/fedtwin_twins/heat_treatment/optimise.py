@@ -1,0 +1,223 @@
+"""The best schedule for a specification, with what holds it, what drives it and where it extrapolates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Final
+
+import numpy as np
+from scipy.special import ndtr
+
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment.next_trials import next_trials
+from fedtwin_twins.heat_treatment.problem import Curve, Goal, Problem, Range, Variable
+from fedtwin_twins.heat_treatment.search import Search, from_scale, pareto_front, to_scale
+from fedtwin_twins.learning.intervals import NORMAL_HALF_WIDTH_SD
+
+_FIRST_TRIES: Final = 256
+_KEPT_SHARE: Final = 0.8  # of the widest margin that any schedule has: the last fifth costs out of all proportion
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One output of one schedule."""
+
+    value: float
+    low: float  # the 90 % interval; equal to `value` where nothing is uncertain
+    high: float
+    unit: str
+    limits: Range = (None, None)
+    chance: float | None = None  # that a reading lies within `limits`, if errors are normal
+
+
+@dataclass(frozen=True)
+class Schedule:
+    settings: dict[str, float]
+    outputs: dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class Driver:
+    """What a change of one setting does to each output, at the best schedule."""
+
+    name: str
+    change: float
+    effects: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Optimum:
+    headline: str
+    feasible: bool  # or else `best` is only the nearest to the specification, and must not be run as if it met it
+    best: Schedule
+    goal: Goal
+    trade_off: Goal | None
+    front: list[Schedule]  # within the specification, from the best goal to the best trade-off
+    margin: float  # the share of each interval's half width that was kept clear of the limits
+    drivers: list[Driver]  # the strongest first
+    binding: list[str]  # the limits that hold the result
+    extrapolation: list[str]
+    cautions: list[str]
+    curves: list[Curve]
+    variables: tuple[Variable, ...]  # with `low` and `high` as they were searched
+    evaluations: int
+    trials: list[Schedule] = field(default_factory=list)  # to run next, where the model is a surrogate
+    extras: dict[str, Any] = field(default_factory=dict)
+    twin: str = ""
+    model: str = ""  # the version, or "priors"
+    part: dict[str, Any] = field(default_factory=dict)
+
+
+def solve(
+    problem: Problem,
+    wanted: Mapping[str, Range] | None = None,
+    *,
+    goal: Goal | None = None,
+    trade_off: Goal | None = None,
+    margin: float = 1.0,
+    seed: int = 0,
+) -> Optimum:
+    """`wanted` has the specification of outputs and the limits of variables; equal limits fix a variable.
+
+    The cheapest schedule lies on a limit, where half the parts would fail. So values stay `margin` half widths of their
+    interval inside the specification or, where no schedule can, nearly as far as any can.
+    """
+    if goal and goal != problem.goal and goal.name in problem.specification:
+        problem = replace(problem, specification={})  # whoever wants the most strength wants no default cap on it
+    search, goal = Search(problem, wanted or {}, seed), goal or problem.goal
+    trade_off = trade_off or (problem.goal if problem.trade_off and problem.trade_off.name == goal.name else None)
+    trade_off = trade_off or problem.trade_off
+    for name in [*(wanted or {}), goal.name, *([trade_off.name] if trade_off else [])]:
+        if name not in search.names:
+            raise InputError(f"{name!r} is neither a setting nor a result; these are: {', '.join(search.names)}")
+    if not 0 <= margin <= 3:
+        raise InputError("the margin must be from 0 to 3 half widths of the interval")
+
+    done = search.recall()
+    search.only_tried = bool(len(done) and {goal.name, *search.limits} & set(problem.doubted))
+    if not search.only_tried:
+        search.run(search.rng.random((_FIRST_TRIES if search.free else 1, len(search.free))))
+    best = search.tried
+    if search.slack(best).max() < margin / _KEPT_SHARE:
+        best = search.evolve(lambda results: -np.minimum(search.slack(results), margin / _KEPT_SHARE), 0.5)
+    widest = float(search.slack(best).max())
+    kept = min(margin, _KEPT_SHARE * widest) if widest >= 0 else widest
+    best, front = search.evolve(lambda results: search.rank(results, goal, kept)), best[:0]
+    if widest >= 0 and search.free and trade_off and trade_off.name != goal.name:
+        front = pareto_front(search, goal, trade_off, kept)
+        best = front[:1]
+
+    schedule, others = _schedule(search, best[0]), [_schedule(search, row) for row in front]
+    trials = next_trials(search, goal, best, done) if problem.tried and search.free else best[:0]
+    settings, binding = schedule.settings, _binding(search, best, kept)
+    return Optimum(
+        headline=_headline(search, schedule, goal, widest >= 0),
+        feasible=widest >= 0,
+        best=schedule,
+        goal=goal,
+        trade_off=trade_off if len(front) else None,
+        front=others,
+        margin=max(kept, 0.0),
+        drivers=[] if search.only_tried else _drivers(search, settings, goal),
+        binding=binding,
+        extrapolation=_extrapolation(search, schedule, others),
+        cautions=[*problem.cautions(settings), *_held_back(search, wanted or {})],
+        curves=problem.curves(settings),
+        variables=search.variables,
+        evaluations=len(search.tried),
+        trials=[_schedule(search, row) for row in trials],
+        extras=problem.extras(settings),
+    )
+
+
+def _schedule(search: Search, row: Floats) -> Schedule:
+    found = dict(zip(search.names, row.tolist(), strict=True))
+    outputs = {
+        name: _estimate(found[name], unit, search.limits.get(name)) for name, unit in search.problem.outputs.items()
+    }
+    return Schedule({each.name: found[each.name][0] for each in search.variables}, outputs)
+
+
+def _estimate(triple: list[float], unit: str, limits: Range | None) -> Estimate:
+    value, low, high = triple
+    if limits is None or low == high:
+        return Estimate(value, low, high, unit, limits or (None, None))
+    least, most = limits
+    below = 0.0 if least is None else ndtr(NORMAL_HALF_WIDTH_SD * (least - value) / (value - low or high - value))
+    above = 0.0 if most is None else ndtr(NORMAL_HALF_WIDTH_SD * (value - most) / (high - value or value - low))
+    return Estimate(value, low, high, unit, limits, max(float(1 - below - above), 0.0))
+
+
+def _extrapolation(search: Search, best: Schedule, front: list[Schedule]) -> list[str]:
+    found = []
+    for each in search.variables:
+        low, high = each.known or (-np.inf, np.inf)
+        outside = f"outside {low:g} to {high:g}, the range that the model rests on"
+        if not low <= best.settings[each.name] <= high:
+            found.append(f"{each.name} = {best.settings[each.name]:g} is {outside}")
+        elif not all(low <= other.settings[each.name] <= high for other in front):
+            found.append(f"part of the Pareto front has {each.name} {outside}")
+    return found
+
+
+def _held_back(search: Search, wanted: Mapping[str, Range]) -> list[str]:
+    unlimited = (each for each in search.variables if wanted.get(each.name, (None, None))[1] is None)
+    return [each.held_back for each in unlimited if each.held_back and each.usual and each.high == each.usual[1]]
+
+
+def _binding(search: Search, best: Floats, margin: float) -> list[str]:
+    sides, found = ("lower", "upper"), []
+    for (name, side), slack in search.slacks(best).items():
+        limit = search.limits[name][side]
+        if slack[0] < max(margin, 0) + 0.1 or np.isclose(best[0, search.names.index(name), 0], limit or 0, rtol=0.01):
+            found.append(f"the {sides[side]} limit of {name}, {limit:g}")
+    for each in search.free:
+        value = best[0, search.names.index(each.name), 0]
+        bounds = zip(sides, (each.low, each.high), strict=True)
+        found += [f"the {side} bound of {each.name}, {bound:g}" for side, bound in bounds if value == bound]
+    return found
+
+
+def _drivers(search: Search, settings: Mapping[str, float], goal: Goal) -> list[Driver]:
+    """Each setting moved by a tenth of its range, a time by half at most; upwards if there is room."""
+    moved = {name: np.full(len(search.variables) + 1, value) for name, value in settings.items()}
+    changes = []
+    for row, each in enumerate(search.allowed, 1):
+        value, (low, high) = settings[each.name], each.usual or (each.low, each.high)
+        low, high = (low, high) if low < high else (each.low, each.high)
+        tenth = (to_scale(each, high) - to_scale(each, low)) / 10
+        size = float(from_scale(each, to_scale(each, value) + tenth)) - value
+        size = min(size, value / 2) if each.log else size
+        size = max(round(size / each.step), 1) * each.step
+        changes.append(round(size if value + size <= each.high else -min(size, value - each.low), 10))
+        moved[each.name][row] += changes[-1]
+    values = search.results(moved)[:, : len(search.problem.outputs), 0]
+    effects = values[1:] - values[0]
+    effects[np.abs(effects) < 1e-4 * np.abs(values[0])] = 0
+    matters = [name in search.limits or name == goal.name for name in search.problem.outputs]
+    shares = (np.abs(effects) / np.maximum(np.abs(effects).sum(axis=0), 1e-12))[:, matters].sum(axis=1)
+    return [
+        Driver(
+            search.variables[i].name, changes[i], dict(zip(search.problem.outputs, effects[i].tolist(), strict=True))
+        )
+        for i in np.argsort(-shares, kind="stable")
+        if changes[i]
+    ]
+
+
+def _headline(search: Search, best: Schedule, goal: Goal, feasible: bool) -> str:
+    if not feasible:
+        missed = [
+            f"{name} {each.value:.4g} {each.unit}".rstrip()
+            for name, each in best.outputs.items()
+            if not (each.limits[0] is None or each.limits[0] <= each.value)
+            or not (each.limits[1] is None or each.value <= each.limits[1])
+        ]
+        opening = "No schedule meets the specification; the nearest gives" if search.free else "Out of specification:"
+        return f"{opening} {', '.join(missed)}"
+    if not search.free:
+        return "This schedule is expected to meet the specification" if search.limits else "The schedule as given"
+    reached = best.outputs.get(goal.name)
+    value = f"{reached.value:.4g} {reached.unit}".rstrip() if reached else f"{best.settings[goal.name]:g}"
+    among = " within the specification" * bool(search.limits) + " among the settings tried" * search.only_tried
+    return f"{'Most' if goal.most else 'Least'} {goal.name}{among}: {value}"

@@ -1,0 +1,266 @@
+"""The `recrystallisation` twin: from an anneal of worked metal to its recrystallised fraction and grain size."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Final
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from fedtwin_twins.contract import Examples, Floats, Model, Parameter, Prediction
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment.annealing import jmak
+from fedtwin_twins.heat_treatment.annealing.history import (
+    METALS,
+    Anneal,
+    core_course,
+    hottest,
+    logged_history,
+    metal_named,
+    plate,
+    points_of,
+)
+from fedtwin_twins.heat_treatment.batches import OPTIONAL, BatchState, Columns, Input, Result, Schema
+from fedtwin_twins.heat_treatment.conduction import KELVIN, ROOM_C
+from fedtwin_twins.heat_treatment.furnace import Furnace
+from fedtwin_twins.heat_treatment.grade_learner import Calibrated, Values, grades_of, slots
+from fedtwin_twins.heat_treatment.problem import Curve, Goal, Problem, Variable
+from fedtwin_twins.heat_treatment.soak import Hold
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.learning import least_squares
+from fedtwin_twins.plant import PlantDescription
+
+_ENERGY_OVER_MELTING: Final = 18.0  # Q / (R Tm), as for self-diffusion
+_USUAL_STRAIN: Final = -np.log(0.4)
+
+
+class RecrystallisationTwin(Calibrated):
+    name = process = "recrystallisation"
+    tolerance, error_unit, noise_floor = 10.0, "%", 3.0
+    part = Anneal
+    noise_floors: Mapping[str, float] = {"recrystallised_pct": 8.0, "grain_size_um": 2.0}
+    schema = Schema(
+        inputs=(
+            Input("anneal_c", 0, 3000, OPTIONAL),
+            Input("anneal_min", 0, 1e6, OPTIONAL),
+            Input("melting_c", 100, 3500),
+            Input("one_hour_c", 0, 2500),
+            Input("reduction_pct", 2, 99.9, 60),
+            Input("start_grain_um", 0.1, 5000, 50),
+            Input("thickness_mm", 0.01, 2000, OPTIONAL),
+        ),
+        results=(Result("recrystallised_pct", 10, "%", -5, 105), Result("grain_size_um", 5, "µm", 0.05, 1e4)),
+        group_by=(),
+        texts=("metal", "grade"),
+    )
+    parameters = (
+        Parameter("log_half_time", 0, 1.2, -15, 15, shared=True),
+        Parameter("log_energy", 0, 0.15, -1.5, 1.5, shared=True),
+        Parameter("log_exponent", np.log(1.6), 0.3, -0.7, 1.5, shared=True),
+        Parameter("logit_incubation", -1.5, 1.0, -6, 2, shared=True),
+        Parameter("strain_power", 2, 0.7, 0, 5, shared=True),
+        Parameter("log_new_grain_um", np.log(22), 0.35, -2, 7, shared=True),
+        Parameter("log_growth", np.log(100), 1.2, -10, 20, shared=True),
+        Parameter("nucleation", 0.4, 0.2, 0.05, 1, shared=True),
+    )
+    by_grade = (
+        Parameter("log_half_time", 0, 1.5, -20, 20),
+        Parameter("log_energy", 0, 0.15, -1, 1),
+        Parameter("log_exponent", 0, 0.25, -0.7, 0.7),
+        Parameter("logit_incubation", 0, 0.7, -3, 1.5),
+        Parameter("log_new_grain_um", 0, 0.35, -3, 3),
+        Parameter("log_growth", 0, 1.2, -10, 10),
+    )
+
+    def __init__(self, logged: Floats | None = None) -> None:
+        self._logged = logged  # the history of the one batch that `follow` is about
+
+    def complete(self, columns: Columns) -> Columns:
+        metal = np.array([metal_named(text) for text in columns["metal"]], object)
+        for index, name in enumerate(("melting_c", "one_hour_c")):
+            typical = np.array([METALS[each][index] if each in METALS else np.nan for each in metal])
+            columns = columns | {name: np.where(np.isnan(columns[name]), typical, columns[name])}
+        histories = np.zeros((len(metal), 2, jmak.BINS))
+        histories[:, 0, 0], histories[:, 1] = columns["anneal_min"] / 60, columns["anneal_c"][:, None]
+        planned, usable = np.isfinite(histories).all(axis=(1, 2)), self.defaulted(columns)[1]
+        for row in usable[(planned & np.isfinite(columns["thickness_mm"]))[usable]]:
+            hours, around_c = np.array([0, columns["anneal_min"][row] / 60]), np.full(2, columns["anneal_c"][row])
+            histories[row] = jmak.condensed(*core_course(hours, around_c, metal[row], columns["thickness_mm"][row]))
+        if self._logged is not None:
+            histories[~planned] = self._logged
+        return columns | {"metal": np.where(np.isin(metal, list(METALS)), metal, "steel"), "history": histories}
+
+    def prepare(self, heats: Heats, plant: PlantDescription) -> Examples:
+        """A log of temperatures counts in place of the planned hold."""
+        examples, events = super().prepare(heats, plant), heats.events
+        histories, own = examples.inputs["history"].copy(), np.full(len(examples), -1)
+        batch, logs = heats.of_event, heats.is_a("measurement", "temperature_c")
+        rows = np.flatnonzero(np.isin(batch, batch[logs]) & heats.is_a("measurement") & ~logs)
+        keys = zip(heats.unit[batch[rows]], heats.heat[batch[rows]], events["time_ms"].to_numpy()[rows], strict=True)
+        with_log = dict(zip(keys, batch[rows], strict=True))
+        for row, key in enumerate(zip(examples.unit, examples.heat, examples.time_ms, strict=True) if with_log else ()):
+            part = (examples.inputs[name][row] for name in ("metal", "thickness_mm"))
+            if (
+                key in with_log
+                and (found := logged_history(heats.one(with_log[key]), key[2] - 1, key[2], *part)) is not None
+            ):
+                planned = np.isfinite(histories[row]).all()
+                histories[row], own[row] = found, -1 if planned else with_log[key]
+        usable = np.isfinite(histories).all(axis=(1, 2))
+        group = pd.MultiIndex.from_arrays([examples.group, own]).factorize()[0] if len(own) else examples.group
+        return replace(examples, group=group, inputs={**examples.inputs, "history": histories}).take(usable)
+
+    def follow(self, model: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> BatchState:
+        """Expects what the planned hold gives or, without a plan, what the log has done so far."""
+        metals = heat.events["text"][heat.is_a("setting", "metal")]
+        thickness_mm = heat.latest("setting", "thickness_mm") or np.nan
+        logged = logged_history(
+            heat, as_of_ms, as_of_ms, metal_named(metals.iloc[-1] if len(metals) else ""), thickness_mm
+        )
+        return Calibrated.follow(RecrystallisationTwin(logged), model, heat, plant, as_of_ms)
+
+    def hold(self, known: Mapping[str, Any]) -> Hold | None:
+        if np.isnan([known["anneal_c"], known["anneal_min"]]).any():
+            return None
+        thickness_mm, set_c = np.nan_to_num(known["thickness_mm"], nan=0.01), known["anneal_c"]
+        hours, core_c = core_course(
+            np.array([0, known["anneal_min"] / 60]), np.full(2, set_c), known["metal"], thickness_mm
+        )
+        soak_min = known["anneal_min"] - 60 * np.interp(set_c - 10, np.maximum.accumulate(core_c), hours)
+        return Hold(*plate(known["metal"], thickness_mm), set_c, float(soak_min))
+
+    def results(self, values: Values, inputs: Mapping[str, Floats], /) -> dict[str, Floats]:
+        strain = -np.log1p(-inputs["reduction_pct"] / 100) / _USUAL_STRAIN
+        energy = _ENERGY_OVER_MELTING * jmak.GAS_J_PER_MOL_K * (inputs["melting_c"] + KELVIN)
+        hours = jmak.equivalent_h(inputs["history"], inputs["one_hour_c"], energy * np.exp(values["log_energy"]))
+        half_times = hours * strain ** values["strain_power"] / np.exp(values["log_half_time"])
+        fraction = jmak.recrystallised(half_times, np.exp(values["log_exponent"]), expit(values["logit_incubation"]))
+        new_um = np.exp(values["log_new_grain_um"]) * np.sqrt(inputs["start_grain_um"] / 50) * strain**-0.6
+        grown_um = np.cbrt(new_um**3 + np.exp(values["log_growth"] - values["log_half_time"]) * hours * fraction)
+        grain_um = jmak.mean_grain_um(fraction, inputs["start_grain_um"], grown_um, values["nucleation"])
+        return {"recrystallised_pct": 100 * fraction, "grain_size_um": grain_um}
+
+    def set_point_c(self, inputs: Mapping[str, Floats], /) -> Floats:
+        return np.asarray(inputs["history"][:, 1].max(axis=1))
+
+    def usual_part(self, model: Model, told: Mapping[str, Any]) -> dict[str, Any]:
+        """Another metal takes nothing from the plant's, least of all its melting point."""
+        usual = super().usual_part(model, told)
+        return usual if told.get("metal") in (None, usual.get("metal")) else {}
+
+    def scatter(self, name: str, value: Floats) -> Floats:
+        """A fraction is hardest to read, and varies most, halfway."""
+        return 0.15 + 1.7 * np.sqrt(value / 100 * (1 - value / 100)) if name == "recrystallised_pct" else value / 40
+
+    def problem(self, model: Model, part: Anneal, /) -> Problem:
+        if part.metal not in (fitted := model.notes["seen"].get("metal", METALS)):
+            raise InputError(
+                f"the plant's model knows {', '.join(fitted)} only: ask for {part.metal} without the plant"
+            )
+        usual_melting_c, one_hour_c, metal, _ = METALS[part.metal]
+        melting_c, one_hour_c = part.melting_c or usual_melting_c, part.one_hour_c or one_hour_c
+        (hottest_c, why), known = hottest(part.metal, melting_c), partial(self.known, model, part.grade)
+        furnace, points = Furnace.sized_for(part.load_kg), points_of(part.history)
+
+        def furnace_course(anneal_c: float, anneal_min: float) -> tuple[Floats, Floats]:
+            """A history is stretched to last `anneal_min`, and scaled above room temperature to peak at `anneal_c`."""
+            minutes, course_c = (np.array([0.0, 1.0]), np.full(2, anneal_c)) if points is None else points
+            course_c = ROOM_C + (course_c - ROOM_C) * (anneal_c - ROOM_C) / (course_c.max() - ROOM_C)
+            return (minutes - minutes[0]) / np.ptp(minutes) * anneal_min / 60, course_c
+
+        def expected(histories: list[Floats]) -> dict[str, Prediction]:
+            given = part.model_dump() | {"melting_c": melting_c, "one_hour_c": one_hour_c}
+            inputs = {name: np.full(len(histories), value) for name, value in given.items()}
+            fraction, grain = self.expected(model, inputs | {"history": np.array(histories)}).values()
+            grain = replace(grain, low=np.maximum(grain.low, grain.value**2 / grain.high))
+            return {
+                "recrystallised_pct": replace(fraction, low=fraction.low.clip(0), high=fraction.high.clip(max=100)),
+                "grain_size_um": grain,
+                "astm_number": Prediction(*map(jmak.astm_number, (grain.value, grain.high, grain.low))),
+            }
+
+        def evaluate(settings: Mapping[str, Floats]) -> dict[str, Prediction | Floats]:
+            peak_c, hours = settings["anneal_c"], settings["anneal_min"] / 60
+            courses = [furnace_course(*pair) for pair in zip(peak_c, settings["anneal_min"], strict=True)]
+            mean_c = np.array([np.trapezoid(course_c, at_h) for at_h, course_c in courses]) / hours
+            # To the walls, a course below its peak is like a ramp that loses as much.
+            ramp_h = 2 * hours * (peak_c - mean_c) / (peak_c - ROOM_C)
+            found = expected(
+                [jmak.condensed(*core_course(*it, part.metal, part.thickness_mm or np.nan)) for it in courses]
+            )
+            return {
+                **found,
+                "time_h": hours,
+                "energy_kwh": furnace.energy_kwh(part.load_kg, metal, peak_c, hours, ramp_h),
+            }
+
+        def curves(best: Mapping[str, float]) -> list[Curve]:
+            course = furnace_course(best["anneal_c"], best["anneal_min"])
+            hours = np.union1d(np.linspace(0, course[0][-1], 100), course[0])
+            core_c = np.interp(hours, *core_course(*course, part.metal, part.thickness_mm or np.nan))
+            found = expected([jmak.condensed(hours[:stop], core_c[:stop]) for stop in range(1, len(hours) + 1)])
+            minutes, labels = (60 * hours).tolist(), ("recrystallised, %", "grain size, µm")
+            return [
+                Curve("furnace", "time, min", "temperature, °C", (60 * course[0]).tolist(), course[1].tolist()),
+                Curve("core", "time, min", "temperature, °C", minutes, core_c.tolist()),
+                *(
+                    Curve("core", "time, min", label, minutes, it.value.tolist(), it.low.tolist(), it.high.tolist())
+                    for label, it in zip(labels, found.values(), strict=False)
+                ),
+            ]
+
+        cautions = self.unfamiliar(model, part.model_dump(exclude_none=True) | {"melting_c": melting_c})
+        if not model.notes["seen"]:
+            cautions.append(
+                "from textbook priors, whose times may be off by a factor of 20: fit a dozen specimens first"
+            )
+        seen_c = known("anneal_c", (one_hour_c - 100, one_hour_c + 200)) or (0, 0)
+        usual: list[Any] = [(min(seen_c[0], hottest_c - 1), min(seen_c[1], hottest_c)), known("anneal_min", (1, 6000))]
+        held_back = ""
+        if part.metal == "ferritic_stainless" and not model.notes["seen"] and usual[0][0] < 850 < usual[0][1]:
+            usual[0] = (usual[0][0], 850)
+            held_back = "anneal_c is kept to 850, since 430 forms austenite above; for a stabilised grade give a range"
+        if points is not None:
+            usual = [(points[1].max(),) * 2, (np.ptp(points[0]),) * 2]
+        return Problem(
+            (
+                Variable(
+                    "anneal_c",
+                    "°C",
+                    50,
+                    hottest_c,
+                    1,
+                    usual[0],
+                    seen_c,
+                    why=why,
+                    held_back=held_back * (points is None),
+                ),
+                Variable("anneal_min", "min", 0.05, 1e6, 0.05, usual[1], known("anneal_min", None), log=True),
+            ),
+            {"recrystallised_pct": "%", "grain_size_um": "µm", "astm_number": "", "time_h": "h", "energy_kwh": "kWh"},
+            evaluate,
+            Goal("time_h"),
+            Goal("grain_size_um"),
+            specification={"recrystallised_pct": (95, None)},
+            besides=("grain_size_um", "astm_number", "time_h", "energy_kwh"),
+            curves=curves,
+            cautions=lambda _: cautions,
+        )
+
+    def _problem(self, examples: Examples) -> least_squares.Problem:
+        """Far from the right time scale every fraction is 0 or 100, and has no slope. So each grade's is sought."""
+        problem = super()._problem(examples)
+        start, rows = least_squares.column(problem.parameters, "prior"), examples.name == "recrystallised_pct"
+        shifts, slot = np.array(sorted(np.arange(-15, 15.1, 0.5), key=abs)), slots(grades_of(examples), examples.inputs)
+        of_grades, errors = slice(len(self.parameters), None, len(self.by_grade)), []
+        for shift in shifts:
+            start[of_grades] = shift
+            missed = np.abs(problem.equation(start) - problem.measured) * rows
+            errors.append(np.bincount(slot, missed, len(start[of_grades])).round())
+        start[of_grades] = shifts[np.argmin(errors, axis=0)]
+        return replace(problem, start=start)
+
+
+TWIN: Final = RecrystallisationTwin()

@@ -1,0 +1,157 @@
+"""What one steel does on cooling: at a steady rate, along a Jominy bar, across a part, and as a CCT diagram."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Final
+
+import numpy as np
+from scipy.special import logit
+
+from fedtwin_twins.contract import Floats, Model, Prediction
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.hardness.scales import hrc_from_hv
+from fedtwin_twins.heat_treatment.conduction import Body
+from fedtwin_twins.heat_treatment.problem import Curve
+from fedtwin_twins.heat_treatment.steel import composition, cooling, kinetics
+from fedtwin_twins.heat_treatment.steel.phases import PHASES, Phases, Structures, described
+
+HOTTEST_C: Final = 1250.0
+PLACES: Final = {"surface": 1.0, "three_quarter_radius": 0.75, "half_radius": 0.5, "core": 0.0}
+_MODEL: Final = Phases()
+_RATES_K_PER_S: Final = np.logspace(3.5, -3.5, 141)
+_TRACE: Final = 0.01  # the share at which a phase is said to start
+
+
+@dataclass(frozen=True)
+class Point:
+    """The steel after one cooling."""
+
+    position_mm: float | None  # from the Jominy bar's end, or from a part's surface
+    rate_k_per_s: float  # at 700 °C
+    hardness_hv: float
+    hardness_low_hv: float  # the 90 % interval
+    hardness_high_hv: float
+    hardness_hrc: float | None  # None outside the scale
+    fractions: dict[str, float]
+    retained_austenite: float  # a part of the martensite fraction
+
+
+def hardening_c(analysis: composition.Analysis) -> Floats:
+    """The least temperature from which the steel hardens fully."""
+    return np.maximum(composition.ae3_c(analysis), composition.ae1_c(analysis))
+
+
+def usual_austenitise_c(least_c: Floats) -> Floats:
+    """845 °C, or 30 K above `hardening_c` where that is more."""
+    return np.maximum(cooling.AUSTENITISE_C, 5.0 * np.ceil(least_c / 5 + 6))
+
+
+@dataclass(frozen=True)
+class Austenite:
+    """A steel, ready to be cooled, as a model sees it."""
+
+    model: Model
+    analysis: Mapping[str, float]
+    austenitise_c: float | None = None
+    austenitise_min: float = 30.0
+    grain_size: float | None = None
+    jominy_distance_mm: float | None = None
+
+    @cached_property
+    def start_c(self) -> float:
+        least_c = hardening_c(self.analysis)
+        if self.austenitise_c is None:
+            return float(usual_austenitise_c(least_c))
+        if not least_c <= self.austenitise_c <= HOTTEST_C:
+            span = f"{np.ceil(least_c):.0f} to {HOTTEST_C:.0f} °C"
+            raise InputError(f"this steel is austenitised at {span}, not at {self.austenitise_c:g} °C")
+        return float(self.austenitise_c)
+
+    @cached_property
+    def columns(self) -> dict[str, Any]:
+        names = ("austenitise_min", "grain_size", "jominy_distance_mm")
+        given = {**self.analysis, "austenitise_c": self.start_c} | {name: getattr(self, name) for name in names}
+        return {name: np.nan if value is None else float(value) for name, value in given.items()}
+
+    def cooled(self, residence: Floats) -> Structures:
+        return _MODEL.structures(self.model, self.columns | described(self.columns, residence))
+
+    def read(self, found: Structures, name: str) -> Prediction:
+        return _MODEL.readings(self.model, found, name)
+
+    def end_quenched(self) -> Floats:
+        """The residences at the Jominy bar's standard distances."""
+        return cooling.jominy(self.start_c)[cooling.JOMINY_ROWS]
+
+    def across(self, body: Body, quenchant: str, agitation: float, radii: Floats) -> Floats:
+        """The residences at these shares of the way from a part's core to its surface."""
+        part, residence = cooling.quenched(body, quenchant, agitation, self.start_c)
+        return cooling.between(part.mesh.position_mm, residence, radii * body.size_mm / 2)
+
+    def points(self, residence: Floats, positions_mm: Floats | None = None) -> list[Point]:
+        found = self.cooled(residence)
+        hv, fractions = self.read(found, "hardness_hv"), found.value[:3].T
+        retained = fractions[:, 2] * composition.retained_share(self.analysis)
+        hrc = [None if np.isnan(each) else each for each in hrc_from_hv(hv.value).round(1).tolist()]
+        columns: list[Any] = [
+            [None] * len(hrc) if positions_mm is None else positions_mm.round(2).tolist(),
+            [float(f"{rate:.3g}") for rate in cooling.rate_at_700_k_per_s(residence)],
+            *np.round([hv.value, hv.low, hv.high], 1).tolist(),
+            hrc,
+            [dict(zip(PHASES, row, strict=True)) for row in fractions.tolist()],
+            retained.round(4).tolist(),
+        ]
+        return [Point(*row) for row in zip(*columns, strict=True)]
+
+    def jominy_curve(self) -> Curve:
+        return self._hardness("Jominy curve", "from the quenched end, mm", cooling.JOMINY_MM, self.end_quenched())
+
+    def section_curve(self, body: Body, quenchant: str, agitation: float) -> Curve:
+        depths = np.linspace(0, 1, 21)
+        residence = self.across(body, quenchant, agitation, 1 - depths)
+        return self._hardness("as quenched", "below the surface, mm", depths * body.size_mm / 2, residence)
+
+    def _hardness(self, name: str, x_label: str, positions_mm: Floats, residence: Floats) -> Curve:
+        hrc = self.read(self.cooled(residence), "hardness_hrc")
+        lines = np.round([positions_mm, hrc.value, hrc.low, hrc.high], 2).tolist()
+        return Curve(name, x_label, "HRC", *lines)
+
+    def critical_rate_k_per_s(self) -> float | None:
+        """The slowest steady cooling that leaves 99 % martensite."""
+        other = np.maximum.accumulate(1 - self.cooled(cooling.steady(_RATES_K_PER_S)).value[2])
+        if not other[0] < _TRACE < other[-1]:
+            return None
+        return float(np.exp(np.interp(np.log(_TRACE), np.log(other), np.log(_RATES_K_PER_S))))
+
+    def cct(self) -> list[Curve]:
+        """Where the phases start and end on steady cooling, over the time since it began."""
+        edges_c, rates = kinetics.EDGES_C[-2::-1], _RATES_K_PER_S[10:-10:2]
+        inputs = self.columns | described(self.columns, _down_to(edges_c))
+        inputs["exposure"] = (inputs["exposure"] - np.log(rates)[:, None, None]).reshape(-1, 3)
+        inputs["log_rate"] = np.full(len(inputs["exposure"]), 4.0)
+        soft, bainite, austenite, _ = _MODEL.structures(self.model, inputs).value.reshape(4, len(rates), -1)
+
+        def line(name: str, temperatures_c: Floats) -> Curve:
+            drawn = temperatures_c < self.start_c
+            times_s = [float(f"{time_s:.4g}") for time_s in ((self.start_c - temperatures_c) / rates)[drawn]]
+            return Curve(name, "time of steady cooling, s", "°C", times_s, temperatures_c[drawn].round(1).tolist())
+
+        def reached_c(shares: Floats, share: float) -> Floats:
+            logits = logit(np.maximum.accumulate(shares, axis=1).clip(1e-12, 1 - 1e-12))
+            return np.array([np.interp(logit(share), row, edges_c, right=np.nan) for row in logits])
+
+        start_c = np.where(austenite[:, -1] > _TRACE, composition.martensite_start_c(self.analysis), np.nan)
+        lines = {
+            "ferrite or pearlite starts": reached_c(soft, _TRACE),
+            "bainite starts": reached_c(bainite, _TRACE),
+            "half transformed": reached_c(soft + bainite, 0.5),
+            "transformed": reached_c(soft + bainite, 1 - _TRACE),
+            "martensite starts": start_c,
+        }
+        return [line(name, at_c) for name, at_c in lines.items() if np.isfinite(at_c).any()]
+
+
+def _down_to(temperatures_c: Floats) -> Floats:
+    """Cooling at 1 K/s that stops at each of these."""
+    return np.asarray(cooling.steady([1.0]) * (temperatures_c[:, None] < kinetics.BANDS_C))

@@ -1,0 +1,202 @@
+"""A low-alloy steel: its analysis in mass %, its critical temperatures and its ideal diameter."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from typing import Any, Final
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment.batches import Columns, Input
+
+Analysis = Mapping[str, Any]  # a number, or a column of numbers, for each of `ELEMENTS`
+
+# Past these limits a steel is not low-alloy, and the equations mean nothing.
+INPUTS: Final = (
+    Input("C", 0.03, 1.3),
+    *(
+        Input(name, 0, most, 0.0)
+        for name, most in {"Mn": 3, "Si": 2.5, "Ni": 5, "Cr": 4, "Mo": 1.5, "V": 0.6, "Cu": 1.5, "B": 0.01}.items()
+    ),
+)
+ELEMENTS: Final = tuple(each.name for each in INPUTS)
+_TRACES: Final = {
+    "P": 0.2,
+    "S": 0.4,
+    "N": 0.05,
+    "Al": 1.5,
+    "Ti": 0.2,
+    "Nb": 0.2,
+    "Sn": 0.1,
+    "W": 0.3,
+    "Co": 0.3,
+    "Pb": 0.4,
+}
+BORON_PCT: Final = 0.0005  # from here on it deepens the hardening
+_KINETICS_RANGE: Final = {"C": (0.1, 0.5), "Mn": (0, 2), "Si": (0, 1), "Ni": (0, 4), "Cr": (0, 3), "Mo": (0, 1)}
+
+# The multiplying factors of ASTM A255: up to each mass %, the coefficients of a polynomial in it.
+_A255: Final[dict[str, dict[float, tuple[float, ...]]]] = {
+    "C": {0.39: (0, 0.54), 0.55: (0.171, 0.001, 0.265), 0.65: (0.115, 0.268, -0.038), 0.75: (0.143, 0.2),
+          0.9: (0.062, 0.409, -0.135)},
+    "Mn": {1.2: (1, 3.3333), 1.95: (-1.12, 5.1)},
+    "Ni": {1.5: (1, 0.363), 3.5: (0.3211, 1.4501, -0.6119, 0.1253)},
+    "Si": {2.5: (1, 0.7)}, "Cr": {4: (1, 2.16)}, "Mo": {1.5: (1, 3)}, "Cu": {1.5: (1, 0.365)}, "V": {0.6: (1, 1.73)},
+}  # fmt: skip
+A255_LIMITS: Final = {name: max(pieces) for name, pieces in _A255.items()}
+
+
+def _tabulated(pieces: dict[float, tuple[float, ...]]) -> Floats:
+    amounts = np.minimum(np.arange(1000) / 100, max(pieces))
+    return np.select([amounts <= most for most in pieces], [polyval(amounts, it) for it in pieces.values()])
+
+
+# One table, in which each element has a stretch of 10 %.
+_FACTORS: Final = np.concatenate([_tabulated(pieces) for pieces in _A255.values()])
+_PLACES_PCT, _STARTS_PCT = np.arange(len(_FACTORS)) / 100, 10.0 * np.arange(len(_A255))
+
+# Typical analyses, near the middle of each grade's range: C, Mn, Si, Ni, Cr, Mo, V.
+GRADES: Final = {
+    "C35": (0.35, 0.65, 0.25),
+    "C45": (0.46, 0.65, 0.25),
+    "C60": (0.61, 0.75, 0.25),
+    "28Mn6": (0.28, 1.48, 0.25),
+    "16MnCr5": (0.16, 1.15, 0.25, 0, 0.95),
+    "20MnCr5": (0.20, 1.25, 0.25, 0, 1.15),
+    "34Cr4": (0.34, 0.75, 0.25, 0, 1.05),
+    "41Cr4": (0.41, 0.75, 0.25, 0, 1.05),
+    "25CrMo4": (0.25, 0.75, 0.25, 0, 1.05, 0.22),
+    "34CrMo4": (0.34, 0.75, 0.25, 0, 1.05, 0.22),
+    "42CrMo4": (0.41, 0.75, 0.25, 0, 1.05, 0.22),
+    "50CrMo4": (0.50, 0.65, 0.25, 0, 1.05, 0.22),
+    "51CrV4": (0.51, 0.90, 0.25, 0, 1.05, 0, 0.17),
+    "34CrNiMo6": (0.34, 0.65, 0.25, 1.50, 1.50, 0.22),
+    "30CrNiMo8": (0.30, 0.65, 0.25, 2.00, 2.00, 0.40),
+    "18CrNiMo7-6": (0.18, 0.70, 0.25, 1.55, 1.65, 0.30),
+    "100Cr6": (0.99, 0.35, 0.25, 0, 1.48),
+    "1040": (0.40, 0.75, 0.25),
+    "1045": (0.46, 0.75, 0.25),
+    "4130": (0.30, 0.50, 0.25, 0, 0.95, 0.20),
+    "4140": (0.40, 0.88, 0.25, 0, 0.95, 0.20),
+    "4340": (0.40, 0.70, 0.25, 1.83, 0.80, 0.25),
+    "5140": (0.40, 0.80, 0.25, 0, 0.80),
+    "5160": (0.60, 0.88, 0.25, 0, 0.80),
+    "6150": (0.50, 0.80, 0.25, 0, 0.95, 0, 0.17),
+    "8620": (0.20, 0.80, 0.25, 0.55, 0.50, 0.20),
+    "8640": (0.40, 0.88, 0.25, 0.55, 0.50, 0.20),
+    "52100": (1.02, 0.35, 0.25, 0, 1.45),
+}
+_RESIDUALS: Final = {"Ni": 0.1, "Cr": 0.1, "Mo": 0.02}  # every melt has some, and even so little Mo delays pearlite
+_BY_KEY: Final = {
+    name.casefold(): _RESIDUALS | {element: pct for element, pct in zip(ELEMENTS, values, strict=False) if pct}
+    for name, values in GRADES.items()
+}
+# AISI or SAE, a closing E or H, a delivery state such as +QT, the S of 42CrMoS4 and the k of Ck45.
+_SAME_ANALYSIS: Final = re.compile(r"aisi|sae|[eh]?(\+[a-z]+)*$|(?<=[or])s(?=\d)|(?<=^c)k")
+_AMOUNT: Final = re.compile(r"(?<![^\s,;])([A-Za-z]+)\s*[=:]\s*(-?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE]-\d+)?)\s*%?")
+
+
+def grade_analysis(grade: str) -> dict[str, float]:
+    """Empty for a grade that is not listed. Case and spaces do not matter."""
+    return _BY_KEY.get(_SAME_ANALYSIS.sub("", "".join(grade.casefold().split())).lstrip("-/"), {})
+
+
+def parse_steel(steel: str | Mapping[str, float]) -> dict[str, float]:
+    """A grade, an analysis such as "C=0.41,Mn=0.8", or a grade and then the elements in which this melt differs."""
+    if isinstance(steel, str):
+        pairs = [(name, float(amount.replace(",", "."))) for name, amount in _AMOUNT.findall(steel)]
+        grade = _AMOUNT.sub("", steel).strip(" \t,;")
+    else:
+        pairs, grade = list(steel.items()), ""
+    if grade and not grade_analysis(grade):
+        similar = difflib.get_close_matches(grade, GRADES, 3)
+        raise InputError(
+            f"{grade!r} is neither a listed grade ({', '.join(similar or GRADES)}) nor an analysis such as"
+            " C=0.41,Mn=0.8,Cr=1.0"
+        )
+    given: dict[str, float] = {}
+    for name, amount in pairs:
+        if (element := name.capitalize()) in given:
+            raise InputError(f"{element} is given twice")
+        if element not in (*ELEMENTS, *_TRACES):
+            raise InputError(f"{name!r} is not one of the elements {', '.join([*ELEMENTS, *_TRACES])}")
+        given[element] = float(amount)
+    found = grade_analysis(grade) | given
+    for each in (*INPUTS, *(Input(name, 0, most, 0.0) for name, most in _TRACES.items())):
+        amount = found.get(each.name, np.nan if each.default is None else each.default)
+        if not each.low <= amount <= each.high:
+            raise InputError(f"{each.complaint(amount)}: give the mass % of a carbon or low-alloy steel")
+    return {name: float(found.get(name, 0.0)) for name in ELEMENTS}
+
+
+def with_grades(columns: Columns) -> Columns:
+    """Elements that a batch does not report are its grade's, or else none. Carbon stays missing."""
+    grades, index = np.unique(columns["grade"].astype(str), return_inverse=True)
+    typical = [grade_analysis(grade) for grade in grades]
+    missing = {
+        name: np.array([each.get(name, np.nan if name == "C" else 0) for each in typical], float) for name in ELEMENTS
+    }
+    return columns | {name: np.where(np.isnan(columns[name]), missing[name][index], columns[name]) for name in ELEMENTS}
+
+
+def linear(steel: Analysis, constant: Any, **per_pct: float) -> Floats:
+    """Plain numbers stay plain, which for one steel is many times faster than arrays."""
+    total: Floats = constant
+    for name, factor in per_pct.items():
+        total = total + factor * steel[name]
+    return total
+
+
+def ae3_c(steel: Analysis) -> Floats:
+    """Where ferrite can first form. Grange's equation, which is in °F."""
+    return (linear(steel, 1570, C=-323, Mn=-25, Si=80, Ni=-32, Cr=-3) - 32) / 1.8
+
+
+def ae1_c(steel: Analysis) -> Floats:
+    """Where pearlite can first form, and austenite on heating. Grange's equation."""
+    return (linear(steel, 1333, Mn=-25, Si=40, Ni=-26, Cr=42) - 32) / 1.8
+
+
+def bainite_start_c(steel: Analysis) -> Floats:
+    """Li et al., Metall. Mater. Trans. B 29B (1998)."""
+    return linear(steel, 637, C=-58, Mn=-35, Ni=-15, Cr=-34, Mo=-41)
+
+
+def martensite_start_c(steel: Analysis) -> Floats:
+    """As in Li et al."""
+    return linear(steel, 539, C=-423, Mn=-30.4, Ni=-17.7, Cr=-12.1, Mo=-7.5, Si=-7.5)
+
+
+def retained_share(steel: Analysis, lowest_c: float = 25.0) -> Floats:
+    """Of the austenite that reaches the martensite start, the share that stays. Koistinen and Marburger."""
+    return np.exp(-0.011 * np.maximum(martensite_start_c(steel) - lowest_c, 0))
+
+
+def ideal_diameter_mm(steel: Analysis) -> Floats:
+    """The bar with half martensite at its centre after a perfect quench: ASTM A255, grain size 7, without boron.
+
+    An element counts only up to its amount in `A255_LIMITS`, where the standard's table ends.
+    """
+    places_pct = np.array([steel[name] for name in _A255]).T + _STARTS_PCT
+    return np.asarray(25.4 * np.interp(places_pct, _PLACES_PCT, _FACTORS).prod(axis=-1))
+
+
+def cautions(steel: Mapping[str, float]) -> list[str]:
+    """How the steel lies outside what the kinetics were made for."""
+    found = [
+        f"{name} = {steel[name]:g} % is outside {low:g} to {high:g} %, the range of the kinetics"
+        for name, (low, high) in _KINETICS_RANGE.items()
+        if not low <= steel[name] <= high
+    ]
+    if sum(steel[name] for name in ("Mn", "Ni", "Cr", "Mo")) > 5:
+        found.append("Mn, Ni, Cr and Mo add up to more than 5 %, the limit of the hardness equations")
+    if steel["B"] >= BORON_PCT:
+        found.append("boron is not modelled, so the steel hardens deeper than shown: give its measured Jominy distance")
+    if not steel["Mn"]:
+        found.append("no Mn is given, and it is taken as 0, although nearly every steel has 0.3 % or more")
+    if steel["Cr"] > 0.5 and not steel["Mo"]:
+        found.append("Mo is taken as 0: the 0.02 % that most melts have would harden this steel deeper")
+    return found

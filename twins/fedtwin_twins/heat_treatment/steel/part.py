@@ -1,0 +1,116 @@
+"""A steel part in a load, as the user or a batch's events describe it, and its way up to a furnace's temperature."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Final, Literal
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from fedtwin_twins.heat_treatment.batches import OPTIONAL, Input
+from fedtwin_twins.heat_treatment.conduction import ROOM_C, SHAPES, STEEL, Body, Medium, Temperatures, conduct
+from fedtwin_twins.heat_treatment.furnace import Furnace
+from fedtwin_twins.heat_treatment.problem import Curve
+from fedtwin_twins.heat_treatment.soak import Hold, reached_at
+from fedtwin_twins.heat_treatment.steel import composition
+from fedtwin_twins.plant import Section
+
+SIZE: Final = Input("size_mm", 0.5, 1500, OPTIONAL)
+LOAD: Final = Input("load_kg", 0, 200_000, OPTIONAL)
+WITHIN_K: Final = 10.0  # of the set point, from when the soak counts
+_FAN_FURNACE: Final = Medium((50.0,), emissivity=0.7)
+_SYNONYMS: Final = {"": "cylinder", "bar": "cylinder", "round": "cylinder", "flat": "plate", "ball": "sphere"}
+
+
+class SteelPart(Section):
+    steel: str = Field(
+        description="A grade, or mass % as C=0.41,Mn=0.8",
+        examples=["42CrMo4"],
+        max_length=500,
+    )
+    size_mm: float = Field(ge=SIZE.low, le=SIZE.high, description="Diameter, or a plate's thickness", examples=[60])
+    shape: Literal["cylinder", "plate", "sphere"] = "cylinder"
+    quenchant: Literal["oil", "polymer", "water", "brine", "gas", "air"] = "oil"
+    load_kg: float = Field(100.0, gt=0, le=LOAD.high, description="All parts in the furnace")
+    furnace_kw: float | None = Field(None, ge=0.5, le=50_000, description="By default, what is usual for the load")
+    grain_size: float | None = Field(None, ge=1, le=14, description="ASTM number; 8 if unknown")
+    jominy_distance_mm: float | None = Field(None, ge=1, le=100, description="Measured distance to half martensite")
+
+    @field_validator("steel")
+    @classmethod
+    def _readable(cls, steel: str) -> str:
+        composition.parse_steel(steel)
+        return steel
+
+    @field_validator("shape", "quenchant", "tested_at", mode="before", check_fields=False)
+    @classmethod
+    def _any_case(cls, word: Any) -> Any:
+        return plain_word(word) if isinstance(word, str) else word
+
+    @cached_property
+    def analysis(self) -> dict[str, float]:
+        return composition.parse_steel(self.steel)
+
+    @cached_property
+    def body(self) -> Body:
+        return Body.of(self.shape, self.size_mm, STEEL)
+
+    @cached_property
+    def furnace(self) -> Furnace:
+        return Furnace.sized_for(self.load_kg, self.furnace_kw)
+
+
+@dataclass(frozen=True)
+class HeatUp:
+    """From cold until the core is within `WITHIN_K` of the set point, and on until it is even."""
+
+    part: Temperatures
+    set_point_c: float
+    ramp_min: float
+    minutes: float
+
+    def curves(self, soak_min: float) -> list[Curve]:
+        shown = np.linspace(0, self.minutes + soak_min, 150)
+        courses = {
+            "furnace": np.interp(shown, (0, self.ramp_min), (ROOM_C, self.set_point_c)),
+            "surface": np.interp(shown, self.part.times_s / 60, self.part.surface_c),
+            "core": np.interp(shown, self.part.times_s / 60, self.part.core_c),
+        }
+        return [
+            Curve(name, "time in the furnace, min", "°C", shown.round(2).tolist(), course.round(1).tolist())
+            for name, course in courses.items()
+        ]
+
+
+def plain_word(word: str) -> str:
+    word = word.strip().casefold()
+    return _SYNONYMS.get(word, word)
+
+
+def furnace_medium(body: Body, load_kg: float) -> Medium:
+    """Parts shield each other. The load is taken to show at most twice the surface of a loose cube of its mass."""
+    if np.isnan(load_kg) or not load_kg:
+        return _FAN_FURNACE
+    outside_m2 = 12 * (load_kg / (0.4 * STEEL.density_kg_per_m3)) ** (2 / 3)
+    return _FAN_FURNACE.scaled(min(outside_m2 / (load_kg / body.kg_per_m2), 1.0))
+
+
+def heat_up(part: SteelPart, set_point_c: float) -> HeatUp:
+    medium, body = furnace_medium(part.body, part.load_kg), part.body
+    ramp_s = 3600 * float(part.furnace.ramp_h(part.load_kg, STEEL, set_point_c))
+    resistance = 1 / medium.h_w_per_m2_k[0] + body.size_mm / 4000 / STEEL.conductivity_w_per_m_k
+    lag_s = 6 * body.kg_per_m2 * STEEL.heat_capacity_j_per_kg_k * resistance
+    times_s = np.r_[np.linspace(0, ramp_s, 30), ramp_s + lag_s * np.linspace(0, 1, 91)[1:] ** 2]
+    course = conduct(body, medium, times_s, np.interp(times_s, (0, ramp_s), (ROOM_C, set_point_c)))
+    hot_s = reached_at(times_s, course.core_c, set_point_c - WITHIN_K) or times_s[-1]
+    return HeatUp(course, set_point_c, ramp_s / 60, float(np.ceil(hot_s / 60)))
+
+
+def hold_of(known: Mapping[str, Any], set_point_c: float, soak_min: float) -> Hold | None:
+    """What a batch with these settings is in the furnace for, if they tell."""
+    shape = plain_word(known["shape"])
+    if shape not in SHAPES or np.isnan([known["size_mm"], set_point_c, soak_min]).any():
+        return None
+    body = Body.of(shape, float(known["size_mm"]), STEEL)
+    return Hold(body, furnace_medium(body, known["load_kg"]), float(set_point_c), float(soak_min), WITHIN_K)

@@ -1,0 +1,89 @@
+"""Gaussian-process regression (Rasmussen and Williams, 2006, chapters 2 and 5), for tables of trials.
+
+Inputs are scaled to about 0 to 1 and results to unit variance. The covariance is the sum of a Matérn 3/2 surface with a
+length for each input, a linear trend, an offset that rows of one part have in common, and the scatter of replicates.
+"""
+
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg.lapack import dpotri
+from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
+
+from fedtwin_twins.contract import Floats, Mask
+
+# Of the surface, the trend, the part's offset and the scatter. The priors keep a dozen rows from fitting their noise.
+_PRIOR_VARIANCES: Final = np.array([0.7, 0.1, 0.05, 0.1])
+_PRIOR_LOG_SD: Final = 1.5
+_LENGTH_LOG_SD: Final = 1.0
+_MOST_STEPS: Final = 40
+
+
+@dataclass(frozen=True)
+class Kriging:
+    inputs: Floats
+    of_part: Mask  # the columns that describe the part
+    logs: Floats  # of the four variances, then of the lengths
+    weights: Floats
+    root: Floats  # Cholesky factor of the covariance of the rows
+
+    def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation of a new reading."""
+        variances = np.exp(self.logs[:4])
+        terms, _ = _terms(self.logs, inputs, self.inputs, _same_part(inputs, self.inputs, self.of_part))
+        cross = sum(terms, np.zeros(()))
+        alone = variances @ [1, 1, self.of_part.any(), 1] + variances[1] * np.sum((inputs - 0.5) ** 2, axis=1)
+        explained = np.sum(solve_triangular(self.root, cross.T, lower=True, check_finite=False) ** 2, axis=0)
+        return cross @ self.weights, np.sqrt(np.maximum(alone - explained, variances[3]))
+
+
+def conditioned(inputs: Floats, of_part: Mask, results: Floats, logs: Floats) -> Kriging:
+    terms, _ = _terms(logs, inputs, inputs, _same_part(inputs, inputs, of_part))
+    root = _root(terms, logs)
+    return Kriging(inputs, of_part, logs, cho_solve((root, True), results), root)
+
+
+def likeliest(inputs: Floats, of_part: Mask, results: Floats) -> Floats:
+    """The variances and lengths of the greatest posterior density, as logarithms."""
+    columns = inputs.shape[1]
+    prior = np.log(np.append(_PRIOR_VARIANCES, np.full(columns, 0.5 * np.sqrt(max(columns, 1)))))
+    sd = np.append(np.full(4, _PRIOR_LOG_SD), np.full(columns, _LENGTH_LOG_SD))
+    same_part = _same_part(inputs, inputs, of_part)
+
+    def loss(logs: Floats) -> tuple[float, Floats]:
+        terms, decay = _terms(logs, inputs, inputs, same_part)
+        root = _root(terms, logs)
+        weights = cho_solve((root, True), results, check_finite=False)
+        inverse = dpotri(root, lower=True)[0]
+        inverse += np.tril(inverse, -1).T
+        slope = (inverse - np.outer(weights, weights)) / 2  # of the loss, by each covariance
+        scaled, pull = inputs / np.exp(logs[4:]), 3 * slope * decay
+        by_length = 2 * (pull.sum(axis=0) @ scaled**2 - np.sum(scaled * (pull @ scaled), axis=0))
+        by_variance = [*(np.vdot(slope, term) for term in terms), np.exp(logs[3]) * np.trace(slope)]
+        value = results @ weights / 2 + np.log(np.diag(root)).sum() + np.sum(((logs - prior) / sd) ** 2) / 2
+        return float(value), np.append(by_variance, by_length) + (logs - prior) / sd**2
+
+    bounds = [(each - 7, each + 7) for each in prior]
+    options = {"maxiter": _MOST_STEPS, "ftol": 1e-5}
+    return minimize(loss, prior, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x  # type: ignore[call-overload, no-any-return]
+
+
+def _terms(logs: Floats, one: Floats, other: Floats, same_part: Mask) -> tuple[list[Floats], Floats]:
+    variances, lengths = np.exp(logs[:4]), np.exp(logs[4:])
+    distance = cdist(one * (3**0.5 / lengths), other * (3**0.5 / lengths))
+    decay = variances[0] * np.exp(-distance)
+    trend = variances[1] * (1 + (one - 0.5) @ (other - 0.5).T)
+    return [(1 + distance) * decay, trend, variances[2] * same_part], decay
+
+
+def _same_part(one: Floats, other: Floats, of_part: Mask) -> Mask:
+    return (cdist(one[:, of_part], other[:, of_part]) < 1e-9) & of_part.any()
+
+
+def _root(terms: list[Floats], logs: Floats) -> Floats:
+    covariance = terms[0] + terms[1] + terms[2]
+    covariance[np.diag_indices_from(covariance)] += np.exp(logs[3])
+    return cholesky(covariance, lower=True, check_finite=False)

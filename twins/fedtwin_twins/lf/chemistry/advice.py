@@ -1,0 +1,303 @@
+"""The cheapest additions and arcing that bring the steel, its temperature and its slag inside the grade."""
+
+from dataclasses import replace
+from functools import cache, partial
+from typing import Final
+
+import numpy as np
+
+from fedtwin_twins.contract import Floats, Mask, Model
+from fedtwin_twins.events import MINUTE_MS, concat_events
+from fedtwin_twins.heats import Heats, gather_heats
+from fedtwin_twins.lf import advice as heating
+from fedtwin_twins.lf import outlook as thermal
+from fedtwin_twins.lf.advice import HORIZON_MIN, TemperatureAdvice
+from fedtwin_twins.lf.chemistry import needs, slag, wording
+from fedtwin_twins.lf.chemistry.blend import Blend, cheapest
+from fedtwin_twins.lf.chemistry.market import Market, read_market, weights
+from fedtwin_twins.lf.chemistry.materials import JOINS
+from fedtwin_twins.lf.chemistry.needs import Limits, Need
+from fedtwin_twins.lf.chemistry.outlook import Forecast, Outlook, look_at
+from fedtwin_twins.lf.chemistry.parameters import ELEMENTS, FROM_LATER, FROM_TAP, SPECIES_OF, TOLERANCE_PCT, UNASSAYED
+from fedtwin_twins.lf.chemistry.results import ChemistryAdvice, Dose, Landing
+from fedtwin_twins.lf.chemistry.windows import GAIN, MINUTES, SPOILT
+from fedtwin_twins.lf.log import ADDITION, SAMPLE, grade_name, has_ended
+from fedtwin_twins.lf.parameters import DIP_RANGE_C, WINDOW_K
+from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
+from fedtwin_twins.lf.windows import MOST_KG, or_zero
+from fedtwin_twins.plant import Grade, PlantDescription, Window
+
+_MIXING_MS: Final = 3 * MINUTE_MS  # from an addition until a sample shows it
+_MUCH_LATER_MS: Final = 15 * MINUTE_MS
+_DOUBTFUL_WIDTHS: Final = 4.0  # a sample this many half-widths under what was expected is taken again
+_MOST_FLUX_KG_PER_T: Final = 15.0  # of each; more would not melt in one treatment
+_IDLE_MIN: Final = np.array([0, 1.5, 3, 5, 8, 12, 16, 22, 30, 40, 55, 75, 100, 130])
+_STIRRING_MIN: Final = np.arange(5, 61, 5)
+_CARRIES: Final = 0.2  # a material is for the elements of which it has this share or more
+_IMPURITY: Final = 0.05  # and is never added for those of which it has less than this
+_PRICE_RANGE: Final = (1e-3, 1e4)  # above 0, so that nothing free is added for no reason
+
+
+def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> ChemistryAdvice:
+    outlook, name = look_at(fitted, heat, plant, as_of_ms), grade_name(heat)
+    market = read_market(outlook)
+    advice = _advice(replace(outlook, mixed=True), market, name)
+    if not market.choices and any(each.verdict == "low" for each in advice.elements):
+        advice = replace(advice, detail=f"plant.toml has no material with an analysis for this unit. {advice.detail}")
+    offers = [offer for each, offer in market.offers.items() if each in market.choices or offer.fixed_kg is not None]
+    return replace(advice, grade=name, currency=plant.currency, offers=offers)
+
+
+def _advice(outlook: Outlook, market: Market, name: str) -> ChemistryAdvice:
+    log, plant, now_ms = outlook.log, outlook.plant, outlook.now_ms
+    if log.heats.remembered(has_ended):
+        return ChemistryAdvice("ended", "Heat ended", "The ladle has left the unit.")
+    if log.under_vacuum(now_ms):
+        return ChemistryAdvice("vacuum", "Under vacuum", "The twin starts again from the first sample after it.")
+    grade = plant.grade(name)
+    if grade is None or not (grade.min_pct or grade.max_pct or grade.aim_pct):
+        detail = f"plant.toml has no limits for {name}." if name else "Advice needs the heat's grade."
+        return ChemistryAdvice("no_grade", "Check the grade" if name else "Set a grade", detail)
+
+    bath = thermal.look_at(
+        outlook.fitted.consulted.get(TEMPERATURE.name) or temperature_priors(), log.heats, plant, now_ms
+    )
+    aim_c, aim_ms = heating.aims(bath, plant)
+    # Whatever is still being fed or booked ahead counts in full, so that it is never advised again.
+    fed_ms = int(log.rows.end_ms[log.rows.role == ADDITION].max(initial=now_ms))
+    soonest_ms = min(fed_ms, now_ms + int(HORIZON_MIN) * MINUTE_MS) + _MIXING_MS
+    leaving_ms = max(aim_ms or 0, soonest_ms) if (aim_ms or 0) < soonest_ms + HORIZON_MIN * MINUTE_MS else soonest_ms
+    # The arcing is only estimated here, and planned once the doses are known.
+    times_ms, (kwh_per_k, kwh_per_kg) = now_ms + _IDLE_MIN * MINUTE_MS, bath.reheating()
+    idle_c = partial(np.interp, xp=times_ms, fp=bath.temperature(times_ms).value)
+    spare_k = idle_c(leaving_ms) - aim_c if aim_c and DIP_RANGE_C[0] < aim_c < DIP_RANGE_C[1] else 0.0
+    spare_kwh = float(or_zero(np.array(spare_k * kwh_per_k)))
+    ready_ms = max(leaving_ms, now_ms + round(-spare_kwh / bath.arc_kwh_per_min * MINUTE_MS))
+    before = outlook.landing(ready_ms, max(-spare_kwh, 0), timed := aim_ms is not None)
+    if reason := _why_sample(outlook, before, grade):
+        return ChemistryAdvice("sample", "Take a sample", reason)
+    if market.strangers:
+        return ChemistryAdvice("out_of_reach", "Check the fixed dose", f"There is no material {market.strangers[0]!r}.")
+    fixed_kg = {each: offer.fixed_kg for each, offer in market.offers.items() if offer.fixed_kg}
+    if absurd := [each for each, kg in fixed_kg.items() if kg > MOST_KG * before.inputs["mass_t"][0]]:
+        detail = f"No ladle takes {fixed_kg[absurd[0]]:.0f} kg of {absurd[0]}."
+        return ChemistryAdvice("out_of_reach", "Check the fixed dose", detail)
+
+    limits, per_kg = _limits(grade, before), slag.brought(outlook, before)
+    slag_kg = slag.slag_kg(outlook, before, per_kg)
+    unit = plant.units[log.heats.unit[0]]
+    given = {"basicity": (grade.basicity, unit.basicity), "MgO": (grade.mgo_pct, unit.mgo_pct)}
+    windows = {each: own if own != Window() else usual for each, (own, usual) in given.items()}
+    reheating = Need(-np.maximum(kwh_per_kg, 0), -max(spare_kwh, 0), 0.0)
+    # The doses move the time at which the ladle is ready, and with it what fades until then.
+    for again in (False, True):
+        masses_kg = _doses(outlook, market, before, grade, limits, _slag_needs(slag_kg, per_kg, windows), reheating)
+        dosed = outlook.with_additions(masses_kg)
+        arcing = (_reheated if masses_kg else heating.plan)(replace(bath, log=dosed.log), aim_c, aim_ms)
+        assumed_ms, ready_ms, energy_kwh = ready_ms, max(arcing.ready_ms or leaving_ms, soonest_ms), arcing.energy_kwh
+        if again or abs(ready_ms - assumed_ms) < _MUCH_LATER_MS:
+            break
+        before = outlook.landing(ready_ms, energy_kwh or 0.0, timed, before)
+    after = dosed.landing(ready_ms, energy_kwh or 0.0, timed, before)
+    dosed_kg = np.array([masses_kg.get(each, 0.0) for each in log.materials])
+    doses = [Dose(each, kg, market.cost(each, kg), each in fixed_kg) for each, kg in masses_kg.items()]
+    costs = [*(dose.cost for dose in doses), (energy_kwh or 0.0) * market.electricity_price_per_kwh]
+    slag_now = slag.qualities(slag_kg)
+    found = ChemistryAdvice(
+        action="add" if doses else "hold",
+        headline="",
+        detail="",
+        doses=doses,
+        energy_kwh=energy_kwh,
+        arc_min=arcing.arc_min,
+        ready_ms=-(-ready_ms // MINUTE_MS) * MINUTE_MS,
+        cost=None if None in costs else round(sum(cost or 0.0 for cost in costs), 2),
+        elements=[_element_landing(element, each, before, after) for element, each in limits.items()],
+        temperature=_temperature_landing(arcing, grade, aim_c, float(idle_c(ready_ms))),
+        slag=[
+            _landing(each, value, None, slag_now[each], windows[each].min, windows[each].max, None, 2)
+            for each, value in slag.qualities(slag_kg + per_kg @ dosed_kg).items()
+        ],
+        unknown=[each for each in _limited(grade) if each not in {ELEMENTS[element] for element in limits}]
+        + [each for each, window in windows.items() if window != Window() and each not in slag_now],
+    )
+    late_min = 0 if aim_ms is None or aim_ms <= now_ms else max(round((ready_ms - aim_ms) / MINUTE_MS), 0)
+    stirring_min = 0 if aim_ms is not None and aim_ms > now_ms else _stirring_min(dosed, found, after, ready_ms)
+    from_tap = bool((before.inputs["start"] == FROM_TAP).all())
+    return wording.worded(found, grade, arcing, late_min, stirring_min, from_tap)
+
+
+def _stirring_min(outlook: Outlook, advice: ChemistryAdvice, like: Forecast, ready_ms: int) -> int:
+    """How much longer the sulphur takes to come under its maximum; 0 if it is there, or would take too long."""
+    for most_pct in (each.max for each in advice.elements if (each.name, each.verdict) == ("S", "high")):
+        inside = outlook.course_pct(ELEMENTS.index("S"), ready_ms + _STIRRING_MIN * MINUTE_MS, like) <= (most_pct or 0)
+        return int(_STIRRING_MIN[inside.argmax()]) if inside.any() else 0
+    return 0
+
+
+@cache
+def temperature_priors() -> Model:
+    plant = PlantDescription.model_validate({"units": {"": {"process": "lf"}}})
+    return TEMPERATURE.fit(TEMPERATURE.prepare(gather_heats(concat_events([]), [], 0), plant), 0)
+
+
+def _reheated(chilled: thermal.Outlook, aim_c: float | None, aim_ms: int | None) -> TemperatureAdvice:
+    arcing, mixed_ms = heating.plan(chilled, aim_c, aim_ms), chilled.now_ms + _MIXING_MS
+    too_soon = arcing.energy_kwh is not None and (arcing.ready_ms or 0) < mixed_ms
+    return heating.plan(chilled, aim_c, mixed_ms) if too_soon else arcing
+
+
+def _limited(grade: Grade) -> list[str]:
+    return list(grade.min_pct | grade.aim_pct | grade.max_pct)
+
+
+def _why_sample(outlook: Outlook, forecast: Forecast, grade: Grade) -> str:
+    inputs, materials = forecast.inputs, outlook.log.materials
+    if (inputs["start"] < 0).all():
+        return "The twin starts from the first sample of the steel."
+    alloyed = np.array([bool(grade.min_pct.get(name) or grade.aim_pct.get(name)) for name in ELEMENTS])
+    wanted = alloyed & np.isfinite(inputs["start_pct"])
+    newest = np.argmin(np.where(np.isnan(inputs["start_pct"]), np.inf, inputs["window"][:, MINUTES]))
+    wanted[newest] = True
+    if inputs["window"][wanted, SPOILT].any():
+        return "Since the last sample there was a vacuum, or an energy or an addition that cannot be right."
+    if inputs["window"][newest, MINUTES] > 2 * HORIZON_MIN:
+        return "The last sample is too old."
+    doses = inputs["doses_pct"]
+    since = doses.indices[np.repeat(wanted, np.diff(doses.indptr))] - UNASSAYED * len(materials)
+    for material in (materials[index] for index in since[since >= 0]):
+        if material not in outlook.learnt:
+            return f"{material} went in since the last sample, and plant.toml has no analysis of it."
+    return _doubt(outlook, forecast, alloyed & (inputs["start"] == FROM_LATER))
+
+
+def _doubt(outlook: Outlook, forecast: Forecast, checked: Mask) -> str:
+    """A sample that is mistyped, unmixed or of another heat would have alloys added that nobody can take out."""
+    rows, read_pct = outlook.log.rows, forecast.inputs["start_pct"]
+    taken_ms = {
+        element: int(rows.time_ms[(rows.role == SAMPLE) & (rows.species == SPECIES_OF[element])].max())
+        for element in np.flatnonzero(checked & np.isfinite(read_pct))
+    }
+    expected = {at_ms: outlook.forecast(at_ms - 1, like=forecast) for at_ms in set(taken_ms.values())}
+    for element, at_ms in taken_ms.items():
+        inputs, found, name = expected[at_ms].inputs, expected[at_ms].prediction, ELEMENTS[element]
+        value_pct, half_width_pct = found.value[element], found.high[element] - found.value[element]
+        far = value_pct - read_pct[element] > _DOUBTFUL_WIDTHS * max(half_width_pct, TOLERANCE_PCT[element])
+        if far and inputs["start"][element] > FROM_TAP and not inputs["window"][element, SPOILT]:
+            return (
+                f"{name} reads {read_pct[element]:g} %, but the sample before and the additions give"
+                f" {value_pct:.{wording.digits(name)}f} %. One more settles it."
+            )
+    return ""
+
+
+def _limits_of(grade: Grade, name: str) -> Limits:
+    return Limits(grade.min_pct.get(name) or -np.inf, grade.aim_pct.get(name, -np.inf), grade.max_pct.get(name, np.inf))
+
+
+def _limits(grade: Grade, forecast: Forecast) -> dict[int, Limits]:
+    """By element. One that no sample has counts only if the plant's usual level is sure enough for its window."""
+    found = {}
+    for element, name in enumerate(ELEMENTS):
+        limits = _limits_of(grade, name)
+        value_pct, high_pct = forecast.prediction.value[element], forecast.prediction.high[element]
+        room_pct = min((limits.high - max(limits.low, 0)) / 2, 4 * TOLERANCE_PCT[element])
+        sure = np.isfinite(forecast.inputs["start_pct"][element]) or high_pct - value_pct < room_pct
+        if name in _limited(grade) and sure:
+            found[element] = limits
+    return found
+
+
+def _slag_needs(slag_kg: Floats, per_kg: Floats, windows: dict[str, Window]) -> tuple[list[Need], Floats]:
+    lime, silica, magnesia, total = np.column_stack([slag_kg, per_kg])
+    fluxes, known = per_kg[:-1].sum(axis=0) > 0.5, slag.qualities(slag_kg)
+    ratios = {"basicity": (lime, silica, 1.0), "MgO": (magnesia, total, 100.0)}
+    found = [
+        need for name in known for need in needs.of_ratio(*ratios[name][:2], windows[name], ratios[name][2], fluxes)
+    ]
+    return found, fluxes
+
+
+def _doses(
+    outlook: Outlook, market: Market, before: Forecast, grade: Grade, limits: dict[int, Limits],
+    of_slag: tuple[list[Need], Floats], reheating: Need,
+) -> dict[str, float]:  # fmt: skip
+    materials, (slag_needs, fluxes) = list(outlook.log.materials), of_slag
+    mass_t, level_pct = float(before.inputs["mass_t"][0]), before.estimate.value_pct
+    steel_kg = 1000 * mass_t * (1 + before.inputs["window"][:, GAIN, None])
+    contents = or_zero(outlook.analyses)[:, SPECIES_OF].T
+    rise_pct = 100 * contents * outlook.recoveries(before) / steel_kg - outlook.lime_loss_pct(before)
+    gain = or_zero(outlook.analyses) @ JOINS / steel_kg
+
+    # A material is a choice if the grade asks for something that it is for, and has a say on its main element.
+    is_for = contents >= np.minimum(_CARRIES, contents.max(axis=0, initial=0)).clip(0.01)
+    limited = np.isin(np.arange(len(ELEMENTS)), [*limits])
+    asked = np.array([each in limits and max(limits[each].low, limits[each].aim) > 0 for each in range(len(ELEMENTS))])
+    main = contents.argmax(axis=0)
+    alloying = is_for[asked].any(axis=0) & limited[main]
+    usable = np.isin(materials, market.choices) & np.where(fluxes, bool(slag_needs), alloying)
+    offers = [market.offers[name] for name in materials]
+    stock_kg = np.array([np.inf if offer.stock_kg is None else offer.stock_kg for offer in offers])
+    fixed_kg = np.array([offer.fixed_kg for offer in offers], float)
+    most_kg = np.minimum(stock_kg, mass_t * np.where(fluxes, _MOST_FLUX_KG_PER_T, MOST_KG - 1)) * usable
+    least_kg, most_kg = or_zero(fixed_kg), np.where(np.isnan(fixed_kg), most_kg, fixed_kg)
+    if not (used := np.flatnonzero(most_kg > 0)).size:
+        return {}
+
+    wanted_pct = np.array([max(limits[each][:2]) if each in limits else 0.0 for each in range(len(ELEMENTS))])
+    half_width_pct = outlook.half_widths(before, np.maximum(wanted_pct - level_pct, 0))
+    short = level_pct + (rise_pct * is_for) @ most_kg < wanted_pct + half_width_pct
+    found = []
+    for each, name in enumerate(ELEMENTS):
+        level, rise, tolerance = level_pct[each], rise_pct[each], TOLERANCE_PCT[each]
+        if each in limits:
+            stand_ins = is_for[each] | (contents[each] >= _IMPURITY) if short[each] else None
+            found += needs.of_element(level, rise, gain[each], limits[each], half_width_pct[each], tolerance, stand_ins)
+        elif name in grade.max_pct:
+            found.append(needs.of_unknown(level, rise, _limits_of(grade, name), tolerance))
+    names = [materials[index] for index in used]
+    per_kg, per_kwh = weights(market, outlook, names)
+    # In units of a usual price, so that the currency does not matter to the solver.
+    usual = float(np.median(per_kg)) or max(per_kg) or 1.0
+    price = np.clip(np.array(per_kg) / usual, *_PRICE_RANGE)
+    # A need that holds and that no material works against only slows the solver.
+    found = [need for need in found if need.least > 0 or need.effect[used].min() < 0]
+    effect, least, penalty, leeway = (np.array(part) for part in zip(*found, *slag_needs, reheating, strict=True))
+    penalty = np.append(10 * mass_t * max(price.max(), 1) * penalty[:-1], min(per_kwh / usual, _PRICE_RANGE[1]))
+    step_kg = np.array([offers[index].step_kg for index in used])
+    masses_kg = cheapest(Blend(price, effect[:, used], least, penalty, least_kg[used], most_kg[used], step_kg, leeway))
+    return {name: round(kg, 3) for name, kg in zip(names, masses_kg.tolist(), strict=True) if kg > 0}
+
+
+def _landing(
+    name: str, value: float, half_width: float | None, without: float, low: float | None, high: float | None,
+    aim: float | None, digits: int,
+) -> Landing:  # fmt: skip
+    value, reach = round(float(value), digits), (1 - needs.LEEWAY) * (half_width or 0.0)
+    least, most = -np.inf if low is None else low, np.inf if high is None else high
+    tight = (value - reach < least and least > 0) or value + reach > most
+    ends = [None if half_width is None else round(max(value + side * half_width, 0.0), digits) for side in (-1, 1)]
+    return Landing(
+        name, value, ends[0], ends[1], round(float(without), digits), low, high, aim,
+        "low" if value < least else "high" if value > most else "tight" if tight else "inside",
+    )  # fmt: skip
+
+
+def _element_landing(element: int, limits: Limits, before: Forecast, after: Forecast) -> Landing:
+    value_pct, high_pct = after.prediction.value[element], after.prediction.high[element]
+    low, aim, high = (each if np.isfinite(each) else None for each in limits)
+    without_pct, digits = before.prediction.value[element], wording.digits(ELEMENTS[element])
+    return _landing(ELEMENTS[element], value_pct, float(high_pct - value_pct), without_pct, low, high, aim, digits)
+
+
+def _temperature_landing(
+    arcing: TemperatureAdvice, grade: Grade, aim_c: float | None, without_c: float
+) -> Landing | None:
+    if aim_c is None or arcing.arrival_c is None or arcing.arrival_high_c is None:
+        return None
+    low_c, high_c = grade.temperature_c.min, grade.temperature_c.max
+    # A heat's own aim goes before its grade's window.
+    if grade.temperature_c == Window() or not (low_c or 0) <= aim_c <= (high_c or np.inf):
+        low_c, high_c = aim_c - WINDOW_K, aim_c + WINDOW_K
+    half_width_k = arcing.arrival_high_c - arcing.arrival_c
+    return _landing("temperature_c", arcing.arrival_c, half_width_k, without_c, low_c, high_c, aim_c, 0)

@@ -1,0 +1,57 @@
+"""The analysis of one ladle heat, as its page shows it."""
+
+from typing import Literal
+
+import numpy as np
+
+from fedtwin_twins.contract import Model
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.lf.chemistry import slag
+from fedtwin_twins.lf.chemistry.market import read_market
+from fedtwin_twins.lf.chemistry.outlook import look_at
+from fedtwin_twins.lf.chemistry.parameters import ELEMENTS
+from fedtwin_twins.lf.chemistry.results import Added, ChemistryCourse, Content, Sample
+from fedtwin_twins.lf.chemistry.wording import digits
+from fedtwin_twins.lf.log import ADDITION, SAMPLE, SLAG, SPECIES_NAMES, Rows, grade_name
+from fedtwin_twins.lf.parameters import DISSOLVING_MIN
+from fedtwin_twins.plant import Grade, PlantDescription
+
+
+def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> ChemistryCourse:
+    outlook, name = look_at(fitted, heat, plant, as_of_ms), grade_name(heat)
+    rows, grade, market = outlook.log.rows, plant.grade(name) or Grade(), read_market(outlook)
+    dissolving_ms, added = int(DISSOLVING_MIN * MINUTE_MS), np.flatnonzero(rows.role == ADDITION)
+    now = outlook.forecast(max(as_of_ms, int(rows.time_ms[added].max(initial=0)) + dissolving_ms))
+    samples = _samples(rows)
+    steel = [each for each in samples if each.where != "slag"]
+    in_ladle_ms = max((each.time_ms for each in steel if each.where == "bath"), default=None)
+
+    contents = []
+    for element, each in enumerate(ELEMENTS):
+        if np.isfinite(last_pct := float(now.inputs["start_pct"][element])):
+            having = [sample for sample in steel if each in sample.analysis_pct]
+            first = next((sample for sample in having if sample.where == "bath"), having[-1])
+            found = (round(float(part[element]), digits(each)) for part in vars(now.prediction).values())
+            limits = (table.get(each) for table in (grade.min_pct, grade.max_pct, grade.aim_pct))
+            contents.append(Content(each, first.analysis_pct[each], last_pct, *found, *limits))
+
+    additions = []
+    for row in added:
+        material, mass_kg = outlook.log.materials[rows.material[row]], float(rows.value[row])
+        since = in_ladle_ms is None or (rows.time_ms[row] + dissolving_ms > in_ladle_ms and not rows.upstream[row])
+        cost = market.cost(material, mass_kg)
+        additions.append(Added(int(rows.time_ms[row]), material, mass_kg, cost, bool(rows.in_ladle[row]), bool(since)))
+
+    *slag_kg, total_kg = slag.slag_kg(outlook, now, slag.brought(outlook, now)).tolist()
+    slag_pct = {each: round(100 * kg / total_kg, 1) for each, kg in zip(slag.NAMES, slag_kg, strict=True) if kg >= 0}
+    return ChemistryCourse(name, float(now.inputs["mass_t"][0]), contents, samples, additions, slag_pct)
+
+
+def _samples(rows: Rows) -> list[Sample]:
+    found: dict[tuple[int, Literal["tap", "bath", "slag"]], dict[str, float]] = {}
+    for row in np.flatnonzero((rows.role == SAMPLE) | (rows.role == SLAG)):
+        tapped = rows.upstream[row] and not rows.in_ladle[row]
+        key = int(rows.time_ms[row]), "slag" if rows.role[row] == SLAG else "tap" if tapped else "bath"
+        found.setdefault(key, {})[SPECIES_NAMES[rows.species[row]]] = float(rows.value[row])  # type: ignore[arg-type]
+    return [Sample(*key, analysis_pct) for key, analysis_pct in found.items()]

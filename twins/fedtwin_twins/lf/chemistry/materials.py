@@ -1,0 +1,42 @@
+"""What a plant's materials bring into the steel and the slag."""
+
+from collections.abc import Sequence
+from typing import Final
+
+import numpy as np
+
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.lf.chemistry.parameters import PRIOR_RECOVERY, SPECIES_OF
+from fedtwin_twins.lf.log import SPECIES_NAMES
+from fedtwin_twins.plant import Material, PlantDescription
+
+IRON: Final = SPECIES_NAMES.index("Fe")
+_BY_CLASS: Final[dict[str | None, dict[str, float]]] = {
+    "aluminium": {"Al": 98},
+    "carbon": {"C": 85},
+    "lime": {"CaO": 93},
+    "flux": {},
+    "scrap": {},
+}
+_REST_IS_IRON: Final = ("alloy", "scrap", "dri", "hot_metal")
+
+# The share of each species that joins the steel's mass.
+JOINS: Final = np.zeros(len(SPECIES_NAMES))
+JOINS[SPECIES_OF], JOINS[IRON] = PRIOR_RECOVERY, 1.0
+
+
+def analyses(plant: PlantDescription, names: Sequence[str]) -> Floats:
+    """Mass fractions, by material and species. The row of a material whose analysis is unknown is NaN."""
+    table = np.zeros((len(names), len(SPECIES_NAMES)))
+    for row, name in zip(table, names, strict=True):
+        material = plant.materials.get(name) or Material()
+        analysis = material.analysis_pct or _BY_CLASS.get(material.material_class)
+        if analysis is None:
+            row[:] = np.nan
+            continue
+        for species in analysis.keys() & SPECIES_NAMES:
+            row[SPECIES_NAMES.index(species)] = analysis[species] / 100
+        metal = material.material_class is None and row[SPECIES_OF[1:]].sum() > 0.3
+        if "Fe" not in analysis and (metal or material.material_class in _REST_IS_IRON):
+            row[IRON] = max(1 - sum(analysis.values()) / 100, 0)
+    return table

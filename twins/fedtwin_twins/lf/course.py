@@ -1,0 +1,127 @@
+"""The course of one ladle heat, as its page shows it."""
+
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+
+from fedtwin_twins.contract import Floats, Model
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_twins.flows import spans
+from fedtwin_twins.heats import Heats, Indices
+from fedtwin_twins.lf import model
+from fedtwin_twins.lf.advice import advice_on
+from fedtwin_twins.lf.balance import work_out
+from fedtwin_twins.lf.log import ADDITION, DIP
+from fedtwin_twins.lf.outlook import Outlook, look_at
+from fedtwin_twins.lf.windows import MINUTES, SINCE_DIP, unreported_arcs
+from fedtwin_twins.plant import PlantDescription
+
+_POINTS: Final = 240
+_FINEST_MS: Final = 10_000
+_SAME_ARC_MIN: Final = 0.1  # a counter can stand still for a scan or two within one arc
+
+
+@dataclass(frozen=True)
+class Curve:
+    time_ms: list[int]
+    temperature_c: list[float]
+    low_c: list[float]
+    high_c: list[float]
+
+
+@dataclass(frozen=True)
+class Dip:
+    time_ms: int
+    temperature_c: float
+    trusted: bool  # when it was taken: plausible, and in line with the dips before
+
+
+@dataclass(frozen=True)
+class Arc:
+    start_ms: int
+    end_ms: int
+    energy_kwh: float
+    reported: bool  # or else estimated from the usual power
+
+
+@dataclass(frozen=True)
+class Addition:
+    time_ms: int
+    material: str
+    mass_kg: float
+
+
+@dataclass(frozen=True)
+class Course:
+    past: Curve  # from the tap, or else the first good dip, until now
+    ahead: Curve  # if the advice is followed
+    dips: list[Dip]
+    arcs: list[Arc]
+    additions: list[Addition]
+
+
+def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> Course:
+    outlook = look_at(fitted, heat, plant, as_of_ms)
+    rows, events = outlook.log.rows, heat.events
+    dips_ms = rows.time_ms[(rows.role == DIP) & (rows.time_ms <= as_of_ms) & (rows.in_ladle | ~rows.upstream)]
+    first_ms = int(dips_ms[0]) - 1 if len(dips_ms) else as_of_ms
+    before = outlook.inputs(first_ms)
+    if before["from_tap"][0]:
+        first_ms -= int(before["windows"][0, SINCE_DIP, MINUTES] * MINUTE_MS)
+    # Each dip and the moment before it, so that the curve steps there.
+    past_ms = np.unique(np.concatenate([dips_ms, dips_ms - 1, _grid_ms(first_ms + 1, as_of_ms)]))
+
+    advice, ahead = advice_on(outlook, plant), Curve([], [], [], [])
+    if advice.ready_ms is not None and advice.energy_kwh is not None:
+        on_ms = advice.start_by_ms or as_of_ms
+        off_ms = min(on_ms + round(advice.energy_kwh / outlook.arc_kwh_per_min * MINUTE_MS), advice.ready_ms)
+        ahead_ms = np.union1d(_grid_ms(as_of_ms, advice.ready_ms), [on_ms, off_ms])
+        arced_kwh = np.clip((ahead_ms - on_ms) / MINUTE_MS * outlook.arc_kwh_per_min, 0, advice.energy_kwh)
+        ahead = _curve(outlook, ahead_ms, arced_kwh)
+
+    time_ms, value = events["time_ms"].to_numpy(), events["value"].to_numpy()
+    agreed_ms = dips_ms[work_out(model.furnace_of(fitted), outlook.inputs(dips_ms)).agreed >= 0.5]
+    trusted = np.isin(time_ms, agreed_ms) & np.isin(value, rows.value[rows.role == DIP])
+    read = heat.is_a("measurement", "temperature_c") & events["where"].isin(["bath", "ladle"]).to_numpy()
+    return Course(
+        past=_curve(outlook, past_ms),
+        ahead=ahead,
+        dips=[Dip(int(time_ms[row]), float(value[row]), bool(trusted[row])) for row in np.flatnonzero(read)],
+        arcs=_arcs(outlook),
+        additions=[
+            Addition(int(rows.time_ms[row]), outlook.log.materials[rows.material[row]], float(rows.value[row]))
+            for row in np.flatnonzero((rows.role == ADDITION) & ~rows.upstream)
+        ],
+    )
+
+
+def _grid_ms(from_ms: int, to_ms: int) -> Indices:
+    return np.append(np.arange(from_ms, to_ms, max((to_ms - from_ms) // _POINTS, _FINEST_MS)), to_ms)
+
+
+def _curve(outlook: Outlook, times_ms: Indices, more_kwh: Floats | float = 0.0) -> Curve:
+    found = outlook.temperature(times_ms, more_kwh)
+    told = np.isfinite(found.value)  # not before the first dip, nor from a vacuum to the next
+    return Curve(times_ms[told].tolist(), *(values[told].round(1).tolist() for values in vars(found).values()))
+
+
+def _arcs(outlook: Outlook) -> list[Arc]:
+    log, origin_ms = outlook.log, int(outlook.log.origin_ms[0])
+    rows, (starts_min, ends_min) = log.rows, log.spans_min
+    known, now_min = np.ones(len(rows.role), bool), (outlook.now_ms - origin_ms) / MINUTE_MS
+    reported = spans(rows.electricity, known, starts_min, ends_min, rows.value)
+    periods: list[list[float]] = []
+    for start_min, end_min, energy_kwh in reported[reported[:, 2] > 0]:
+        if end_min > now_min > start_min:  # a rate that still runs
+            end_min, energy_kwh = now_min, energy_kwh * (now_min - start_min) / (end_min - start_min)
+        if periods and start_min <= periods[-1][1] + _SAME_ARC_MIN:
+            periods[-1] = [periods[-1][0], max(end_min, periods[-1][1]), periods[-1][2] + energy_kwh]
+        else:
+            periods.append([start_min, end_min, energy_kwh])
+    running = unreported_arcs(rows.role, known, starts_min, reported, now_min) * [1, 1, outlook.arc_kwh_per_min]
+    return [
+        Arc(origin_ms + round(start * MINUTE_MS), origin_ms + round(end * MINUTE_MS), float(round(kwh)), is_reported)
+        for found, is_reported in ((periods, True), (running.tolist(), False))
+        for start, end, kwh in found
+    ]

@@ -1,0 +1,252 @@
+"""The events of ladle heats as both twins read them, with what the arc furnace knows of the same steel."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numba import njit
+from numpy.typing import NDArray
+
+from fedtwin_twins.contract import Floats, Mask
+from fedtwin_twins.events import MINUTE_MS, NEVER_MS
+from fedtwin_twins.flows import COUNTER, INPUT, NONE, RATE
+from fedtwin_twins.heats import Heats, Indices
+from fedtwin_twins.lf.parameters import CLASSES, DIP_RANGE_C
+from fedtwin_twins.plant import SPECIES, PlantDescription
+
+# An event's role. Those from STANDING on may precede the ladle, and are no sign that it has come.
+OTHER, DIP, MASS, ADDITION, POWER_ON, POWER_OFF, VACUUM_ON, VACUUM_OFF, SAMPLE, SLAG, OXYGEN, TAP = range(12)
+STANDING, EMPTY_MIN, LINING_AGE, ASSAY = range(12, 16)
+SPECIES_NAMES: Final = tuple(SPECIES.values())
+
+_NAMED: Final = {
+    "marker": {
+        "power_on": POWER_ON, "power_off": POWER_OFF, "end": POWER_OFF, "tap": TAP,
+        "vacuum_on": VACUUM_ON, "vacuum_off": VACUUM_OFF,
+    },
+    "measurement": {
+        "temperature_c": DIP, "steel_mass_t": MASS, "oxygen_ppm": OXYGEN, "pressure_kpa": VACUUM_OFF,
+        **dict.fromkeys(SPECIES_NAMES, SAMPLE),
+    },
+    "setting": {"ladle_empty_min": EMPTY_MIN, "ladle_heats": LINING_AGE},
+}  # fmt: skip
+_BY_KIND: Final = {"addition": ADDITION, "setting": STANDING, "counter": STANDING, "rate": STANDING}
+_FORMS: Final = {"rate": RATE, "input": INPUT, "counter": COUNTER}
+_FROM_THE_FURNACE: Final = (DIP, MASS, SAMPLE, OXYGEN, TAP, EMPTY_MIN, LINING_AGE, ASSAY)
+_MASS_RANGE: Final = (0.4, 2.5)  # of the nominal mass; outside it a weighing is a sentinel or in kg
+_OXYGEN_RANGE_PPM: Final = (0.0, 2500.0)
+_VACUUM_KPA: Final = 50.0
+_LONGEST_VACUUM_MIN: Final = 60.0  # beyond it, the message that ended the vacuum was lost
+# Beyond these a reading is a sentinel, or in ppm. The first four are in every steel, so 0 stands for no reading.
+_SAMPLE_RANGE_PCT: Final = {"C": 3.0, "Mn": 30.0, "P": 0.5, "S": 0.5, "Cr": 40.0, "Ni": 40.0, "N": 0.9, "B": 0.1}
+_MOST_PCT: Final = np.array([_SAMPLE_RANGE_PCT.get(name, 9.0) for name in SPECIES_NAMES])
+_LEAST_PCT: Final = np.array([1e-6 * (name in ("C", "Mn", "P", "S")) for name in SPECIES_NAMES])
+_NO_READING: Final = np.array([[9.99], [9.999], [9.9999]])  # a field full of nines
+_SLAG_RANGE_PCT: Final = (0.0, 80.0)
+_SPECIES_PLACE: Final = {name: index for index, name in enumerate(SPECIES)}
+
+
+class Setting(NamedTuple):
+    value: float
+    text: str
+    time_ms: int
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A row for each event, by heat and then by time."""
+
+    heat: Indices
+    time_ms: Indices
+    end_ms: Indices
+    received_ms: Indices
+    until_ms: Indices
+    record: Indices
+    value: Floats
+    role: NDArray[np.int8]
+    electricity: NDArray[np.int8]
+    argon: NDArray[np.int8]
+    material: Indices  # of an addition or an assay
+    species: Indices  # of a sample or an assay
+    in_ladle: Mask  # its `where`: an addition at tapping, or a reading after it
+    upstream: Mask  # from the arc furnace
+
+
+@dataclass(frozen=True)
+class LadleLog:
+    heats: Heats
+    rows: Rows
+    offsets: Indices
+    origin_ms: Indices
+    materials: tuple[str, ...]  # those of plant.toml, and any other that was added
+    material_class: Indices
+    nominal_mass_t: Floats
+    arc_power_mw: Floats  # NaN where plant.toml gives none
+
+    def minutes(self, time_ms: Indices, heat: Indices) -> Floats:
+        return (time_ms - self.origin_ms[heat]) / MINUTE_MS
+
+    @property
+    def spans_min(self) -> tuple[Floats, Floats]:
+        return self.minutes(self.rows.time_ms, self.rows.heat), self.minutes(self.rows.end_ms, self.rows.heat)
+
+    def readings(self, role: int) -> Indices:
+        """The rows to predict. One that was corrected is an input until then, but no reading to predict."""
+        found = np.flatnonzero((self.rows.role == role) & ~self.rows.upstream)
+        current = self.rows.until_ms[found] == NEVER_MS
+        if current.all():
+            return found
+        # Nor is one that a correction moved to a later time: its old self would give it away.
+        record = np.unique([self.rows.record[found], self.rows.species[found]], axis=1, return_inverse=True)[1]
+        first_ms = pd.Series(self.rows.time_ms[found]).groupby(record).transform("min").to_numpy()
+        alone = np.bincount(record, current)[record] == 1
+        moved = alone & np.isin(record, record[~current]) & (first_ms < self.rows.time_ms[found])
+        return np.compress(current & ~moved, found)
+
+    def under_vacuum(self, at_ms: int) -> bool:
+        """Of one heat."""
+        at_min = (at_ms + 1 - self.origin_ms[0]) / MINUTE_MS
+        return bool(vacuum_until_min(self.rows.role, self.rows.time_ms <= at_ms, self.spans_min[0], at_min) >= at_min)
+
+    def with_additions(self, masses_kg: dict[str, float], at_ms: int) -> "LadleLog":
+        """One heat, as if these went in at that moment."""
+        count = len(masses_kg)
+        given = dict.fromkeys(("time_ms", "end_ms", "received_ms"), at_ms) | {
+            "until_ms": NEVER_MS,
+            "value": [*masses_kg.values()],
+            "role": ADDITION,
+            "material": [self.materials.index(name) for name in masses_kg],
+        }
+        more = {name: np.full(count, given.get(name, 0), column.dtype) for name, column in vars(self.rows).items()}
+        return replace(self, rows=_joined(self.rows, Rows(**more)), offsets=np.array([0, self.offsets[1] + count]))
+
+
+def read_log(heats: Heats, plant: PlantDescription) -> LadleLog:
+    fed = heats.upstream if heats.upstream is not None and len(heats.upstream.events) else None
+    mass_t = np.array([plant.units[name].steel_mass_t for name in heats.unit], float)
+    added = set(_added(heats, heats.is_a("addition")))
+    if fed is not None:
+        added.update(_added(fed, fed.is_a("addition") & np.asarray(fed.events["where"].array == "ladle")))
+    materials = tuple(sorted(added | set(plant.materials)))
+    rows = _rows(heats, materials, mass_t, upstream=False)
+    if fed is not None:
+        rows = _joined(_rows(fed, materials, mass_t, upstream=True), rows)
+    classes = [plant.materials[name].material_class if name in plant.materials else None for name in materials]
+    return LadleLog(
+        heats=heats,
+        rows=rows,
+        offsets=np.searchsorted(rows.heat, np.arange(len(heats) + 1)),
+        origin_ms=heats.events["time_ms"].to_numpy()[heats.offsets[:-1]],
+        materials=materials,
+        material_class=np.array([CLASSES.index(name or "unlisted") for name in classes], np.int64),
+        nominal_mass_t=mass_t,
+        arc_power_mw=np.array([plant.units[name].arc_power_mw for name in heats.unit], float),
+    )
+
+
+@lru_cache(maxsize=4096)
+def setting_key(name: str) -> tuple[str, str]:
+    """The material and the property that a setting such as `SiMn.Mn` names, in the form in which they are compared."""
+    material, _, key = name.casefold().rpartition(".")
+    return " ".join(material.split()), key.strip()
+
+
+def settings_of(heat: Heats) -> dict[tuple[str, str], Setting]:
+    """Of one heat: the last of each name, by its `setting_key`."""
+    events, rows = heat.events, np.flatnonzero(heat.is_a("setting"))
+    columns = (events[column].array[rows].tolist() for column in ("name", "value", "text", "time_ms"))
+    return {setting_key(name): Setting(*given) for name, *given in zip(*columns, strict=True)}
+
+
+def grade_name(heat: Heats) -> str:
+    """Of one heat: its own, or else the one that it was tapped as."""
+    for source in (heat, heat.upstream):
+        if source is not None and (grade := source.remembered(settings_of).get(("", "grade"))):
+            return grade.text
+    return ""
+
+
+def has_ended(heat: Heats) -> bool:
+    return bool(heat.is_a("marker", "end").any())
+
+
+@njit(cache=True)
+def vacuum_until_min(role: NDArray[np.int8], known: Mask, start_min: Floats, at_min: float) -> float:
+    """When the last vacuum before `at_min` ended, or will lapse. Nothing read before then holds for the bath after."""
+    until_min = -np.inf
+    for event in range(len(role)):
+        if known[event] and start_min[event] < at_min:
+            if role[event] == VACUUM_ON:
+                until_min = start_min[event] + _LONGEST_VACUUM_MIN
+            elif role[event] == VACUUM_OFF:
+                until_min = min(until_min, start_min[event])
+    return until_min
+
+
+def _added(heats: Heats, among: Mask) -> list[str]:
+    names: Any = heats.events["name"].array
+    texts = names.categories.tolist()
+    return [texts[code] for code in np.unique(names.codes[among])]
+
+
+def _rows(heats: Heats, materials: tuple[str, ...], mass_t: Floats, upstream: bool) -> Rows:
+    events, heat = heats.events, heats.of_event
+    texts: list[Any] = [events[column].array for column in ("kind", "name", "where", "id")]
+    kind, name, where, record = texts
+    value, (kinds, names, places) = events["value"].to_numpy(), (each.categories.tolist() for each in texts[:3])
+    place = {setting_key(f"{each}.")[0]: index for index, each in enumerate(materials)}
+    exact = {each: index for index, each in enumerate(materials)}
+    keys = [setting_key(each) for each in names]
+    species = np.array([_SPECIES_PLACE.get(key, -1) for _, key in keys], np.int64)[name.codes]
+    assayed = np.array([place.get(material, -1) for material, _ in keys], np.int64)[name.codes]
+    added = np.array([exact.get(each, -1) for each in names], np.int64)[name.codes]
+    table = [[_NAMED.get(k, {}).get(each, _BY_KIND.get(k, OTHER)) for each in names] for k in kinds]
+    role = np.array(table, np.int8).reshape(len(table), len(names))[kind.codes, name.codes]
+
+    in_ladle, in_slag, in_bath = (_is(where.codes, places, each) for each in ("ladle", "slag", "bath"))
+    role[(role == STANDING) & (assayed >= 0) & (species >= 0)] = ASSAY
+    role[(role == SAMPLE) & in_slag] = SLAG
+    role[(role == VACUUM_OFF) & (value < _VACUUM_KPA)] = VACUUM_ON
+    in_steel = in_bath | in_ladle
+    plausible = {
+        DIP: in_steel & _between(value, DIP_RANGE_C),
+        MASS: _between(value / mass_t[heat], _MASS_RANGE),
+        ADDITION: np.isfinite(value),
+        SAMPLE: in_steel
+        & (value >= _LEAST_PCT[species])
+        & (value < _MOST_PCT[species])
+        & (value != _NO_READING).all(axis=0),
+        SLAG: _between(value, _SLAG_RANGE_PCT),
+        OXYGEN: in_steel & _between(value, _OXYGEN_RANGE_PPM),
+    }
+    for each, holds in plausible.items():
+        role[(role == each) & ~holds] = OTHER
+    kept = np.ones(len(role), bool)
+    if upstream:
+        kept = np.isin(role, _FROM_THE_FURNACE) | ((role == ADDITION) & in_ladle)
+    form = np.array([_FORMS.get(each, NONE) for each in kinds], np.int8)[kind.codes] * (value >= 0)
+    flows = (form * _is(name.codes, names, each) for each in ("electricity_kwh", "argon_nm3"))
+    times = (events[column].to_numpy() for column in ("time_ms", "end_ms", "received_ms", "until_ms"))
+    columns: tuple[Any, ...] = (
+        heat, *times, record.codes.astype(np.int64), value, role, *flows, np.where(role == ASSAY, assayed, added),
+        species, in_ladle, np.full(len(role), upstream),
+    )  # fmt: skip
+    # Indexing copies them, and Numba compiles again for each mix of read-only and writable arrays.
+    return Rows(*(column[kept] for column in columns))
+
+
+def _is(codes: Indices, texts: list[str], text: str) -> Mask:
+    """Several times faster than comparing a Categorical, which tells in a what-if."""
+    return np.asarray(codes == (texts.index(text) if text in texts else -2))
+
+
+def _joined(first: Rows, second: Rows) -> Rows:
+    columns = {name: np.concatenate([column, getattr(second, name)]) for name, column in vars(first).items()}
+    order = np.lexsort((columns["time_ms"], columns["heat"]))
+    return Rows(**{name: column[order] for name, column in columns.items()})
+
+
+def _between(values: Floats, limits: tuple[float, float]) -> Mask:
+    return (values > limits[0]) & (values < limits[1])

@@ -1,0 +1,76 @@
+"""One heat as it is known now, and its temperature at any time before or after."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedtwin_twins.contract import Floats, Model, Prediction
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.lf import drift, model
+from fedtwin_twins.lf.balance import arc_kwh_per_t_min
+from fedtwin_twins.lf.log import LadleLog, read_log
+from fedtwin_twins.lf.parameters import ENERGY, FIRST_CLASS, STEEL_KWH_PER_T_K
+from fedtwin_twins.lf.past import past_of, slots
+from fedtwin_twins.lf.readings import prepare
+from fedtwin_twins.lf.windows import SINCE_DIP, UNREPORTED, cut_windows
+from fedtwin_twins.plant import PlantDescription
+
+_ARCING_MS = 10_000
+
+
+@dataclass(frozen=True)
+class Outlook:
+    fitted: Model
+    log: LadleLog
+    now_ms: int
+    drift: Floats  # its signals after a dip, and before the first
+
+    def inputs(self, at_ms: ArrayLike) -> dict[str, Any]:
+        # A millisecond on, so that a dip counts from its own moment.
+        at_ms = np.atleast_1d(at_ms).astype(np.int64) + 1
+        rows = len(at_ms)
+        return cut_windows(self.log, np.zeros(rows, np.int64), at_ms, np.full(rows, self.now_ms), np.zeros(rows, bool))
+
+    def temperature(self, at_ms: ArrayLike, more_kwh: Floats | float = 0.0) -> Prediction:
+        """What a dip would read at these times, if `more_kwh` went in from now until then."""
+        inputs = self.inputs(at_ms)
+        inputs["windows"][:, SINCE_DIP, ENERGY] += more_kwh / inputs["mass_t"]
+        inputs["drift"] = self.drift[inputs["from_tap"].astype(int)]
+        return model.predict(self.fitted, inputs, self.log.materials)
+
+    def reheating(self) -> tuple[float, Floats]:
+        """The kWh that make up for a K, and for a kg of each material."""
+        furnace = model.furnace_of(self.fitted)
+        own = dict(zip(furnace.materials, furnace.material_chills_k_per_kg_t, strict=True))
+        chills = furnace.values[FIRST_CLASS + self.log.material_class] + [own.get(m, 0.0) for m in self.log.materials]
+        kwh_per_t_k = STEEL_KWH_PER_T_K / furnace.values[ENERGY]
+        return float(kwh_per_t_k * self.now["mass_t"][0]), kwh_per_t_k * chills
+
+    @cached_property
+    def now(self) -> dict[str, Any]:
+        return self.inputs(self.now_ms)
+
+    @cached_property
+    def arcing(self) -> bool:
+        """Whether energy went in during the last seconds, since the last dip."""
+        before, now = self.inputs([self.now_ms - _ARCING_MS, self.now_ms])["windows"][:, SINCE_DIP]
+        return bool(now[ENERGY] > before[ENERGY] or now[UNREPORTED] > before[UNREPORTED])
+
+    @cached_property
+    def arc_kwh_per_min(self) -> float:
+        return float((arc_kwh_per_t_min(model.furnace_of(self.fitted), self.now) * self.now["mass_t"])[0])
+
+
+def look_at(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> Outlook:
+    signals = np.zeros((2, drift.SIGNALS))
+    if heat.earlier is not None:
+        errors = heat.earlier.remembered(_errors, fitted, plant)
+        signals = errors.signals(slots(len(heat.earlier), np.arange(2)), np.full(2, as_of_ms + 1))
+    return Outlook(fitted, heat.remembered(read_log, plant), as_of_ms, signals)
+
+
+def _errors(earlier: Heats, fitted: Model, plant: PlantDescription) -> drift.Errors:
+    return drift.errors_on(past_of(earlier.remembered(prepare, plant)), fitted.arrays, model.furnace_of(fitted))

@@ -1,0 +1,63 @@
+"""The ladle's energy balance: its terms, and what is known of them before any fit.
+
+The priors are shop and textbook values for a 130 t ladle; docs/lf-temperature.md has the equation.
+"""
+
+from dataclasses import replace
+from typing import Final, get_args
+
+from fedtwin_twins.contract import Parameter
+from fedtwin_twins.plant import MaterialClass
+
+STEEL_KWH_PER_T_K: Final = 0.229  # liquid iron, 46.0 J/mol/K (NIST)
+REFERENCE_MASS_T: Final = 130.0
+LINING_SOAK_MIN: Final = 20.0
+DISSOLVING_MIN: Final = 1.5
+ARC_KWH_PER_T_MIN: Final = 2.3  # 18 MW on 130 t
+LONGEST_ARC_MIN: Final = 20.0  # an arc still unreported after this long has lost its messages
+DIP_RANGE_C: Final = (1450.0, 1800.0)  # outside it the probe was not in liquid steel
+WINDOW_K: Final = 5.0  # the usual tolerance at the caster
+PROBE_FLOOR_K: Final = 3.0
+TAPPING_LOSS_K, TAPPING_SD_K = 30.0, 15.0  # to the stream and the ladle; with the additions, tapping costs 40 to 70 K
+EFFICIENCY_RANGE: Final = (0.28, 0.75)  # no fit and no network takes the arc outside it
+# A heat's total energy includes arcing before the first dip, about a fifth, and hides the dips that the operator
+# steered by. So a fit to totals finds the arc weaker than it is: it has a higher floor, and teaches no other plant.
+EFFICIENCY_FROM_TOTALS: Final = Parameter("arc_efficiency_from_totals", 0.45, 0.06, 0.34, EFFICIENCY_RANGE[1])
+
+CLASSES: Final[tuple[str, ...]] = ("unlisted", *get_args(MaterialClass))
+_CHILL_K_PER_KG_T: Final = {
+    "unlisted": 1.7,
+    "alloy": 1.8,
+    "aluminium": 0.0,
+    "carbon": 5.5,
+    "dri": 2.2,
+    "flux": 2.3,
+    "hot_metal": 0.3,
+    "lime": 2.3,
+    "scrap": 1.64,
+    "wire": 1.5,
+}
+
+# A window of a heat is a vector of these amounts. Each, times its parameter, moves the temperature.
+ENERGY, HOLDING, LINING, ARGON, FIRST_CLASS = range(5)
+BALANCE: Final = (
+    Parameter("arc_efficiency", 0.55, 0.08, *EFFICIENCY_RANGE, shared=True),
+    Parameter("holding_loss_k_per_min", 0.5, 0.25, 0.1, 3.0, shared=True),
+    Parameter("lining_loss_k_per_min", 1.2, 0.6, 0.0, 4.0, shared=True),
+    Parameter("argon_loss_k_per_nm3", 1.0, 0.5, 0.0, 3.0, shared=True),
+    *(Parameter(f"{name}_chill_k_per_kg_t", _CHILL_K_PER_KG_T[name], 0.7, -1.0, 10.0, shared=True) for name in CLASSES),
+)
+
+# A dip far from the plant's usual level is partly an unmixed bath, and part of that distance fades.
+FADING: Final = (
+    Parameter("fading_of_a_dip", 0.05, 0.08, 0.0, 0.4, shared=True),
+    Parameter("fading_of_a_first_dip", 0.05, 0.08, 0.0, 0.4, shared=True),
+)
+SHARED: Final = BALANCE + FADING
+# In totals, most of what fades is the operator's steering towards the aim, which is no other plant's physics.
+FADING_FROM_TOTALS: Final = tuple(replace(each, name=f"{each.name}_from_totals", shared=False) for each in FADING)
+
+# How far one furnace lies from the shared value, as a standard deviation.
+_OWN_SD: Final = (0.04, 0.08, 0.18, 0.2, *(0.18 for _ in CLASSES), 0.02, 0.02)
+OWN: Final = tuple(Parameter(f"own_{shared.name}", 0.0, sd) for shared, sd in zip(SHARED, _OWN_SD, strict=True))
+MATERIAL_SD_K_PER_KG_T: Final = 0.4  # how far one material lies from its class

@@ -1,0 +1,220 @@
+"""From a ladle heat's events to model inputs: the last dips, and what went in between them."""
+
+from typing import Any, Final
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from fedtwin_twins.contract import Floats, Mask
+from fedtwin_twins.flows import amount_within, share_within, spans
+from fedtwin_twins.heats import Indices
+from fedtwin_twins.lf.log import (
+    ADDITION,
+    DIP,
+    EMPTY_MIN,
+    LINING_AGE,
+    MASS,
+    POWER_OFF,
+    POWER_ON,
+    STANDING,
+    TAP,
+    LadleLog,
+    vacuum_until_min,
+)
+from fedtwin_twins.lf.parameters import (
+    ARGON,
+    BALANCE,
+    DISSOLVING_MIN,
+    ENERGY,
+    FIRST_CLASS,
+    HOLDING,
+    LINING,
+    LINING_SOAK_MIN,
+    LONGEST_ARC_MIN,
+    REFERENCE_MASS_T,
+)
+
+DIPS: Final = 4  # older dips no longer move the estimate
+# Window i < DIPS runs from dip i to the next, newest last; then come two that end at the newest dip.
+SINCE_DIP, SINCE_START, JUST_BEFORE = DIPS - 1, DIPS, DIPS + 1
+_JUST_BEFORE_MIN: Final = 2.0
+# Beside the balance's amounts, a window holds its length, its minutes of arcing that have no report yet, and whether
+# an amount was left out of it as absurd.
+MINUTES, UNREPORTED, ABSURD = range(len(BALANCE), len(BALANCE) + 3)
+
+# Per tonne, at once and per minute. Several times what any ladle takes: beyond it a number is a sentinel or mistyped.
+MOST_KWH, MOST_NM3, MOST_KG = (80.0, 6.0), (1.0, 0.05), 80.0
+STALE_AT_TAP_MIN: Final = 15.0  # a furnace's dip or sample says nothing of a tap this much later
+
+
+def cut_windows(log: LadleLog, heat: Indices, at_ms: Indices, known_ms: Indices, first_only: Mask) -> dict[str, Any]:
+    """The inputs that predict the bath of each `heat` at `at_ms`, from what was known at `known_ms`.
+
+    With `first_only`, all dips but the first are hidden. Until the first dip, the arc furnace's last one stands in.
+    A row whose newest dip is NaN cannot be predicted.
+    """
+    log_rows = log.rows
+    dips_c, from_tap, windows, mass_t, arc_kwh_per_t_min, rows, columns, amounts = _cut(
+        log.offsets, *log.spans_min, log_rows.value, log_rows.received_ms, log_rows.until_ms, log_rows.role,
+        log_rows.electricity, log_rows.argon, log_rows.material, log_rows.in_ladle, log_rows.upstream,
+        log.material_class, log.nominal_mass_t,
+        heat, log.minutes(at_ms, heat), known_ms, log.minutes(known_ms, heat), first_only,
+    )  # fmt: skip
+    return {
+        "dips_c": dips_c,
+        "from_tap": from_tap,
+        "windows": windows,
+        "mass_t": mass_t,
+        "materials_kg_per_t": by_row(rows, columns, amounts, (len(heat), len(log.materials))),
+        "seen_kwh_per_t_min": arc_kwh_per_t_min,
+        "rated_kwh_per_t_min": log.arc_power_mw[heat] * 1000 / 60 / mass_t,
+    }
+
+
+def or_zero(values: Floats) -> Floats:
+    """NaN as 0, without the overhead of `np.nan_to_num`."""
+    return np.where(np.isnan(values), 0, values)
+
+
+def by_row(rows: Indices, columns: Indices, values: Floats, shape: tuple[int, int]) -> csr_array:
+    """Of entries that are in the order of their rows. That is faster than any order, which tells in a what-if."""
+    found = csr_array((values, columns, np.searchsorted(rows, np.arange(shape[0] + 1))), shape=shape)
+    found.sum_duplicates()
+    return found
+
+
+@njit(cache=True)
+def unreported_arcs(role: NDArray[np.int8], known: Mask, start_min: Floats, reported: Floats, now_min: float) -> Floats:
+    """Rows of (start, end, minutes) for each time that power came on and no energy has been reported for it."""
+    found = np.empty((np.sum(role == POWER_ON), 3))
+    count, busy_until = 0, -np.inf
+    for event in range(len(role)):
+        on_min = start_min[event]
+        if role[event] != POWER_ON or not known[event] or on_min < busy_until:
+            continue
+        off_min = min(on_min + LONGEST_ARC_MIN, now_min)
+        for later in range(len(role)):
+            if role[later] == POWER_OFF and known[later] and start_min[later] > on_min:
+                off_min = min(off_min, start_min[later])
+                break
+        answered = False
+        for row in range(len(reported)):
+            if reported[row, 2] > 0 and reported[row, 1] > on_min and reported[row, 0] <= off_min:
+                # A report that merely begins as this arc ends belongs to the next one.
+                answered |= reported[row, 0] < off_min or reported[row, 1] <= off_min
+        if not answered and off_min > on_min:
+            found[count] = on_min, off_min, off_min - on_min
+            count, busy_until = count + 1, off_min
+    return found[:count]
+
+
+@njit(cache=True)
+def sifted(flows: Floats, mass_t: float, most: tuple[float, float]) -> tuple[Floats, Floats]:
+    """The possible flows and the absurd ones."""
+    possible = flows[:, 2] <= (most[0] + most[1] * (flows[:, 1] - flows[:, 0])) * mass_t
+    return flows[possible], flows[~possible]
+
+
+@njit(cache=True)
+def _lining_factor(empty_min: float, lining_heats: float) -> float:
+    """How much more heat the lining takes than in rotation: 1.5 times after 80 min empty, and 2.25 when it is new."""
+    cooled = 1 + min(max(empty_min - 20, 0), 120) / 120
+    return max(cooled, 2.25 - 0.625 * max(lining_heats - 1, 0))
+
+
+@njit(cache=True)
+def _cut(
+    offsets: Indices, all_start_min: Floats, all_end_min: Floats, all_values: Floats, received_ms: Indices,
+    until_ms: Indices, all_roles: NDArray[np.int8], electricity: NDArray[np.int8], argon: NDArray[np.int8],
+    material: Indices, in_ladle: Mask, upstream: Mask, material_class: Indices, nominal_mass_t: Floats,
+    heats: Indices, at_min: Floats, known_ms: Indices, known_min: Floats, first_only: Mask,
+) -> tuple[Floats, Mask, NDArray[np.float32], Floats, Floats, Indices, Indices, Floats]:  # fmt: skip
+    count = len(heats)
+    dips_c, from_tap = np.full((count, DIPS), np.nan), np.zeros(count, np.bool_)
+    windows = np.zeros((count, JUST_BEFORE + 1, ABSURD + 1), np.float32)
+    masses_t, powers = np.empty(count), np.full(count, np.nan)
+    rows, columns, amounts = [0][:0], [0][:0], [0.0][:0]
+    edges = np.empty((JUST_BEFORE + 1, 2))
+    for row in range(count):
+        first, stop = offsets[heats[row]], offsets[heats[row] + 1]
+        start_min, end_min = all_start_min[first:stop], all_end_min[first:stop]
+        value, role, at = all_values[first:stop], all_roles[first:stop], at_min[row]
+        known = (received_ms[first:stop] <= known_ms[row]) & (known_ms[row] < until_ms[first:stop])
+        mass_t, began_min, dips = nominal_mass_t[heats[row]], np.inf, 0
+        tap_c, tap_dip_min, tap_min, empty_min, lining_heats = np.nan, -np.inf, -np.inf, 0.0, np.inf
+        vacuum_min = vacuum_until_min(role, known, start_min, at)
+        edges[:] = at
+        for event in range(stop - first):
+            if not known[event] or start_min[event] >= at:
+                continue
+            in_furnace = upstream[first + event] and not (role[event] == DIP and in_ladle[first + event])
+            if role[event] < STANDING and not in_furnace:
+                began_min = min(began_min, start_min[event])
+            if role[event] == MASS:
+                mass_t = value[event]
+            elif role[event] == EMPTY_MIN and value[event] >= 0:
+                empty_min = value[event]
+            elif role[event] == LINING_AGE and value[event] >= 0:
+                lining_heats = value[event]
+            elif role[event] == TAP and in_furnace:
+                tap_min = start_min[event]
+            elif start_min[event] < vacuum_min:
+                continue
+            elif role[event] == DIP and in_furnace:
+                tap_c, tap_dip_min = value[event], start_min[event]
+            elif role[event] == DIP and not (first_only[row] and dips):
+                for slot in range(SINCE_DIP):
+                    dips_c[row, slot] = dips_c[row, slot + 1]
+                    edges[slot, 0], edges[slot, 1] = edges[slot + 1, 0], min(edges[slot + 1, 1], start_min[event])
+                dips_c[row, SINCE_DIP], edges[SINCE_DIP, 0] = value[event], start_min[event]
+                dips += 1
+        masses_t[row] = mass_t
+        tap_min = max(tap_min, tap_dip_min)
+        if not dips and tap_min - tap_dip_min <= STALE_AT_TAP_MIN:
+            dips_c[row, SINCE_DIP], edges[SINCE_DIP, 0], from_tap[row] = tap_c, tap_min, True
+            began_min, dips = tap_min, 1
+        if not dips:
+            continue
+        dip_min = edges[SINCE_DIP, 0]
+        edges[SINCE_START] = began_min, dip_min
+        edges[JUST_BEFORE] = max(dip_min - _JUST_BEFORE_MIN, began_min), dip_min
+
+        arcs, absurd = sifted(spans(electricity[first:stop], known, start_min, end_min, value), mass_t, MOST_KWH)
+        stirring, _ = sifted(spans(argon[first:stop], known, start_min, end_min, value), mass_t, MOST_NM3)
+        unreported = unreported_arcs(role, known, start_min, arcs, known_min[row])
+        arc_min, arc_kwh = 0.0, 0.0
+        for arc in range(len(arcs)):
+            if arcs[arc, 2] > 0 and arcs[arc, 0] < arcs[arc, 1] <= min(at, known_min[row]):
+                arc_min, arc_kwh = arc_min + arcs[arc, 1] - arcs[arc, 0], arc_kwh + arcs[arc, 2]
+        if arc_min:
+            powers[row] = arc_kwh / arc_min / mass_t
+
+        surface = (REFERENCE_MASS_T / mass_t) ** (1 / 3)  # per tonne, against the reference ladle
+        for window in range(max(DIPS - dips, 0), len(edges)):
+            since, until = edges[window, 0], edges[window, 1]
+            into = windows[row, window]
+            into[ENERGY] = amount_within(arcs, since, min(until, known_min[row])) / mass_t
+            into[UNREPORTED] = amount_within(unreported, since, until)
+            into[ABSURD] = amount_within(absurd, since, until) > 0
+            into[MINUTES] = until - since
+            into[HOLDING] = (until - since) * surface
+            soaked = np.exp((began_min - since) / LINING_SOAK_MIN) - np.exp((began_min - until) / LINING_SOAK_MIN)
+            into[LINING] = LINING_SOAK_MIN * soaked * surface * _lining_factor(empty_min, lining_heats)
+            into[ARGON] = amount_within(stirring, since, until) * surface
+            for event in range(stop - first):
+                if role[event] == ADDITION and known[event]:
+                    # A total that was fed over the whole heat has dissolved when it ends.
+                    dissolved_min = max(end_min[event], start_min[event] + DISSOLVING_MIN)
+                    kg_per_t = value[event] / mass_t * share_within(start_min[event], dissolved_min, since, until)
+                    if upstream[first + event]:  # Whenever it was booked, it came between the tap and the first dip.
+                        kg_per_t = value[event] / mass_t * (from_tap[row] and window == SINCE_DIP)
+                    if kg_per_t and abs(value[event]) > MOST_KG * mass_t:
+                        into[ABSURD], kg_per_t = 1, 0.0
+                    into[FIRST_CLASS + material_class[material[first + event]]] += kg_per_t
+                    if kg_per_t and window == SINCE_DIP:
+                        rows.append(row)
+                        columns.append(material[first + event])
+                        amounts.append(kg_per_t)
+    return dips_c, from_tap, windows, masses_t, powers, np.array(rows), np.array(columns), np.array(amounts)

@@ -1,0 +1,27 @@
+"""A model as JSON and safetensors. Neither can hold code."""
+
+import json
+from typing import Any, Final
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from fedtwin_twins.contract import Learnable, Model
+from fedtwin_twins.errors import InputError
+
+FORMAT: Final = 1
+
+
+def dump_model(learnable: Learnable, model: Model) -> tuple[dict[str, Any], bytes]:
+    description = {"format": FORMAT, "version": learnable.version, "notes": model.notes, "widening": model.widening}
+    arrays = {name: np.asarray(array, order="C") for name, array in model.arrays.items()}
+    return json.loads(json.dumps(description, allow_nan=False)), save(arrays)
+
+
+def load_model(learnable: Learnable, description: dict[str, Any], weights: bytes) -> Model:
+    if (description["format"], description["version"]) != (FORMAT, learnable.version):
+        raise InputError(
+            f"the stored {learnable.name} model is of format {description['format']}, version {description['version']};"
+            f" this installation reads format {FORMAT}, version {learnable.version}"
+        )
+    return Model(load(weights), description["notes"], description["widening"])

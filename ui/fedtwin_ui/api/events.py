@@ -1,0 +1,89 @@
+"""Events over HTTP, for senders that have no broker."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Final
+
+import pandas as pd
+from fastapi import APIRouter, HTTPException, Request
+from sqlalchemy import Connection, select
+
+from fedtwin.access.acting import actor
+from fedtwin.access.reach import require_rows
+from fedtwin.access.trail import note
+from fedtwin.server.live import LivePlant
+from fedtwin.store.schema import events, superseded
+from fedtwin.store.versions import NO_ID
+from fedtwin_connectors.messages import MOST_MESSAGE_BYTES, MessageReader
+from fedtwin_connectors.sources import NEEDED, OPTIONAL
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_ui.access.needs import operates
+from fedtwin_ui.api.asking import PlantName, unchecked_plant
+from fedtwin_ui.pages.page import Plants
+
+_ROW: Final = {"type": "object", "properties": {name: {} for name in NEEDED + OPTIONAL}}
+_EXAMPLE: Final = {"time": "2026-03-01T10:02:00Z", "unit": "LF1", "heat": "A1042", "kind": "measurement"}
+_BODY: Final[dict[str, Any]] = {
+    "schema": {"oneOf": [_ROW, {"type": "array", "items": _ROW}]},
+    "example": [_EXAMPLE | {"name": "temperature_c", "value": 1571}],
+}
+
+
+@dataclass(frozen=True)
+class Stored:
+    new: int
+    repeats: int
+
+
+def router(plants: Plants) -> APIRouter:
+    routes = APIRouter(prefix="/api", tags=["events"])
+
+    @routes.post("/events", openapi_extra={"requestBody": {"required": True, "content": {"application/json": _BODY}}})
+    @operates
+    async def post_events(request: Request, plant: PlantName = None) -> Stored:
+        """One row of the event table or FIWARE entity, or a list of them.
+
+        All are stored or none, and a repeat is harmless.
+        """
+        live, body = unchecked_plant(plants, plant), bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MOST_MESSAGE_BYTES:
+                raise HTTPException(413, f"nothing was stored: send at most {MOST_MESSAGE_BYTES:,} bytes at once")
+        return await asyncio.to_thread(_store, live, bytes(body))
+
+    return routes
+
+
+def _store(live: LivePlant, body: bytes) -> Stored:
+    config, now_ms = live.plant.config, live.clock()
+    reading = MessageReader({}, config.vocabulary).read([("", body, now_ms)], now_ms)
+    faults = [*reading.faults.values()] if body.strip() else ["the body is empty"]
+    if strange := set(reading.rows["unit"]) - {"", *config.units}:
+        faults.append(f"plant.toml has no unit {min(strange)!r:.80}")
+    # Or it would outrank the record that another unit is yet to send under that id.
+    ahead = reading.rows["stated"] & (reading.rows["id"] != "") & (reading.rows["received_ms"] > now_ms + MINUTE_MS)
+    if ahead.any() and not actor().reaches():
+        faults.append("with a role for some units only, a record's `received` cannot lie in the future")
+    if faults:
+        raise InputError(f"nothing was stored: {'; '.join(faults)}")
+    return Stored(*live.plant.store.append_all([reading.rows], also=partial(_check_and_note, reading.rows))[0])
+
+
+def _check_and_note(rows: pd.DataFrame, connection: Connection) -> None:
+    """Aims and prices are settings. New readings, which may come each second, are on record in the event log alone."""
+    require_rows(connection, rows)
+    said: dict[str, list[str]] = {}
+    for row in rows[rows["kind"] == "setting"].to_dict("records"):
+        setting = f"{row['name']} = {row['text'] or row['value']}" + f" for heat {row['heat']}" * bool(row["heat"])
+        said.setdefault(row["unit"], []).append(setting)
+    ids, withdrawn = set(rows["id"]) - {""}, set(rows["id"][rows["kind"] == ""])
+    query = select(events.c.id, events.c.unit).join(superseded, superseded.c.version == events.c.version).distinct()
+    query = query.where(events.c.id != NO_ID, events.c.id.in_(ids), events.c.kind != "")
+    replaced = {(record, unit) for record, unit in connection.execute(query)} if ids else set()
+    for record, unit in sorted(replaced | {(each, "") for each in withdrawn - dict(replaced).keys()}):
+        said.setdefault(unit, []).append(f"{'the withdrawal' if record in withdrawn else 'a new version'} of {record}")
+    for unit, words in said.items():
+        note(connection, "events", f"Sent {'; '.join(words)}", unit)

@@ -1,0 +1,76 @@
+"""The commands that keep a plant's database through an upgrade or a lost disk."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import fedtwin
+from fedtwin_ui.cli import printing
+from fedtwin_ui.cli.options import HERE, AsJson, PlantFolder
+
+if TYPE_CHECKING:
+    from fedtwin.backups.making import BackupReport
+    from fedtwin.backups.restoring import RestoreReport
+    from fedtwin.migrating import MigrationReport
+
+
+def migrate(plant: PlantFolder = HERE, as_json: AsJson = False) -> None:
+    """Bring the database to this program's revision."""
+    with printing.progress() as progress:
+        progress("Migrating")
+        report = fedtwin.migrate(plant)
+    printing.result(report, as_json, _migrated)
+
+
+def backup(
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE_OR_FOLDER", help="In a folder, it gets a dated name.")
+    ],
+    plant: PlantFolder = HERE,
+    keep: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Delete all but the newest N of this plant in the folder.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save the database and the plant's files, while it runs."""
+    with printing.progress() as progress:
+        report = fedtwin.backup(plant, output, keep=keep, progress=progress)
+    printing.result(report, as_json, _saved)
+
+
+def restore(
+    file: Path,
+    plant: PlantFolder = HERE,
+    replace: Annotated[bool, typer.Option("--replace", help="Delete what the database holds now.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Bring a plant back from a backup, on SQLite or PostgreSQL."""
+    with printing.progress() as progress:
+        report = fedtwin.restore(file, plant, replace=replace, progress=progress)
+    printing.result(report, as_json, _restored)
+
+
+def _migrated(report: MigrationReport) -> None:
+    done = {None: "was made at", report.revision: "is at"}.get(report.found, f"went from revision {report.found} to")
+    print(f"{report.database} {done} revision {report.revision}.")
+
+
+def _saved(report: BackupReport) -> None:
+    print(
+        f"Wrote {report.file} ({report.size_bytes / 1e6:,.1f} MB): {_counts(report.rows)}, {', '.join(report.files)}."
+    )
+    for line in (*(f"Deleted {path}." for path in report.deleted), *report.notes):
+        print(line)
+
+
+def _restored(report: RestoreReport) -> None:
+    print(f"Restored {report.plant} as of {report.created} into {report.database}: {_counts(report.rows)}.")
+    for line in (*(f"Wrote {path}." for path in report.files), *report.notes):
+        print(line)
+
+
+def _counts(rows: dict[str, int]) -> str:
+    return f"{rows['events']:,} events, {rows['models']:,} models"

@@ -1,0 +1,96 @@
+"""An analysis against its grade, and a footprint by input."""
+
+import html
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+from fedtwin_twins.footprint import Line
+from fedtwin_twins.plant import Grade
+from fedtwin_ui.figures import parts
+from fedtwin_ui.figures.parts import FAINT, HOLLOW, INK, Figure
+from fedtwin_ui.footprint import input_label
+
+_EDGE: Final = 0.9  # of a window's width, shown on either side of it
+_TROUBLE: Final = "#ffbf2e"
+_SCOPES: Final = {
+    1: ("Scope 1, on site", INK),
+    2: ("Scope 2, electricity", "#7d838b"),
+    3: ("Scope 3, making the inputs", HOLLOW),
+}
+_MOST_INPUTS: Final = 12
+
+
+def against_grade(grade: Grade, first: Mapping[str, float], last: Mapping[str, float], last_name: str) -> Figure:
+    """A row for each limited element, scaled so that all windows are one band. A value far off is at the edge."""
+    windows = {
+        name: (grade.min_pct.get(name, 0), grade.max_pct.get(name, 2 * grade.min_pct.get(name, 0)))
+        for name in grade.min_pct | grade.max_pct
+        if name in first or name in last
+    }
+    if not windows:
+        return parts.blank()
+
+    def marks(analysis: Mapping[str, float], name: str, symbol: str, side: str) -> Figure:
+        shown = {each: pct for each, pct in analysis.items() if each in windows}
+        places = [
+            (pct - windows[each][0]) / (windows[each][1] - windows[each][0] or 1e-9) for each, pct in shown.items()
+        ]
+        outside = [not grade.min_pct.get(each, 0) <= pct <= grade.max_pct.get(each, 100) for each, pct in shown.items()]
+        colours = [_TROUBLE if bad else INK for bad in outside] if symbol == "circle" else INK
+        return {
+            "name": name,
+            "x": [min(max(place, -_EDGE), 1 + _EDGE) for place in places],
+            "y": list(shown),
+            "text": [f"{pct:.4g}" for pct in shown.values()],
+            "mode": "markers+text",
+            "textposition": f"{side} center",
+            "textfont": {"size": 14},
+            "cliponaxis": False,
+            "marker": {"symbol": symbol, "size": 14, "color": colours, "line": {"color": INK, "width": 2}},
+            "hoverinfo": "y+text",
+        }
+
+    band = {"type": "rect", "yref": "paper", "x0": 0, "x1": 1, "y0": 0, "y1": 1, "layer": "below"}
+    limits = {"range": [-_EDGE - 0.15, 1.15 + _EDGE], "tickvals": [0, 1], "ticktext": ["min", "max"], "zeroline": False}
+    rows = {"type": "category", "categoryarray": list(windows), "range": [len(windows) - 0.5, -0.5]}
+    layout = {
+        "shapes": [band | {"fillcolor": HOLLOW, "line": {"color": FAINT, "width": 1}}],
+        "xaxis": limits | {"fixedrange": True},
+        "yaxis": rows | {"gridcolor": parts.RULE, "fixedrange": True},
+        "legend": parts.LEGEND | {"yanchor": "bottom"},
+        "margin": {"l": 50, "r": 10, "t": 30, "b": 30},
+    }
+    data = [marks(first, "First sample", "circle-open", "bottom"), marks(last, last_name, "circle", "top")]
+    return {"data": data, "layout": parts.LOOK | layout}
+
+
+def footprint_by_input(lines: Sequence[Line], mass_t: float | None) -> Figure:
+    weights: dict[str, float] = {}
+    for line in lines:
+        weights[line.input] = weights.get(line.input, 0) + line.kg_co2e
+    largest = sorted(weights, key=lambda name: -abs(weights[name]))[:_MOST_INPUTS]
+    labels = {name: html.escape(input_label(name), quote=False) for name in sorted(largest, key=weights.__getitem__)}
+    data = [
+        {
+            "name": title,
+            "type": "bar",
+            "orientation": "h",
+            "y": [labels[line.input] for line in chosen],
+            "x": [line.kg_co2e / (mass_t or 1) for line in chosen],
+            "marker": {"color": colour, "line": {"color": INK, "width": 1}},
+            "hovertemplate": "%{x:.2f}<extra></extra>",
+        }
+        for scope, (title, colour) in _SCOPES.items()
+        if (chosen := [line for line in lines if line.scope == scope and line.input in labels])
+    ]
+    top = len(labels) - 0.5
+    rows = {"type": "category", "categoryarray": [*labels.values()], "range": [top - _MOST_INPUTS, top]}
+    layout = {
+        "barmode": "relative",
+        "showlegend": True,
+        "xaxis": {"title": {"text": f"kg CO2e{'/t' * bool(mass_t)}"}, "gridcolor": parts.RULE, "fixedrange": True},
+        "yaxis": rows | {"fixedrange": True, "automargin": True, "ticklabelstandoff": 6},
+        "legend": parts.LEGEND | {"orientation": "v", "x": 1, "xanchor": "right", "y": 0, "yanchor": "bottom"},
+        "margin": {"l": 10, "r": 10, "t": 10, "b": 50},
+    }
+    return {"data": data, "layout": parts.LOOK | layout} if data else parts.blank()

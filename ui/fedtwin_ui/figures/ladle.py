@@ -1,0 +1,131 @@
+"""The course of a ladle heat."""
+
+import html
+import math
+from collections.abc import Sequence
+from typing import Final
+
+from fedtwin_ui.figures import parts
+from fedtwin_ui.figures.parts import FAINT, HOLLOW, INK, Figure, Record, Times
+
+_SHORTEST_MIN: Final = 45
+_STEP_K: Final = 20
+_ADDITION_LINES: Final = 3
+
+
+def ladle_course(
+    course: Record,
+    *,
+    start_ms: int,
+    now_ms: int,
+    aim_c: float | None,
+    aim_ms: int | None,
+    running: bool,
+    timezone: str,
+    key: str,
+) -> Figure:
+    """One heat's temperature, above a lane for arcing and one for additions. Zoom lasts while `key` stays."""
+    times = parts.local_times(now_ms, timezone)
+    past, ahead = course["past"], course["ahead"] if running else None
+    span_ms = parts.span_ms(start_ms, max([now_ms, *(ahead["time_ms"][-1:] if ahead else ())]), _SHORTEST_MIN)
+    shown_c = [*past["temperature_c"], *(dip["temperature_c"] for dip in course["dips"] if dip["trusted"])]
+    shown_c += ahead["temperature_c"] if ahead else []
+    usual_c = aim_c or (shown_c[0] if shown_c else 1580)
+    low_c = _STEP_K * math.floor(min(usual_c - 35, min(shown_c, default=usual_c) - 8) / _STEP_K)
+    high_c = _STEP_K * math.ceil(max(usual_c + 20, max(shown_c, default=usual_c) + 8) / _STEP_K)
+
+    data = []
+    for curve, planned in ((past, False), (ahead, True)):
+        if curve:
+            data += parts.curve(
+                times(curve["time_ms"]), curve["temperature_c"], curve["low_c"], curve["high_c"], planned
+            )
+    dips = [dip | {"value": dip["temperature_c"]} for dip in course["dips"]]
+    data += parts.readings(dips, times, "Dip", ".0f", low_c + 4, high_c - 6)
+    data += _arcs(course["arcs"], times)
+    data += _additions(course["additions"], times, span_ms)
+    shapes = []
+    if aim_c is not None:
+        shapes.append(parts.level(aim_c))
+    if aim_c is not None and aim_ms is not None and start_ms <= aim_ms <= start_ms + span_ms:
+        marker = {"symbol": "diamond-open", "size": 20, "color": INK, "line": {"width": 3}}
+        data.append({"name": "Aim", "x": times([aim_ms]), "y": [aim_c], "mode": "markers", "marker": marker})
+    if running:
+        shapes.append(parts.moment(*times([now_ms])))
+
+    data.append(parts.extent(times, start_ms, span_ms, low_c, high_c))
+    lanes = {"tickvals": [1.5, 3.6], "ticktext": ["Added", "Arc"], "showgrid": False, "zeroline": False}
+    axes = {
+        "yaxis": {"domain": [0.36, 1], "ticksuffix": " °C", "tickformat": "d"} | parts.between(low_c, high_c),
+        "yaxis2": {"domain": [0, 0.33], "range": [0, 4.2], "fixedrange": True} | lanes,
+    }
+    return {"data": data, "layout": parts.layout(key, shapes) | axes}
+
+
+def _arcs(arcs: Sequence[Record], times: Times) -> list[Figure]:
+    kinds = {
+        "Arc, reported": (True, {"color": FAINT}),
+        "Arc, not yet reported": (False, {"color": HOLLOW, "line": {"color": FAINT, "width": 2}}),
+    }
+    return [
+        {
+            "name": name,
+            "type": "bar",
+            "yaxis": "y2",
+            "x": times([(arc["start_ms"] + arc["end_ms"]) // 2 for arc in chosen]),
+            "width": [max(arc["end_ms"] - arc["start_ms"], 5000) for arc in chosen],
+            "y": [1.1] * len(chosen),
+            "base": 3.05,
+            "text": [f"{'' if reported else '≈ '}{arc['energy_kwh']:.0f} kWh" for arc in chosen],
+            "textposition": "inside",
+            "insidetextanchor": "middle",
+            "textangle": 0,
+            "marker": marker,
+            "hovertemplate": "%{text}<extra></extra>",
+        }
+        for name, (reported, marker) in kinds.items()
+        if (chosen := [arc for arc in arcs if arc["reported"] == reported])
+    ]
+
+
+def _additions(additions: Sequence[Record], times: Times, span_ms: int) -> list[Figure]:
+    """A mark for each addition. Those close together share one label, since theirs would overlap."""
+    groups: list[list[Record]] = []
+    for addition in sorted(additions, key=lambda addition: addition["time_ms"]):
+        if not groups or addition["time_ms"] - groups[-1][0]["time_ms"] > span_ms / 6:
+            groups.append([])
+        groups[-1].append(addition)
+    if not groups:
+        return []
+
+    def line(addition: Record, letters: int = 200) -> str:
+        name = addition["material"]
+        name = name if len(name) <= letters else f"{name[: letters - 1]}…"
+        return f"{html.escape(name, quote=False)}: {addition['mass_kg']:.0f} kg"  # Plotly reads tags in its labels.
+
+    def label(group: list[Record]) -> str:
+        named = group if len(group) <= _ADDITION_LINES else group[: _ADDITION_LINES - 1]
+        rest = [f"and {len(group) - len(named)} more"] if len(named) < len(group) else []
+        return "<br>".join([line(addition, 14) for addition in named] + rest)
+
+    lane = {"yaxis": "y2", "showlegend": False}
+    marks = {
+        "name": "Additions",
+        "x": times([addition["time_ms"] for group in groups for addition in group]),
+        "y": [2.6] * len(additions),
+        "mode": "markers",
+        "marker": {"symbol": "triangle-up", "size": 12, "color": FAINT},
+        "hovertext": ["<br>".join(map(line, group)) for group in groups for _ in group],
+        "hoverinfo": "text",
+    }
+    labels = {
+        "x": times([group[0]["time_ms"] for group in groups]),
+        "y": [2.3] * len(groups),
+        "text": [label(group) for group in groups],
+        "mode": "text",
+        "textposition": "bottom right",
+        "textfont": {"size": 14},
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+    }
+    return [lane | marks, lane | labels]

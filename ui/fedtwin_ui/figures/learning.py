@@ -1,0 +1,59 @@
+"""A twin's record over time: its error, coverage and drift, and the federated model against the plant's own."""
+
+from collections.abc import Sequence
+from typing import Final
+
+import pandas as pd
+
+from fedtwin.learning.registry import ModelEntry
+from fedtwin_twins.learning.intervals import COVERAGE
+from fedtwin_ui.figures.parts import FAINT, FONT, INK, LEGEND, LOOK, RULE, Figure, level, moment
+
+_FRAME: Final[Figure] = LOOK | {"font": FONT | {"size": 14}, "margin": {"l": 75, "r": 15, "t": 28, "b": 45}}
+
+
+def record(table: pd.DataFrame, unit: str, timezone: str, key: str) -> Figure:
+    """Three lanes, from `track_record`. A dotted line marks each change of model."""
+    times = _local(pd.to_datetime(table["time_ms"], unit="ms", utc=True), timezone)
+    lanes = {"y": table["mae"], "y2": 100 * table["coverage"], "y3": table["drift"].clip(upper=2)}
+    line = {"x": times, "text": table["model"].tolist(), "mode": "lines", "line": {"color": INK, "width": 2}}
+    data = [line | {"y": y.round(2).tolist(), "yaxis": axis, "hoverinfo": "x+y+text"} for axis, y in lanes.items()]
+    changed = table["model"] != table["model"].shift()
+    changes = [(time, model) for time, model, new in zip(times, table["model"], changed, strict=True) if new]
+    label = {"yref": "paper", "y": 1, "xanchor": "left", "yanchor": "bottom", "showarrow": False}
+    lane = {"gridcolor": RULE, "zeroline": False}
+    layout = {
+        "uirevision": key,
+        "showlegend": False,
+        "xaxis": {"type": "date", "anchor": "y3", "gridcolor": RULE},
+        "yaxis": lane | {"domain": [0.56, 1], "title": {"text": f"MAE, {unit}"}, "rangemode": "tozero"},
+        "yaxis2": lane | {"domain": [0.28, 0.51], "title": {"text": "In band, %"}, "range": [0, 105]},
+        "yaxis3": lane
+        | {"domain": [0, 0.23], "title": {"text": "Drift"}, "range": [0, 2.1], "tickvals": [1], "ticktext": ["alarm"]},
+        "shapes": [level(100 * COVERAGE, "y2"), level(1, "y3"), *(moment(time) for time, _ in changes)],
+        "annotations": [label | {"x": time, "text": model} for time, model in changes],
+    }
+    return {"data": data, "layout": _FRAME | layout}
+
+
+def against_alone(versions: Sequence[ModelEntry], unit: str, timezone: str) -> Figure:
+    """Both errors at each federation's gate, on the same heats that neither fit saw."""
+    times = _local(pd.to_datetime(pd.Series([each.created for each in versions]), utc=True), timezone)
+    runs = [f"{each.version}<br>{time[:10]}" for each, time in zip(versions, times, strict=True)]
+    shown = {"x": runs, "mode": "lines+markers", "hoverinfo": "x+y+name"}
+    data = [
+        shown | {"name": "Alone", "y": [each.alone_mae for each in versions], "line": {"color": FAINT, "dash": "dash"}}
+        | {"marker": {"symbol": "circle-open", "size": 14}},
+        shown | {"name": "Federated", "y": [each.gate_mae for each in versions], "line": {"color": INK}}
+        | {"marker": {"size": 10}},
+    ]  # fmt: skip
+    layout = {
+        "xaxis": {"type": "category", "showgrid": False, "nticks": 5, "tickangle": 0},
+        "yaxis": {"title": {"text": f"MAE, {unit}"}, "gridcolor": RULE, "hoverformat": ".2f", "rangemode": "tozero"},
+        "legend": LEGEND | {"yanchor": "bottom"},
+    }
+    return {"data": data, "layout": _FRAME | layout}
+
+
+def _local(times: "pd.Series[pd.Timestamp]", timezone: str) -> list[str]:
+    return times.dt.tz_convert(timezone).dt.strftime("%Y-%m-%d %H:%M:%S").tolist()

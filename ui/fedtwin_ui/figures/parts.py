@@ -1,0 +1,138 @@
+"""What the plots are made of, so that they all look alike."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from html import escape
+from typing import Any, Final
+from zoneinfo import ZoneInfo
+
+from fedtwin_twins.events import MINUTE_MS
+
+Figure = dict[str, Any]
+Record = Mapping[str, Any]
+Times = Callable[[Sequence[int]], list[str]]
+
+# base.css knows these colours, and turns them into those of the viewer's theme. Any other stays as it is.
+INK: Final = "#17191c"
+FAINT: Final = "#565b62"
+RULE: Final = "#d5d7da"
+ACTION: Final = "#0b4fa8"
+HOLLOW: Final = "#ffffff"
+_CLEAR: Final = "rgba(0,0,0,0)"
+_TIME_STEP_MS: Final = 10 * MINUTE_MS
+_DOTTED: Final = {"type": "line", "line": {"color": FAINT, "width": 1, "dash": "dot"}}
+FONT: Final = {"family": "system-ui, sans-serif", "size": 17, "color": INK}
+LEGEND: Final = {"orientation": "h", "font": {"size": 15}, "y": 1, "itemclick": False, "itemdoubleclick": False}
+LOOK: Final = {
+    "font": FONT,
+    "paper_bgcolor": _CLEAR,
+    "plot_bgcolor": _CLEAR,
+    "modebar": {"bgcolor": _CLEAR},
+    "hoverlabel": {"bgcolor": HOLLOW, "bordercolor": FAINT, "font": {"color": INK}},
+}
+
+
+def tint(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def blank(words: str = "") -> Figure:
+    """In place of a plot, what will come there."""
+    hidden, note = {"visible": False}, {"text": words, "font": {"color": FAINT}, "showarrow": False}
+    notes = [note | {"xref": "paper", "yref": "paper"}] * bool(words)
+    return {"data": [], "layout": LOOK | {"xaxis": hidden, "yaxis": hidden, "annotations": notes}}
+
+
+def layout(key: str, shapes: Sequence[Figure]) -> Figure:
+    """Two lanes over one time axis. Zoom lasts while `key` stays."""
+    time = {"type": "date", "tickformat": "%H:%M", "hoverformat": "%H:%M:%S", "anchor": "y2"}
+    return LOOK | {
+        "uirevision": key,
+        "xaxis": time | {"autorange": True, "gridcolor": RULE},
+        "shapes": shapes,
+        "legend": LEGEND | {"yref": "container", "yanchor": "top"},
+        "margin": {"l": 90, "r": 20, "t": 34, "b": 34},
+        "barmode": "overlay",
+    }
+
+
+def local_times(now_ms: int, timezone: str) -> Times:
+    """One offset for the whole heat, or the end of summer time would fold the curve."""
+    offset = datetime.fromtimestamp(now_ms / 1000, ZoneInfo(timezone)).utcoffset()
+    offset_s = offset.total_seconds() if offset else 0
+    return lambda times_ms: [
+        f"{datetime.fromtimestamp(ms / 1000 + offset_s, UTC):%Y-%m-%d %H:%M:%S}" for ms in times_ms
+    ]
+
+
+def span_ms(start_ms: int, last_ms: int, shortest_min: int) -> int:
+    """The time axis grows in whole steps, so that it mostly stands still."""
+    more_ms = last_ms - start_ms + (2 - shortest_min) * MINUTE_MS
+    return shortest_min * MINUTE_MS + _TIME_STEP_MS * max(math.ceil(more_ms / _TIME_STEP_MS), 0)
+
+
+def between(low: float, high: float) -> Figure:
+    """A `range` would undo the viewer's zoom whenever it changed, so the automatic range is steered by limits."""
+    return {"autorange": True, "autorangeoptions": {"minallowed": low, "maxallowed": high}, "gridcolor": RULE}
+
+
+def extent(times: Times, start_ms: int, span_ms: int, low: float, high: float) -> Figure:
+    """An invisible line that steers the time axis, which takes no limits."""
+    line = {"x": times([start_ms - MINUTE_MS, start_ms + span_ms]), "y": [low, high], "mode": "lines"}
+    return line | {"line": {"width": 0}, "hoverinfo": "skip", "showlegend": False}
+
+
+def level(value: float, axis: str = "y") -> Figure:
+    return _DOTTED | {"xref": "paper", "x0": 0, "x1": 1, "yref": axis, "y0": value, "y1": value}
+
+
+def moment(time: str) -> Figure:
+    return _DOTTED | {"yref": "paper", "x0": time, "x1": time, "y0": 0, "y1": 1}
+
+
+def curve(
+    x: list[str], value: Sequence[float], low: Sequence[float], high: Sequence[float], planned: bool
+) -> list[Figure]:
+    if not x:
+        return []
+    name, colour, dash = ("As advised", ACTION, "dash") if planned else ("Calculated, 90 %", INK, "solid")
+    band = {"x": x + x[::-1], "y": [*low, *high[::-1]], "fill": "toself", "fillcolor": tint(colour, 0.15)}
+    line = {"x": x, "y": value, "line": {"color": colour, "width": 3, "dash": dash}}
+    return [
+        band | {"mode": "none", "hoverinfo": "skip", "showlegend": False},
+        line | {"name": name, "mode": "lines", "hoverinfo": "x+y"},
+    ]
+
+
+def readings(taken: Sequence[Record], times: Times, noun: str, form: str, low: float, high: float) -> list[Figure]:
+    """A wild reading is drawn at the edge, with its value, and does not stretch the axis."""
+    kinds = {f"{noun}, measured": (True, "circle"), f"{noun}, distrusted": (False, "x-open")}
+    return [
+        {
+            "name": name,
+            "x": times([each["time_ms"] for each in chosen]),
+            "y": [min(max(each["value"], low), high) for each in chosen],
+            "text": [f"{each['value']:{form}}{'' if trusted else '?'}" for each in chosen],
+            "mode": "markers+text",
+            "textposition": "top center",
+            "marker": {"symbol": symbol, "size": 14, "color": INK},
+            "hoverinfo": "x+text",
+        }
+        for name, (trusted, symbol) in kinds.items()
+        if (chosen := [each for each in taken if each["trusted"] == trusted])
+    ]
+
+
+def panel(traces: list[Figure], x_label: str, y_label: str, log_x: bool = False) -> Figure:
+    x, y = ({"title": {"text": escape(label)}, "gridcolor": RULE, "zeroline": False} for label in (x_label, y_label))
+    layout = {
+        "font": FONT | {"size": 14},
+        "xaxis": x | ({"type": "log", "dtick": 1} if log_x else {}),
+        "yaxis": y,
+        "showlegend": True,
+        "legend": LEGEND | {"font": {"size": 13}, "yanchor": "bottom"},
+        "margin": {"l": 70, "r": 12, "t": 30, "b": 48},
+    }
+    return {"data": traces, "layout": LOOK | layout}

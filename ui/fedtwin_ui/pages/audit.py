@@ -1,0 +1,81 @@
+"""The audit log, to search and to export."""
+
+from typing import Any, Final
+
+from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
+
+from fedtwin.access.trail import ACTIONS, as_csv, search
+from fedtwin.server.live import LivePlant
+from fedtwin_twins.errors import InputError
+from fedtwin_ui.access.needs import audits
+from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.page import Page, Plants
+
+_ROWS: Final = 50
+_MOST_EXPORTED: Final = 100_000
+_FILTERS: Final = ("text", "action", "user", "since", "until")
+
+
+def _build(app: Dash, plants: Plants) -> html.Section:
+    @app.callback(
+        [Output("records", "children"), Output("skipped", "data")],
+        [Output("newer", "disabled"), Output("older", "disabled")],
+        [Input(name, "n_clicks") for name in ("newer", "older", "find")],
+        [Input(name, "value") for name in ("plant", *_FILTERS)],
+        State("skipped", "data"),
+    )
+    @audits
+    async def show(*values: Any) -> Any:
+        plant, *typed, skipped = values[3:]
+        move = {"newer": -_ROWS, "older": _ROWS}.get(str(ctx.triggered_id))
+        skipped = max(skipped + move, 0) if move else 0
+
+        def listed(live: LivePlant) -> tuple[Any, ...]:
+            found = search(live.plant, **_filters(typed), newest=_ROWS + 1, skipped=skipped)
+            rows = [
+                [forms.when(live, it.time, seconds=True), it.user or "nobody", it.action, it.unit, it.words, it.source]
+                for it in found[:_ROWS]
+            ]
+            table = forms.table(["When", "Who", "Action", "Unit", "What", "From"], rows)
+            return table if rows else forms.hint("No record matches."), skipped, not skipped, len(found) <= _ROWS
+
+        shown, refusal = await forms.on_units(plants, plant, listed)
+        return shown or (forms.answer(None, refusal), 0, True, True)
+
+    @app.callback(
+        Output("download", "data"),
+        Output("answer", "children"),
+        Input("export", "n_clicks"),
+        [State(name, "value") for name in ("plant", *_FILTERS)],
+        prevent_initial_call=True,
+    )
+    @audits
+    async def export(_: int, plant: str, *typed: str | None) -> Any:
+        def table(live: LivePlant) -> str:
+            if len(found := search(live.plant, **_filters(typed), newest=_MOST_EXPORTED + 1)) > _MOST_EXPORTED:
+                raise InputError(f"over {_MOST_EXPORTED:,} records match: narrow the search, or use fedtwin audit -o")
+            return as_csv(found[::-1])
+
+        text, refusal = await forms.on_units(plants, plant, table)
+        if refusal:
+            return no_update, forms.answer(None, refusal)
+        return {"content": text, "filename": "audit.csv", "type": "text/csv"}, ""
+
+    tools = [
+        forms.field("Search", "text", "any words", debounce=0.3),
+        forms.choice("Action", "action", ACTIONS),
+        forms.field("Who", "user", debounce=True),
+        forms.field("From", "since", "yyyy-mm-dd", debounce=True),
+        forms.field("Before", "until", "yyyy-mm-dd", debounce=True),
+        *(html.Button(name.capitalize(), id=name) for name in ("find", "newer", "older")),
+        html.Button("CSV", id="export"),
+    ]
+    parts = [html.Div(tools, className="row"), html.Div(id="answer"), html.Div(id="records", className="scrolls")]
+    return html.Section([*parts, dcc.Store(id="skipped", data=0), dcc.Download(id="download")], id="audit")
+
+
+def _filters(typed: Any) -> dict[str, Any]:
+    return {name: str(text or "").strip() for name, text in zip(_FILTERS, typed, strict=True)}
+
+
+PAGE: Final = Page("audit", "Audit", _build, audits, order=91)

@@ -1,0 +1,131 @@
+"""The corrections of a heat, on any unit."""
+
+from collections.abc import Callable
+from typing import Any, Final
+
+from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash.exceptions import PreventUpdate
+
+from fedtwin.access.acting import actor
+from fedtwin.server.live import LivePlant
+from fedtwin.shop import journal
+from fedtwin.shop.mending import Mending, mending
+from fedtwin.shop.prices import PRICE
+from fedtwin_twins.errors import InputError
+from fedtwin_ui.access.needs import operates, reads
+from fedtwin_ui.pages import forms
+
+# By button: what it does, and the fields that it takes.
+_ACTIONS: Final[dict[str, tuple[Callable[..., str], tuple[str, ...]]]] = {
+    "strike": (Mending.strike, ("reading",)),
+    "add": (Mending.add, ("material", "added-kg", "added-at")),
+    "set-heel": (Mending.set_heel, ("heel-t",)),
+    "renumber": (Mending.renumber, ("right-number", "right-since")),
+}
+_FIELDS: Final = [name for _, names in _ACTIONS.values() for name in names]
+
+
+def layout() -> html.Div:
+    def row(title: str, button: str, name: str, *fields: Any) -> html.Div:
+        parts = [html.H2(title), *fields, html.Button(button, id=name)]
+        return html.Div(parts, id=f"{name}-row", className="row")
+
+    material = forms.field("Material", "material", list="materials")
+    added = (
+        forms.field("Mass", "added-kg", "kg", inputMode="numeric"),
+        forms.field("At, if not now", "added-at", "hh:mm"),
+    )
+    right = forms.field("Right number", "right-number"), forms.field("From, if not all", "right-since", "hh:mm")
+    form = [
+        html.Div([html.H2("Heat"), forms.field("Number", "mended-heat"), html.Div(id="mended-note")], className="row"),
+        row("Bad reading", "Strike", "strike", dcc.RadioItems([], id="reading", className="choices")),
+        row("Missed basket or addition", "Add", "add", material, *added),
+        row("Hot heel", "Set", "set-heel", forms.field("At the start", "heel-t", "t", inputMode="numeric")),
+        row("Wrong heat number", "Mend", "renumber", *right),
+        html.Div(id="corrections-answer", role="status"),
+        html.Datalist(id="materials"),
+    ]
+    log = [
+        html.Div([html.H2("Corrections on this unit"), html.Button("Take back", id="undo")], className="row"),
+        html.Div(dcc.RadioItems([], id="correction", className="choices"), className="scrolls"),
+    ]
+    return html.Div([html.Section(form), html.Section(log)], id="corrections", className="view")
+
+
+def add_callbacks(app: Dash, screens: forms.Screens) -> None:
+    # The number is filled in once, so that a correction cannot slip to the next heat while it is being typed.
+    @app.callback(
+        Output("mended-heat", "value"),
+        Output("corrections-answer", "children"),
+        Input("view", "value"),
+        Input("screen", "value"),
+        Input("shown-screen", "data"),
+        State("shown-heat", "data"),
+    )
+    @reads
+    def open_heat(view: str, screen: str, shown_screen: str | None, heat: str | None) -> tuple[str, str]:
+        return (heat or "") if screen == shown_screen else "", ""
+
+    @app.callback(
+        Output("reading", "options"),
+        Output("mended-note", "children"),
+        Output("materials", "children"),
+        Output("correction", "options"),
+        Input("view", "value"),
+        Input("screen", "value"),
+        Input("mended-heat", "value"),
+        Input("corrections-due", "data"),
+    )
+    @reads
+    async def show(view: str, screen: str, heat: str | None, _: object) -> Any:
+        if view != "corrections":
+            raise PreventUpdate
+        shown, refusal = await forms.attempt(screens, screen, lambda live, unit: _choices(live, unit, heat or ""))
+        return shown or ([], refusal, [], [])
+
+    @app.callback(
+        output={
+            "answer": Output("corrections-answer", "children", allow_duplicate=True),
+            "heat": Output("mended-heat", "value", allow_duplicate=True),
+            "fields": {name: Output(name, "value") for name in _FIELDS},
+        },
+        inputs={"clicks": [Input(name, "n_clicks") for name in (*_ACTIONS, "undo")]},
+        state={"typed": {name: State(name, "value") for name in (*_FIELDS, "screen", "mended-heat", "correction")}},
+        prevent_initial_call=True,
+    )
+    @operates
+    async def correct(clicks: object, typed: dict[str, str | None]) -> dict[str, Any]:
+        texts, button = {name: text or "" for name, text in typed.items()}, str(ctx.triggered_id)
+        action, names = _ACTIONS.get(button, (None, ()))
+
+        def work(live: LivePlant, unit: str) -> str:
+            if action is None:
+                return journal.undo(live, unit, actor().name, texts["correction"])
+            return action(mending(live, unit, texts["mended-heat"], actor().name), *(texts[name] for name in names))
+
+        done, refusal = await forms.attempt(screens, texts["screen"], work)
+        return {
+            "answer": forms.answer(done, refusal),
+            "heat": texts["right-number"] if done and button == "renumber" else no_update,
+            "fields": {name: "" if done and name in names else no_update for name in _FIELDS},
+        }
+
+
+def _choices(live: LivePlant, unit: str, heat: str) -> tuple[Any, ...]:
+    config = live.plant.config
+    try:
+        at_work = mending(live, unit, heat)
+        readings = [{"label": each.words(config.timezone), "value": each.key} for each in at_work.readings]
+        note = f"{at_work.seen.status}, began {forms.when(live, at_work.seen.start_ms)}"
+    except InputError as error:
+        readings, note = [], str(error)
+    log = [
+        {
+            "label": " · ".join([f"Heat {line.entry.heat}", *forms.said(live, line)]),
+            "value": line.entry.record if line.stands else str(number),
+            "disabled": not line.stands,
+        }
+        for number, line in enumerate(journal.lines(live, unit))
+        if line.entry.action != PRICE
+    ]
+    return readings, note, [html.Option(value=name) for name in config.materials], log

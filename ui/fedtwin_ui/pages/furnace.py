@@ -1,0 +1,89 @@
+"""What the arc furnace's page says of a heat."""
+
+from dataclasses import replace
+from typing import Any, Final
+
+from fedtwin.clock import local
+from fedtwin.server.live import LivePlant, UnitState
+from fedtwin_ui import figures
+from fedtwin_ui.pages.frame import Readout, Tile, minutes, over
+
+_TONES: Final = {"charge": "act", "dip": "act", "tap": "act", "no_aim": "act", "ended": "idle"}
+_FORMS: Final = {
+    "temperature_c": ("{:.0f}", "°C"),
+    "meltdown": ("{:.0f}", "%"),
+    "carbon_pct": ("{:.3f}", "%"),
+    "C": ("{:.3f}", "%"),
+    "oxygen_ppm": ("{:.0f}", "ppm"),
+}
+
+
+def furnace(page: Readout, state: UnitState, live: LivePlant, unit: str, view: str) -> Readout:
+    config = live.plant.config
+    assert state.advice is not None and state.course is not None
+    advice, course, zone, running = state.advice, state.course, config.timezone, state.status == "running"
+    if view == "chemistry":
+        lanes = "carbon_pct", "oxygen_ppm"
+        tiles = (
+            _calculated("Carbon", course, "carbon_pct"),
+            _measured("Last sample", state, course, "C", zone),
+            _calculated("Oxygen", course, "oxygen_ppm"),
+            _measured("Last probe", state, course, "oxygen_ppm", zone),
+        )
+    else:
+        lanes = "temperature_c", "meltdown"
+        tiles = (
+            _calculated("Bath", course, "temperature_c"),
+            _measured("Last dip", state, course, "temperature_c", zone),
+            _calculated("Meltdown", course, "meltdown", 100),
+            _energy(advice if running else None, course, zone),
+        )
+    when: dict[str, Any] = {"start_ms": state.start_ms, "now_ms": state.as_of_ms, "running": running, "timezone": zone}
+    figure = figures.furnace_course(
+        course, advice["set_points"], lanes, **when, key=f"{config.name} {unit} {state.heat}"
+    )
+    page = replace(page, figure=figure, tiles=tiles, assumed=" ".join(course["degraded"]))
+    if not running:
+        return over(page, state, zone)
+    steps = {"Burners off": advice["burners_off_ms"], f"Basket {advice['next_basket']}": advice["charge_ms"]}
+    ahead = [f"{step} at {local(ms, zone)}." for step, ms in steps.items() if ms and ms > state.as_of_ms]
+    return replace(
+        page,
+        running_heat=state.heat,
+        headline=advice["headline"],
+        detail=" ".join([advice["detail"], *ahead]),
+        tone=_TONES.get(advice["action"], ""),
+        cautions="\n".join([*advice["warnings"], *advice["conflicts"]]),
+    )
+
+
+def _calculated(title: str, course: dict[str, Any], name: str, factor: float = 1) -> Tile:
+    tile, band, (form, unit) = Tile(f"{title}, calculated", "calculated"), course["past"][name], _FORMS[name]
+    if not band["value"]:
+        return tile
+    if band["value"][-1] is None:
+        return tile._replace(note="no bath yet")
+    value, low, high = (form.format(factor * band[part][-1]) for part in ("value", "low", "high"))
+    return tile._replace(value=f"{value} {unit}", note=f"90 %: {low} to {high} {unit}")
+
+
+def _measured(title: str, state: UnitState, course: dict[str, Any], name: str, timezone: str) -> Tile:
+    tile, (form, unit) = Tile(f"{title}, measured", "measured", note="none yet"), _FORMS[name]
+    if not (taken := [reading for reading in course["readings"] if reading["name"] == name]):
+        return tile
+    last = taken[-1]
+    age = f", {minutes(state.as_of_ms - last['time_ms'])} ago" if state.status == "running" else ""
+    note = f"{'at' if last['trusted'] else 'distrusted,'} {local(last['time_ms'], timezone)}{age}"
+    others = [each for each in course["readings"] if name == "C" and each["name"] in ("P", "Cu")]
+    analysis = ", ".join(f"{element} {pct:g} %" for element, pct in {e["name"]: e["value"] for e in others}.items())
+    value = f"{form.format(last['value'])} {unit}{'' if last['trusted'] else ' ?'}"
+    return tile._replace(value=value, note=f"{note}\n{analysis}".strip())
+
+
+def _energy(advice: dict[str, Any] | None, course: dict[str, Any], timezone: str) -> Tile:
+    if advice is None or advice["energy_kwh"] is None:
+        note = f"{course['electricity_kwh_per_t']:.0f} kWh/t, {course['oxygen_nm3']:,.0f} Nm³ oxygen"
+        return Tile("Spent", "", f"{course['electricity_kwh']:,.0f} kWh", note)
+    notes = [] if advice["oxygen_nm3"] is None else [f"{advice['oxygen_nm3']:,.0f} Nm³ oxygen"]
+    notes += [] if advice["tap_ms"] is None else [f"tap at {local(advice['tap_ms'], timezone)}"]
+    return Tile("Still needed, calculated", "calculated", f"{advice['energy_kwh']:,.0f} kWh", ", ".join(notes))

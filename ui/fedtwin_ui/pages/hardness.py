@@ -1,0 +1,212 @@
+"""The laboratory's page: upload a micrograph, check the corners, drag any that is off, and accept."""
+
+from __future__ import annotations
+
+import base64
+import re
+from typing import TYPE_CHECKING, Any, Final
+
+import numpy as np
+from dash import Dash, Input, Output, Patch, State, dcc, html
+from dash.exceptions import PreventUpdate
+
+from fedtwin.access.acting import actor
+from fedtwin.server.live import LivePlant
+from fedtwin.typed import Quantity
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.hardness.vickers.standard import Conditions, Reading, diagonals, readings
+from fedtwin_ui import figures
+from fedtwin_ui.access.needs import operates
+from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.page import KEPT, Page, Plants
+
+if TYPE_CHECKING:
+    from fedtwin_twins.hardness.vickers.rendering import Image
+
+Found = dict[str, Any]  # a `Micrograph` as the browser keeps it
+
+_LOAD, _SCALE = Quantity("load", "kgf", 0.001, 120), Quantity("scale", "µm", 0.001, 100)
+_MARK: Final = "#19b6ff"
+_BY_HAND_PX: Final = 1.0  # the uncertainty of a dragged corner
+_HINT: Final = "Drag a square to move its corner. Scroll to zoom, drag the image to pan, and double-click to see all."
+_TEST: Final = ("load", "scale", "metal")
+
+
+def build(app: Dash, plants: Plants) -> html.Div:
+    @app.callback(
+        Output("found", "data"),
+        Output("micrograph", "figure"),
+        Output("upload-answer", "children"),
+        Output("accept-answer", "children", allow_duplicate=True),
+        Output("upload", "contents"),
+        Input("upload", "contents"),
+        State("upload", "filename"),
+        State("plant", "value"),
+        prevent_initial_call=True,
+    )
+    @operates
+    async def upload(contents: str | None, name: str, plant: str) -> tuple[Any, ...]:
+        if not contents:
+            raise PreventUpdate
+        done, refusal = await forms.on_units(plants, plant, lambda live: _examine(live, name, contents))
+        if refusal:
+            return None, _figure(), forms.answer(None, f"{name}: {refusal}"), "", None
+        count = len(done[0]["corners_px"])
+        words = f"{name}: {count or 'no'} indentation{'s' * (count > 1)} found"
+        return *done, forms.answer(words, ""), "", None  # Without contents, the same file can be chosen again.
+
+    @app.callback(
+        Output("found", "data", allow_duplicate=True),
+        Output("micrograph", "figure", allow_duplicate=True),
+        Input("micrograph", "relayoutData"),
+        State("found", "data"),
+        prevent_initial_call=True,
+    )
+    @operates
+    def drag(changes: dict[str, Any] | None, found: Found | None) -> tuple[Found, Patch]:
+        moves = [(re.fullmatch(r"annotations\[(\d+)\]\.([xy])", key), to) for key, to in (changes or {}).items()]
+        if not found or not any(move for move, _ in moves):
+            raise PreventUpdate
+        for move, to in moves:
+            if move:
+                indentation, corner = divmod(int(move[1]), 4)
+                found["corners_px"][indentation][corner]["xy".index(move[2])] = to
+                found["doubt_px"][indentation][corner] = _BY_HAND_PX
+        figure = Patch()
+        figure["data"], figure["layout"]["annotations"] = _marks(found["corners_px"])
+        return found, figure
+
+    @app.callback(
+        Output("readings", "children"),
+        Output("chosen", "options"),
+        Output("chosen", "value"),
+        Input("found", "data"),
+        [Input(name, "value") for name in _TEST],
+    )
+    @operates
+    def show(found: Found | None, *test: str | None) -> tuple[Any, list[Any], list[int]]:
+        try:
+            all_read = _readings(found, *test)
+        except InputError as error:
+            return html.Div(f"{str(error).capitalize()}.", className="note refused"), [], []
+        rows = [[it.number, _lengths(it), it.hardness, it.remarks or "passed"] for it in all_read]
+        options = [{"label": f"No. {it.number}", "value": it.number} for it in all_read if it.hardness]
+        table = forms.table(["No.", "Diagonals", "Hardness", "ISO 6507"], rows) if rows else ""
+        return table, options, [it.number for it in all_read if it.valid]
+
+    @app.callback(
+        Output("accept-answer", "children"),
+        Input("accept", "n_clicks"),
+        [State(name, "value") for name in ("plant", "heat-number", "unit", "chosen")],
+        State("found", "data"),
+        [State(name, "value") for name in _TEST],
+        prevent_initial_call=True,
+    )
+    @operates
+    async def accept(
+        _: int, plant: str, heat: str, unit: str, chosen: list[int], found: Found | None, *test: str | None
+    ) -> html.Div:
+        from fedtwin.lab.recording import record
+
+        def store(live: LivePlant) -> str:
+            taken = [it for it in _readings(found, *test) if it.hardness and it.number in (chosen or ())]
+            if not found or not taken:
+                raise InputError("upload an image, enter the load and the scale, and tick an indentation")
+            return record(live, heat or "", (unit or "").strip(), actor().name, found["digest"], taken)
+
+        return forms.answer(*await forms.on_units(plants, plant, store))
+
+    config: Any = {
+        "edits": {"annotationPosition": True},
+        "scrollZoom": True,
+        "doubleClick": "autosize",
+        "displayModeBar": False,
+        "showTips": False,
+    }
+    choose = html.Button("Choose a micrograph, or drop one here")
+    metals: Any = {"steel": "Steel or copper", "light": "Light metal"}
+    image = [dcc.Graph(id="micrograph", figure=_figure(), config=config), html.Div(_HINT, className="hint")]
+    form = [
+        dcc.Upload(choose, id="upload"),
+        html.Div(id="upload-answer", role="status"),
+        html.Div(
+            [forms.field("Load, kgf", "load", **KEPT), forms.field("µm per pixel", "scale", **KEPT)], className="row"
+        ),
+        dcc.RadioItems(metals, "steel", id="metal", className="tabs", **KEPT),
+        html.Div(id="readings", className="scrolls"),
+        dcc.Checklist(id="chosen", className="choices", inline=True),
+        html.Div(
+            [
+                forms.field("Heat", "heat-number"),
+                forms.field("Unit", "unit", "its last"),
+                html.Button("Accept", id="accept"),
+            ],
+            className="row",
+        ),
+        html.Div(id="accept-answer", role="status"),
+        dcc.Store(id="found"),
+    ]
+    return html.Div([html.Section(image), html.Section(form)], id="hardness", className="panels")
+
+
+def _examine(live: LivePlant, name: str, contents: str) -> tuple[Found, dict[str, Any]]:
+    from fedtwin.lab.measuring import examine
+    from fedtwin.lab.weights import plant_weights
+
+    data = base64.b64decode(contents.partition(",")[2])
+    grey, micrograph = examine(name, data, plant_weights(live.plant))
+    found = vars(micrograph) | {"corners_px": micrograph.corners_px.tolist(), "doubt_px": micrograph.doubt_px.tolist()}
+    return found, _figure(grey, found)
+
+
+def _readings(
+    found: Found | None, load: str | None = "", scale: str | None = "", metal: str | None = ""
+) -> list[Reading]:
+    load_kgf, um_per_px = (
+        each.read(text) if text and text.strip() else None for each, text in ((_LOAD, load), (_SCALE, scale))
+    )
+    if not found:
+        return []
+    corners, doubt_px = np.reshape(found["corners_px"], (-1, 4, 2)), np.reshape(found["doubt_px"], (-1, 4))
+    if not (diagonals(corners) >= 1).all():
+        raise InputError("two opposite corners lie on one another")
+    return readings(
+        found["name"], found["size_px"], corners, doubt_px, Conditions(load_kgf, um_per_px, metal == "light")
+    )
+
+
+def _lengths(reading: Reading) -> str:
+    lengths, unit = (reading.diagonals_um, "µm") if reading.diagonals_um else (reading.diagonals_px, "px")
+    return f"{lengths[0]:.1f}, {lengths[1]:.1f} {unit}"
+
+
+def _marks(indentations: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The diagonals with each indentation's number, and a handle on each corner."""
+    style = {"type": "scatter", "mode": "lines+text", "hoverinfo": "skip", "line": {"color": _MARK, "width": 1}}
+    lettering = {"textposition": "top right", "textfont": {"color": _MARK, "size": 20}}
+    handle = {"text": " ", "showarrow": False, "width": 18, "height": 18, "bordercolor": _MARK, "borderwidth": 2}
+    lines = []
+    for number, (top, right, bottom, left) in enumerate(indentations, 1):
+        x, y = zip(top, bottom, (None, None), left, right, strict=True)
+        lines.append(style | lettering | {"x": x, "y": y, "text": [f"\N{EM SPACE}{number}"]})
+    centred = {"xanchor": "center", "yanchor": "middle"}
+    return lines, [handle | centred | {"x": x, "y": y} for corners in indentations for x, y in corners]
+
+
+def _figure(grey: Image | None = None, found: Found | None = None) -> dict[str, Any]:
+    if grey is None or found is None:
+        return figures.blank("The micrograph shows here, with its indentations marked.")
+    from fedtwin.lab.results import photo_url
+
+    clear = "rgba(0,0,0,0)"
+    layout: dict[str, Any] = {"margin": dict.fromkeys("lrtb", 0), "paper_bgcolor": clear, "plot_bgcolor": clear}
+    layout |= {"xaxis": {"visible": False}, "yaxis": {"visible": False}, "showlegend": False, "dragmode": "pan"}
+    (width, height), (lines, handles) = found["size_px"], _marks(found["corners_px"])
+    place = {"xref": "x", "yref": "y", "x": -0.5, "y": -0.5, "sizex": width, "sizey": height, "layer": "below"}
+    layout["xaxis"] |= {"range": [-0.5, width - 0.5], "autorangeoptions": {"include": [0, width]}}
+    layout["yaxis"] |= {"range": [height - 0.5, -0.5], "autorangeoptions": {"include": [0, height]}, "scaleanchor": "x"}
+    layout |= {"images": [place | {"source": photo_url(grey)}], "annotations": handles, "uirevision": found["digest"]}
+    return {"data": lines, "layout": layout}
+
+
+PAGE = Page("hardness", "Hardness", build, operates, order=45)

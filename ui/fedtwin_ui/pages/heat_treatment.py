@@ -1,0 +1,249 @@
+"""The heat-treatment planner: choose the process, the part and the targets, and get the schedule.
+
+The form is made from what each twin tells the optimiser, so a new twin needs nothing here.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final, Literal, get_args, get_origin
+
+from dash import ALL, Dash, Input, Output, State, ctx, dcc, html
+
+from fedtwin.catalogue import load_twin
+from fedtwin.server.live import LivePlant
+from fedtwin_twins.errors import InputError
+from fedtwin_ui.access.needs import reads
+from fedtwin_ui.figures import schedules
+from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.page import KEPT, Page, Plants
+
+if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
+
+    from fedtwin_twins.heat_treatment.optimise import Optimum, Schedule
+    from fedtwin_twins.heat_treatment.problem import Range
+
+_TITLES: Final = {
+    "temper": "Quench and temper",
+    "quench": "Hardening",
+    "ageing": "Aluminium T6",
+    "recrystallisation": "Annealing",
+    "recipe": "Own trials",
+}
+_WORDS: Final = "name=word, ..."  # the field for a twin that takes any further settings as words
+_PLOT: Final[Any] = {"displayModeBar": False}
+_MICROGRAPHS: Final = "micrographs.csv"  # in the plant's folder
+_IMAGE_PX: Final = 640
+_START: Final = "Describe the part, give a target, and press Find."
+
+
+def _build(app: Dash, plants: Plants) -> html.Div:
+    @app.callback(Output("twin", "options"), Output("twin", "value"), Input("plant", "value"), State("twin", "value"))
+    @reads
+    async def offer(plant: str, twin: str | None) -> tuple[Any, Any]:
+        names = await forms.own_twins(plants, plant, _processes)
+        options = [{"value": name, "label": _TITLES.get(name, name)} for name in names or ()]
+        return options, twin if twin in (names or ()) else next(iter(names or ()), None)
+
+    @app.callback(
+        Output("fields", "children"), Output("goal", "options"), Output("goal", "value"), Output("find", "disabled"),
+        Input("twin", "value"), Input("plant", "value"), prevent_initial_call=True,
+    )  # fmt: skip
+    @reads
+    async def ask(twin: str, plant: str) -> tuple[Any, ...]:
+        form, refusal = await forms.on_twin(plants, plant, twin, lambda live: _form(live, twin))
+        return (*form, False) if form else (forms.answer(None, refusal), [], None, True)
+
+    @app.callback(
+        Output("result", "children"), Output("recipe", "data"), Output("export", "disabled"),
+        Input("find", "n_clicks"), Input({"typed": ALL}, "n_submit"), Input("twin", "value"),
+        Input("plant", "value"), State("goal", "value"), *(State({kind: ALL}, "value") for kind in ("typed", "chosen")),
+        running=[(Output("result", "className"), "busy", "")],
+    )  # fmt: skip
+    @reads
+    async def find(
+        clicks: int, submits: list[int], twin: str, plant: str, goal: str | None, *_: Any
+    ) -> tuple[Any, ...]:
+        if not any(cause["value"] for cause in ctx.triggered if ".n_" in cause["prop_id"]):
+            return html.Div(_START, className="hint"), None, True
+        fields = (field for group in ctx.states_list[1:] for field in group)
+        given = {bytes.fromhex(*field["id"].values()).decode(): field.get("value") for field in fields}
+        shown, refusal = await forms.on_twin(plants, plant, twin, lambda live: _solved(live, twin, given, goal or ""))
+        return (*shown, False) if shown else (forms.answer(None, refusal), None, True)
+
+    app.clientside_callback(
+        "(clicks, recipe) => recipe",
+        Output("download", "data"), Input("export", "n_clicks"), State("recipe", "data"), prevent_initial_call=True,
+    )  # fmt: skip
+    goal = [html.Label("Make", htmlFor="goal"), dcc.Dropdown(id="goal", clearable=False, searchable=False)]
+    buttons = [html.Button("Find", id="find", disabled=True), html.Button("Export", id="export", disabled=True)]
+    form = [
+        html.Div(id="fields", className="scrolls"),
+        html.Div([html.Div(goal, className="field"), *buttons], className="row"),
+    ]
+    return html.Div(
+        [
+            html.Nav(dcc.RadioItems([], id="twin", className="tabs", **KEPT)),
+            html.Div([html.Section(form), html.Section(html.Div(id="result"))], className="panels"),
+            dcc.Store(id="recipe"),
+            dcc.Download(id="download"),
+        ],
+        id="planner",
+    )
+
+
+def _processes(live: LivePlant) -> list[str]:
+    """The plant's own come first."""
+    from fedtwin.treatment.optimising import optimisable_twins
+
+    names = sorted(optimisable_twins(), key=lambda name: [*_TITLES, name].index(name))
+    return sorted(names, key=lambda name: not live.plant.config.units_of(load_twin(name).process))
+
+
+def _form(live: LivePlant, twin: str) -> tuple[list[Any], list[dict[str, str]], str]:
+    from fedtwin.treatment.optimising import question
+
+    part: Any = getattr(load_twin(twin), "part")  # noqa: B009
+    required = {name: (field.examples or [5])[0] for name, field in part.model_fields.items() if field.is_required()}
+    asked = question(twin, required, live.plant.directory)
+    problem = asked.problem
+    groups = {
+        "Part and furnace": [
+            *(_part_field(name, field, asked.part[name]) for name, field in part.model_fields.items()),
+            *([_typed(_WORDS, "Settings that are words", "")] if part.model_config.get("extra") == "allow" else []),
+        ],
+        "Targets: 30..34, or 30.. for at least": [
+            _typed(name, unit, _typed_range(problem.specification.get(name, (None, None))))
+            for name, unit in problem.outputs.items()
+        ],
+        "Limits of the settings; one number fixes a setting": [
+            _typed(each.name, each.unit, "") for each in problem.variables
+        ],
+    }
+    fields = [html.Div([html.H2(title), *own], className="group") for title, own in groups.items() if own]
+    names = [*problem.outputs, *(each.name for each in problem.variables)]
+    goals = [{"value": f"{sense}:{name}", "label": f"{name} {sense}"} for name in names for sense in ("least", "most")]
+    return fields, goals, f"{'most' if problem.goal.most else 'least'}:{problem.goal.name}"
+
+
+def _part_field(name: str, field: FieldInfo, usual: Any) -> html.Div:
+    """Only what is required is filled in, so that the rest follows the plant's usual part."""
+    text = f"{usual:g}" if isinstance(usual, float) else str(usual or "")
+    if get_origin(field.annotation) is not Literal:
+        return _typed(name, field.description or "", text, text * field.is_required())
+    choices = list(get_args(field.annotation))
+    choice = dcc.Dropdown(choices, id={"chosen": name.encode().hex()}, placeholder=text, searchable=False)
+    return _labelled(name, "" if (field.description or "").casefold() == name else field.description or "", choice)
+
+
+def _typed(name: str, about: str, placeholder: str, value: str = "") -> html.Div:
+    # In hex, since Dash cannot match an id that holds just any text.
+    typing = dcc.Input(id={"typed": name.encode().hex()}, value=value, placeholder=placeholder, autoComplete="off")
+    return _labelled(name, about, typing)
+
+
+def _labelled(name: str, about: str, control: Any) -> html.Div:
+    return html.Div(html.Label([html.Span([html.B(name), " ", about]), control]), className="field")
+
+
+def _typed_range(limits: Range) -> str:
+    return "" if limits == (None, None) else "..".join("" if side is None else f"{side:g}" for side in limits)
+
+
+def _solved(live: LivePlant, twin: str, given: dict[str, Any], goal: str) -> tuple[list[Any], dict[str, str]]:
+    from fedtwin.treatment.optimising import answer, question, recipe_text
+
+    for pair in filter(str.strip, (given.pop(_WORDS, None) or "").split(",")):
+        name, _, given[name] = map(str.strip, pair.partition("="))
+        if not given[name]:
+            raise InputError(f"{pair.strip()!r} is not name=word")
+    given = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
+    sense, _, name = goal.partition(":")
+    asked = question(twin, given, live.plant.directory)
+    found = answer(asked, least=name if sense == "least" else None, most=name if sense == "most" else None)
+    image = [_micrograph(live.plant.directory / _MICROGRAPHS, found)] if twin == "recrystallisation" else []
+    return _shown(found, image), {"content": recipe_text(found), "filename": f"{twin}-recipe.csv", "type": "text/csv"}
+
+
+def _shown(found: Optimum, image: list[Any]) -> list[Any]:
+    settings = [
+        html.Div(
+            [html.H2(each.name), html.Div(f"{found.best.settings[each.name]:g} {each.unit}", className="value")],
+            className="tile",
+        )
+        for each in found.variables
+    ]
+    results = [
+        [
+            name,
+            f"{_number(it.value)} {it.unit}",
+            "" if it.low == it.high else f"{_number(it.low)} to {_number(it.high)}",
+            _typed_range(it.limits),
+            "" if it.chance is None else f"{min(it.chance, 0.99):.0%}",
+        ]
+        for name, it in found.best.outputs.items()
+    ]
+    warnings = [*(f"Extrapolation: {text}" for text in found.extrapolation), *found.cautions]
+    plots = filter(None, [*schedules.curve_panels(found.curves), schedules.trade_off(found)])
+    still = (plot | {"layout": plot["layout"] | {"dragmode": False}} for plot in plots)  # A finger scrolls the page.
+    effects = [[it.name, f"{it.change:+g}", *(f"{by:+.3g}" for by in it.effects.values())] for it in found.drivers]
+    return [
+        html.Div(found.headline, id="verdict", className="" if found.feasible else "refused"),
+        html.Div(settings, id="settings"),
+        *(html.Div(f"{text[:1].upper()}{text[1:].rstrip('.')}.", className="caution") for text in warnings),
+        forms.table(["Result", "Expected", "90 % interval", "Target", "Chance to meet it"], results),
+        *image,
+        html.Div([dcc.Graph(figure=plot, config=_PLOT, responsive=True) for plot in still], id="plots"),
+        *([forms.table(["If this changes", "by", *found.drivers[0].effects], effects)] if effects else []),
+        *([html.H2("Trials to run next"), _trials(found.trials)] if found.trials else []),
+        html.Div(
+            [f"Held by {'; '.join(found.binding)}. " * bool(found.binding), f"Model: {found.model}."], className="hint"
+        ),
+    ]
+
+
+def _micrograph(index: Path, found: Optimum) -> html.Div:
+    from PIL import Image
+
+    from fedtwin.treatment.micrographs import nearest_micrograph
+
+    if not index.exists():
+        columns = "image, recrystallised_pct and grain_size_um"
+        return forms.hint(f"To see your nearest micrograph, list them in {index.name} beside plant.toml: {columns}.")
+    state = (found.best.outputs[name].value for name in ("recrystallised_pct", "grain_size_um"))
+    try:
+        near = nearest_micrograph(index, *state)
+    except InputError as error:
+        return html.Div(f"No micrograph: {error}.", className="caution")
+    with Image.open(near.image) as image:
+        deep = image.mode.startswith("I")  # 16 bits
+        shown = (image.convert("F").point(lambda value: value / 257) if deep else image).convert("RGB")
+    shown.thumbnail((_IMAGE_PX, _IMAGE_PX))
+    measured = f"{near.recrystallised_pct:g} % recrystallised, grains of {near.grain_size_um:g} µm"
+    rows = [
+        [name, _number(value), f"{_number(low)} to {_number(high)}", _number(near.image_statistics[name])]
+        for name, (value, low, high) in near.expected_statistics.items()
+    ]
+    words = [
+        html.H2(near.label),
+        html.Div(f"{Path(near.image).name}, measured: {measured}."),
+        *[html.Div("It is not a close one.", className="caution")] * (not near.similar),
+        forms.table(["Image statistic", "Expected", "90 % interval", "This image"], rows),
+    ]
+    source: Any = shown  # Dash sends it as a PNG.
+    return html.Div([html.Img(src=source, alt=near.label), html.Div(words)], id="retrieved")
+
+
+def _trials(trials: list[Schedule]) -> html.Table:
+    rows = ([*it.settings.values(), *(_number(each.value) for each in it.outputs.values())] for it in trials)
+    return forms.table([*trials[0].settings, *trials[0].outputs], rows)
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+PAGE: Final = Page(
+    "heat-treatment", "Heat treatment", _build, reads, order=40, wanted=lambda it: forms.has_twins(it, _processes)
+)

@@ -1,0 +1,158 @@
+"""The arc furnace's past heats: a list to search and export, and the energy balance of the chosen one."""
+
+import json
+import math
+import re
+from typing import Any, Final
+
+from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash.exceptions import PreventUpdate
+
+from fedtwin.server.live import LivePlant
+from fedtwin.shop.archive import count_heats, find_heats, heats_csv, past_course
+from fedtwin_twins.errors import InputError
+from fedtwin_ui import figures
+from fedtwin_ui.access.needs import reads
+from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.frame import NONE
+
+_ROWS: Final = 14
+_NUMBERS: Final = {
+    "duration_min": ("min", ".0f"),
+    "steel_mass_t": ("Steel, t", ".1f"),
+    "temperature_c": ("Last dip, °C", ".0f"),
+    "electricity_kwh_per_t": ("kWh/t", ".0f"),
+    "gas_nm3": ("Gas, Nm³", ".0f"),
+    "oxygen_nm3": ("Oxygen, Nm³", ".0f"),
+}
+
+
+def layout() -> html.Div:
+    tools = [
+        forms.field("Search", "search", "number, grade or yyyy-mm-dd", debounce=0.3),
+        *(html.Button(text, id=name) for text, name in (("Newer", "newer"), ("Older", "older"), ("CSV", "export"))),
+    ]
+    heats = [html.Div(tools, className="row"), html.Div(id="found"), html.Div(id="heats", className="scrolls")]
+    plot = dcc.Graph(id="balance", figure=figures.blank(), config={"displayModeBar": False}, responsive=True)
+    balance = [html.H2(id="balance-title"), html.Div(id="balance-note", className="hint"), plot]
+    hidden = [
+        dcc.Download(id="download"),
+        dcc.Store(id="skipped", data=0),
+        dcc.Store(id="listed"),
+        dcc.Store(id="chosen"),
+    ]
+    return html.Div([html.Section(heats), html.Section(balance), *hidden], id="history", className="view")
+
+
+def add_callbacks(app: Dash, screens: forms.Screens) -> None:
+    @app.callback(
+        output={
+            "table": Output("heats", "children"),
+            "found": Output("found", "children"),
+            "skipped": Output("skipped", "data"),
+            "listed": Output("listed", "data"),
+            "closed": [Output(name, "disabled") for name in ("newer", "older", "export")],
+        },
+        inputs={
+            **{name: Input(name, "value") for name in ("view", "screen", "search")},
+            "nudges": [Input("newer", "n_clicks"), Input("older", "n_clicks"), Input("history-due", "data")],
+        },
+        state={"skipped": State("skipped", "data"), "listed": State("listed", "data")},
+    )
+    @reads
+    async def show(view: str, screen: str, search: str | None, nudges: object, skipped: int, listed: str) -> Any:
+        if view != "history":
+            raise PreventUpdate
+        moves = {"newer": -_ROWS, "older": _ROWS, "history-due": 0}
+        causes = set(ctx.triggered_prop_ids.values())
+        skipped = skipped + sum(moves[cause] for cause in causes) if causes <= set(moves) else 0
+        shown, refusal = await forms.attempt(
+            screens, screen, lambda live, unit: _list(live, unit, search or "", skipped)
+        )
+        if refusal:
+            nothing = {"table": "", "skipped": 0, "listed": "", "closed": [True] * 3}
+            return nothing | {"found": forms.answer(None, refusal)}
+        # Drawing the same rows again would swallow a click.
+        return shown | ({"table": no_update, "listed": no_update} if shown["listed"] == listed else {})
+
+    @app.callback(
+        Output("chosen", "data"),
+        Input({"heat": ALL}, "n_clicks"),
+        Input("screen", "value"),
+        prevent_initial_call=True,
+    )
+    @reads
+    def choose(clicks: list[int | None], screen: str) -> Any:
+        if ctx.triggered_id == "screen":
+            return None
+        if not any(cause["value"] for cause in ctx.triggered):
+            raise PreventUpdate
+        return json.loads(bytes.fromhex(ctx.triggered_id["heat"]))
+
+    @app.callback(
+        Output("balance-title", "children"),
+        Output("balance-note", "children"),
+        Output("balance", "figure"),
+        Input("chosen", "data"),
+        State("screen", "value"),
+    )
+    @reads
+    async def balance(chosen: tuple[str, int] | None, screen: str) -> Any:
+        if not chosen:
+            return "Energy balance", "Choose a heat by its number.", figures.blank()
+        shown, refusal = await forms.attempt(screens, screen, lambda live, unit: _balance(live, unit, *chosen))
+        return f"Energy balance of heat {chosen[0]}", *(shown or (forms.answer(None, refusal), figures.blank()))
+
+    @app.callback(
+        Output("download", "data"),
+        Output("found", "children", allow_duplicate=True),
+        Input("export", "n_clicks"),
+        State("screen", "value"),
+        State("search", "value"),
+        prevent_initial_call=True,
+    )
+    @reads
+    async def export(_: int, screen: str, search: str | None) -> Any:
+        text, refusal = await forms.attempt(
+            screens, screen, lambda live, unit: heats_csv(live.plant, unit, search or "")
+        )
+        if refusal:
+            return no_update, forms.answer(None, refusal)
+        name = re.sub(r"\W+", "-", screen)
+        return {"content": text, "filename": f"heats-{name}.csv", "type": "text/csv"}, no_update
+
+
+def _list(live: LivePlant, unit: str, search: str, skipped: int) -> dict[str, Any]:
+    found = count_heats(live.plant, unit, search)
+    skipped = max(min(skipped, (found.heats - 1) // _ROWS * _ROWS), 0)
+    heats = find_heats(live.plant, unit, search, skipped, _ROWS)
+    words = [
+        f"Heats {skipped + 1:,} to {skipped + len(heats):,} of {found.heats:,}" if found.heats else "No heat found"
+    ]
+    words += [f"mean {found.kwh_per_t:.0f} kWh/t"] if found.kwh_per_t else []
+    words += [f"the totals of {found.pending:,} are still being worked out"] if found.pending else []
+    head = ["Heat", "Began", "Grade", *(title for title, _ in _NUMBERS.values())]
+    return {
+        "table": forms.table(head, [_row(live, heat) for heat in heats.to_dict("records")]),
+        "found": " · ".join(words),
+        "skipped": skipped,
+        "listed": heats.to_json(),
+        "closed": [not skipped, skipped + _ROWS >= found.heats, bool(found.pending) or not found.heats],
+    }
+
+
+def _row(live: LivePlant, heat: dict[Any, Any]) -> list[Any]:
+    cells = {name: NONE if math.isnan(heat[name]) else f"{heat[name]:{form}}" for name, (_, form) in _NUMBERS.items()}
+    if cells["steel_mass_t"] == NONE != cells["electricity_kwh_per_t"]:
+        cells["electricity_kwh_per_t"] = f"≈ {cells['electricity_kwh_per_t']}"
+    button = html.Button(heat["heat"], id={"heat": forms.key(json.dumps([heat["heat"], heat["start_ms"]]))})
+    return [button, forms.when(live, heat["start_ms"]), heat["grade"], *cells.values()]
+
+
+def _balance(live: LivePlant, unit: str, heat: str, start_ms: int) -> tuple[str, figures.Figure]:
+    model, course = past_course(live, unit, heat, start_ms)
+    if not course["steel_mass_t"]:
+        raise InputError("it has no steel yet")
+    until = "the tap" if course["tapped"] else "its last event"
+    note = f"Calculated with model {model}, until {until}, for {course['steel_mass_t']:.1f} t."
+    return " ".join([note, *course["degraded"]]), figures.energy_balance(course["balance"], course["steel_mass_t"])

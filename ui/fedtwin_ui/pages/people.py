@@ -1,0 +1,139 @@
+"""The administrator's page: people, displays and tokens, and their roles."""
+
+import json
+from typing import Any, Final
+
+from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash.exceptions import PreventUpdate
+
+from fedtwin.access import accounts
+from fedtwin.access.accounts import AccountEntry, Kind
+from fedtwin.access.acting import actor
+from fedtwin.access.roles import ROLES, VIEWER
+from fedtwin.server.live import LivePlant
+from fedtwin_twins.errors import InputError
+from fedtwin_ui.access.needs import administers
+from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.page import Page, Plants
+
+_KINDS: Final[Any] = {Kind.PERSON.value: "Person", Kind.DISPLAY.value: "Display", Kind.TOKEN.value: "Token"}
+_HINT: Final = (
+    "A viewer reads. An operator also enters aims, set-points, prices and corrections. A developer reads, and chooses "
+    "the models. An administrator does all that, and manages this page. A display stays signed in, as a viewer. A "
+    "token is for a program. People of the single sign-on are listed once they have signed in."
+)
+
+
+def _build(app: Dash, plants: Plants) -> html.Div:
+    home = next(iter(plants.values()))
+
+    @app.callback(
+        Output("everyone", "children"),
+        Output("listed", "data"),
+        Input("pulse", "data"),
+        Input("answer", "children"),
+        State("listed", "data"),
+    )
+    @administers
+    async def show(_: object, __: object, before: str | None) -> Any:
+        entries, refusal = await forms.tried(lambda: accounts.listed(home.plant))
+        if refusal or repr(entries) == before:  # Drawing the same rows again would swallow a click.
+            raise PreventUpdate
+        return forms.table(["Name", "Kind", "Roles", "", ""], [_row(home, each) for each in entries]), repr(entries)
+
+    @app.callback(
+        Output("sure", "displayed"),
+        Output("sure", "message"),
+        Output("asked", "data"),
+        Input({"ask": ALL}, "n_clicks"),
+        prevent_initial_call=True,
+    )
+    @administers
+    def ask(_: object) -> Any:
+        if not any(each["value"] for each in ctx.triggered):  # The buttons were drawn, and not pressed.
+            raise PreventUpdate
+        question, *asked = json.loads(bytes.fromhex(ctx.triggered_id["ask"]))
+        return True, question, asked
+
+    @app.callback(
+        Output("answer", "children"),
+        Output("name", "value"),
+        [Input("add", "n_clicks"), Input("grant", "n_clicks"), Input("sure", "submit_n_clicks")],
+        [State(name, "value") for name in ("name", "kind", "role", "unit")],
+        [State("asked", "data"), State("here", "href")],
+        prevent_initial_call=True,
+    )
+    @administers
+    async def change(*values: Any) -> Any:
+        name, kind, role, unit, asked, here = values[3:]
+        typed = [ctx.triggered_id, name or "", ":".join(filter(None, [role, unit]))]
+        site = home.plant.config.access.url or str(here).partition("/people")[0]
+        done, refusal = await forms.tried(
+            lambda: _change(home, site, kind, *(asked if ctx.triggered_id == "sure" else typed))
+        )
+        return (forms.answer(None, refusal), no_update) if refusal else (done, "")
+
+    units = list(dict.fromkeys(unit for live in plants.values() for unit in live.plant.config.units))
+    form = [
+        html.H2("Add an account, or grant one a role"),
+        html.Div(forms.field("Name", "name"), className="row"),
+        html.Div([forms.choice("Role", "role", ROLES, VIEWER), forms.choice("Unit", "unit", units)], className="row"),
+        dcc.RadioItems(_KINDS, Kind.PERSON.value, id="kind", className="tabs"),
+        html.Div([html.Button("Add", id="add"), html.Button("Grant", id="grant")], className="row"),
+        html.Div(id="answer", role="status"),
+        forms.hint(_HINT),
+    ]
+    hidden = [dcc.ConfirmDialog(id="sure"), dcc.Store(id="asked"), dcc.Store(id="listed"), dcc.Location(id="here")]
+    listing = html.Section(html.Div(id="everyone", className="scrolls"))
+    return html.Div([listing, html.Section([*form, *hidden])], id="people", className="panels")
+
+
+def _row(live: LivePlant, entry: AccountEntry) -> list[Any]:
+    def button(label: str, question: str, action: str, role: str = "") -> html.Button:
+        return html.Button(label, id={"ask": forms.key(json.dumps([question, action, name, role]))}, title=question)
+
+    name, buttons = entry.name, []
+    roles: list[Any] = [button(f"{it} ✕", f"Take the role {it} from {name}?", "revoke", it) for it in entry.roles]
+    roles += [forms.hint(f"{each}, by a group") for each in entry.group_roles]
+    if entry.kind in (Kind.PERSON, Kind.DISPLAY):
+        buttons.append(button("New link", f"Make a one-time link that signs in as {name}?", "link"))
+    if entry.kind != Kind.TOKEN:
+        buttons.append(button("Sign out", f"End all sessions and links of {name}?", "sign-out"))
+    if name != actor().name:
+        buttons.append(button("Remove", f"Remove {name}?", "remove"))
+    if entry.kind == Kind.TOKEN:
+        state = f"ends {forms.when(live, entry.expires)}" if entry.expires else ""
+    else:
+        state = f"signed in {forms.when(live, entry.signed_in)}" if entry.signed_in else "never signed in"
+    return [name, entry.kind, roles, forms.hint(state), buttons]
+
+
+def _change(live: LivePlant, site: str, kind: str, action: str, name: str, role: str) -> Any:
+    plant = live.plant
+    match action:
+        case "add" if kind == Kind.TOKEN:
+            token = accounts.add(plant, name, Kind.TOKEN, [role])
+            return _secret(f"The token of {name}, which cannot be shown again", token)
+        case "add" | "link" if kind in _KINDS:
+            key = accounts.add(plant, name, Kind(kind), [role]) if action == "add" else accounts.new_link(plant, name)
+            return _secret(f"This link for {name} works once, within a day", accounts.link_url(site, key))
+        case "grant":
+            accounts.grant(plant, name, [role])
+            return forms.answer(f"Granted {role} to {name}", "")
+        case "revoke":
+            accounts.revoke(plant, name, [role])
+            return forms.answer(f"Revoked {role} from {name}", "")
+        case "sign-out":
+            accounts.sign_out_everywhere(plant, name)
+            return forms.answer(f"Signed {name} out", "")
+        case "remove":
+            accounts.remove(plant, name)
+            return forms.answer(f"Removed {name}", "")
+    raise InputError("reload the page")
+
+
+def _secret(words: str, secret: str) -> list[Any]:
+    return [html.Div(f"{words}:", className="note"), html.Code(secret, id="secret")]
+
+
+PAGE: Final = Page("people", "People", _build, administers, order=90, watched=())

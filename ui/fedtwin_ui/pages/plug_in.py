@@ -1,0 +1,57 @@
+"""A plug-in twin on its unit's screen: its headline, its numbers, and its course if that is a `fedtwin.Course`."""
+
+from dataclasses import fields, replace
+from html import escape
+from typing import Any, Final
+
+from fedtwin.clock import local
+from fedtwin.server.live import LivePlant, UnitState
+from fedtwin_twins.course import Course
+from fedtwin_ui.figures import parts
+from fedtwin_ui.pages.frame import Readout, Tile, over
+
+_UNITS: Final = {
+    "k_per_min": "K/min", "t_per_h": "t/h", "c": "°C", "k": "K", "kg": "kg", "t": "t", "kwh": "kWh", "mw": "MW",
+    "nm3": "Nm³", "pct": "%", "ppm": "ppm", "mm": "mm", "min": "min", "s": "s",
+}  # fmt: skip
+
+
+def any_twin(page: Readout, state: UnitState, live: LivePlant, unit: str, view: str) -> Readout:
+    assert state.advice is not None and state.course is not None
+    zone, advice = live.plant.config.timezone, state.advice
+    if plotted := state.course.keys() >= {field.name for field in fields(Course)}:
+        page = replace(page, figure=_figure(state, zone, f"{unit} {state.heat}"))
+    if state.status != "running":
+        page = over(page, state, zone)
+    else:
+        tiles = tuple(_tile(name, value, zone) for name, value in advice.items() if type(value) in (int, float))
+        tone = advice["tone"] if advice.get("tone") in ("act", "warn") else ""
+        page = replace(page, headline=advice["headline"], detail=advice.get("detail", ""), tone=tone, tiles=tiles)
+    return replace(page, tone=page.tone + " plots" * plotted)
+
+
+def _tile(name: str, value: float, zone: str) -> Tile:
+    """A name ends in its unit, as in `superheat_k`."""
+    if name.endswith("_ms"):
+        name, text = name.removesuffix("_ms"), local(int(value), zone, "%H:%M")
+    else:
+        ending = next((each for each in _UNITS if name.endswith(f"_{each}")), "")
+        name, text = name.removesuffix(f"_{ending}"), f"{value:.6g} {_UNITS.get(ending, '')}".rstrip()
+    return Tile(name[:1].upper() + name[1:].replace("_", " "), "calculated", text)
+
+
+def _figure(state: UnitState, zone: str, key: str) -> parts.Figure:
+    assert state.course is not None
+    course, times, running = state.course, parts.local_times(state.as_of_ms, zone), state.status == "running"
+    data: list[Any] = []
+    for name in ("past", "ahead")[: 1 + running]:
+        curve = course[name]
+        data += parts.curve(times(curve["time_ms"]), curve["value"], curve["low"], curve["high"], name == "ahead")
+    pairs = zip(course["readings_ms"], course["readings"], strict=True)
+    taken = [{"time_ms": ms, "value": value, "trusted": True} for ms, value in pairs]
+    data += parts.readings(taken, times, "Reading", ".4g", -float("inf"), float("inf"))
+    shapes = [parts.level(limit) for limit in course["limits"]] + [parts.moment(*times([state.as_of_ms]))] * running
+    layout = parts.layout(key, shapes)
+    layout["xaxis"] |= {"anchor": "y"}
+    axis = {"title": {"text": escape(course["label"])}, "gridcolor": parts.RULE, "zeroline": False}
+    return {"data": data, "layout": layout | {"yaxis": axis}}

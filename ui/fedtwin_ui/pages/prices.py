@@ -1,0 +1,91 @@
+"""Prices and stock: what stands, a form to change it, and who changed it when."""
+
+from typing import Any, Final
+
+from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash.exceptions import PreventUpdate
+
+from fedtwin.access.acting import actor
+from fedtwin.server.live import LivePlant
+from fedtwin.shop import prices
+from fedtwin.shop.entries import BACK_TO_DEFAULT
+from fedtwin_ui.access.needs import operates, reads
+from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.frame import NONE
+
+_HINT: Final = (
+    "A price holds from now on, on every unit that you operate. Stock is the most that one heat on this unit can have. "
+    f"An empty field changes nothing, and {BACK_TO_DEFAULT} goes back to plant.toml."
+)
+_OTHERS: Final = {"Electricity": "electricity_price_per_kwh", "CO2e, in the advice only": "co2_price_per_t"}
+
+
+def layout() -> html.Div:
+    form = [
+        html.Div(id="price-form", className="scrolls"),
+        html.Div([forms.hint(_HINT), html.Button("Store", id="store-prices")], className="row"),
+        html.Div(id="prices-answer", role="status"),
+    ]
+    changes = [html.H2("Changes"), html.Div(id="prices-log", className="scrolls")]
+    return html.Div([html.Section(form), html.Section(changes)], id="prices", className="view")
+
+
+def add_callbacks(app: Dash, screens: forms.Screens) -> None:
+    @app.callback(Output("price-form", "children"), Input("screen", "value"))
+    @reads
+    def form(screen: str) -> html.Table:
+        if screen not in screens:
+            raise PreventUpdate
+        live, unit = screens[screen]
+        terms = prices.terms(live.plant.config, unit)
+
+        def cells(name: str) -> list[Any]:
+            key, example = forms.key(name), terms[name].quantity.unit
+            typing = dcc.Input(id={"term": key}, value="", placeholder=example, inputMode="numeric", autoComplete="off")
+            return [html.Span(id={"standing": key}), typing]
+
+        materials = prices.ladle_materials(live.plant.config, unit)
+        rows = [[name, *cells(f"{name}.price_per_kg"), *cells(f"{name}.stock_kg")] for name in materials]
+        rows += [[title, *cells(name), "", ""] for title, name in _OTHERS.items()]
+        return forms.table(["", "Price", "New", "Stock", "New"], rows)
+
+    @app.callback(
+        Output({"standing": ALL}, "children"),
+        Output("prices-log", "children"),
+        Input({"standing": ALL}, "id"),
+        Input("view", "value"),
+        Input("prices-due", "data"),
+        State("screen", "value"),
+    )
+    @reads
+    async def show(ids: object, view: str, due: object, screen: str) -> Any:
+        names = list(forms.typed(ctx.inputs_list[0], "standing"))
+        if view != "prices":
+            raise PreventUpdate
+        shown, refusal = await forms.attempt(screens, screen, lambda live, unit: _standing(live, unit, names))
+        return shown or ([NONE] * len(names), forms.answer(None, refusal))
+
+    @app.callback(
+        Output("prices-answer", "children"),
+        Output({"term": ALL}, "value"),
+        Input("store-prices", "n_clicks"),
+        State({"term": ALL}, "value"),
+        State("screen", "value"),
+        prevent_initial_call=True,
+    )
+    @operates
+    async def store(clicks: int | None, values: object, screen: str) -> Any:
+        if ctx.triggered_id != "store-prices":
+            raise PreventUpdate
+        texts = forms.typed(ctx.states_list[0], "term")
+        done, refusal = await forms.attempt(
+            screens, screen, lambda live, unit: prices.set_terms(live, unit, actor().name, texts)
+        )
+        return forms.answer(done, refusal), [no_update if refusal else ""] * len(texts)
+
+
+def _standing(live: LivePlant, unit: str, names: list[str]) -> tuple[list[str], html.Table]:
+    terms, values = prices.terms(live.plant.config, unit), prices.standing_terms(live, unit)
+    texts = [NONE if values.get(name) is None else prices.amount(values[name], terms[name].quantity) for name in names]
+    log = [[forms.when(live, each.entered_ms), each.author, each.unit, each.words] for each in prices.changes(live)]
+    return texts, forms.table(["When", "Who", "At", "What"], log)

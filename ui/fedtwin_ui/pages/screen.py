@@ -1,0 +1,187 @@
+"""The operator's screen: the choice of unit and view, the advice, and the live view of the heat."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Final, NamedTuple
+
+from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, no_update
+
+from fedtwin.catalogue import twins_of
+from fedtwin.server.live import LivePlant
+from fedtwin.shop.entries import set_aim
+from fedtwin_ui import figures
+from fedtwin_ui.access.needs import operates, reads
+from fedtwin_ui.pages import accounts, corrections, dashboard, forms, history, prices, set_points, what_if
+from fedtwin_ui.pages.batch import batch
+from fedtwin_ui.pages.frame import Draw, Readout, Tile, in_clauses, read_out
+from fedtwin_ui.pages.furnace import furnace
+from fedtwin_ui.pages.page import KEPT, Page, Plants
+from fedtwin_ui.pages.plug_in import any_twin
+from fedtwin_ui.pages.readout import ladle
+
+
+class _Process(NamedTuple):
+    twin: str
+    draw: Draw
+    views: tuple[str, ...]
+
+
+_VIEWS: Final = {
+    "advice": "Advice",
+    "dashboard": "Dashboard",
+    "temperature": "Temperature",
+    "chemistry": "Carbon and oxygen",
+    "analysis": "Analysis",
+    "what-if": "What-if",
+    "prices": "Prices",
+    "footprint": "Footprint",
+    "set-points": "Set-points",
+    "history": "History",
+    "corrections": "Corrections",
+}
+_ALLOYING: Final = ("dashboard", "analysis", "what-if", "prices")
+_PROCESSES: Final = {
+    "eaf": _Process("eaf", furnace, ("temperature", "chemistry", "footprint", "set-points", "history", "corrections")),
+    "lf": _Process("lf-temperature", ladle, ("temperature", *_ALLOYING, "footprint", "corrections")),
+}
+_PLOTTED: Final = ("advice", "temperature", "chemistry")
+_FORMS: Final = {
+    "set-points": set_points, "history": history, "corrections": corrections, "what-if": what_if, "prices": prices
+}  # fmt: skip
+_TEXTS: Final = (
+    "heat", "labels", "clock", "alarm", "detail", "estimate", "band", "dip", "dip_note", "aim", "aim_note",
+    "cautions", "assumed", "model", "source",
+)  # fmt: skip
+_PLOT: Final[Any] = {"displaylogo": False, "modeBarButtons": [["autoScale2d"]], "doubleClick": "autosize"}
+
+
+def views_of(live: LivePlant, unit: str) -> tuple[str, ...]:
+    """The one to open on comes first: a ladle's dashboard, where grades give it something to aim at."""
+    config = live.plant.config
+    if (known := _PROCESSES.get(config.units[unit].process)) is None:
+        return "advice", "footprint", "corrections"
+    graded = any(grade.min_pct or grade.aim_pct for grade in config.grades.values())
+    return tuple(sorted(known.views, key=lambda view: not (graded and view == "dashboard")))
+
+
+def draw(screen: str, live: LivePlant, unit: str, view: str, other_heat: str = "") -> dict[str, Any]:
+    """What a view of a unit shows now, as properties by id."""
+    readout = read_unit(live, unit, view)
+    own = {"plot": {"figure": readout.figure}} if view in _PLOTTED else {}
+    if view in accounts.VIEWS:
+        own = accounts.draw(live, unit, other_heat or readout.shown_heat, view)
+    if view == "dashboard":
+        own = {name: {"children": readout.panels.get(name, empty)} for name, empty in dashboard.EMPTY.items()}
+    stored = {
+        "running-heat": readout.running_heat,
+        "shown-heat": readout.shown_heat,
+        "shown-screen": screen if readout.shown_heat else None,
+    }
+    process = live.plant.config.units[unit].process
+    return {
+        "screen-of": {"className": f"{process if process in _PROCESSES else 'other'} on-{view}"},
+        **{name: {"children": getattr(readout, name)} for name in _TEXTS},
+        **{name: {"data": value} for name, value in stored.items()},
+        "headline": {"children": in_clauses(readout.headline)},
+        "advice": {"className": readout.tone, "style": {"--letters": len(readout.headline)}},
+        "page": {"className": readout.freshness},
+        "set-aim": {"disabled": readout.running_heat is None},
+        "furnace-tiles": {"children": [_tile(tile) for tile in readout.tiles]},
+    } | own
+
+
+def read_unit(live: LivePlant, unit: str, view: str) -> Readout:
+    process = live.plant.config.units[unit].process
+    if known := _PROCESSES.get(process):
+        return read_out(live, unit, known.twin, known.draw, view)
+    if twins := twins_of(process):
+        return read_out(live, unit, twins[0].name, batch if hasattr(twins[0], "hold") else any_twin, view)
+    detail = f"No installed twin follows the process {process!r} live."
+    return replace(read_out(live, unit, "", any_twin, view), headline="No live twin", detail=detail)
+
+
+def _build(app: Dash, plants: Plants) -> Callable[[], html.Div]:
+    screens = forms.screens_of(plants)
+    due = [Output(f"{view}-due", "data") for view in _FORMS]
+    app.clientside_callback(ClientsideFunction("page", "due"), due, Input("pulse", "data"), State("view", "value"))
+    app.clientside_callback(ClientsideFunction("page", "linked"), Input("pages", "id"), State("screen", "options"))
+    for view in _FORMS.values():
+        view.add_callbacks(app, screens)
+
+    @app.callback(Output("view", "options"), Output("view", "value"), Input("screen", "value"), State("view", "value"))
+    @reads
+    def navigate(screen: str, view: str | None) -> tuple[Any, ...]:
+        place = screens.get(screen) or next(iter(screens.values()), None)
+        views = views_of(*place) if place else ("advice",)
+        return [{"value": name, "label": _VIEWS[name]} for name in views], no_update if view in views else views[0]
+
+    @app.callback(
+        Output("aim-answer", "children"),
+        Output("aim-answer", "className"),
+        Output("aim-temperature", "value"),
+        Output("aim-time", "value"),
+        Input("set-aim", "n_clicks"),
+        Input("aim-temperature", "n_submit"),
+        Input("aim-time", "n_submit"),
+        State("screen", "value"),
+        State("running-heat", "data"),
+        State("aim-temperature", "value"),
+        State("aim-time", "value"),
+        prevent_initial_call=True,
+    )
+    @operates
+    async def enter_aim(*values: Any) -> tuple[Any, ...]:
+        screen, heat, temperature, time = values[-4:]
+        _, refusal = await forms.attempt(
+            screens, screen, lambda live, unit: set_aim(live, unit, heat, temperature or "", time or "")
+        )
+        if refusal:
+            return f"Not set: {refusal}.", "note refused", no_update, no_update
+        return "", "", "", ""
+
+    return lambda: _layout(list(screens))
+
+
+def _tile(tile: Tile) -> html.Div:
+    parts = [html.H2(tile.title), html.Div(tile.value, className="value"), html.Div(tile.note, className="note")]
+    return html.Div(parts, className=f"tile {tile.kind}")
+
+
+def _layout(screens: list[str]) -> html.Div:
+    def tile(title: str, value: str, note: str) -> list[Any]:
+        return [html.H2(title), html.Div(id=value, className="value"), html.Div(id=note, className="note")]
+
+    header = [
+        dcc.RadioItems(screens, next(iter(screens), None), id="screen", className="tabs", **KEPT),
+        html.Div(id="heat"),
+    ]
+    views = [dcc.RadioItems([], id="view", className="tabs")]
+    form = [
+        forms.field("New aim", "aim-temperature", "°C", inputMode="numeric"),
+        forms.field("New time", "aim-time", "hh:mm", inputMode="numeric"),
+        html.Button("Set", id="set-aim"),
+    ]
+    aim = [html.Div(tile("Aim", "aim", "aim_note")), html.Div(form, id="aim-form"), html.Div(id="aim-answer")]
+    tiles = [
+        html.Div(tile("Bath, calculated", "estimate", "band"), className="tile calculated"),
+        html.Div(tile("Last dip, measured", "dip", "dip_note"), className="tile measured"),
+        html.Div(aim, id="aim-tile", className="tile"),
+    ]
+    parts = [
+        html.Header(header),
+        html.Nav(views),
+        html.Div([html.Div(id="headline"), html.Div(id="detail")], id="advice"),
+        html.Div(id="cautions", className="banner", role="alert"),
+        html.Div(tiles, id="tiles"),
+        html.Div(id="furnace-tiles"),
+        dcc.Graph(id="plot", figure=figures.blank(), config=_PLOT, responsive=True),
+        html.Div(id="assumed"),
+        *(view.layout() for view in (dashboard, accounts, *_FORMS.values())),
+        html.Footer([html.Div(id="model"), html.Div(id="source")]),
+        *(dcc.Store(id=name) for name in ("running-heat", "shown-heat", "shown-screen")),
+        *(dcc.Store(id=f"{view}-due") for view in _FORMS),
+    ]
+    return html.Div(parts, id="screen-of", className="other on-advice")
+
+
+PAGE: Final = Page("", "Units", _build, reads, order=0, watched=("screen", "view", "other-heat"))

@@ -1,0 +1,130 @@
+"""The shift report, for any shift."""
+
+from collections.abc import Iterable, Iterator
+from itertools import compress
+from typing import Any, Final
+
+from dash import Dash, Input, Output, State, ctx, dcc, html
+
+from fedtwin.clock import local
+from fedtwin.config import PlantConfig
+from fedtwin.server.live import LivePlant
+from fedtwin.shop import adherence, shifts
+from fedtwin.shop.ledger import WINDOWS_K
+from fedtwin.shop.shifts import HeatReport, Rate, ShiftReport, UnitReport
+from fedtwin_twins.footprint import COVERS, ELECTRICITY
+from fedtwin_ui.access.needs import reads
+from fedtwin_ui.footprint import input_label
+from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.frame import NONE
+from fedtwin_ui.pages.page import Page, Plants
+
+_RENEWAL_MS: Final = 30_000
+_COUNTED: Final = "Counted are the heats that began in the shift and are over. Cost is of materials and electricity."
+_OF_MELTING: Final = ("On temperature", "In grade", "Arcing followed", "Additions followed")
+_MEANING: Final = (
+    "On temperature: the last dip is within the grade's "
+    f"limits, or else within {WINDOWS_K['lf']:g} K of the aim ({WINDOWS_K['eaf']:g} K at an arc furnace). In grade: by "
+    f"the last sample. Followed: the last arcing, or the last additions, came within {100 * adherence.SHARE:g} % of "
+    "the advice then on screen; heats without such advice are not counted. "
+)
+
+
+def _build(app: Dash, plants: Plants) -> html.Section:
+    @app.callback(
+        Output("shift-title", "children"),
+        Output("shift-report", "children"),
+        Output("chosen", "data"),
+        Input("plant", "value"),
+        Input("day", "value"),
+        [Input(name, "n_clicks") for name in ("earlier", "later", "latest")],
+        Input("renewal", "n_intervals"),
+        State("chosen", "data"),
+    )
+    @reads
+    async def show(plant: str, day: str | None, *values: Any) -> Any:
+        cause, chosen = ctx.triggered_id, values[-1]
+
+        def work(live: LivePlant) -> tuple[str, list[Any], int | None]:
+            config, time_ms = live.plant.config, None if cause in ("latest", "day") else chosen
+            shift = shifts.latest_shift(live) if time_ms is None else shifts.shift_at(config, time_ms)
+            if cause == "day" and day and day.strip():
+                time_ms = shifts.first_shift_of(config, day).start_ms
+            time_ms = {"earlier": shift.start_ms - 1, "later": shift.stop_ms}.get(str(cause), time_ms)
+            report = shifts.shift_report(live, shift if time_ms is None else shifts.shift_at(config, time_ms))
+            title = f"{forms.when(live, report.start_ms)} to {local(report.stop_ms, config.timezone)}"
+            return f"{config.name}: shift of {title}", list(_report(report, config)), time_ms
+
+        shown, refusal = await forms.on_units(plants, plant, work)
+        return shown or ("Shift", forms.answer(None, refusal), chosen)
+
+    buttons = (html.Button(name.capitalize(), id=name) for name in ("earlier", "later", "latest"))
+    tools = [html.H2(id="shift-title"), *buttons, forms.field("Day", "day", "yyyy-mm-dd", debounce=True)]
+    hidden = dcc.Interval(id="renewal", interval=_RENEWAL_MS), dcc.Store(id="chosen")
+    return html.Section([html.Div(tools, className="row"), html.Div(id="shift-report"), *hidden])
+
+
+def _report(report: ShiftReport, config: PlantConfig) -> Iterator[Any]:
+    melts = any(unit.process in WINDOWS_K for unit in config.units.values())
+
+    def table(head: list[str], rows: Iterable[list[Any]]) -> html.Table:
+        kept = [melts or title not in _OF_MELTING for title in head]
+        return forms.table([*compress(head, kept)], ([*compress(row, kept)] for row in rows))
+
+    judged = [*_OF_MELTING[:2], "kWh/t", f"{report.currency}/t", "kg CO2e/t", *_OF_MELTING[2:]]
+    yield html.Div(table(["Unit", "Heats", "Steel, t", *judged], map(_unit_row, report.units)), className="large")
+    for unit in report.units:
+        lacking = {"price": unit.without_price, "CO2e factor": unit.without_factor}
+        notes = [f"no {what} for {', '.join(map(input_label, names))}" for what, names in lacking.items() if names]
+        if notes:
+            yield forms.hint(f"Left out at {unit.unit}: {'; '.join(notes)}.")
+    rows = [_heat_row(heat, config.timezone) for unit in report.units for heat in unit.heats]
+    if rows:
+        yield table(["Unit", "Heat", "Began", "Grade", *judged], rows)
+    else:
+        yield html.Div("This shift has no finished heat.", className="note")
+    yield forms.hint(f"{_COUNTED} {_MEANING * melts}{COVERS.replace('This', 'CO2e')}")
+
+
+def _unit_row(unit: UnitReport) -> list[Any]:
+    def rate(found: Rate) -> Any:
+        if not found.of:
+            return NONE
+        return [f"{100 * found.hits / found.of:.0f} % ", html.Span(f"({found.hits} of {found.of})", className="hint")]
+
+    return [
+        unit.unit,
+        len(unit.heats),
+        f"{unit.steel_mass_t:,.0f}",
+        *map(rate, (unit.temperature, unit.analysis)),
+        *map(_number, (unit.kwh_per_t, unit.cost_per_t, unit.kg_co2e_per_t)),
+        *map(rate, (unit.electricity_followed, unit.additions_followed)),
+    ]
+
+
+def _heat_row(heat: HeatReport, timezone: str) -> list[Any]:
+    found, totals, mass_t = heat.account, heat.account.totals, heat.account.footprint.steel_mass_t
+    dip = NONE if totals.temperature_c is None else f"{totals.temperature_c:.0f} °C"
+    amounts = totals.flows.get(ELECTRICITY), found.cost, found.footprint.kg_co2e
+    return [
+        totals.unit,
+        totals.heat,
+        local(totals.start_ms or totals.first_ms, timezone),
+        totals.grade or "",
+        forms.trouble(f"no, {dip}")
+        if found.temperature_hit is False
+        else f"{'yes, ' * bool(found.temperature_hit)}{dip}",
+        forms.trouble(f"no, {', '.join(found.missed)}") if found.missed else NONE if found.missed is None else "yes",
+        *(_number(None if amount is None or not mass_t else amount / mass_t) for amount in amounts),
+        *(
+            {True: "yes", False: "no", None: NONE}[each]
+            for each in (heat.electricity_followed, heat.additions_followed)
+        ),
+    ]
+
+
+def _number(value: float | None) -> str:
+    return NONE if value is None else f"{value:,.1f}"
+
+
+PAGE: Final = Page("shift", "Shift report", _build, reads, order=2)

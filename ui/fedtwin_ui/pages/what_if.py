@@ -1,0 +1,148 @@
+"""What if the operator chose a dose: the advice makes up the rest, and shows where the heat would land."""
+
+from dataclasses import asdict, replace
+from time import monotonic
+from typing import Any, Final
+
+from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash.exceptions import PreventUpdate
+
+from fedtwin.access.acting import actor
+from fedtwin.advising import Question, questions, with_settings
+from fedtwin.server.live import LivePlant, UnitState, look
+from fedtwin.shop.entries import BACK_TO_DEFAULT
+from fedtwin.shop.prices import fix_doses, ladle_materials, read_doses
+from fedtwin.store import Store
+from fedtwin_twins.footprint import electricity_kg_co2e_per_kwh, material_kg_co2e_per_kg
+from fedtwin_twins.plant import PlantDescription
+from fedtwin_ui.access.needs import operates, reads
+from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.dashboard import TWIN, Record, label, landing_cells, landings, money
+from fedtwin_ui.pages.frame import NONE
+
+_PULSE_S: Final = 0.8
+_TYPING_S: Final = 3.0
+_read: Final[dict[tuple[Store, str], tuple[float, Question]]] = {}
+_HINT: Final = (
+    "Type a dose, or 0 to do without. The advice makes up the rest. "
+    f"Nothing is stored until you fix it, and {BACK_TO_DEFAULT} frees a fixed dose."
+)
+
+
+def layout() -> html.Div:
+    buttons = [forms.hint(_HINT), html.Button("Clear", id="clear-doses"), html.Button("Fix", id="fix-doses")]
+    form = [html.Div(id="dose-form", className="scrolls"), html.Div(buttons, className="row")]
+    form.append(html.Div(id="doses-answer", role="status"))
+    return html.Div([html.Section(form), html.Section(id="outcome")], id="what-if", className="view")
+
+
+def add_callbacks(app: Dash, screens: forms.Screens) -> None:
+    # The form is drawn anew for each heat, so that a dose cannot slip to the next.
+    @app.callback(
+        Output("dose-form", "children"),
+        Input("screen", "value"),
+        Input("running-heat", "data"),
+        Input("clear-doses", "n_clicks"),
+    )
+    @reads
+    def form(screen: str, *_: object) -> Any:
+        if screen not in screens:
+            raise PreventUpdate
+        live, unit = screens[screen]
+        keys = {name: forms.key(name) for name in ladle_materials(live.plant.config, unit)}
+        rows = [
+            [
+                name,
+                html.Span(id={"advised": key}),
+                dcc.Input(id={"dose": key}, value="", placeholder="kg", inputMode="numeric", autoComplete="off"),
+                html.Span(id={"tried": key}),
+            ]
+            for name, key in keys.items()
+        ]
+        nothing = forms.hint("No material in plant.toml has an analysis_pct, so there is none to choose.")
+        return forms.table(["Material", "As advised", "Your dose", "What if"], rows) if rows else nothing
+
+    @app.callback(
+        Output({"advised": ALL}, "children"),
+        Output({"tried": ALL}, "children"),
+        Output("outcome", "children"),
+        Input({"dose": ALL}, "value"),
+        Input("view", "value"),
+        Input("what-if-due", "data"),
+        State("screen", "value"),
+    )
+    @reads
+    async def show(doses: object, view: str, due: object, screen: str) -> Any:
+        if view != "what-if":
+            raise PreventUpdate
+        texts, typing = forms.typed(ctx.inputs_list[0], "dose"), ctx.triggered_id != "what-if-due"
+        shown, refusal = await forms.attempt(screens, screen, lambda live, unit: compare(live, unit, texts, typing))
+        return shown or ([NONE] * len(texts), [NONE] * len(texts), forms.trouble(f"{refusal[0].upper()}{refusal[1:]}."))
+
+    @app.callback(
+        Output("doses-answer", "children"),
+        Output({"dose": ALL}, "value"),
+        Input("fix-doses", "n_clicks"),
+        State({"dose": ALL}, "value"),
+        State("screen", "value"),
+        State("running-heat", "data"),
+        prevent_initial_call=True,
+    )
+    @operates
+    async def fix(clicks: int | None, doses: object, screen: str, heat: str | None) -> Any:
+        if ctx.triggered_id != "fix-doses":
+            raise PreventUpdate
+        texts = forms.typed(ctx.states_list[0], "dose")
+        done, refusal = await forms.attempt(
+            screens, screen, lambda live, unit: fix_doses(live, unit, actor().name, heat, texts)
+        )
+        return forms.answer(done, refusal), [no_update if refusal else ""] * len(texts)
+
+
+def compare(live: LivePlant, unit: str, texts: dict[str, str], typing: bool) -> tuple[list[str], list[str], list[Any]]:
+    config = live.plant.config
+    state, _ = look(live, unit, TWIN)
+    if state is None or state.status != "running" or (advised := state.advice) is None:
+        return [NONE] * len(texts), [NONE] * len(texts), [forms.hint("No heat is running, so there is nothing to try.")]
+    doses = read_doses(config, unit, texts)
+    tried = advised
+    if doses:
+        asked = _question(live, unit, state, _TYPING_S if typing else _PULSE_S)
+        tried = asdict(asked.twin.advise(*replace(asked, heat=with_settings(asked.heat, doses)).arguments))
+    both, ends = (advised, tried), (landings(advised), landings(tried))
+    rows = [
+        [label(name), forms.limits(each["min"], each["max"]), landing_cells(ends[0].get(name))[0], *landing_cells(each)]
+        for name, each in ends[1].items()
+    ]
+    sums = {
+        "Electricity": [NONE if each["energy_kwh"] is None else f"{each['energy_kwh']:,.0f} kWh" for each in both],
+        "Cost": [money(each["cost"], each["currency"]) for each in both],
+        "CO2e": [f"{_kg_co2e(config, each):,.0f} kg" for each in both],
+    }
+    table = forms.table(
+        ["", "Grade", "As advised", "What if", ""], [*rows, *([k, "", *v, ""] for k, v in sums.items())]
+    )
+    outcome = [html.H2(tried["headline"]), table if rows else forms.hint(tried["detail"])]
+    return _masses(advised, texts), _masses(tried, texts), outcome
+
+
+def _question(live: LivePlant, unit: str, state: UnitState, oldest_s: float) -> Question:
+    """Reading the heat and the model takes longer than the advice, so the pulse does it and typing need not."""
+    read_s, asked = _read.get((live.plant.store, unit), (0.0, None))
+    if asked is None or monotonic() - read_s > oldest_s or asked.heat.heat[0] != state.heat:
+        asked = next(
+            each for each in questions(live.plant, unit, state.heat, at=state.as_of_ms) if each.twin.name == TWIN
+        )
+        _read[live.plant.store, unit] = monotonic(), asked
+    return asked
+
+
+def _masses(advice: Record, materials: dict[str, str]) -> list[str]:
+    doses = {dose["material"]: f"{dose['mass_kg']:g} kg" for dose in advice["doses"]}
+    fixed = {offer["material"] for offer in advice["offers"] if offer["fixed_kg"] is not None}
+    return [f"{doses.get(name, '0 kg')}, fixed" if name in fixed else doses.get(name, NONE) for name in materials]
+
+
+def _kg_co2e(plant: PlantDescription, advice: Record) -> float:
+    added = sum(dose["mass_kg"] * material_kg_co2e_per_kg(plant, dose["material"]) for dose in advice["doses"])
+    return float(added + (advice["energy_kwh"] or 0) * electricity_kg_co2e_per_kwh(plant))

@@ -1,0 +1,51 @@
+"""Runs and replies in words, for the commands and the pages alike."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Final
+
+if TYPE_CHECKING:
+    from fedtwin.sharing.outbox import SentReply
+    from fedtwin_federation.runs import Run
+
+SENT: Final = ("number", "time", "to", "twin", "step", "heats", "numbers", "remark")
+
+
+def title(run: Run) -> str:
+    state = "finished" if run.finished else f"stopped: {run.stopped}" if run.stopped else f"next is {run.next_step}"
+    terms = f"{run.twin} by {run.strategy}{', on simulated data' * run.simulated}"
+    return f"Run {run.number}, {terms}, from {run.started}: {state}."
+
+
+def plants_in(run: Run) -> list[str]:
+    return sorted({name for log in run.rounds for name in (*log.shares, *log.without_update, *log.dropped)})
+
+
+def by_plant(run: Run) -> tuple[list[str], list[list[str]]]:
+    """A table's head and rows."""
+    held, rows = run.rounds[: run.planned_rounds - 1], []
+    for name in plants_in(run):
+        shares = [log.shares[name] for log in held if name in log.shares]
+        remarks = Counter(log.dropped[name] for log in run.rounds if name in log.dropped)
+        remarks.update("its weight was capped" for log in held if name in log.capped)
+        remarks.update("it has too few heats for an update" for log in held if name in log.without_update)
+        rows.append(
+            [
+                name,
+                f"{len(shares)} of {len(held)}",
+                f"{100 * sum(shares) / len(shares):.0f} %" if shares else "",
+                ("yes" if name in run.rounds[-1].without_update else "no") if run.finished else "",
+                "; ".join(f"{why} ({count}\N{MULTIPLICATION SIGN})" for why, count in remarks.items()),
+            ]
+        )
+    return ["plant", "rounds", "mean weight", "got the result", "remarks"], rows
+
+
+def remark(reply: SentReply) -> str:
+    return str(reply.header["refused"]) + (f" (not sent: {reply.cause})" if reply.cause else "")
+
+
+def sent_row(reply: SentReply) -> list[str]:
+    counts = (f"{reply.heats:,}", f"{reply.numbers:,}")
+    return [str(reply.number), reply.time, reply.recipient, reply.twin, reply.step, *counts, remark(reply)]

@@ -1,0 +1,45 @@
+"""The web application: Dash on FastAPI, behind the guard."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from starlette.responses import RedirectResponse
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp
+
+from fedtwin.server.live import LivePlant
+from fedtwin_ui.access import signing_in
+from fedtwin_ui.access.guard import Guard
+from fedtwin_ui.access.needs import reads, signed_in
+from fedtwin_ui.api.asking import tell_refusals
+from fedtwin_ui.discovery import defined_in
+from fedtwin_ui.pages import board
+from fedtwin_ui.pages.page import Page, Plants, dash_app
+
+
+def application(plants: Sequence[LivePlant]) -> ASGIApp:
+    """Where there are several plants, as in the demo, the first one's accounts open them all."""
+    return Guard(routes({live.plant.config.name: live for live in plants}), plants[0].plant)
+
+
+def routes(plants: Plants) -> FastAPI:
+    """All routes, unguarded. Each page is mounted below its path, and `state.pages` has their Dash applications."""
+    paths = {"docs_url": "/api/docs", "openapi_url": "/api/openapi.json", "static_url": "/api/docs/static"}
+    # Swagger UI would otherwise send the description's address to a validator on the internet.
+    offline: dict[str, Any] = {"redoc_url": None, "swagger_ui_parameters": {"validatorUrl": None}}
+    api = FastAPIOffline(title="fedtwin", version=version("fedtwin"), **paths, **offline)
+    api.router.routes = [reads(it) for it in api.routes if isinstance(it, Route | Mount) and it.path in paths.values()]
+    tell_refusals(api)
+    pages: list[Page] = sorted(defined_in("fedtwin_ui.pages", "PAGE"), key=lambda page: page.order)
+    routers = [router(plants) for router in defined_in("fedtwin_ui.api", "router")]
+    for router in (*routers, board.router(plants, pages), signing_in.router(next(iter(plants.values())).plant)):
+        api.router.routes += router.routes  # An included router would hide its routes from the guard.
+    api.state.pages = {page.url: dash_app(page, pages, plants) for page in pages}
+    for url in sorted(api.state.pages, reverse=True):  # The root comes last, since it matches every path.
+        if url != "/":
+            api.router.routes.append(signed_in(Route(url.rstrip("/"), RedirectResponse(url), methods=["GET"])))
+        api.mount(url.rstrip("/"), api.state.pages[url].server)
+    return api
