@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-from numba import njit
 from scipy.integrate import solve_ivp
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.heat_treatment import t6
 from fedtwin_twins.heat_treatment.conduction import ALUMINIUM, ROOM_C, Body, heat_flows_w, mesh_of
@@ -16,7 +16,7 @@ Method = Literal["LSODA", "BDF", "Radau"]
 SCHEDULE = (540.0, 4.0, 170.0, 6.0)
 
 
-@njit(cache=True)
+@compiled
 def _rates(state: Floats, flows: Floats, capacity: Floats, stage: int, mg_pct: float, sdas_um: float) -> Floats:
     found, core_c = np.zeros(len(state)), state[0]
     found[:-4] = flows / capacity

@@ -1,9 +1,9 @@
 """Amounts spent over time, whether a plant reports them as inputs, counters or rates."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats, Mask
 from fedtwin_twins.heats import Heats
 
@@ -21,7 +21,7 @@ def flow_forms(heats: Heats, name: str | None = None) -> NDArray[np.int8]:
     return np.select(found, list(forms), NONE).astype(np.int8)
 
 
-@njit(cache=True)
+@compiled
 def spans(form: NDArray[np.int8], known: Mask, start_min: Floats, end_min: Floats, value: Floats) -> Floats:
     """One heat's known reports of a quantity as rows of (start, end, amount)."""
     best, counted = NONE, False
@@ -57,7 +57,7 @@ def spans(form: NDArray[np.int8], known: Mask, start_min: Floats, end_min: Float
     return found[:count]
 
 
-@njit(cache=True)
+@compiled
 def share_within(start_min: float, end_min: float, from_min: float, to_min: float) -> float:
     """The share of an even flow, or of an instant, that lies in [from, to)."""
     if end_min <= start_min:
@@ -65,7 +65,7 @@ def share_within(start_min: float, end_min: float, from_min: float, to_min: floa
     return max(min(end_min, to_min) - max(start_min, from_min), 0.0) / (end_min - start_min)
 
 
-@njit(cache=True)
+@compiled
 def amount_within(flows: Floats, from_min: float, to_min: float) -> float:
     total = 0.0
     for row in range(len(flows)):

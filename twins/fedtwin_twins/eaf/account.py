@@ -3,8 +3,8 @@
 from typing import Final, NamedTuple
 
 import numpy as np
-from numba import njit
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Mask
 from fedtwin_twins.eaf import charge, meters
 from fedtwin_twins.eaf import log as events
@@ -52,7 +52,7 @@ class Account(NamedTuple):
     kwh_per_min: float  # while arcing
 
 
-@njit(cache=True)
+@compiled
 def one_heat(log: Log, first: int, stop: int) -> Log:
     return Log(
         log.start_min[first:stop], log.end_min[first:stop], log.value[first:stop], log.received_ms[first:stop],
@@ -61,7 +61,7 @@ def one_heat(log: Log, first: int, stop: int) -> Log:
     )  # fmt: skip
 
 
-@njit(cache=True)
+@compiled
 def recount(heat: Log, nominal: Nominal, at_min: float, known_ms: int, reading: bool, usual_kwh: bool) -> Account:
     """From the events before `at_min` that had arrived by `known_ms`. With `reading`, one is being taken just then.
 
@@ -142,7 +142,7 @@ def recount(heat: Log, nominal: Nominal, at_min: float, known_ms: int, reading: 
     return Account(pieces + arcs + roofs, doubts, known, began_min, at_min, flat_min, electricity, kwh_per_min)
 
 
-@njit(cache=True)
+@compiled
 def _soonest_flat_min(
     baskets: list[Piece], nominal: Nominal, began_min: float, started: bool, melting_min: float
 ) -> float:
@@ -153,7 +153,7 @@ def _soonest_flat_min(
     return max(soonest_min, baskets[-1][START] + _SOONEST_FLAT * melting_min * baskets[-1][AMOUNT] / nominal.charge_t)
 
 
-@njit(cache=True)
+@compiled
 def _first_flat_min(
     heat: Log, known: Mask, baskets: list[Piece], soonest_min: float, at_min: float, reading: bool
 ) -> float:
@@ -167,12 +167,12 @@ def _first_flat_min(
     return at_min if reading and at_min >= soonest_min else NEVER_MIN
 
 
-@njit(cache=True)
+@compiled
 def _hot(heat: Log, event: int) -> bool:
     return bool(heat.role[event] == events.DIP and heat.value[event] > _FLAT_C)
 
 
-@njit(cache=True)
+@compiled
 def _run_as_usual(
     pieces: list[Piece], what: int, per_kwh: float, arcs: list[Piece], baskets: list[Piece], full: bool
 ) -> None:

@@ -3,8 +3,8 @@
 from typing import Final
 
 import numpy as np
-from numba import njit
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats, Mask
 from fedtwin_twins.eaf import log as events
 from fedtwin_twins.eaf.log import Log
@@ -43,7 +43,7 @@ _LONGEST_OPENING_MIN: Final = 15.0
 _BEGUN_KWH_PER_T, _DUE_KWH_PER_T, _OVERDUE_KWH_PER_T = 10.0, 280.0, 450.0
 
 
-@njit(cache=True)
+@compiled
 def weighed(heat: Log, known: Mask, nominal: Nominal, began_min: float, doubts: list[Piece]) -> list[Piece]:
     """The heel and the additions, in tonnes. A negative booking is taken off the latest ones of its material."""
     pieces, heel_t = no_pieces(), nominal.heel_t
@@ -70,7 +70,7 @@ def weighed(heat: Log, known: Mask, nominal: Nominal, began_min: float, doubts: 
     return pieces
 
 
-@njit(cache=True)
+@compiled
 def placed(
     booked: list[Piece], heat: Log, nominal: Nominal, period_min: tuple[float, float, float, float], doubts: list[Piece]
 ) -> tuple[list[Piece], Floats]:
@@ -99,7 +99,7 @@ def placed(
     return pieces, baskets_t
 
 
-@njit(cache=True)
+@compiled
 def roof_openings(heat: Log, known: Mask, began_min: float, at_min: float) -> list[Piece]:
     pieces, closed_min = no_pieces(), -NEVER_MIN
     for event in range(len(known)):
@@ -111,7 +111,7 @@ def roof_openings(heat: Log, known: Mask, began_min: float, at_min: float) -> li
     return pieces
 
 
-@njit(cache=True)
+@compiled
 def mass_t(pieces: list[Piece], heat: Log, first_class: int, last_class: int, until_min: float = NEVER_MIN) -> float:
     total_t = 0.0
     for start_min, _, what, amount, _ in pieces:
@@ -120,7 +120,7 @@ def mass_t(pieces: list[Piece], heat: Log, first_class: int, last_class: int, un
     return total_t
 
 
-@njit(cache=True)
+@compiled
 def baskets(pieces: list[Piece], heat: Log, nominal: Nominal) -> list[Piece]:
     """The scrap by basket, in time order. Each has the source of its first piece."""
     found, after_min = no_pieces(), -NEVER_MIN
@@ -139,7 +139,7 @@ def baskets(pieces: list[Piece], heat: Log, nominal: Nominal) -> list[Piece]:
             found.append((first_min, first_min, MATERIAL + SCRAP, basket_t, source))
 
 
-@njit(cache=True)
+@compiled
 def complete(
     pieces: list[Piece],
     heat: Log,
@@ -186,7 +186,7 @@ def complete(
             pieces.append((piece[START], piece[END], MATERIAL + material, usual_t * share, ASSUMED))
 
 
-@njit(cache=True)
+@compiled
 def _add_basket(pieces: list[Piece], heat: Log, nominal: Nominal, from_min: float, to_min: float) -> None:
     """The practice's next basket, unless one is known at about this time or there is no room for it."""
     found, earlier = baskets(pieces, heat, nominal), 0

@@ -10,9 +10,10 @@ from functools import cached_property
 from typing import Final
 
 import numpy as np
-from numba import config, njit
+from numba import config
 from numpy.typing import NDArray
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.eaf import layout as at
 from fedtwin_twins.eaf import model, readings
@@ -75,7 +76,7 @@ class Schedule:
         return found
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(nogil=True, fastmath=True, error_model="numpy")
 def _run(
     rows: Rows,
     edges: Indices,

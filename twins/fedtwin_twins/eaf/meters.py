@@ -3,8 +3,8 @@
 from typing import Final
 
 import numpy as np
-from numba import njit
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats, Mask
 from fedtwin_twins.eaf import log as events
 from fedtwin_twins.eaf.log import Log
@@ -35,7 +35,7 @@ _STEADY: Final = 0.75
 _LONGEST_ARC_MIN: Final = 35.0  # after that the `power_off` was lost
 
 
-@njit(cache=True)
+@compiled
 def next_marker(heat: Log, known: Mask, roles: tuple[int, int], after_min: float) -> float:
     for event in range(len(known)):
         if known[event] and heat.start_min[event] > after_min and heat.role[event] in roles:
@@ -43,7 +43,7 @@ def next_marker(heat: Log, known: Mask, roles: tuple[int, int], after_min: float
     return NEVER_MIN
 
 
-@njit(cache=True)
+@compiled
 def reports(
     heat: Log, known: Mask, what: int, most_per_min: float, first_min: float, doubts: list[Piece]
 ) -> tuple[Floats, bool]:
@@ -77,7 +77,7 @@ def reports(
     return found[:kept], count > 0 and (kept > 0 or not len(found))
 
 
-@njit(cache=True)
+@compiled
 def _scan_min(heat: Log, known: Mask, what: int) -> float:
     for event in range(len(known)):
         if known[event] and heat.role[event] == what and heat.form[event] == COUNTER:
@@ -85,7 +85,7 @@ def _scan_min(heat: Log, known: Mask, what: int) -> float:
     return _SCAN_MIN
 
 
-@njit(cache=True)
+@compiled
 def metered(heat: Log, known: Mask, what: int, found: Floats, at_min: float) -> list[Piece]:
     """The reports as pieces. A meter that is read again and again is taken to run on until its next reading."""
     pieces, source = no_pieces(), REPORTED
@@ -102,7 +102,7 @@ def metered(heat: Log, known: Mask, what: int, found: Floats, at_min: float) -> 
     return pieces
 
 
-@njit(cache=True)
+@compiled
 def with_unreported_arcs(
     arcs: list[Piece], heat: Log, known: Mask, found: Floats, kwh_per_min: float, at_min: float
 ) -> list[Piece]:
@@ -139,7 +139,7 @@ def with_unreported_arcs(
     return arcs
 
 
-@njit(cache=True)
+@compiled
 def lost_arcs(
     heat: Log, known: Mask, found: Floats, blown: list[Piece], at_min: float, doubts: list[Piece]
 ) -> list[Piece]:
@@ -173,7 +173,7 @@ def lost_arcs(
     return arcs
 
 
-@njit(cache=True)
+@compiled
 def _stopped(heat: Log, known: Mask, from_min: float, to_min: float) -> bool:
     """Whether the furnace was opened or switched off in this time."""
     for event in range(len(known)):
@@ -185,7 +185,7 @@ def _stopped(heat: Log, known: Mask, from_min: float, to_min: float) -> bool:
     return False
 
 
-@njit(cache=True)
+@compiled
 def usual_kwh_per_min(found: Floats, otherwise: float) -> float:
     """The power at which most of the reported energy went in."""
     weighted, total = 0.0, 0.0

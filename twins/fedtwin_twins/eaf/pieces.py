@@ -3,8 +3,8 @@
 from typing import Final
 
 import numpy as np
-from numba import njit
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.flows import share_within
 
@@ -23,17 +23,17 @@ SOURCE: Final = 4
 NEVER_MIN: Final = 1e9
 
 
-@njit(cache=True)
+@compiled
 def no_pieces() -> list[Piece]:
     return [(0.0, 0.0, 0, 0.0, 0)][:0]
 
 
-@njit(cache=True)
+@compiled
 def doubt(doubts: list[Piece], source: int) -> None:
     doubts.append((0.0, 0.0, ROOF, 0.0, source))
 
 
-@njit(cache=True)
+@compiled
 def add_within(pieces: list[Piece], piece: Piece, from_min: float, to_min: float) -> None:
     """Add the part of a piece that lies in this period, if any does."""
     start_min, end_min, what, amount, source = piece
@@ -42,7 +42,7 @@ def add_within(pieces: list[Piece], piece: Piece, from_min: float, to_min: float
         pieces.append((max(start_min, from_min), min(end_min, to_min), what, amount, source))
 
 
-@njit(cache=True)
+@compiled
 def spent(pieces: list[Piece], what: int, until_min: float) -> float:
     total = 0.0
     for piece in pieces:
@@ -51,7 +51,7 @@ def spent(pieces: list[Piece], what: int, until_min: float) -> float:
     return total
 
 
-@njit(cache=True)
+@compiled
 def time_of_kwh(arcs: list[Piece], kwh: float) -> float:
     """When these arcs, which are in time order, had spent so much."""
     for start_min, end_min, _, amount, _ in arcs:
@@ -61,7 +61,7 @@ def time_of_kwh(arcs: list[Piece], kwh: float) -> float:
     return NEVER_MIN
 
 
-@njit(cache=True)
+@compiled
 def as_table(pieces: list[Piece]) -> Floats:
     table = np.empty((len(pieces), 5))
     for row, (start_min, end_min, what, amount, source) in enumerate(pieces):

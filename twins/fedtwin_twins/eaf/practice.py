@@ -3,8 +3,8 @@
 from typing import Final, NamedTuple
 
 import numpy as np
-from numba import njit
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.eaf.model import KWH_PER_MIN_MW
 from fedtwin_twins.errors import InputError
@@ -31,7 +31,7 @@ class Nominal(NamedTuple):
     rated: bool  # whether plant.toml gives the arc's power
 
 
-@njit(cache=True)
+@compiled
 def with_baskets(nominal: Nominal, baskets_t: Floats) -> Nominal:
     return Nominal(
         nominal.steel_t, nominal.heel_t, baskets_t, nominal.dri_t, nominal.hot_metal_t, nominal.lime_t,

@@ -3,8 +3,8 @@
 from typing import Final
 
 import numpy as np
-from numba import njit
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.eaf import layout as at
 from fedtwin_twins.eaf import log as events
@@ -41,13 +41,13 @@ _SAME_MIN: Final = 1e-7
 _MARK_MIN: Final = STEP_S / 60
 
 
-@njit(cache=True)
+@compiled
 def begin_row(row: Rows, steel_t: float) -> None:
     size = steel_t / REFERENCE_MASS_T
     row[at.ACTION], row[at.SIZE], row[at.SURFACE] = at.BEGIN, size, size ** (2 / 3)
 
 
-@njit(cache=True)
+@compiled
 def lay_out(heat: Log, nominal: Nominal, account: Account, marks_min: Floats, reading: bool, dips: bool) -> Rows:
     """The rows until the account's end, and a last one that reports.
 
@@ -87,13 +87,13 @@ def lay_out(heat: Log, nominal: Nominal, account: Account, marks_min: Floats, re
     return rows[: count + 1]
 
 
-@njit(cache=True)
+@compiled
 def _copy(cells: Floats, row: Rows) -> None:
     for cell in range(at.CELLS):
         row[cell] = cells[cell]
 
 
-@njit(cache=True)
+@compiled
 def _edges(account: Account, read_min: Floats, marks_min: Floats) -> Floats:
     """The times at which anything changes."""
     times = [account.began_min, account.at_min]
@@ -111,7 +111,7 @@ def _edges(account: Account, read_min: Floats, marks_min: Floats) -> Floats:
     return edges[:count]
 
 
-@njit(cache=True)
+@compiled
 def _amounts(heat: Log, nominal: Nominal, account: Account, edges: Floats) -> tuple[Floats, Floats]:
     """For each edge, the row that runs from it, and the row of what is charged at it."""
     running, charged = np.zeros((len(edges), at.CELLS)), np.zeros((len(edges), at.CELLS))
@@ -140,7 +140,7 @@ def _amounts(heat: Log, nominal: Nominal, account: Account, edges: Floats) -> tu
     return running, charged
 
 
-@njit(cache=True)
+@compiled
 def _take_in(rows: Rows, count: int, heat: Log, readings: list[int], time_min: float, traced: bool) -> int:
     """Add the readings of one moment, dips first. Returns the new count of rows."""
     sum_c, dips = 0.0, 0
@@ -160,7 +160,7 @@ def _take_in(rows: Rows, count: int, heat: Log, readings: list[int], time_min: f
     return count
 
 
-@njit(cache=True)
+@compiled
 def backtest(log: Log, first: int, stop: int, nominal: Nominal, at_min: Floats, known_ms: Indices) -> tuple[Rows, int]:
     """Rows that report one heat at each of these times, from what was known then; and how its electricity was known.
 
@@ -193,7 +193,7 @@ def backtest(log: Log, first: int, stop: int, nominal: Nominal, at_min: Floats, 
     return rows[:count], electricity
 
 
-@njit(cache=True)
+@compiled
 def _rows_in_common(one: Rows, other: Rows, most: int) -> int:
     most = min(most, len(one) - 1, len(other) - 1)
     for row in range(most):
@@ -203,7 +203,7 @@ def _rows_in_common(one: Rows, other: Rows, most: int) -> int:
     return most
 
 
-@njit(cache=True)
+@compiled
 def per_kwh(log: Log, first: int, stop: int, nominal: Nominal, at_min: float) -> tuple[Rows, float, int]:
     """The heat until `at_min` as finally known, without readings and with its arcs scaled to 1 kWh in all.
 
@@ -225,7 +225,7 @@ def per_kwh(log: Log, first: int, stop: int, nominal: Nominal, at_min: float) ->
     return rows, kwh, account.electricity
 
 
-@njit(cache=True)
+@compiled
 def trace(
     heat: Log, nominal: Nominal, at_min: float, known_ms: int, marks: int
 ) -> tuple[Rows, Floats, Floats, int, float]:

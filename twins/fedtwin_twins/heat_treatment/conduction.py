@@ -9,9 +9,9 @@ from functools import lru_cache
 from typing import Final, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.errors import InputError
 
@@ -160,7 +160,7 @@ def conduct(
     return Temperatures(times, nodes_c, mesh)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _coefficient(surface: tuple[Floats, Floats, float], surface_c: float) -> float:
     at_c, h, _ = surface
     if surface_c <= at_c[0]:
@@ -171,7 +171,7 @@ def _coefficient(surface: tuple[Floats, Floats, float], surface_c: float) -> flo
     return float(h[-1])
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def heat_flows_w(
     mesh: Mesh, surface: tuple[Floats, Floats, float], nodes_c: Floats, surroundings_c: float, into: Floats
 ) -> None:
@@ -187,7 +187,7 @@ def heat_flows_w(
         inwards = from_outside
 
 
-@njit(cache=True, error_model="numpy", fastmath={"contract"})
+@compiled(error_model="numpy", fastmath={"contract"})
 def _solve(conductance: Floats, pivots: Floats, values: Floats) -> None:
     """Each node waits for the one before, so that wait is kept to one fused multiplication and addition."""
     values[0] = carried = values[0] * pivots[0]
@@ -197,7 +197,7 @@ def _solve(conductance: Floats, pivots: Floats, values: Floats) -> None:
         values[i] = carried = conductance[i] * pivots[i] * carried + values[i]
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def march(
     mesh: Mesh, surface: tuple[Floats, Floats, float], times_s: Floats, around_c: Floats, now: Floats, tolerance: float
 ) -> Floats:

@@ -7,8 +7,8 @@ project's calibration to the alloy's usual behaviour, not published values: docs
 from typing import Final, NamedTuple
 
 import numpy as np
-from numba import njit
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.heat_treatment.conduction import KELVIN, ROOM_C, Medium, Mesh, march, surface_of
 
@@ -63,26 +63,26 @@ def rig(mesh: Mesh, furnace_h: float, quenchant: str, ramp_k_per_min: float, mg_
     return Rig(mesh, *surfaces, medium_c, ramp_k_per_min / 60, float(mg_pct), float(sdas_um))  # type: ignore[call-arg, arg-type]
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def solvus_pct(temperature_c: float) -> float:
     """The most Mg that the matrix holds."""
     return float(0.55 * np.exp(-5600 * (1 / (temperature_c + KELVIN) - 1 / 813.15)))
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def dissolving_per_s(temperature_c: float, sdas_um: float) -> float:
     """By diffusion of Mg over half a dendrite arm spacing."""
     diffusivity_m2_per_s = 1.49e-5 * np.exp(-120500 / (GAS_J_PER_MOL_K * (temperature_c + KELVIN)))
     return float(np.pi**2 * diffusivity_m2_per_s / (0.5e-6 * sdas_um) ** 2)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def rounding_per_s(temperature_c: float, sdas_um: float) -> float:
     """The silicon rounds by diffusion too, with a time constant of 1.5 h at 540 °C and 40 µm."""
     return dissolving_per_s(temperature_c, sdas_um) / 36
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def quench_factor_per_s(temperature_c: float) -> float:
     """One over the time in which 0.5 % of the solute is lost. It is 0.84 s at the nose, 349 °C."""
     if not 200 <= temperature_c <= 517:
@@ -93,7 +93,7 @@ def quench_factor_per_s(temperature_c: float) -> float:
     )
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def ageing_speed(temperature_c: float) -> float:
     """Relative to that at 180 °C."""
     ratio = _AGEING_REFERENCE_K / (temperature_c + KELVIN)
@@ -116,7 +116,7 @@ def hardening_shares(kept_pct: Floats, progress: Floats) -> tuple[Floats, Floats
     return np.cbrt(mg * left) ** 2, np.sqrt(mg * (1 - left)) * 2 * np.cbrt(root) / (1 + root)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def time_constant_s(mesh: Mesh, surface: Surface) -> float:
     """Of the core, a little too long: radiation is left out, and the resistance inside is that of steady heating."""
     inside, delay_s = mesh.capacity_j_per_k[0], 0.0
@@ -127,7 +127,7 @@ def time_constant_s(mesh: Mesh, surface: Surface) -> float:
 
 
 # From here on loops stand in for NumPy's array functions, which would treble the time to compile.
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _times_s(ramp_s: float, settling_s: float, hold_s: float, power: float, counts: tuple[int, int, int]) -> Floats:
     """So many steps on the ramp, while the part settles, and on the rest of the hold."""
     times, (ramp, settling, rest) = np.zeros(counts[0] + counts[1] + counts[2] + 1), counts
@@ -140,13 +140,13 @@ def _times_s(ramp_s: float, settling_s: float, hold_s: float, power: float, coun
     return times
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _integral(step_s: float, before: float, after: float) -> float:
     """Of a rate that changes exponentially, as one with an activation energy nearly does."""
     return step_s * ((after - before) / np.log(after / before) if abs(after - before) > 1e-6 * after else after)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _reached_s(times: Floats, nodes_c: Floats, towards_c: float, within_k: float) -> float:
     """When the core, which closes in exponentially, is this near; the last time if it never is."""
     for i in range(len(times)):
@@ -157,7 +157,7 @@ def _reached_s(times: Floats, nodes_c: Floats, towards_c: float, within_k: float
     return float(times[-1])
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def course(rig: Rig, schedule: Floats, detail: int, cycle: Floats) -> Floats:
     """For solution °C and hours, ageing °C and hours: write the fields of `Cycle`, and return the course.
 
@@ -205,7 +205,7 @@ def course(rig: Rig, schedule: Floats, detail: int, cycle: Floats) -> Floats:
     return rows[:row]
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def cycles(rig: Rig, schedules: Floats) -> Floats:
     """The fields of `Cycle` for each schedule."""
     found = np.empty((len(schedules), 7))

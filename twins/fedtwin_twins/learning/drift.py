@@ -5,8 +5,8 @@ from typing import Final
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.heats import Heats, Indices
 
@@ -53,7 +53,7 @@ class Memory:
         )
 
 
-@njit(cache=True)
+@compiled
 def _recall(
     values: Floats,
     place: Indices,

@@ -3,8 +3,8 @@
 from typing import Final
 
 import numpy as np
-from numba import njit
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 
 _UNMIXED_SHARE: Final = 0.05  # of first dips, on top of the bad ones: so a repeat is preferred to a first dip
@@ -14,7 +14,7 @@ _SURPRISE_SD: Final = 2.5
 _WIDEST_VAR: Final = 15.0**2
 
 
-@njit(cache=True)
+@compiled
 def weigh_dips(
     dips_c: Floats, change_k: Floats, change_var: Floats, probe_k: float, bad_share: float, level_c: float
 ) -> tuple[Floats, Floats, Floats, Floats]:
@@ -64,7 +64,7 @@ def weigh_dips(
     return bath_c, bath_var, trust, agreed
 
 
-@njit(cache=True)
+@compiled
 def _density(miss: float, var: float) -> float:
     """Student's t with 5 degrees of freedom, up to a constant: real baths have heavier tails than a Gaussian."""
     return float((1 + miss**2 / (5 * var)) ** -3 / np.sqrt(var))

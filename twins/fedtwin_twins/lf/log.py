@@ -6,9 +6,9 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from numpy.typing import NDArray
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats, Mask
 from fedtwin_twins.events import MINUTE_MS, NEVER_MS
 from fedtwin_twins.flows import COUNTER, INPUT, NONE, RATE
@@ -172,7 +172,7 @@ def has_ended(heat: Heats) -> bool:
     return bool(heat.is_a("marker", "end").any())
 
 
-@njit(cache=True)
+@compiled
 def vacuum_until_min(role: NDArray[np.int8], known: Mask, start_min: Floats, at_min: float) -> float:
     """When the last vacuum before `at_min` ended, or will lapse. Nothing read before then holds for the bath after."""
     until_min = -np.inf

@@ -3,10 +3,10 @@
 from typing import Any, Final
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats, Mask
 from fedtwin_twins.flows import amount_within, share_within, spans
 from fedtwin_twins.heats import Indices
@@ -85,7 +85,7 @@ def by_row(rows: Indices, columns: Indices, values: Floats, shape: tuple[int, in
     return found
 
 
-@njit(cache=True)
+@compiled
 def unreported_arcs(role: NDArray[np.int8], known: Mask, start_min: Floats, reported: Floats, now_min: float) -> Floats:
     """Rows of (start, end, minutes) for each time that power came on and no energy has been reported for it."""
     found = np.empty((np.sum(role == POWER_ON), 3))
@@ -110,21 +110,21 @@ def unreported_arcs(role: NDArray[np.int8], known: Mask, start_min: Floats, repo
     return found[:count]
 
 
-@njit(cache=True)
+@compiled
 def sifted(flows: Floats, mass_t: float, most: tuple[float, float]) -> tuple[Floats, Floats]:
     """The possible flows and the absurd ones."""
     possible = flows[:, 2] <= (most[0] + most[1] * (flows[:, 1] - flows[:, 0])) * mass_t
     return flows[possible], flows[~possible]
 
 
-@njit(cache=True)
+@compiled
 def _lining_factor(empty_min: float, lining_heats: float) -> float:
     """How much more heat the lining takes than in rotation: 1.5 times after 80 min empty, and 2.25 when it is new."""
     cooled = 1 + min(max(empty_min - 20, 0), 120) / 120
     return max(cooled, 2.25 - 0.625 * max(lining_heats - 1, 0))
 
 
-@njit(cache=True)
+@compiled
 def _cut(
     offsets: Indices, all_start_min: Floats, all_end_min: Floats, all_values: Floats, received_ms: Indices,
     until_ms: Indices, all_roles: NDArray[np.int8], electricity: NDArray[np.int8], argon: NDArray[np.int8],

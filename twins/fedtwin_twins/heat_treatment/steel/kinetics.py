@@ -7,8 +7,8 @@ is its rate summed over these (Scheil's rule), and the share transformed is a fu
 from typing import Final
 
 import numpy as np
-from numba import njit
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.heat_treatment.conduction import KELVIN
 from fedtwin_twins.heat_treatment.steel import composition
@@ -41,7 +41,7 @@ _LOG_EXPOSURES: Final = np.arange(-1500, 271) * _LOG_STEP
 _LOGITS: Final = _sigmoid_table()
 
 
-@njit(cache=True)
+@compiled
 def logit_of(log_exposure: float) -> float:
     """The logit of the share that has transformed, from about -26 to 25."""
     if np.isnan(log_exposure):
@@ -67,7 +67,7 @@ def constants(steel: Analysis) -> Floats:
     return np.array([*speeds, *(limit(steel) for limit in limits)]).reshape(7, -1).T.copy()
 
 
-@njit(cache=True)
+@compiled
 def rates_per_s(steel: Floats, temperature_c: float, band_k: float, into: Floats) -> None:
     """Write how fast each phase's exposure grows. `steel` is a row of `constants`; `band_k` softens the limits."""
     thermal = np.exp(-_ENERGY_K / (temperature_c + KELVIN))
@@ -77,7 +77,7 @@ def rates_per_s(steel: Floats, temperature_c: float, band_k: float, into: Floats
         into[phase] = steel[phase] * power * thermal * min(max((temperature_c - lowest_c) / band_k + 0.5, 0.0), 1.0)
 
 
-@njit(cache=True)
+@compiled
 def residence_s(times_s: Floats, curves_c: Floats) -> Floats:
     """A row for each column of `curves_c`, which is linear between the times."""
     found, last = np.zeros((curves_c.shape[1], len(BANDS_C))), len(BANDS_C) - 1
@@ -91,7 +91,7 @@ def residence_s(times_s: Floats, curves_c: Floats) -> Floats:
     return found
 
 
-@njit(cache=True)
+@compiled
 def log_exposures(steel: Floats, residence: Floats, of_steel: Indices, of_residence: Indices) -> Floats:
     """A row for each pair of a row of `constants` and a residence. Rows of one steel are fastest when adjacent."""
     found, rates = np.empty((len(of_steel), 3)), np.empty((len(BANDS_C), 3))
@@ -130,7 +130,7 @@ def phase_hardness_hv(steel: Analysis, log_rate: Floats) -> Floats:
     return _at_rates(np.array([*levels, *slopes], float).reshape(5, -1), log_rate)
 
 
-@njit(cache=True)
+@compiled
 def _at_rates(terms: Floats, log_rate: Floats) -> Floats:
     found = np.empty((3, len(log_rate)))
     for column, rate in enumerate(log_rate):

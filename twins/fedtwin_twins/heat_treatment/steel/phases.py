@@ -15,9 +15,9 @@ from importlib.resources import files
 from typing import Any, Final
 
 import numpy as np
-from numba import njit
 from scipy.spatial import KDTree
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Arrays, Examples, Floats, Model, Prediction
 from fedtwin_twins.hardness.scales import hrc_from_hv, hv_from_hrc
 from fedtwin_twins.heat_treatment.steel import composition, cooling, kinetics, offsets
@@ -140,7 +140,7 @@ def described(
 _TEN_K_PER_S: Final = cooling.steady([10.0])
 
 
-@njit(cache=True)
+@compiled
 def _austenitised(constants: Floats, given: Floats) -> tuple[Floats, Floats, Floats, Indices]:
     """For each steel its constants at its grain size, its pace and its overheating; and which have a Jominy distance.
 
@@ -158,7 +158,7 @@ def _austenitised(constants: Floats, given: Floats) -> tuple[Floats, Floats, Flo
     return constants, pace, overheating, np.flatnonzero(np.isfinite(given[2]))
 
 
-@njit(cache=True)
+@compiled
 def _log_rate(rate_k_per_s: Floats, rows: Indices) -> Floats:
     """Maynier's log10 of the K per hour, within the range of his equations."""
     return np.array([min(max(np.log10(3600 * rate_k_per_s[row]), 1.0), 6.2) for row in rows])
@@ -327,7 +327,7 @@ def _kinetics(inputs: Mapping[str, Any]) -> Callable[[Floats], tuple[Floats, Flo
     return corrected
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _state(shifts: Floats, most_ferrite: Floats, exposure: Floats, hv: Floats, log_rate: Floats) -> Floats:
     """The published equations plus the `shifts`, whose rows are `_STATE` and `_OTHERS`: for one steel, or one each."""
     state = np.empty((_MOST_FERRITE + 1, len(log_rate)))
@@ -344,7 +344,7 @@ def _state(shifts: Floats, most_ferrite: Floats, exposure: Floats, hv: Floats, l
     return state
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _odds(log_exposure: float, early: float, late: float, bend: float) -> float:
     """Li's curve, stretched by one factor before its bend and by another after it."""
     past = log_exposure - _HALF - bend
@@ -352,7 +352,7 @@ def _odds(log_exposure: float, early: float, late: float, bend: float) -> float:
     return float(np.exp(logit_of(_HALF + bend + early * past + (late - early) * beyond)))
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _transformed(state: Floats, doubts: Floats) -> Floats:
     """`RESULTS`, by each row of `doubts`, by each column of the state."""
     found, odds = np.empty((4, len(doubts), state.shape[1])), np.empty((3, len(doubts)))
@@ -378,7 +378,7 @@ def _transformed(state: Floats, doubts: Floats) -> Floats:
     return found
 
 
-@njit(cache=True)
+@compiled
 def _doubted(state: Floats, strange: Floats) -> tuple[Floats, Floats]:
     """`RESULTS` and their standard deviations. A `strange` steel gets the mean over what it may be like."""
     found = _transformed(state, _DOUBTS)

@@ -3,9 +3,9 @@
 from typing import Any, Final
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats, Mask
 from fedtwin_twins.flows import amount_within, share_within, spans
 from fedtwin_twins.heats import Indices
@@ -86,7 +86,7 @@ def cut_windows(
     }
 
 
-@njit(cache=True)
+@compiled
 def assayed(
     table: Floats, known: Mask, role: NDArray[np.int8], material: Indices, species: Indices, value: Floats
 ) -> Floats:
@@ -106,7 +106,7 @@ def assayed(
     return found
 
 
-@njit(cache=True)
+@compiled
 def _booking(event: int, added: list[int], material: Indices, value: Floats) -> int:
     """The addition that a negative one takes back: the last as large, else the last. It is -1 if there is none."""
     found = -1
@@ -116,7 +116,7 @@ def _booking(event: int, added: list[int], material: Indices, value: Floats) -> 
     return found
 
 
-@njit(cache=True)
+@compiled
 def _cut(
     offsets: Indices, all_start_min: Floats, all_end_min: Floats, all_values: Floats, received_ms: Indices,
     until_ms: Indices, all_roles: NDArray[np.int8], electricity: NDArray[np.int8], argon: NDArray[np.int8],
