@@ -11,8 +11,8 @@ from sqlalchemy import insert
 from starlette.types import ASGIApp
 
 from fedtwin.access import accounts, trail
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import open_plant
-from fedtwin.server.live import LivePlant
 from fedtwin.simulator import SHOPS, plant_toml
 from fedtwin.store.access import audit
 from fedtwin_ui.access.guard import Guard

@@ -23,8 +23,8 @@ from benchmarks import servers
 from benchmarks.delivery_faults import rows_of
 from benchmarks.live_plant import kafka_table, sender
 from fedtwin.importing.feed import KAFKA, Ingester
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import Plant, open_plant
-from fedtwin.server.live import LivePlant
 from fedtwin.simulator import SHOPS, plant_toml
 from fedtwin.store.sqlite import PRAGMAS
 from fedtwin_connectors.brokers import Batch

@@ -10,8 +10,8 @@ import fedtwin
 from benchmarks.drift_recovery import FITTED, served
 from benchmarks.real_heats import real_plant
 from fedtwin.learning.history import examples_of
-from fedtwin.learning.registry import in_use, versions
 from fedtwin.learning.track_record import track_record
+from fedtwin.model_versions import in_use, versions
 from fedtwin_twins.learning import gate
 from fedtwin_twins.lf.temperature import TWIN
 

@@ -17,8 +17,8 @@ from fedtwin.catalogue import load_twin
 from fedtwin.learning.contest import contest_of
 from fedtwin.learning.continual import by_heat, review
 from fedtwin.learning.fitting import fit_alone
-from fedtwin.learning.registry import in_use
 from fedtwin.learning.track_record import track_record
+from fedtwin.model_versions import in_use
 from fedtwin.plant import Plant
 from fedtwin.simulator import Furnace, melt
 from fedtwin.simulator.heat import events_of

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 import fedtwin
 from fedtwin.catalogue import load_twin
 from fedtwin.learning.history import examples_of
-from fedtwin.learning.registry import in_use
+from fedtwin.model_versions import in_use
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_ui.cli.printing import table
 

@@ -16,7 +16,7 @@ import pandas as pd
 
 import fedtwin
 from fedtwin.config import PlantConfig
-from fedtwin.learning.registry import in_use
+from fedtwin.model_versions import in_use
 from fedtwin.simulator import SHOPS, Furnace, Order, Shop, dip_and_trim, fixed_kwh, melt, plant_toml
 from fedtwin_federation.aggregation import aggregate
 from fedtwin_twins.contract import Examples, Floats, Model, Round, Strategy

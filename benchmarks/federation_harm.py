@@ -20,7 +20,7 @@ from rich.progress import track
 from benchmarks.ladle_plants import config_of, dip_mae, empty_plant, heats, prepared, shop
 from fedtwin.learning.contest import contest_of
 from fedtwin.learning.fitting import fit_alone
-from fedtwin.learning.registry import in_use, versions
+from fedtwin.model_versions import in_use, versions
 from fedtwin.sharing.federating import hold_rounds
 from fedtwin.sharing.membership import Member
 from fedtwin.simulator import Dosing, Shop, rule_of_thumb

@@ -11,7 +11,7 @@ import pandas as pd
 import fedtwin
 from benchmarks.real_heats import prepare, real_plant
 from examples.deal_heats import earlier_and_later, make_plant
-from fedtwin.learning.registry import in_use
+from fedtwin.model_versions import in_use
 from fedtwin_twins.contract import Examples, Floats, Prediction
 from fedtwin_twins.learning.evaluation import MAIN_VIEW, scores
 from fedtwin_twins.lf.parameters import ENERGY

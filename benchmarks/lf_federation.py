@@ -18,7 +18,7 @@ from rich.progress import track
 import fedtwin
 from benchmarks.real_heats import prepare, real_plant
 from examples.deal_heats import deal, earlier_and_later, make_plant, with_bad_probe, with_weak_arc
-from fedtwin.learning.registry import in_use
+from fedtwin.model_versions import in_use
 from fedtwin_twins.contract import Strategy
 from fedtwin_twins.events import concat_events
 from fedtwin_twins.lf.temperature import TWIN

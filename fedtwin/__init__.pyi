@@ -17,17 +17,15 @@ from fedtwin.lab.teaching import vickers_adapt as vickers_adapt
 from fedtwin.learning.evaluating import evaluate as evaluate
 from fedtwin.learning.fitting import fit as fit
 from fedtwin.learning.predicting import predict as predict
-from fedtwin.learning.registry import models as models
 from fedtwin.migrating import migrate as migrate
+from fedtwin.model_versions import models as models
 from fedtwin.moving import move_store as move_store
 from fedtwin.plant import open_plant as open_plant
-from fedtwin.server.serving import serve as serve
 from fedtwin.sharing.coordinating import Coordinator as Coordinator
 from fedtwin.sharing.federating import federate as federate
 from fedtwin.sharing.joining import join as join
 from fedtwin.sharing.outbox import sent as sent
 from fedtwin.shop.emissions import footprint as footprint
-from fedtwin.simulator.demonstration import demo as demo
 from fedtwin.treatment.optimising import optimise as optimise
 from fedtwin.treatment.quenching import quench as quench
 from fedtwin_connectors.native import write_native as write_native
@@ -50,3 +48,5 @@ from fedtwin_twins.learning.equation import EquationLearner as EquationLearner
 from fedtwin_twins.plant import PlantDescription as PlantDescription
 from fedtwin_twins.readings import last_known as last_known
 from fedtwin_twins.readings import readings as readings
+from fedtwin_ui.demo import demo as demo
+from fedtwin_ui.serve import serve as serve

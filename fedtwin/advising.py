@@ -14,7 +14,7 @@ from fedtwin import typed
 from fedtwin.catalogue import twins_of
 from fedtwin.clock import wall_ms
 from fedtwin.context import with_context
-from fedtwin.learning.registry import Version, in_use
+from fedtwin.model_versions import Version, in_use
 from fedtwin.plant import Plant, open_plant
 from fedtwin.shop.ledger import stored_events
 from fedtwin_connectors.names import MATERIAL_SETTINGS, NUMERIC_SETTINGS, fold

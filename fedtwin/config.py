@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from fedtwin.access.settings import AccessSettings
+from fedtwin.access_settings import AccessSettings
 from fedtwin.store.settings import DatabaseSettings
 from fedtwin_connectors.kafka_settings import KafkaSettings
 from fedtwin_connectors.listings import with_listings

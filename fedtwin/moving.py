@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from fedtwin.config import load_config
+from fedtwin.live.live_plant import WORKER_ROLE
 from fedtwin.plant import SQLITE
 from fedtwin.progress import Progress, quiet
-from fedtwin.server.worker import ROLE
 from fedtwin.store.copying import filled_tables, refill, snapshot, take_over
 from fedtwin.store.database import claim, transaction, unmigrated
 from fedtwin_twins.errors import InputError
@@ -18,7 +18,7 @@ def move_store(directory: str | Path = ".", *, progress: Progress = quiet) -> di
         raise InputError("first name the PostgreSQL database in plant.toml, under [database]")
     if not (path := folder / SQLITE).exists():
         raise InputError(f"there is no {path} to move")
-    with unmigrated(path) as old, claim(old, ROLE) as unserved, snapshot(old) as contents:
+    with unmigrated(path) as old, claim(old, WORKER_ROLE) as unserved, snapshot(old) as contents:
         if not unserved():
             raise InputError(f"a server still works on {path}: stop it first")
         with (

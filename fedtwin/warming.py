@@ -10,11 +10,12 @@ from typing import Final
 
 import pandas as pd
 
-import fedtwin
 from fedtwin.catalogue import load_twin, twin_names
 from fedtwin.config import PlantConfig
 from fedtwin.simulator import SHOPS, fresh_heats, plant_history, plant_toml
 from fedtwin.simulator.heat import Heat
+from fedtwin.treatment.optimising import optimise
+from fedtwin.treatment.quenching import quench
 from fedtwin_twins.context import heat_for, heats_for
 from fedtwin_twins.contract import Twin
 from fedtwin_twins.events import concat_events
@@ -29,7 +30,7 @@ def compile_furnaces() -> None:
 
 
 def compile_quench() -> None:
-    fedtwin.quench("42CrMo4", bar_mm=60, quenchant="oil")
+    quench("42CrMo4", bar_mm=60, quenchant="oil")
 
 
 def compile_rest() -> None:
@@ -38,7 +39,7 @@ def compile_rest() -> None:
     for twin in map(load_twin, twin_names()):
         if heat := {"eaf": furnace, "lf": ladle}.get(twin.process):
             _use(twin, past, heat)
-    fedtwin.optimise("ageing", {"mass_kg": 5, "yield_mpa": "231..280"})
+    optimise("ageing", {"mass_kg": 5, "yield_mpa": "231..280"})
 
 
 def _use(twin: Twin, past: pd.DataFrame, heat: Heat) -> None:

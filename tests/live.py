@@ -22,6 +22,7 @@ from fedtwin_connectors.kafka import CLIENT
 from fedtwin_connectors.kafka_mock import Topic, mock_topic
 from fedtwin_connectors.kafka_settings import KafkaSettings
 from fedtwin_connectors.native import native_rows
+from fedtwin_ui.serve import load_web_application
 
 AS_ADA = {"Authorization": "Bearer ada"}  # The `page` fixture sends it.
 
@@ -95,5 +96,8 @@ def with_ada(plant):
 @contextmanager
 def served(plant, replay=None, **options):
     with_ada(plant)
-    with listening("127.0.0.1", 0) as listener, serving(listener, [(plant, replay)], **options) as server:
+    with (
+        listening("127.0.0.1", 0) as listener,
+        serving(listener, [(plant, replay)], load_web_application, **options) as server,
+    ):
         yield server

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 
 from fedtwin.access.acting import actor
 from fedtwin.catalogue import load_twin, twin_names
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.store.schema import events
 from fedtwin.store.versions import NO_ID
 

@@ -13,8 +13,8 @@ from sqlalchemy import Connection
 
 from fedtwin.clock import wall_ms
 from fedtwin.importing.scans import Scans
-from fedtwin.server import metrics
-from fedtwin.server.live import LivePlant
+from fedtwin.live import metrics
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.store.letters import append_messages, described, keep
 from fedtwin.store.recovery import StoredOffsets
 from fedtwin_connectors import kafka, mqtt

@@ -13,7 +13,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from fedtwin.importing.ingest import NoEvents, data_folder, fingerprint, import_sources, take_in
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.store import imports
 from fedtwin.store.claims import among, claims_of, identities_of, ordered
 from fedtwin.store.watermarks import read_mark, save_mark

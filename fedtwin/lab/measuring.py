@@ -68,8 +68,8 @@ def vickers(
     with ExitStack() as stack:
         if heat is not None:
             from fedtwin.lab.recording import place_of, record
+            from fedtwin.live.live_plant import LivePlant
             from fedtwin.plant import open_plant
-            from fedtwin.server.live import LivePlant
 
             if load_kgf is None or um_per_px is None:
                 raise InputError("a heat needs a hardness, and that needs both the load and the scale")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from fedtwin import typed
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop import journal
 from fedtwin.store import Entry
 from fedtwin.store.schema import entries, heats

@@ -8,7 +8,7 @@ from typing import Final
 import numpy as np
 
 from fedtwin.clock import wall_ms
-from fedtwin.learning.registry import Provenance, Version, in_use, standing, store_version
+from fedtwin.model_versions import Provenance, Version, in_use, standing, store_version
 from fedtwin.plant import Plant
 from fedtwin_twins.contract import Arrays, Examples, Twin
 from fedtwin_twins.events import HOUR_MS

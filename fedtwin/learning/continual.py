@@ -15,15 +15,14 @@ import pandas as pd
 from sqlalchemy import URL, func, insert, select
 
 from fedtwin.catalogue import load_twin, twins_of
+from fedtwin.child_process import Tell, apart
 from fedtwin.clock import wall_ms
 from fedtwin.config import PlantConfig
 from fedtwin.learning.contest import Contest, heats_since
 from fedtwin.learning.history import examples_of
-from fedtwin.learning.registry import PRIORS, Version, in_use, tried_until_ms
+from fedtwin.live.live_plant import HeldBack, LivePlant
+from fedtwin.model_versions import PRIORS, Version, in_use, tried_until_ms
 from fedtwin.plant import Plant
-from fedtwin.server.child_process import Tell, apart
-from fedtwin.server.live import LivePlant
-from fedtwin.server.worker import HeldBack
 from fedtwin.store import open_store
 from fedtwin.store.database import transaction
 from fedtwin.store.learning import scores

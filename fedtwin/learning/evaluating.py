@@ -12,8 +12,8 @@ from fedtwin.config import PlantConfig
 from fedtwin.learning.contest import unseen_by
 from fedtwin.learning.history import examples_of, require_heats
 from fedtwin.learning.predicting import prediction_table
-from fedtwin.learning.registry import PRIORS, in_use
 from fedtwin.learning.savings import SAVING_TWIN, Savings, back_test
+from fedtwin.model_versions import PRIORS, in_use
 from fedtwin.plant import open_plant
 from fedtwin.progress import Progress, quiet
 from fedtwin_connectors.cells import as_keys

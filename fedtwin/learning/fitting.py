@@ -6,7 +6,7 @@ from pathlib import Path
 from fedtwin.catalogue import load_twin
 from fedtwin.learning.contest import Contest, contest_of
 from fedtwin.learning.history import examples_of, require_heats
-from fedtwin.learning.registry import fitted_before, in_use
+from fedtwin.model_versions import fitted_before, in_use
 from fedtwin.plant import open_plant
 from fedtwin.progress import Progress, quiet
 from fedtwin_twins.contract import FittedParameter, Twin

@@ -6,7 +6,7 @@ import pandas as pd
 
 from fedtwin.catalogue import load_twin
 from fedtwin.learning.history import examples_of
-from fedtwin.learning.registry import in_use
+from fedtwin.model_versions import in_use
 from fedtwin.plant import open_plant
 from fedtwin.progress import Progress, quiet
 from fedtwin.spreadsheet import as_text

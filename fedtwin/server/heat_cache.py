@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import select
 
-from fedtwin.server.focus import SILENT_MS, SKEW_MS, Sighting, sight
+from fedtwin.live.current_heat import SILENT_MS, SKEW_MS, Sighting, sight
 from fedtwin.store import Store
 from fedtwin.store.heats import changed_since
 from fedtwin.store.schema import heats

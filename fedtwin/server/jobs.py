@@ -10,12 +10,12 @@ from typing import Final
 
 from fedtwin.importing import feed, polling
 from fedtwin.learning import continual
+from fedtwin.live.live_plant import WORKER_ROLE, HeldBack, LivePlant
 from fedtwin.plant import Plant
 from fedtwin.server import publishing, pulse, worker
-from fedtwin.server.live import LivePlant, first_line
 from fedtwin.server.replay import Replay, play
 from fedtwin.shop import summaries
-from fedtwin.store.database import claim
+from fedtwin.store.database import claim, first_line
 from fedtwin_connectors.kafka import client_settings
 from fedtwin_connectors.kafka_mock import Topic, mock_topic
 
@@ -28,7 +28,7 @@ _log: Final = logging.getLogger(__name__)
 
 
 def jobs_of(
-    plant: Plant, roles: Collection[str], replay: Replay | None, held_back: worker.HeldBack, stack: ExitStack
+    plant: Plant, roles: Collection[str], replay: Replay | None, held_back: HeldBack, stack: ExitStack
 ) -> tuple[LivePlant, dict[str, Job]]:
     """A plant with a replay never touches its real brokers."""
     jobs: dict[str, Job] = {}
@@ -47,19 +47,19 @@ def jobs_of(
     if mqtt and "ingest" in roles:  # The broker keeps our messages in one session, which one client has at a time.
         jobs[feed.MQTT] = _alone(live, feed.MQTT, {feed.MQTT: feed.Ingester(live, feed.MQTT).from_mqtt(mqtt)})
     if "worker" in roles:
-        jobs[worker.ROLE] = _alone(live, worker.ROLE, _workers_jobs(live, held_back, replay is None))
+        jobs[WORKER_ROLE] = _alone(live, WORKER_ROLE, _workers_jobs(live, held_back, replay is None))
 
     watched = feeds if {"web", "worker"} & {*roles} else {}
     limits_s = {role: settings.silence_s for role, settings in watched.items() if settings.silence_s}
-    needed = [*watched, worker.ROLE] if "web" in roles else [*watched]
+    needed = [*watched, WORKER_ROLE] if "web" in roles else [*watched]
     return live, jobs | {pulse.ROLE: pulse.Pulse(live, list(jobs), needed, limits_s).run}
 
 
-def _workers_jobs(live: LivePlant, held_back: worker.HeldBack, real: bool) -> dict[str, Job]:
+def _workers_jobs(live: LivePlant, held_back: HeldBack, real: bool) -> dict[str, Job]:
     """All that one process of a plant does, and no two. Unless it is `real`, a replay feeds the plant."""
     plant = live.plant
     jobs: dict[str, Job] = {
-        worker.ROLE: worker.Worker(live, held_back).run,
+        WORKER_ROLE: worker.Worker(live, held_back).run,
         summaries.ROLE: partial(summaries.keep_up, live),
         continual.ROLE: partial(continual.keep_learning, live, held_back),
     }

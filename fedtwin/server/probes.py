@@ -19,8 +19,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from fedtwin.live.live_plant import ELSEWHERE, LivePlant, troubled_units
 from fedtwin.server import pulse
-from fedtwin.server.live import ELSEWHERE, LivePlant, troubled_units
 from fedtwin.store.schema import letters
 
 _STUCK_S: Final = 15.0  # A job that hangs reports nothing.

@@ -9,8 +9,8 @@ from pydantic_core import to_json
 from sqlalchemy import select
 
 from fedtwin.clock import utc_text, wall_ms
-from fedtwin.server import metrics
-from fedtwin.server.live import LivePlant, UnitState, look
+from fedtwin.live import metrics
+from fedtwin.live.live_plant import LivePlant, UnitState, look
 from fedtwin.store.schema import states
 
 ROLE: Final = "publisher"

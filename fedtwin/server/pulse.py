@@ -13,7 +13,7 @@ from sqlalchemy import delete, insert, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from fedtwin.clock import wall_ms
-from fedtwin.server.live import ELSEWHERE, LivePlant
+from fedtwin.live.live_plant import ELSEWHERE, LivePlant
 from fedtwin.store.schema import processes
 from fedtwin_twins.events import HOUR_MS
 

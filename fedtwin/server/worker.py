@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
 from functools import cache, cached_property, partial
 from threading import Event
@@ -14,19 +13,17 @@ from sqlalchemy import select
 from fedtwin.catalogue import twins_of
 from fedtwin.clock import local, wall_ms
 from fedtwin.context import with_context
-from fedtwin.learning.registry import PRIORS, Version, in_use
-from fedtwin.server import metrics
-from fedtwin.server.focus import SKEW_MS, Focus, Sighting, refocus
+from fedtwin.live import metrics
+from fedtwin.live.current_heat import SKEW_MS, Focus, Sighting, refocus
+from fedtwin.live.live_plant import WORKER_ROLE, HeldBack, LivePlant, UnitState, publish
+from fedtwin.model_versions import PRIORS, Version, in_use
 from fedtwin.server.heat_cache import Sightings
-from fedtwin.server.live import LivePlant, UnitState, first_line, publish
 from fedtwin.server.silence import Cadence
+from fedtwin.store.database import first_line
 from fedtwin.store.heats import changed_since
 from fedtwin.store.schema import heats, models
 from fedtwin_twins.contract import Twin
 
-HeldBack = Callable[[str], bool]  # whether the twin of this name must not be run yet
-
-ROLE: Final = "worker"
 _POLL_S: Final = 0.025
 _IDLE_S: Final = 10.0
 _TICK_S: Final = 1.0  # The bath does not wait for messages.
@@ -203,7 +200,7 @@ class Worker:
             for watch in self.watches:
                 if not self._held_back(watch.twin.name):
                     watch.attend(news=not units.isdisjoint(("", watch.unit)))
-            self.live.report(ROLE, None)
+            self.live.report(WORKER_ROLE, None)
             self.live.working.set()
-            self.live.turned_s[ROLE] = time.monotonic()
+            self.live.turned_s[WORKER_ROLE] = time.monotonic()
             stop.wait(_POLL_S)

@@ -101,7 +101,7 @@ class Coordinator:
 
     def serve(self, on_ready: Callable[[str], None] = lambda at: print(f"Plants can dial {at}", flush=True)) -> None:
         """Run the SuperLink and nginx, and hold the runs that are requested, until Ctrl-C or SIGTERM."""
-        from fedtwin.server.serving import until_stopped  # with a plant's libraries, which no other command here needs
+        from fedtwin.stop_signals import until_stopped  # with a plant's libraries, which no other command here needs
 
         settings, link, requests = self.settings, self.link, self.folder / "requests"
         with _writing():

@@ -8,7 +8,7 @@ from typing import Final
 
 from fedtwin.catalogue import load_twin
 from fedtwin.learning.history import examples_of
-from fedtwin.learning.registry import in_use
+from fedtwin.model_versions import in_use
 from fedtwin.plant import Plant, open_plant
 from fedtwin.progress import Progress, quiet
 from fedtwin.sharing.membership import Member, PlantOutcome

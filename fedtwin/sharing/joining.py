@@ -14,9 +14,9 @@ from fedtwin.catalogue import load_twin
 from fedtwin.config import FILE_NAME, load_config
 from fedtwin.learning.history import examples_of
 from fedtwin.plant import Plant, open_plant
-from fedtwin.server.serving import until_stopped
 from fedtwin.sharing.membership import Member
 from fedtwin.sharing.outbox import replies_today
+from fedtwin.stop_signals import until_stopped
 from fedtwin.store.database import SupersededError, require_current
 from fedtwin_federation import keys
 from fedtwin_federation.client import Outgoing, RefusedError, client_app

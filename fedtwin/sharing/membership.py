@@ -7,7 +7,7 @@ from typing import Final
 import numpy as np
 
 from fedtwin.learning.contest import ALONE, Contest, contest_of
-from fedtwin.learning.registry import PRIORS
+from fedtwin.model_versions import PRIORS
 from fedtwin.plant import Plant
 from fedtwin.sharing.outbox import note_reply
 from fedtwin_federation.client import Outgoing

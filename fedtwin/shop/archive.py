@@ -12,10 +12,10 @@ from sqlalchemy import ColumnElement, func, select
 
 from fedtwin.catalogue import load_twin
 from fedtwin.context import with_context
-from fedtwin.learning.registry import in_use
+from fedtwin.live.current_heat import sight
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.model_versions import in_use
 from fedtwin.plant import Plant
-from fedtwin.server.focus import sight
-from fedtwin.server.live import LivePlant
 from fedtwin.shop.summaries import FLOWS, SUMMARISED
 from fedtwin.spreadsheet import as_text
 from fedtwin.store.schema import heats, summaries

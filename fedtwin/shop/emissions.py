@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import open_plant
-from fedtwin.server.live import LivePlant
 from fedtwin.shop.ledger import account_of
 from fedtwin_connectors.names import respell
 from fedtwin_twins.errors import InputError

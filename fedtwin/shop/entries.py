@@ -6,7 +6,7 @@ from typing import Final
 
 from fedtwin import typed
 from fedtwin.clock import local
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop import journal
 from fedtwin.store.corrections import SET_POINT, read_corrections
 from fedtwin.typed import Quantity

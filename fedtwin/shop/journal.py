@@ -10,9 +10,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from fedtwin import typed
 from fedtwin.access.reach import require_rows
 from fedtwin.access.trail import Action, note
-from fedtwin.server.live import LivePlant, first_line
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.store import Entry
 from fedtwin.store.corrections import RENUMBER, SET_POINT
+from fedtwin.store.database import first_line
 from fedtwin.store.schema import entries
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import event_table

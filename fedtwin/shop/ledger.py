@@ -9,9 +9,9 @@ import pandas as pd
 from sqlalchemy import select
 
 from fedtwin import typed
+from fedtwin.live.current_heat import Sighting, sight
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import Plant
-from fedtwin.server.focus import Sighting, sight
-from fedtwin.server.live import LivePlant
 from fedtwin.store import Store
 from fedtwin.store.schema import heats
 from fedtwin_twins.errors import InputError

@@ -5,8 +5,8 @@ from typing import Final, NamedTuple
 
 from fedtwin import typed
 from fedtwin.clock import local
-from fedtwin.server.focus import Sighting
-from fedtwin.server.live import LivePlant
+from fedtwin.live.current_heat import Sighting
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.journal import enter
 from fedtwin.shop.ledger import find_heat
 from fedtwin.store.corrections import RENUMBER, STRIKE

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from fedtwin.access.acting import actor
 from fedtwin.config import PlantConfig
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop import journal
 from fedtwin.shop.entries import BACK_TO_DEFAULT
 from fedtwin.shop.ledger import find_heat

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import exists, func, select
 
 from fedtwin.config import PlantConfig
-from fedtwin.server.focus import SILENT_MS
-from fedtwin.server.live import LivePlant
+from fedtwin.live.current_heat import SILENT_MS
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.adherence import Followed, followed
 from fedtwin.shop.ledger import Account, account, heats_between
 from fedtwin.store.schema import events, heats

@@ -6,8 +6,8 @@ from typing import Any, Final
 
 from sqlalchemy import Row, delete, insert, select
 
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import Plant
-from fedtwin.server.live import LivePlant
 from fedtwin.store.database import transaction
 from fedtwin.store.heats import changed_since
 from fedtwin.store.schema import heats, summaries

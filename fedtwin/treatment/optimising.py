@@ -121,7 +121,7 @@ def model_in_use(twin: Twin, directory: str | Path | None) -> tuple[Model, str]:
     if directory is None:
         nowhere = PlantDescription(units={"": Unit(process=twin.process)})
         return twin.fit(twin.prepare(gather_heats(concat_events([]), [], twin.longest_gap_ms), nowhere), 0), "priors"
-    from fedtwin.learning.registry import in_use
+    from fedtwin.model_versions import in_use
     from fedtwin.plant import open_plant
 
     with open_plant(directory) as plant:

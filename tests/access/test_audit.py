@@ -9,11 +9,11 @@ from sqlalchemy.exc import DBAPIError
 from typer.testing import CliRunner
 
 import fedtwin
+from fedtwin import model_versions
 from fedtwin.access.acting import Actor, acting
 from fedtwin.access.roles import ROLES, Right
 from fedtwin.access.trail import AuditRecord, as_csv, note
-from fedtwin.learning import registry
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.sharing.outbox import note_reply
 from fedtwin.shop import entries, journal
 from fedtwin_twins.errors import InputError
@@ -24,12 +24,14 @@ from tests.live import empty_plant
 
 def test_every_change_is_on_a_record_that_cannot_be_changed(tmp_path, database_toml, monkeypatch):
     with empty_plant(tmp_path, toml=database_toml, eaf=True) as plant:
-        live, model = LivePlant(plant), registry.in_use(plant, TWIN).model
+        live, model = LivePlant(plant), model_versions.in_use(plant, TWIN).model
         with acting(Actor("Özlem", "person", ("operator",), "10.0.0.7", Right.OPERATE)):
             entries.set_aim(live, "LF1", "A1", "1590")
             entries.set_points(live, "EAF1", "Özlem", None, {"aim_temperature_c": "1650"})
         for adopt in (True, False):
-            registry.store_version(plant, TWIN, "refitted", model, registry.Provenance(verdict="Better."), adopt)
+            model_versions.store_version(
+                plant, TWIN, "refitted", model, model_versions.Provenance(verdict="Better."), adopt
+            )
         fedtwin.models(tmp_path, rollback=TWIN.name)
         reply = {"twin": TWIN.name, "step": "fit", "heats": 30, "header": "{}", "arrays": b"", "cause": "a\nb\x1b[2J"}
         note_reply(plant, recipient="hub:8443", **reply)

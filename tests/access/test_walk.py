@@ -14,14 +14,14 @@ from fastapi.testclient import TestClient
 from starlette.routing import Mount, WebSocketRoute
 from starlette.websockets import WebSocketDisconnect
 
+from fedtwin import model_versions
 from fedtwin.access import accounts, sessions
 from fedtwin.access.accounts import Kind
 from fedtwin.access.trail import search
 from fedtwin.catalogue import load_twin
 from fedtwin.clock import utc_text
 from fedtwin.config import load_config
-from fedtwin.learning import registry
-from fedtwin.server.live import LivePlant, UnitState, publish
+from fedtwin.live.live_plant import LivePlant, UnitState, publish
 from fedtwin.sharing.outbox import note_reply
 from fedtwin.shop import journal, prices
 from fedtwin.shop.summaries import summarise
@@ -353,8 +353,8 @@ def test_viewing_a_unit_and_operating_another_do_not_add_up(shop):
 
 def test_a_model_belongs_to_the_units_that_it_serves(shop):
     twin, lf, who = load_twin("eaf"), {"plant": "good", "twin": "lf-temperature"}, "developer:LF1"
-    model = registry.in_use(shop.plant, twin).model
-    version = registry.store_version(shop.plant, twin, "local", model, registry.Provenance(), adopt=False)
+    model = model_versions.in_use(shop.plant, twin).model
+    version = model_versions.store_version(shop.plant, twin, "local", model, model_versions.Provenance(), adopt=False)
     empty = {"header": '{"refused": ""}', "arrays": b"\x02" + bytes(7) + b"{}", "cause": ""}
     note_reply(shop.plant, recipient=SECRET, twin="eaf", step="fit", heats=12, **empty)
 

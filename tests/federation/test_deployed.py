@@ -23,8 +23,8 @@ from benchmarks import servers
 from benchmarks.servers import free_port, program
 from examples.cooling_twin import TWIN as COOLING
 from fedtwin.catalogue import load_twin
-from fedtwin.learning.registry import in_use
-from fedtwin.server.live import LivePlant, look
+from fedtwin.live.live_plant import LivePlant, look
+from fedtwin.model_versions import in_use
 from fedtwin.server.worker import Watch
 from fedtwin.simulator import SHOPS, plant_history, plant_toml
 from fedtwin_federation import keys

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop import summaries
 from fedtwin.shop.archive import count_heats, find_heats, heats_csv
 from fedtwin.shop.mending import mending

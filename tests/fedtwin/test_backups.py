@@ -25,8 +25,8 @@ from fedtwin.access.accounts import Kind
 from fedtwin.access.secrets import Purpose
 from fedtwin.backups import restoring
 from fedtwin.importing import feed
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import place_of
-from fedtwin.server.live import LivePlant
 from fedtwin.simulator import SHOPS, history, plant_toml
 from fedtwin.store import copying, schema
 from fedtwin.store.database import SupersededError, require_current, unmigrated

@@ -9,9 +9,9 @@ from fedtwin.learning import continual
 from fedtwin.learning.contest import contest_of
 from fedtwin.learning.fitting import fit_alone
 from fedtwin.learning.history import examples_of
-from fedtwin.learning.registry import in_use
 from fedtwin.learning.track_record import track_record
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.model_versions import in_use
 from fedtwin.sharing.membership import Member
 from fedtwin_federation.records import Request
 from fedtwin_twins.events import HOUR_MS

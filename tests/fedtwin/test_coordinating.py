@@ -129,7 +129,7 @@ def test_join_makes_its_key_once_and_names_a_coordinator_that_is_away(hub, tmp_p
 
 
 def test_the_coordinator_loads_neither_torch_nor_dash():
-    code = "import sys, fedtwin, fedtwin_ui.coordinator_page, fedtwin.server.serving, fedtwin.catalogue as c"
+    code = "import sys, fedtwin, fedtwin_ui.coordinator_page, fedtwin_ui.serve, fedtwin.catalogue as c"
     code += "; c.load_twin('lf-temperature').start(0); print({'torch', 'dash'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -23,8 +23,8 @@ from fedtwin.catalogue import load_twin
 from fedtwin.clock import wall_ms
 from fedtwin.importing import feed
 from fedtwin.learning import continual
-from fedtwin.server.live import LivePlant, UnitState, look
-from fedtwin.server.live import publish as publish_state
+from fedtwin.live.live_plant import LivePlant, UnitState, look
+from fedtwin.live.live_plant import publish as publish_state
 from fedtwin.server.probes import with_probes
 from fedtwin.server.pulse import Pulse
 from fedtwin.server.silence import Cadence
@@ -162,11 +162,11 @@ def test_a_job_that_hangs_and_a_silent_unit_show_in_the_probes(plant, monkeypatc
 
     live.turned_s.update(database=math.inf, worker=math.inf)
     publish_state(plant, "LF1", "twin", UnitState(course={"low": math.nan}))
-    monkeypatch.setattr("fedtwin.server.live.wall_ms", lambda: live.opened_ms)
+    monkeypatch.setattr("fedtwin.live.live_plant.wall_ms", lambda: live.opened_ms)
     assert (client.get("/readyz").status_code, failing()) == (200, [])
     publish_state(plant, "LF1", "twin", UnitState(silence="The feed is silent"))
     assert failing() == ["feed"]
-    monkeypatch.setattr("fedtwin.server.live.wall_ms", lambda: live.opened_ms + 8000)
+    monkeypatch.setattr("fedtwin.live.live_plant.wall_ms", lambda: live.opened_ms + 8000)
     assert failing() == ["worker"]
     live.turned_s.update(dict.fromkeys(live.turned_s, time.monotonic() - 16))
     assert client.get("/readyz").json()["waiting_for"] == ["database", "worker"]

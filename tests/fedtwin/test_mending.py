@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from sqlalchemy import create_engine, select
 
 from fedtwin.learning.predicting import predict
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop import journal
 from fedtwin.shop.entries import set_points, standing_set_points
 from fedtwin.shop.mending import mending

@@ -10,8 +10,8 @@ import fedtwin
 from fedtwin.catalogue import load_twin
 from fedtwin.clock import wall_ms
 from fedtwin.config import load_config
+from fedtwin.live.live_plant import UnitState, publish
 from fedtwin.plant import place_of
-from fedtwin.server.live import UnitState, publish
 from fedtwin.simulator import SHOPS, plant_toml
 from fedtwin.store import database
 from fedtwin.store.database import SupersededError, revision_of, run_migrations, transaction, unmigrated

@@ -6,8 +6,8 @@ from sqlalchemy import NullPool, create_engine, make_url
 
 from fedtwin.importing import polling
 from fedtwin.importing.ingest import import_
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import open_plant
-from fedtwin.server.live import LivePlant
 from fedtwin_connectors.sources import Source
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, NEVER_MS

@@ -10,8 +10,8 @@ from sqlalchemy import create_engine
 
 import fedtwin
 from fedtwin.catalogue import load_twin
-from fedtwin.learning.registry import Provenance, in_use, store_version
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.model_versions import Provenance, in_use, store_version
 from fedtwin.shop import journal, summaries
 from fedtwin.shop.archive import count_heats, find_heats
 from fedtwin.shop.entries import set_points

@@ -6,8 +6,8 @@ from fedtwin.advising import advise_in
 from fedtwin.catalogue import load_twin
 from fedtwin.learning.evaluating import evaluate
 from fedtwin.learning.history import examples_of
-from fedtwin.learning.registry import in_use
 from fedtwin.learning.savings import back_test
+from fedtwin.model_versions import in_use
 from fedtwin.progress import quiet
 from fedtwin_twins.events import event_table
 from fedtwin_ui.scoring import summary

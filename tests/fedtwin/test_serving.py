@@ -13,15 +13,15 @@ import pytest
 from sqlalchemy.exc import OperationalError
 
 from fedtwin.clock import ReplayClock, wall_ms
+from fedtwin.live.live_plant import look
 from fedtwin.server import worker
-from fedtwin.server.live import look
 from fedtwin.server.replay import Replay, play, replay_of_file, timed_messages
-from fedtwin.server.serving import serve
 from fedtwin.simulator import SHOPS, Ladle, treat
-from fedtwin.simulator.demonstration import demo
 from fedtwin_connectors.native import write_native
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
+from fedtwin_ui.demo import demo
+from fedtwin_ui.serve import serve
 from tests.live import (
     AS_ADA,
     PATIENCE_S,
@@ -148,7 +148,7 @@ def test_the_demo_leaves_an_existing_plant_alone(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_it_quietly(tmp_path, number):
     with empty_plant(tmp_path):
-        command = [sys.executable, "-c", "from fedtwin.server.serving import serve; serve(port=0)"]
+        command = [sys.executable, "-c", "from fedtwin_ui.serve import serve; serve(port=0)"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert "http://127.0.0.1:" in process.stdout.readline()

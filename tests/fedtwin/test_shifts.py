@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import insert
 
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import open_plant
-from fedtwin.server.live import LivePlant
 from fedtwin.shop import prices
 from fedtwin.shop.ledger import account_of
 from fedtwin.shop.shifts import Rate, first_shift_of, latest_shift, shift_at, shift_report

@@ -12,10 +12,10 @@ from sqlalchemy import select, update
 from benchmarks import eaf_advice
 from fedtwin.catalogue import load_twin
 from fedtwin.clock import wall_ms
-from fedtwin.learning.registry import Provenance, in_use, store_version, versions
-from fedtwin.server.focus import sight
+from fedtwin.live.current_heat import sight
+from fedtwin.live.live_plant import LivePlant, look, troubled_units
+from fedtwin.model_versions import Provenance, in_use, store_version, versions
 from fedtwin.server.heat_cache import Sightings
-from fedtwin.server.live import LivePlant, look, troubled_units
 from fedtwin.server.worker import Worker
 from fedtwin.shop.entries import _next_time_ms, set_aim
 from fedtwin.simulator import SHOPS, Ladle, fixed_kwh, rule_of_thumb, treat

@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import JSON, LargeBinary, MetaData, select
 
 import fedtwin
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.entries import standing_set_points
 
 RELEASES = sorted(Path(__file__).parent.glob("*.tar.xz"))

@@ -13,7 +13,7 @@ import fedtwin
 from fedtwin.catalogue import load_twin
 from fedtwin.importing.feed import Ingester
 from fedtwin.lab.weights import adopt_weights, load_weights
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.server.worker import Watch
 from fedtwin.shop.entries import set_points
 from fedtwin.shop.mending import mending

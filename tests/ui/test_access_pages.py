@@ -14,6 +14,7 @@ from fedtwin.server.serving import listening, serving
 from fedtwin.store.access import secrets
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_ui.access import guard
+from fedtwin_ui.serve import load_web_application
 from tests.live import PATIENCE_S
 from tests.provider import provider
 
@@ -28,7 +29,7 @@ def unclaimed(folder, toml=""):
     with (
         open_plant(folder) as plant,
         listening("127.0.0.1", 0) as port,
-        serving(port, [(plant, None)], roles=["web"]) as it,
+        serving(port, [(plant, None)], load_web_application, roles=["web"]) as it,
     ):
         yield it.url, link_url(it.url, first_link(plant))
 

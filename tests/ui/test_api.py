@@ -6,8 +6,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 import fedtwin
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import open_plant
-from fedtwin.server.live import LivePlant
 from fedtwin.server.worker import Worker
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.web import application, routes

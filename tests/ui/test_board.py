@@ -2,7 +2,7 @@ import asyncio
 
 import httpx
 
-from fedtwin.server.live import LivePlant, UnitState, publish
+from fedtwin.live.live_plant import LivePlant, UnitState, publish
 from fedtwin_ui.pages import board, screen
 from fedtwin_ui.web import routes
 from tests.live import empty_plant

@@ -10,7 +10,7 @@ from starlette.responses import RedirectResponse
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin_ui.access import signing_in
 from fedtwin_ui.access.guard import Guard
 from fedtwin_ui.access.needs import reads, signed_in

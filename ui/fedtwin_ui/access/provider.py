@@ -15,7 +15,7 @@ from authlib.integrations.starlette_client import OAuth
 
 from fedtwin.access.accounts import group_grants
 from fedtwin.access.secrets import digest
-from fedtwin.access.settings import OidcSettings
+from fedtwin.access_settings import OidcSettings
 from fedtwin.plant import Plant
 from fedtwin_connectors.names import tidy
 from fedtwin_twins.errors import InputError

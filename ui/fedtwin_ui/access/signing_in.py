@@ -19,7 +19,7 @@ from fedtwin.access.passwords import TooManyError, note_failed_sign_on
 from fedtwin.access.secrets import Purpose
 from fedtwin.access.sessions import Invitation, Secrets
 from fedtwin.plant import Plant
-from fedtwin.server.live import first_line
+from fedtwin.store.database import first_line
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.access.needs import public, signed_in
 from fedtwin_ui.access.sheets import sheet

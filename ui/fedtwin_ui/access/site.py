@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from fedtwin.access.secrets import Purpose
 from fedtwin.access.sessions import Secrets
-from fedtwin.access.settings import is_loopback
+from fedtwin.access_settings import is_loopback
 
 _HOST: Final = re.compile(r"([a-z0-9._-]+|\[[0-9a-f:]+\])(?::(\d{1,5}))?")
 _KEPT_S: Final = 400 * 86_400

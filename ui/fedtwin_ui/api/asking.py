@@ -10,9 +10,10 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from fedtwin.access.acting import DeniedError, actor
 from fedtwin.access.reach import narrowed
-from fedtwin.server.focus import Sighting
-from fedtwin.server.live import LivePlant, first_line
+from fedtwin.live.current_heat import Sighting
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.ledger import find_heat
+from fedtwin.store.database import first_line
 from fedtwin_connectors.names import respell
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.pages.page import Plants

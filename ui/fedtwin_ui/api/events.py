@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 from fedtwin.access.acting import actor
 from fedtwin.access.reach import require_rows
 from fedtwin.access.trail import note
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.store.schema import events, superseded
 from fedtwin.store.versions import NO_ID
 from fedtwin_connectors.messages import MOST_MESSAGE_BYTES, MessageReader

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 
+from fedtwin import model_versions
 from fedtwin.access.reach import narrowed, reaches_twin
 from fedtwin.catalogue import twins_of
-from fedtwin.learning import registry
-from fedtwin.server.live import UnitState, look
+from fedtwin.live.live_plant import UnitState, look
 from fedtwin.shop.shifts import ShiftReport, latest_shift, shift_at, shift_report
 from fedtwin.typed import time_ms
 from fedtwin_ui.access.needs import reads
@@ -55,10 +55,10 @@ def router(plants: Plants) -> APIRouter:
 
     @routes.get("/models")
     @reads
-    def models(plant: PlantName = None) -> list[registry.ModelEntry]:
+    def models(plant: PlantName = None) -> list[model_versions.ModelEntry]:
         """Every stored version. A twin without one in use runs on its priors."""
         live = unchecked_plant(plants, plant)
-        return [each for each in registry.versions(live.plant) if reaches_twin(live, each.twin)]
+        return [each for each in model_versions.versions(live.plant) if reaches_twin(live, each.twin)]
 
     @routes.get("/shift")
     @reads

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fedtwin.advising import HeatAdvice
     from fedtwin.learning.evaluating import Evaluation
     from fedtwin.learning.fitting import FitReport
-    from fedtwin.learning.registry import ModelEntry
+    from fedtwin.model_versions import ModelEntry
     from fedtwin.sharing.federating import FederationReport
     from fedtwin_twins.contract import FittedParameter
 

@@ -5,7 +5,7 @@ from typing import Final
 
 import pandas as pd
 
-from fedtwin.learning.registry import ModelEntry
+from fedtwin.model_versions import ModelEntry
 from fedtwin_twins.learning.intervals import COVERAGE
 from fedtwin_ui.figures.parts import FAINT, FONT, INK, LEGEND, LOOK, RULE, Figure, level, moment
 

@@ -5,8 +5,9 @@ from typing import Any, Final
 from dash import dcc, html
 from sqlalchemy.exc import SQLAlchemyError
 
-from fedtwin.server.live import LivePlant, first_line
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.ledger import Account, account_of
+from fedtwin.store.database import first_line
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.plant import Grade
 from fedtwin_ui import figures, footprint

@@ -5,7 +5,7 @@ from typing import Any, Final
 from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
 
 from fedtwin.access.trail import ACTIONS, as_csv, search
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.access.needs import audits
 from fedtwin_ui.pages import forms

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fedtwin.clock import local
-from fedtwin.server.live import LivePlant, UnitState
+from fedtwin.live.live_plant import LivePlant, UnitState
 from fedtwin_ui.figures.schedules import soak_course
 from fedtwin_ui.pages.frame import NONE, Readout, Tile, over
 

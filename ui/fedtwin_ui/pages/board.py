@@ -19,7 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from fedtwin.access.acting import DeniedError, actor
 from fedtwin.access.roles import Right
 from fedtwin.clock import wall_ms
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.store.schema import states
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_ui.access.needs import reads

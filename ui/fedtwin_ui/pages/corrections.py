@@ -7,7 +7,7 @@ from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
 from fedtwin.access.acting import actor
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop import journal
 from fedtwin.shop.mending import Mending, mending
 from fedtwin.shop.prices import PRICE

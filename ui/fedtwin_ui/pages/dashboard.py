@@ -7,7 +7,7 @@ from typing import Any, Final
 from dash import html
 
 from fedtwin.clock import local
-from fedtwin.server.live import UnitState
+from fedtwin.live.live_plant import UnitState
 from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.frame import NONE, Readout, Tile, minutes, model_words
 

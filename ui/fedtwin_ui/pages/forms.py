@@ -11,8 +11,9 @@ from sqlalchemy.exc import SQLAlchemyError
 from fedtwin.access.acting import actor
 from fedtwin.access.reach import narrowed, reaches_twin, require_twin
 from fedtwin.clock import local
-from fedtwin.server.live import LivePlant, first_line
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.journal import Line
+from fedtwin.store.database import first_line
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.pages.frame import NONE
 from fedtwin_ui.pages.page import Plants

@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 from dash import html
 
 from fedtwin.clock import ReplayClock, local
-from fedtwin.server.live import LivePlant, UnitState, look
+from fedtwin.live.live_plant import LivePlant, UnitState, look
 from fedtwin_connectors.kafka import CONNECTING
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_ui import figures

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Final
 
 from fedtwin.clock import local
-from fedtwin.server.live import LivePlant, UnitState
+from fedtwin.live.live_plant import LivePlant, UnitState
 from fedtwin_ui import figures
 from fedtwin_ui.pages.frame import Readout, Tile, minutes, over
 

@@ -11,7 +11,7 @@ from dash import Dash, Input, Output, Patch, State, dcc, html
 from dash.exceptions import PreventUpdate
 
 from fedtwin.access.acting import actor
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.typed import Quantity
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.hardness.vickers.standard import Conditions, Reading, diagonals, readings

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal, get_args, get_origin
 from dash import ALL, Dash, Input, Output, State, ctx, dcc, html
 
 from fedtwin.catalogue import load_twin
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.access.needs import reads
 from fedtwin_ui.figures import schedules

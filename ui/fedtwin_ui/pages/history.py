@@ -8,7 +8,7 @@ from typing import Any, Final
 from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.archive import count_heats, find_heats, heats_csv, past_course
 from fedtwin_twins.errors import InputError
 from fedtwin_ui import figures

@@ -11,9 +11,9 @@ from fedtwin.access.acting import actor
 from fedtwin.access.reach import reaches_twin, require_twin
 from fedtwin.access.roles import Right
 from fedtwin.catalogue import load_twin, twins_of
-from fedtwin.learning.registry import ModelEntry, standing, versions
 from fedtwin.learning.track_record import ROLLING_HEATS, newest_marks, track_record
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.model_versions import ModelEntry, standing, versions
 from fedtwin.sharing.outbox import replies
 from fedtwin_twins.errors import InputError
 from fedtwin_ui import figures, rounds

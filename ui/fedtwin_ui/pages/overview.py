@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from dash import html
 
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin_ui.access.needs import reads
 from fedtwin_ui.pages import forms, screen
 from fedtwin_ui.pages.frame import Tile, in_clauses

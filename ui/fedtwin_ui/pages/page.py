@@ -12,7 +12,7 @@ from starlette.requests import HTTPConnection
 
 from fedtwin.access.accounts import Kind
 from fedtwin.access.acting import act_as, actor
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin_ui import look
 from fedtwin_ui.access.needs import Need, need_of, public
 

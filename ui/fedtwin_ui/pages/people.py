@@ -10,7 +10,7 @@ from fedtwin.access import accounts
 from fedtwin.access.accounts import AccountEntry, Kind
 from fedtwin.access.acting import actor
 from fedtwin.access.roles import ROLES, VIEWER
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.access.needs import administers
 from fedtwin_ui.pages import forms

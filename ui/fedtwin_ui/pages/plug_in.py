@@ -5,7 +5,7 @@ from html import escape
 from typing import Any, Final
 
 from fedtwin.clock import local
-from fedtwin.server.live import LivePlant, UnitState
+from fedtwin.live.live_plant import LivePlant, UnitState
 from fedtwin_twins.course import Course
 from fedtwin_ui.figures import parts
 from fedtwin_ui.pages.frame import Readout, Tile, over

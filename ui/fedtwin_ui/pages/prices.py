@@ -6,7 +6,7 @@ from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
 from fedtwin.access.acting import actor
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop import prices
 from fedtwin.shop.entries import BACK_TO_DEFAULT
 from fedtwin_ui.access.needs import operates, reads

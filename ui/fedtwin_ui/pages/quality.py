@@ -6,7 +6,7 @@ from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
 
 from fedtwin.clock import local
 from fedtwin.importing.dead_letters import Letters, discard_letters, retry_letters, waiting
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.store.heats import unit_activity
 from fedtwin.store.schema import letters
 from fedtwin_twins.errors import InputError

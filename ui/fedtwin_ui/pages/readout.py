@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from fedtwin.clock import local as _local
 from fedtwin.config import PlantConfig
-from fedtwin.server.live import LivePlant, UnitState, look
+from fedtwin.live.live_plant import LivePlant, UnitState, look
 from fedtwin_ui import figures
 from fedtwin_ui.pages import dashboard
 from fedtwin_ui.pages.frame import Readout, over

@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple
 from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, no_update
 
 from fedtwin.catalogue import twins_of
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.entries import set_aim
 from fedtwin_ui import figures
 from fedtwin_ui.access.needs import operates, reads

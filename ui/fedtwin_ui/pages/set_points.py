@@ -7,7 +7,7 @@ from dash.dcc import Input as Typing
 from dash.exceptions import PreventUpdate
 
 from fedtwin.access.acting import actor
-from fedtwin.server.live import LivePlant, look
+from fedtwin.live.live_plant import LivePlant, look
 from fedtwin.shop import journal
 from fedtwin.shop.entries import BACK_TO_DEFAULT, SET_POINTS, set_points, standing_set_points
 from fedtwin_ui.access.needs import operates, reads

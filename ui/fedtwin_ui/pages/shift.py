@@ -8,7 +8,7 @@ from dash import Dash, Input, Output, State, ctx, dcc, html
 
 from fedtwin.clock import local
 from fedtwin.config import PlantConfig
-from fedtwin.server.live import LivePlant
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop import adherence, shifts
 from fedtwin.shop.ledger import WINDOWS_K
 from fedtwin.shop.shifts import HeatReport, Rate, ShiftReport, UnitReport

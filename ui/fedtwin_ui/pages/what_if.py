@@ -9,7 +9,7 @@ from dash.exceptions import PreventUpdate
 
 from fedtwin.access.acting import actor
 from fedtwin.advising import Question, questions, with_settings
-from fedtwin.server.live import LivePlant, UnitState, look
+from fedtwin.live.live_plant import LivePlant, UnitState, look
 from fedtwin.shop.entries import BACK_TO_DEFAULT
 from fedtwin.shop.prices import fix_doses, ladle_materials, read_doses
 from fedtwin.store import Store

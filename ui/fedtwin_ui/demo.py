@@ -13,18 +13,20 @@ from typing import TYPE_CHECKING, Final
 
 from fedtwin.access.accounts import first_link, link_url
 from fedtwin.access.secrets import Purpose
+from fedtwin.child_process import apart
 from fedtwin.clock import ReplayClock, wall_ms
 from fedtwin.config import FILE_NAME
 from fedtwin.plant import Plant, open_plant
 from fedtwin.progress import Progress, quiet
-from fedtwin.server.child_process import apart
+from fedtwin.server.demo_preparation import COMPILED, backstage
 from fedtwin.server.replay import Replay, check_speed, timed_messages
-from fedtwin.server.serving import listening, serving, sleep_forever, until_stopped
+from fedtwin.server.serving import listening, serving, sleep_forever
 from fedtwin.simulator import SHOPS, Shop, fresh_heats, plant_toml
-from fedtwin.simulator.backstage import COMPILED, backstage
+from fedtwin.stop_signals import until_stopped
 from fedtwin.warming import TWINS
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
+from fedtwin_ui.serve import load_web_application
 
 if TYPE_CHECKING:
     from fedtwin.sharing.federating import FederationReport
@@ -57,7 +59,9 @@ def demo(
         past_ms = now_ms - _UNDER_WAY_MS - 2 * HOUR_MS  # before the first fresh heat was charged
         news, compiled = stack.enter_context(apart(backstage, shops, past_ms)), Event()
         played = [(plant, _under_way(plant, shop, now_ms, speed)) for plant, shop in plants]
-        server = stack.enter_context(serving(listener, played, lambda twin: twin in TWINS and not compiled.is_set()))
+        server = stack.enter_context(
+            serving(listener, played, load_web_application, lambda twin: twin in TWINS and not compiled.is_set())
+        )
         # A link works once, so the browser that is opened gets one of its own.
         links = [link_url(server.url, first_link(plants[0][0], Purpose.ENTRY) or "") for _ in range(1 + open_browser)]
         on_ready(links[0])

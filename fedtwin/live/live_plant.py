@@ -12,9 +12,12 @@ from sqlalchemy.exc import OperationalError, SQLAlchemyError
 from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant
 from fedtwin.store import schema
-from fedtwin.store.database import first_line as first_line
+from fedtwin.store.database import first_line
 from fedtwin_connectors import kafka, mqtt
 
+HeldBack = Callable[[str], bool]  # whether the twin of this name must not be run yet
+
+WORKER_ROLE: Final = "worker"
 ELSEWHERE: Final = "elsewhere: "  # before the role, in `problems`, where the problem is not this process's
 _ROUTINE: Final = (kafka.CONNECTING, mqtt.CONNECTING)
 _STALE_MS: Final = 7000

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Final
 
+from fedtwin.child_process import Tell
 from fedtwin.plant import open_plant
-from fedtwin.server.child_process import Tell
 from fedtwin.simulator import Shop, plant_history
 from fedtwin.warming import TWINS, compile_furnaces, compile_quench
 
