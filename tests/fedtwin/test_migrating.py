@@ -18,7 +18,8 @@ from fedtwin.store.database import SupersededError, revision_of, run_migrations,
 from fedtwin.store.schema import REVISION
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import event_table
-from fedtwin_twins.model_file import FORMAT, load_model
+from fedtwin_twins.model_file import load_model
+from fedtwin_twins.model_migrations import FORMAT
 from tests.live import empty_plant
 
 # A child is killed with all migrations run and none committed. After a line of input, four start at once.

@@ -1,15 +1,14 @@
 """A model as JSON and safetensors. Neither can hold code."""
 
 import json
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load, save
 
 from fedtwin_twins.contract import Learnable, Model
 from fedtwin_twins.errors import InputError
-
-FORMAT: Final = 1
+from fedtwin_twins.model_migrations import FORMAT, migrate_model
 
 
 def dump_model(learnable: Learnable, model: Model) -> tuple[dict[str, Any], bytes]:
@@ -19,9 +18,10 @@ def dump_model(learnable: Learnable, model: Model) -> tuple[dict[str, Any], byte
 
 
 def load_model(learnable: Learnable, description: dict[str, Any], weights: bytes) -> Model:
-    if (description["format"], description["version"]) != (FORMAT, learnable.version):
+    if description["format"] > FORMAT or description["version"] != learnable.version:
         raise InputError(
             f"the stored {learnable.name} model is of format {description['format']}, version {description['version']};"
-            f" this installation reads format {FORMAT}, version {learnable.version}"
+            f" this installation reads formats up to {FORMAT}, version {learnable.version}"
         )
-    return Model(load(weights), description["notes"], description["widening"])
+    stored = Model(load(weights), description["notes"], description["widening"])
+    return migrate_model(learnable.name, stored, description["format"])

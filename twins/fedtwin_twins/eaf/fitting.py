@@ -26,9 +26,7 @@ _NOISE_FLOOR: Final = np.array([[8.0, 4.0], [0.08, 0.06], [0.08, 0.06], [3.0, 3.
 
 
 def furnace_of(model: Model) -> Furnace:
-    """A stored model may lack the last parameters, whose value of 0 switches them off."""
-    values = model.arrays["values"].tolist()
-    return Furnace(*values, *[0.0] * (len(PARAMETERS) - len(values)))
+    return Furnace(*model.arrays["values"].tolist())
 
 
 def problem(examples: Examples) -> Problem:

@@ -69,9 +69,10 @@ class Furnace(NamedTuple):
     steering_follows: Annotated[float, Prior(0.7, 0.0, 1.2)]
     carbon_steering_follows: Annotated[float, Prior(0.7, 0.0, 1.2)]
 
-    # New parameters go last, and must have no effect at 0: see `furnace_of`.
     # Of the metered electricity, beyond the usual: the meter's place, the secondary circuit, a worn lining.
     electricity_lost: Annotated[float, Prior(0.0, -0.10, 0.30, sd=0.05)]
+
+    # A stored model holds the values in this order, so a new parameter needs a step in model_migrations.py.
 
 
 def _parameter(name: str, prior: Prior) -> Parameter:

@@ -144,7 +144,7 @@ def fit_furnace(examples: Examples, shared: Floats | None = None, probes: Floats
     return _refit(replace(furnace, probe_k=probe_k, bad_share=bad_share), examples, shared)
 
 
-def fit_spread(furnace: Furnace, examples: Examples, spreads: Floats | None) -> Furnace:
+def fit_spread(furnace: Furnace, examples: Examples, spreads: Floats) -> Furnace:
     """Hold the plant's own part as close to the shared values as its heats and the partners' odds of `SPREAD` allow."""
     if furnace.from_totals or not len(examples := examples.take(examples.main)):
         return furnace

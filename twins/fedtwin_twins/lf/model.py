@@ -47,8 +47,7 @@ def adapt(shared: Arrays, examples: Examples, seed: int) -> Model:
     schedule = Schedule(
         network.steps(len(examples), _ADAPTING_EPOCHS, _MOST_ADAPTING_STEPS), _ADAPTING_RATE, _ROUND_DROPOUT
     )
-    # A shared part that 0.2.0 stored has no odds.
-    dipped, (probes, spreads) = _from_dips(examples), traits.split(shared.get(TRAITS_STAGE.name))
+    dipped, (probes, spreads) = _from_dips(examples), traits.split(shared[TRAITS_STAGE.name])
     furnace = balance.fit_spread(balance.fit_furnace(dipped, shared[BALANCE_STAGE.name], probes), dipped, spreads)
     return _finish(shared, furnace, examples, schedule, seed)
 

@@ -47,6 +47,6 @@ SPREAD: Final = Trait("spread", np.array([[0.25], [1.0], [3.0]]), np.array([0.25
 ODDS: Final = PROBE.parameters + SPREAD.parameters
 
 
-def split(odds: Floats | None) -> tuple[Floats | None, Floats | None]:
+def split(odds: Floats) -> tuple[Floats, Floats]:
     """Those of the probe, and those of the spread."""
-    return (None, None) if odds is None else (odds[: len(PROBE.usual)], odds[len(PROBE.usual) :])
+    return odds[: len(PROBE.usual)], odds[len(PROBE.usual) :]
