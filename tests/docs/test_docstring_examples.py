@@ -38,6 +38,7 @@ def example_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
     for name, shop in (("south", SHOPS[0]), ("north", SHOPS[1])):
         shop = replace(shop, name=name, history_heats=25, alloying=True, timezone="UTC", unit="LF1")
+        shop = replace(shop, eaf=replace(shop.eaf, unit="EAF"))
         (folder / name).mkdir()
         (folder / name / "plant.toml").write_text(plant_toml(shop, eaf=True))
         fedtwin.write_native(simulated_events(shop), folder / "events.csv")

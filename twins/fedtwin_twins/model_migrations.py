@@ -16,7 +16,7 @@ _EAF_PARAMETERS_IN_FORMAT_2: Final = 42
 # The values with which a ladle model predicts as it did before it had these fields.
 _LADLE_FIELDS_IN_FORMAT_2: Final = {
     "from_totals": False,
-    "tapping_loss_k": ,
+    "tapping_loss_k": 30.0,
     "tapping_width": 1.0,
     "drift_gains": [0.0, 0.0, 0.0],
     "spread": 1.0,
@@ -26,13 +26,15 @@ _LADLE_FIELDS_IN_FORMAT_2: Final = {
 def _eaf_to_format_2(model: Model) -> Model:
     """Add the parameters that releases 0.1.0 and 0.2.0 lacked. They come last, and a value of 0 switches each off."""
     values = model.arrays["values"]
-    return replace(model, arrays=model.arrays | {"values": np.pad(values, (0, _EAF_PARAMETERS_IN_FORMAT_2 - len(values)))})
+    return replace(
+        model, arrays=model.arrays | {"values": np.pad(values, (0, _EAF_PARAMETERS_IN_FORMAT_2 - len(values)))}
+    )
 
 
 def _ladle_temperature_to_format_2(model: Model) -> Model:
     """Add the furnace's fields that releases 0.1.0 and 0.2.0 lacked, and the partners' odds that 0.2.0 did not share.
 
-    The odds say how noisy the partners' probes are, and how far their furnaces differ. The prior odds stand in for them.
+    The odds say how noisy the partners' probes are, and how far their furnaces differ. The priors stand in for them.
     """
     from fedtwin_twins.lf.traits import ODDS  # It is imported here, so that other twins' models load without it.
 
