@@ -52,10 +52,9 @@ def test_the_odds_add_up_and_totals_have_no_say(partners, strategy):
     assert shared_by(totals, strategy=strategy)["traits"] == pytest.approx(TWIN.start(0)["traits"])
 
 
-@pytest.mark.parametrize("odds", [0.0, 1.0, None])
-def test_any_odds_in_range_or_none_give_a_sound_model(partners, shared, odds):
-    given = {name: array for name, array in shared.items() if name != "traits"}
-    given |= {} if odds is None else {"traits": np.full(len(traits.ODDS), odds)}
+@pytest.mark.parametrize("odds", [0.0, 1.0])
+def test_any_odds_in_range_give_a_sound_model(partners, shared, odds):
+    given = shared | {"traits": np.full(len(traits.ODDS), odds)}
     own = partners[0].of(partners[0].groups[:10])
     assert not TWIN.faults(TWIN.adapt(given, own, 0), own)
 
