@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
 from fedtwin_connectors.cells import Cells, Integers, Mask, as_cells, constant, filled
+from fedtwin_connectors.csv_quotes import CsvBlock, QuoteChecker, holds_several_rows, split_lines
 from fedtwin_connectors.documents import Row, Unreadable, decoder, document_rows
 from fedtwin_connectors.names import fold, tidy
 from fedtwin_connectors.numbers import doubtful_points
@@ -39,7 +40,6 @@ _ONE_DOCUMENT: Final = re.compile(
 _UNIT_SIGNS: Final = ("°C", "°F", "m³")
 _HEADER_BYTES: Final = 20_000
 _MOST_TITLE_LINES: Final = 50
-_MOST_LINES_IN_A_CELL: Final = 1000
 _MOST_JSON_KEYS: Final = 1000
 _log: Final = logging.getLogger(__name__)
 
@@ -183,14 +183,10 @@ def _encoding(path: Path, encoding: str | None, needed: Collection[str]) -> str:
 
 
 def _texts(path: Path, encoding: str) -> Iterator[str]:
-    """The file's text, cut between lines, and not within quotes."""
+    """The file's text, cut between lines."""
     with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
         while text := file.read(BYTES_PER_PIECE) + file.readline():
-            quotes, rest = text.count('"'), list[str]()
-            while quotes % 2 and len(rest) < _MOST_LINES_IN_A_CELL and (line := file.readline()):
-                quotes += line.count('"')
-                rest.append(line)
-            yield text + "".join(rest)
+            yield text
 
 
 def typed_table(
@@ -291,30 +287,54 @@ def _csv_pieces(path: Path, needed: Collection[str], spelling: Spelling, optiona
     text = next(texts, "")
     if not text or text.isspace():
         raise InputError(f"{path.name} is empty")
-    top = list(islice(_RECORD.finditer(text), _MOST_TITLE_LINES))
+    top = list(islice(_top_rows(text, spelling.separator), _MOST_TITLE_LINES))
     if needed:
         _, title_lines = _header([fold(match[1]) for match in top], needed)
     else:
         title_lines = _likely_header([re.split(f"[{spelling.separator or _SEPARATORS}]", match[1]) for match in top])
     header = re.sub(r"[\r\n]+", " ", top[title_lines][1])
     separator = spelling.separator or _separator(header)
-    names = next(csv.reader([header], delimiter=separator, skipinitialspace=True), [])
+    quotes = QuoteChecker(separator)
+    names = _cells_of_line(quotes.escape_stray_marks(header)[0], separator)
     _check_header(path.name, names, needed, optional)
+    used = {fold(name) for name in (*needed, *optional)}
+    used_columns = {column for column, key in enumerate(column_keys(names)) if fold(key) in used}
     above = title_lines + 1
-    for body in chain([text[top[title_lines].end() :]], texts):
-        table, rows = _csv_table(path.name, body, names, spelling.model_copy(update={"separator": separator}), above)
+    for block in quotes.blocks(chain([text[top[title_lines].end() :]], texts), len(names), used_columns):
+        table, rows = _csv_table(path.name, block, names, spelling.model_copy(update={"separator": separator}), above)
         above += rows
         yield table
 
 
-def _csv_table(file: str, body: str, names: list[str], spelling: Spelling, above: int) -> tuple[Table, int]:
+def _top_rows(text: str, stated_separator: str | None) -> Iterator[re.Match[str]]:
+    """Yield the rows of a CSV text whose header is not known yet. Group 1 of each match is the row without its end.
+
+    A header may have line breaks within quotes. Lines that are rows of their own are not joined by stray marks.
+    """
+    position = 0
+    while position < len(text) and (row := _RECORD.match(text, position)):
+        if len(lines := split_lines(row[1])) > 1:
+            in_one_line = re.sub(r"[\r\n]+", " ", row[1])
+            candidates = stated_separator or _separator(in_one_line) + _SEPARATORS
+            separator = next((each for each in candidates if each in in_one_line), ",")
+            if holds_several_rows(lines, separator, max(len(_cells_of_line(in_one_line, separator)), 2)):
+                row = _LINE.match(text, position) or row
+        yield row
+        position = row.end()
+
+
+def _cells_of_line(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _csv_table(file: str, block: CsvBlock, names: list[str], spelling: Spelling, above: int) -> tuple[Table, int]:
     ragged: list[tuple[int, str]] = []
 
     def skip(row: Any) -> str:
         ragged.append((above + row.number, row.text))
         return "skip"
 
-    positions, data = [str(position) for position in range(len(names))], body.encode() or b"\n"
+    positions, data = [str(position) for position in range(len(names))], block.text.encode() or b"\n"
     arrow = arrow_csv.read_csv(
         pa.BufferReader(data),
         # Threads would lose the line numbers.
@@ -325,15 +345,17 @@ def _csv_table(file: str, body: str, names: list[str], spelling: Spelling, above
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
     )
     lines = np.arange(len(arrow) + len(ragged)) + above + 1
+    misshapen = [(line, text) for line, text in ragged if text.strip(f" {_SEPARATORS}")]
+    stray = [(above + row + 1, text) for row, text in block.rejected]
     table = Table(
         file,
         {key: as_cells(column) for key, column in zip(column_keys(names), arrow.columns, strict=True)},
         np.delete(lines, [line - above - 1 for line, _ in ragged]),
         spelling,
-        _broken("not as many cells as the header", file, [row for row in ragged if row[1].strip(f" {_SEPARATORS}")]),
+        _broken("not as many cells as the header", file, misshapen) + _broken("stray quotation mark", file, stray),
         names=names,
     )
-    return _without_empty_rows(table), len(lines)
+    return _without_empty_rows(table), len(lines) if block.text else 0
 
 
 def _sheet_table(path: Path, needed: Collection[str], spelling: Spelling, optional: Collection[str]) -> Table:
