@@ -14,10 +14,10 @@ import time
 from pathlib import Path
 from typing import Final
 
-from benchmarks import servers
+from tests.support import servers
 
 PLANT: Final = 'name = "large"\ntimezone = "UTC"\nunits.LF1 = { process = "lf", steel_mass_t = 100 }\n'
-FEDTWIN: Final = (sys.executable, "-c", "from ui.cli import main; main()")
+FEDTWIN: Final = (sys.executable, "-c", "from fedtwin_ui.cli import main; main()")
 PAGES: Final = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).backup(sqlite3.connect(sys.argv[2]))"
 
 

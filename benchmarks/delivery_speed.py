@@ -19,9 +19,6 @@ from typing import Any
 
 from confluent_kafka import Consumer
 
-from benchmarks import servers
-from benchmarks.delivery_faults import rows_of
-from benchmarks.live_plant import kafka_table, sender
 from fedtwin.importing.feed import KAFKA, Ingester
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import Plant, open_plant
@@ -30,6 +27,9 @@ from fedtwin.store.sqlite import PRAGMAS
 from fedtwin_connectors.brokers import Batch
 from fedtwin_connectors.kafka import CLIENT
 from fedtwin_ui.cli.printing import table
+from tests.support import servers
+from tests.support.delivery_faults import rows_of
+from tests.support.served_process import kafka_table, sender
 
 Insert = Callable[[list[tuple[Any, ...]]], None]
 

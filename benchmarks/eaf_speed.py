@@ -14,7 +14,6 @@ import pandas as pd
 from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares as scipy_least_squares
 
-from benchmarks.eaf_federation import heats, plant_of, prepare
 from fedtwin.simulator import SHOPS
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.eaf import layout as at
@@ -27,6 +26,7 @@ from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
 from fedtwin_twins.heats import heat_at
 from fedtwin_twins.learning import least_squares
 from fedtwin_ui.cli.printing import table
+from tests.support.eaf_federation import heats, plant_of, prepare
 
 SHOP: Final = SHOPS[1]
 HEATS, COPIES, SLOW_HEATS, SLOWLY_FITTED_HEATS = 1000, 10, 6, 3

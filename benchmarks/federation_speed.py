@@ -19,7 +19,6 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 import fedtwin
 from benchmarks.ladle_plants import heats, shop
-from benchmarks.servers import free_port, until
 from fedtwin.catalogue import load_twin
 from fedtwin.simulator import plant_toml
 from fedtwin_federation import keys
@@ -27,10 +26,11 @@ from fedtwin_federation.runs import Run, new_run
 from fedtwin_federation.server import server_app
 from fedtwin_twins.contract import Arrays
 from fedtwin_ui.cli.printing import table
+from tests.support.servers import free_port, until
 
 TWIN: Final = "lf-temperature"
 HEATS, STOCK_ROUNDS, PLANTS, SMALL_HEATS = 200, 5, (10, 100), 25
-_FEDTWIN: Final = (sys.executable, "-c", "from ui.cli import main; main()")
+_FEDTWIN: Final = (sys.executable, "-c", "from fedtwin_ui.cli import main; main()")
 # What a stock SuperNode loads from its bundle: the same ClientApp, on the same plant.
 _BUNDLED: Final = """
 from fedtwin_federation.client import client_app

@@ -174,7 +174,7 @@ def _shell(line: str, folder: Path) -> Seconds:
 
     words = [each for word in line.split() for each in (map(str, folder.glob(word)) if "*" in word else [word])]
     start = clocks()
-    _run(["-c", "from ui.cli import main; main()", *words], folder)
+    _run(["-c", "from fedtwin_ui.cli import main; main()", *words], folder)
     return clocks().since(start)
 
 

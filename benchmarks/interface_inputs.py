@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 import fedtwin
-from benchmarks.vickers_styles import STYLES, example
 from fedtwin.access.trail import note
 from fedtwin.clock import utc_text, wall_ms
 from fedtwin.simulator import SHOPS, fresh_heats, plant_history, plant_toml
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
+from tests.support.vickers_styles import STYLES, example
 
 SHOP: Final = replace(SHOPS[1], alloying=True, history_heats=100)
 LADLE, FURNACE = SHOP.unit, SHOP.eaf.unit

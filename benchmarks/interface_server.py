@@ -17,11 +17,11 @@ from werkzeug.serving import make_server
 import fedtwin
 from benchmarks.interface_commands import Seconds, Timing, attempt, baseline
 from benchmarks.interface_inputs import FURNACE, LADLE, Inputs
-from benchmarks.live_plant import Process, process
 from benchmarks.screen_latency import OFFLINE
-from benchmarks.servers import until
 from fedtwin.shop.summaries import summarise
 from fedtwin_connectors.native import native_rows
+from tests.support.served_process import Process, process
+from tests.support.servers import until
 
 _HEAT: Final = "/api/units/{ladle}/heats/{heat}"
 ROUTES: Final = {

@@ -27,8 +27,6 @@ import pandas as pd
 from playwright.sync_api import Page, sync_playwright
 from sqlalchemy import delete, insert, select
 
-from benchmarks import servers
-from benchmarks.live_plant import Process, kafka_table, process, sender
 from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant, open_plant
 from fedtwin.simulator import SHOPS, Furnace, melt, plant_history, plant_toml
@@ -37,6 +35,8 @@ from fedtwin.store.schema import heats, summaries
 from fedtwin_connectors.native import native_rows
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
 from fedtwin_ui.cli.printing import table
+from tests.support import servers
+from tests.support.served_process import Process, kafka_table, process, sender
 
 SHOP = replace(SHOPS[1], history_heats=250)
 UNIT, SCREEN = SHOP.eaf.unit, f"{SHOP.name} · {SHOP.eaf.unit}"

@@ -24,8 +24,8 @@ from urllib.parse import urlencode, urljoin
 from scipy.stats import theilslopes
 from websockets.sync.client import connect
 
-from benchmarks.servers import PATIENCE_S, until
 from fedtwin_ui.cli.printing import table
+from tests.support.servers import PATIENCE_S, until
 
 SCREENS: Final = {"good · EAF1": "temperature", "good · LF1": "dashboard"}
 CHROMIUM: Final = [
@@ -123,7 +123,14 @@ def of_browser(browser: str, windows: list[str]) -> dict[str, float]:
 def soak(minutes: float, speed: float) -> Iterator[dict[str, float]]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-        demo = [sys.executable, "-c", "from ui.cli import main; main()", "demo", str(folder / "plants"), "--no-browser"]
+        demo = [
+            sys.executable,
+            "-c",
+            "from fedtwin_ui.cli import main; main()",
+            "demo",
+            str(folder / "plants"),
+            "--no-browser",
+        ]
         pid, link = stack.enter_context(started([*demo, "--port=0", f"--speed={speed}"], folder / "demo", r"http\S+"))
         chromium = [shutil.which("chromium") or "chromium", *CHROMIUM, f"--user-data-dir={folder / 'profile'}"]
         chromium += ["--no-sandbox"] * (os.geteuid() == 0)  # As root it does not start otherwise.

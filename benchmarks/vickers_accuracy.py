@@ -12,8 +12,6 @@ from typing import Final
 import cv2
 import numpy as np
 
-from benchmarks import vickers_styles as styles
-from benchmarks.vickers_images import DEVELOPMENT, Labelled, read_labelled
 from fedtwin.lab.teaching import STEPS
 from fedtwin.lab.weights import load_weights
 from fedtwin_connectors.micrographs import decode
@@ -22,6 +20,8 @@ from fedtwin_twins.hardness.vickers.adapting import adapt, dice, dice_scores, pa
 from fedtwin_twins.hardness.vickers.locating import Indentation, locate
 from fedtwin_twins.hardness.vickers.rendering import Image, Points
 from fedtwin_twins.hardness.vickers.standard import Conditions, diagonals, hardness_hv, readings
+from tests.support import vickers_styles as styles
+from tests.support.vickers_images import DEVELOPMENT, Labelled, read_labelled
 
 _FOUND: Final = 0.5  # the Dice score from which an indentation counts as found
 _MISREAD: Final = "v001"  # its tester measured beside the indentation

@@ -15,9 +15,9 @@ import torch
 from torch import Tensor, nn
 
 import fedtwin
-from benchmarks.vickers_images import read_labelled
 from fedtwin.lab.measuring import examine
 from fedtwin.lab.weights import load_weights
+from tests.support.vickers_images import read_labelled
 
 
 class Bottleneck(nn.Module):

@@ -10,8 +10,6 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 from sqlalchemy import insert
 
-from benchmarks.servers import PATIENCE_S as PATIENCE_S
-from benchmarks.servers import until as until
 from fedtwin.access import accounts
 from fedtwin.access.secrets import NEVER_MS, digest
 from fedtwin.plant import open_plant
@@ -23,6 +21,8 @@ from fedtwin_connectors.kafka_mock import Topic, mock_topic
 from fedtwin_connectors.kafka_settings import KafkaSettings
 from fedtwin_connectors.native import native_rows
 from fedtwin_ui.serve import load_web_application
+from tests.support.servers import PATIENCE_S as PATIENCE_S
+from tests.support.servers import until as until
 
 AS_ADA = {"Authorization": "Bearer ada"}  # The `page` fixture sends it.
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from benchmarks import vickers_styles as styles
+from tests.support import vickers_styles as styles
 
 
 def micrograph(*indentations, style="turned", shape=(240, 320), seed=0):

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from confluent_kafka import KafkaError, Producer
 
-from benchmarks import servers
-from benchmarks.live_plant import sender
 from fedtwin_connectors.kafka import CLIENT, client_settings, consume
 from fedtwin_connectors.kafka_settings import KafkaSettings
 from tests.live import kafka_topic, running, until
+from tests.support import servers
+from tests.support.served_process import sender
 
 # The mock waits this long before a successor may join, and Kafka allows no less than 6 s.
 SESSION_S = 6 if os.environ.get("FEDTWIN_TEST_KAFKA") else 2.5

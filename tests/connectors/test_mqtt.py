@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from paho.mqtt import publish
 
-from benchmarks import servers
 from fedtwin_connectors.mqtt import consume, new_client
 from fedtwin_connectors.mqtt_settings import MqttSettings
 from tests.live import running, until
+from tests.support import servers
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 import httpx
 import pytest
 
-from benchmarks.servers import free_port, program, until
 from fedtwin_federation import keys
+from tests.support.servers import free_port, program, until
 
 
 @pytest.fixture(scope="session")

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.servers import program, until
+from tests.support.servers import program, until
 
 ADDRESS = "10.244.0.1"  # of the test itself, as the pods see it
 BACKOFF_S, MOST_RESTARTS = 5, 20

@@ -9,11 +9,11 @@ import pytest
 from typer.testing import CliRunner
 
 import fedtwin
-from benchmarks.servers import free_port, program, until
 from fedtwin.clusters.api import LABEL, connect
 from fedtwin_federation import keys
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.cli import app
+from tests.support.servers import free_port, program, until
 
 CRASHED = {"exitCode": 1, "message": "starting\nfedtwin: plant.toml \x1b[2Jis not valid\n"}
 LOOPING = {"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "restartCount": 4}

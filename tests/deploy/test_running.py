@@ -24,7 +24,6 @@ from confluent_kafka import Producer
 from playwright.sync_api import expect
 
 import fedtwin
-from benchmarks import servers
 from fedtwin.clock import wall_ms
 from fedtwin.simulator import SHOPS, history, plant_history, plant_toml
 from fedtwin.simulator.heat import events_of
@@ -33,6 +32,7 @@ from fedtwin_connectors.native import native_rows
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
 from tests.deploy.node import ADDRESS, Node, matches, run
 from tests.live import heat_under_way
+from tests.support import servers
 from tests.ui.conftest import browser as browser
 
 ROOT = Path(__file__).parents[2]

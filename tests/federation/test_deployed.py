@@ -19,8 +19,6 @@ import numpy as np
 import pytest
 
 import fedtwin
-from benchmarks import servers
-from benchmarks.servers import free_port, program
 from examples.cooling_twin import TWIN as COOLING
 from fedtwin.catalogue import load_twin
 from fedtwin.live.live_plant import LivePlant, look
@@ -33,6 +31,8 @@ from fedtwin_federation.server import server_app
 from fedtwin_twins.events import MINUTE_MS, event_table
 from tests.cooling import cooling
 from tests.ladles import START_MS, add_heats
+from tests.support import servers
+from tests.support.servers import free_port, program
 
 HEATS = {"north": 16, "south": 45, "west": 60}
 PATIENCE_S = 300
@@ -70,7 +70,7 @@ class Network:
         path = os.pathsep.join([str(self.root / "site"), str(Path(__file__).parents[2])])
         with (self.root / f"{name}.out").open("ab") as log:
             self.processes[name] = subprocess.Popen(
-                [sys.executable, "-c", "from ui.cli import main; main()", *arguments],
+                [sys.executable, "-c", "from fedtwin_ui.cli import main; main()", *arguments],
                 cwd=self.root / folder, env=os.environ | {"PYTHONPATH": path}, stdout=log, stderr=log,
             )  # fmt: skip
 

@@ -19,7 +19,6 @@ from sqlalchemy.exc import DBAPIError
 from typer.testing import CliRunner
 
 import fedtwin
-from benchmarks import servers
 from fedtwin.access import accounts, sessions
 from fedtwin.access.accounts import Kind
 from fedtwin.access.secrets import Purpose
@@ -38,6 +37,7 @@ from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import event_table
 from fedtwin_ui.cli import app
 from tests.live import empty_plant, running, until
+from tests.support import servers
 
 NOON = 1_772_359_200_000
 TWIN, PASSWORD = "lf-temperature", "slag line at seven sharp"

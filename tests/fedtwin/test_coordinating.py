@@ -12,7 +12,6 @@ import pytest
 from typer.testing import CliRunner
 
 import fedtwin
-from benchmarks.servers import free_port, until
 from examples.cooling_twin import TWIN
 from fedtwin.catalogue import load_twin
 from fedtwin.learning.history import examples_of
@@ -22,6 +21,7 @@ from fedtwin_twins.contract import Round
 from fedtwin_ui.cli import app
 from fedtwin_ui.coordinator_page import showing
 from tests.cooling import cooling, cooling_plant
+from tests.support.servers import free_port, until
 
 
 @pytest.fixture

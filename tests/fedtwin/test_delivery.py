@@ -17,8 +17,6 @@ from sqlalchemy import select
 from starlette.testclient import TestClient
 
 import fedtwin
-from benchmarks import delivery_faults, servers
-from benchmarks.live_plant import kafka_table, process, sender
 from fedtwin.catalogue import load_twin
 from fedtwin.clock import wall_ms
 from fedtwin.importing import feed
@@ -38,6 +36,8 @@ from fedtwin_connectors.native import native_rows
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import MINUTE_MS, NEVER_MS
 from tests.live import empty_plant, heat_under_way, served, until
+from tests.support import delivery_faults, servers
+from tests.support.served_process import kafka_table, process, sender
 
 GATEWAY = """
 [sources.gateway]

@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 from sqlalchemy import insert, select
 
 import fedtwin.store
-from benchmarks.servers import until
 from fedtwin.store import log, open_store, schema
 from fedtwin.store.database import claim
 from fedtwin_connectors.native import native_rows
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import COLUMNS, MINUTE_MS, NEVER_MS, event_table
 from tests.messages import read_messages
+from tests.support.servers import until
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import select, update
 
-from benchmarks import eaf_advice
 from fedtwin.catalogue import load_twin
 from fedtwin.clock import wall_ms
 from fedtwin.live.current_heat import sight
@@ -24,6 +23,7 @@ from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
 from fedtwin_twins.heats import gather_heats, heat_at
 from tests.live import empty_plant, heat_under_way
+from tests.support import eaf_closed_loop
 
 TWIN = load_twin("lf-temperature")
 
@@ -250,10 +250,10 @@ def test_an_aim_time_is_right_across_midnight_and_summer_time(night, seconds):
 
 
 def test_following_the_arc_furnaces_advice_narrows_the_tap_temperature():
-    twin, plant = load_twin("eaf"), eaf_advice.description(SHOPS[1])
+    twin, plant = load_twin("eaf"), eaf_closed_loop.description(SHOPS[1])
     priors = twin.fit(twin.prepare(gather_heats(concat_events([]), [], HOUR_MS), plant), 0)
-    fixed_sd_k, *_ = eaf_advice.outcome(SHOPS[1], fixed_kwh, heats=6)
-    sd_k, bias_k, *_ = eaf_advice.outcome(SHOPS[1], partial(eaf_advice.advised, priors, plant), heats=6)
+    fixed_sd_k, *_ = eaf_closed_loop.outcome(SHOPS[1], fixed_kwh, heats=6)
+    sd_k, bias_k, *_ = eaf_closed_loop.outcome(SHOPS[1], partial(eaf_closed_loop.advised, priors, plant), heats=6)
     assert sd_k < fixed_sd_k / 2
     assert abs(bias_k) < 12
 

@@ -10,7 +10,6 @@ import pytest
 from typer.testing import CliRunner
 
 import fedtwin
-from benchmarks.eaf_federation import heats, plant_of, pooled_fit, prepare, rounds
 from fedtwin.learning.history import examples_of
 from fedtwin.simulator import SHOPS, plant_toml
 from fedtwin_twins.eaf.fitting import furnace_of
@@ -18,6 +17,7 @@ from fedtwin_twins.eaf.parameters import PRIORS, SHARED
 from fedtwin_twins.eaf.twin import TWIN
 from fedtwin_twins.learning import gate
 from fedtwin_ui.cli import app
+from tests.support.eaf_federation import heats, plant_of, pooled_fit, prepare, rounds
 
 SMALL, GOOD, LARGE = SHOPS
 

@@ -4,8 +4,6 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from benchmarks import vickers_styles as styles
-from benchmarks.vickers_images import read_labelled
 from fedtwin.lab.weights import load_weights
 from fedtwin_connectors.micrographs import decode
 from fedtwin_twins.errors import InputError
@@ -18,6 +16,8 @@ from fedtwin_twins.hardness.vickers.standard import Conditions, diagonals, hardn
 from fedtwin_twins.hardness.vickers.views import View
 from fedtwin_twins.learning.network import Schedule
 from tests.micrographs import micrograph, miss_px
+from tests.support import vickers_styles as styles
+from tests.support.vickers_images import read_labelled
 
 
 @pytest.fixture(scope="module")

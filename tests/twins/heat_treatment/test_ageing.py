@@ -4,13 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fedtwin
-from benchmarks.t6_speed import by_lines
 from fedtwin.treatment.optimising import answer, model_in_use, pose
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import MINUTE_MS, concat_events, event_table
 from fedtwin_twins.heat_treatment import t6
 from fedtwin_twins.heat_treatment.ageing import SCHEDULE, TWIN, Casting, rig_of
 from fedtwin_twins.heats import heat_at
+from tests.support.t6_reference import by_lines
 from tests.twins.heat_treatment.trial_plants import batch_events, examples_from, plant_of
 
 PRIORS = model_in_use(TWIN, None)[0]

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.lf_advice import advised_kwh, misses_k
 from fedtwin.simulator import SHOPS, rule_of_thumb
 from fedtwin_twins.heats import heat_at
 from fedtwin_twins.lf.temperature import TWIN
 from tests.ladles import PLANT, arc, dip, event, ms, prepared, table
+from tests.support.ladle_closed_loop import advised_kwh, misses_k
 
 
 def aims(celsius, minute=None):

@@ -15,8 +15,8 @@ from typing import Any
 from confluent_kafka import Producer
 
 import fedtwin
-from benchmarks.servers import PATIENCE_S, Kafka
 from fedtwin_connectors.kafka import CLIENT
+from tests.support.servers import PATIENCE_S, Kafka
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Process:
 @contextmanager
 def process(folder: Path, *roles: str, log: Any = subprocess.DEVNULL) -> Iterator[Process]:
     """`fedtwin serve`, which ends by SIGKILL."""
-    command = [sys.executable, "-c", "from ui.cli import main; main()", "serve", "-p", str(folder), "--port=0"]
+    command = [sys.executable, "-c", "from fedtwin_ui.cli import main; main()", "serve", "-p", str(folder), "--port=0"]
     command += ["--log-format=json", *(f"--role={role}" for role in roles)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as child:
         try:
