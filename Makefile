@@ -1,4 +1,4 @@
-# Every target sets up .venv first. DATA is the folder of public plant data; see docs/benchmarks.md.
+# Every target sets up .venv first. DATA is the folder of public plant data; see docs/validation/index.md.
 PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 MANIFESTS := deploy/manifests
 SOURCES := $(shell find connectors federation fedtwin twins ui -type f -not -path '*/__pycache__/*')
 
-.PHONY: install demo test test-deploy manifests lint bench papers
+.PHONY: install demo test test-quick test-deploy manifests lint reference docs bench papers
 
 install: .venv/installed
 
@@ -16,6 +16,10 @@ demo: .venv/installed
 
 test: .venv/compiled
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/deploy
+
+# Under a minute: no browser, no server, and no test that is marked as slow.
+test-quick: .venv/compiled
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/deploy -m "not slow" --quiet
 
 # As root; .ci/run lists what it needs. Its network has no way out, and its processes end with it.
 test-deploy: .venv/installed-test .venv/image/built
@@ -31,6 +35,12 @@ lint: .venv/installed-test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/installed-test
+	$(BIN)/python -m scripts.generate_reference
+
+docs: .venv/installed-test
+	$(BIN)/zensical build --clean --strict
 
 bench: .venv/installed-bench
 	$(RUN).lf_accuracy $(DATA)

@@ -13,6 +13,7 @@ import fedtwin
 from fedtwin.config import PlantConfig
 from fedtwin_federation.settings import CoordinatorSettings
 from fedtwin_ui.cli import app
+from scripts import generate_reference
 from tests import manual
 from tests.manual import ROOT
 
@@ -130,3 +131,8 @@ def test_toml_is_valid(block):
         needed = {"kafka": {"bootstrap_servers": "kafka:9092", "topics": ["events"]}}
         tables = {key: table for key, table in needed.items() if key in snippet}
         PlantConfig.model_validate(reduce(merged, [SMALLEST_PLANT, tables, snippet]))
+
+
+def test_the_generated_reference_is_up_to_date():
+    for name, text in generate_reference.pages().items():
+        assert (generate_reference.FOLDER / name).read_text("utf-8") == text, "run `make reference`"

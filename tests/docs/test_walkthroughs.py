@@ -75,14 +75,14 @@ def write_exports(folder, heats):
 
 def test_from_exports_to_a_model(here, follow):
     write_exports(here / "exports", 25)
-    printed = follow("docs/data.md")
+    printed = follow("docs/guides/data.md")
     assert "25 heats" in printed and "Set aside" not in printed and "In use: v1" in printed
     table = fedtwin.predict("north", "lf-temperature", "out.csv")
     assert (table["measured"] - table["predicted"]).abs().mean() < 2.5
 
 
 def test_the_draft_that_is_shown_is_the_one_that_is_made(here):
-    page = [ROOT / "docs/data.md"]
+    page = [ROOT / "docs/guides/data.md"]
     (here / "Heizen.csv").write_text(manual.blocks("csv", pages=page)[0].text)
     made = tomllib.loads(fedtwin.init("north", ["Heizen.csv"]).read_text())["sources"]["Heizen"]
     shown = tomllib.loads(manual.blocks("toml", pages=page)[0].text)["sources"]["Heizen"]
@@ -90,7 +90,7 @@ def test_the_draft_that_is_shown_is_the_one_that_is_made(here):
 
 
 def test_a_plug_in_from_its_package_to_the_page(here, follow, monkeypatch):
-    page, package = "docs/writing-a-twin.md", ROOT / "examples/tundish"
+    page, package = "docs/guides/writing-a-twin.md", ROOT / "examples/tundish"
     project = (package / "pyproject.toml").read_text()
     assert manual.blocks("toml", pages=[ROOT / page])[0].text == project
     # What pip would do, which needs an index for its build tool.
@@ -155,14 +155,14 @@ def in_workshop(workshop, here):
 
 def test_fitting_scoring_and_versions(in_workshop, follow):
     fedtwin.predict("north", "lf-temperature", "level2.csv")
-    assert "lf-chemistry (priors): " in follow("docs/lf-chemistry.md", only="advise")
+    assert "lf-chemistry (priors): " in follow("docs/reference/lf-chemistry.md", only="advise")
     fedtwin.fit("north", "lf-chemistry")  # so that the page's fit is v2
-    assert "baseline file" in follow("docs/models.md")
+    assert "baseline file" in follow("docs/guides/models.md")
 
 
 def test_accounts_and_tokens(in_workshop, follow, monkeypatch):
     monkeypatch.chdir("north")
-    follow("docs/access.md")
+    follow("docs/guides/access.md")
     assert "level2" in str(list(fedtwin.tokens(".")))
 
 
@@ -170,14 +170,14 @@ def test_accounts_and_tokens(in_workshop, follow, monkeypatch):
     ("page", "only", "without", "expected"),
     [
         ("README.md", "vickers", [], "HV"),
-        ("docs/lf-temperature.md", "advise", [], "Heat A1042 on LF1, at 2026-03-01T10:12"),
-        ("docs/eaf.md", "advise", [], "eaf (priors): "),
-        ("docs/operating.md", "dead-letters", [], ""),
-        ("docs/vickers.md", "vickers ", [], "HV"),
-        ("docs/quench.md", "", ["optimise"], "Temper at"),
-        ("docs/ageing.md", "", [], "yield_mpa"),
-        ("docs/recipe.md", "--table", [], "uts_MPa"),
-        ("docs/recrystallisation.md", "", ["-p"], "grain_size_um"),
+        ("docs/reference/lf-temperature.md", "advise", [], "Heat A1042 on LF1, at 2026-03-01T10:12"),
+        ("docs/reference/eaf.md", "advise", [], "eaf (priors): "),
+        ("docs/guides/operating.md", "dead-letters", [], ""),
+        ("docs/guides/vickers.md", "vickers ", [], "HV"),
+        ("docs/reference/quench.md", "", ["optimise"], "Temper at"),
+        ("docs/reference/ageing.md", "", [], "yield_mpa"),
+        ("docs/reference/recipe.md", "--table", [], "uts_MPa"),
+        ("docs/reference/recrystallisation.md", "", ["-p"], "grain_size_um"),
     ],
 )
 def test_quick_commands(in_workshop, follow, page, only, without, expected):
@@ -186,7 +186,9 @@ def test_quick_commands(in_workshop, follow, page, only, without, expected):
 
 @pytest.mark.parametrize(
     "page",
-    sorted({str(block.page.relative_to(ROOT)) for block in manual.blocks("python")} - {"docs/writing-a-twin.md"}),
+    sorted(
+        {str(block.page.relative_to(ROOT)) for block in manual.blocks("python")} - {"docs/guides/writing-a-twin.md"}
+    ),
 )
 def test_python_runs_in_the_workshop(in_workshop, page):
     run_python(page)
