@@ -48,16 +48,16 @@ def adopt_weights(plant: "Plant", weights: Arrays) -> None:
 
 
 def _stored(folder: Path) -> bytes | None:
-    """Measuring an image makes no database and migrates none, which would stop an older server."""
+    """Return the newest weights in the plant's database, or None. A missing SQLite file is not created for this."""
     from fedtwin.config import load_config
-    from fedtwin.plant import place_of
-    from fedtwin.store.database import unmigrated
+    from fedtwin.plant import open_plant, place_of
     from fedtwin.store.lab_weights import read_weights
 
-    if isinstance(place := place_of(folder, load_config(folder).database), Path) and not place.exists():
+    database = place_of(folder, load_config(folder).database)
+    if isinstance(database, Path) and not database.exists():
         return None
-    with unmigrated(place) as engine:
-        return read_weights(engine)
+    with open_plant(folder) as plant:
+        return read_weights(plant.store.engine)
 
 
 def _own_file(folder: Path) -> Path | None:

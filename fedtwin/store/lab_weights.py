@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from sqlalchemy import BigInteger, Column, Engine, Integer, LargeBinary, Table, insert, inspect, select
+from sqlalchemy import BigInteger, Column, Engine, Integer, LargeBinary, Table, insert, select
 
 from fedtwin.store.database import transaction
 from fedtwin.store.schema import metadata
@@ -17,10 +17,10 @@ lab_weights: Final = Table(
 
 
 def read_weights(engine: Engine) -> bytes | None:
-    """The database need not be migrated."""
+    """Return the newest weights as the bytes of a safetensors file, or None if the plant has stored none."""
+    newest = select(lab_weights.c.weights).order_by(lab_weights.c.number.desc()).limit(1)
     with engine.connect() as connection:
-        last = select(lab_weights.c.weights).order_by(lab_weights.c.number.desc()).limit(1)
-        weights: bytes | None = connection.scalar(last) if inspect(connection).has_table(lab_weights.name) else None
+        weights: bytes | None = connection.scalar(newest)
     return weights
 
 
