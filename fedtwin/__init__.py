@@ -1,7 +1,8 @@
 """Federated digital twins for metal plants.
 
-Each command is a function of the same name; `import` is `import_`. The rest is what a twin's author needs.
-`__init__.pyi` lists the names. Each loads on first use, so that importing the package costs nothing.
+Each command of the command line is a function of the same name here, except that `import` is `import_`. The other
+names are what the author of a twin needs. `__init__.pyi` lists them all. Each is imported when it is first used, so
+that `import fedtwin` itself is fast.
 """
 
 import ast
@@ -9,7 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-_HOMES = {
+# For each public name, the module that defines it, as the import lines of `__init__.pyi` say.
+_MODULE_OF_NAME = {
     alias.name: str(line.module)
     for line in ast.parse(Path(__file__).with_suffix(".pyi").read_text("utf-8")).body
     if isinstance(line, ast.ImportFrom)
@@ -18,10 +20,11 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Import a public name from the module that defines it."""
+    if name not in _MODULE_OF_NAME:
         raise AttributeError(f"module 'fedtwin' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULE_OF_NAME[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    return sorted(_MODULE_OF_NAME)

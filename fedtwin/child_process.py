@@ -1,6 +1,8 @@
-"""Long work in a process of its own, since a busy thread would hold up the twins and every request for a page.
+"""Run a long computation, such as a refit, in a child process and receive its messages.
 
-`multiprocessing` would run the main module again, and a script that calls `fedtwin.serve` has no guard.
+A busy thread would hold up the live twins and every request for a page. `multiprocessing` is not used, because it
+runs the main module again, and a user's script that calls `fedtwin.serve` may have no `__main__` guard. The child
+runs this module instead, and the function, its arguments and its messages are pickled through pipes.
 """
 
 import pickle
@@ -13,45 +15,51 @@ from threading import Event
 from typing import IO, Any, Final, cast
 
 Tell = Callable[[Any], None]
-_LOOK_S: Final = 0.2
+_LOOK_S: Final = 0.2  # how often the parent checks `stop` while it waits for a message
 
 
 @contextmanager
-def apart(work: Callable[..., None], *given: object, stop: Event | None = None) -> Iterator[Iterator[Any]]:
-    """Starts `work(tell, *given)`, and gives what it tells. It ends with the block, or on `stop`: InterruptedError."""
+def apart(work: Callable[..., None], *arguments: object, stop: Event | None = None) -> Iterator[Iterator[Any]]:
+    """Start `work(send, *arguments)` in a child process, and yield an iterator over all that it passes to `send`.
 
-    def news() -> Iterator[Any]:
+    The child is killed when the `with` block ends. The iterator raises `InterruptedError` if `stop` is set while it
+    waits, and `RuntimeError` if the child fails.
+    """
+
+    def messages() -> Iterator[Any]:
         while True:
-            told = reader.submit(pickle.load, cast(IO[bytes], child.stdout))
-            while wait([told], _LOOK_S).not_done:
+            next_message = reader.submit(pickle.load, cast(IO[bytes], child.stdout))
+            while wait([next_message], _LOOK_S).not_done:
                 if stop and stop.is_set():
                     raise InterruptedError
-            if isinstance(told.exception(), EOFError):
+            if isinstance(next_message.exception(), EOFError):
                 break
-            yield told.result()
+            yield next_message.result()
         if child.wait():
             raise RuntimeError(f"the process for {work.__name__} ended with status {child.returncode}")
 
     pipe, command = subprocess.PIPE, [sys.executable, "-Pm", __name__]
-    # In its own group, Ctrl-C is left to us.
+    # The child gets a process group of its own, so that Ctrl-C reaches only the parent, which then ends the child.
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, process_group=0) as child, ThreadPoolExecutor(1) as reader:
         try:
-            with cast(IO[bytes], child.stdin) as order:
-                pickle.dump((work, given), order)
-            yield news()
+            with cast(IO[bytes], child.stdin) as child_input:
+                pickle.dump((work, arguments), child_input)
+            yield messages()
         finally:
             child.kill()
 
 
 def _obey() -> None:
+    """Read the function and its arguments from standard input, and call it. This runs in the child process."""
+    # Standard output carries the messages, so whatever the work prints must go to standard error.
     pipe, sys.stdout = sys.stdout.buffer, sys.stderr
 
-    def tell(news: object) -> None:
-        pickle.dump(news, pipe)
+    def send(message: object) -> None:
+        pickle.dump(message, pipe)
         pipe.flush()
 
-    work, given = pickle.load(sys.stdin.buffer)
-    work(tell, *given)
+    work, arguments = pickle.load(sys.stdin.buffer)
+    work(send, *arguments)
 
 
 if __name__ == "__main__":

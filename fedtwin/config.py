@@ -1,4 +1,8 @@
-"""`plant.toml`."""
+"""Read and check `plant.toml`, the file that describes a plant.
+
+`PlantConfig` is the whole file. It extends `PlantDescription`, the part that twins see, with the plant's data
+sources, database, access and federation. Mistakes are reported with their key, in words that a user can act on.
+"""
 
 import difflib
 import tomllib
@@ -25,11 +29,56 @@ FILE_NAME: Final = "plant.toml"
 
 
 class PlantConfig(PlantDescription):
+    """The contents of `plant.toml`.
+
+    Attributes
+    ----------
+    name
+        The plant's name. It appears on the pages and in backups, and identifies the plant in a federation.
+    timezone
+        The plant's time zone, such as `"Europe/Rome"`. Times are shown in it, and times without a zone are read in it.
+    simulated
+        Whether the plant's data is simulated. If so, pages and reports say so.
+    shift_starts
+        The times of day at which the shifts begin, by the plant's clocks, such as `["06:00", "14:00", "22:00"]`.
+    federation_weight
+        The plant's weight in federated averaging (FedAvg), in place of its number of readings. Set it in all plants
+        of a federation or in none.
+    federation
+        The coordinator that `fedtwin join` connects to, and what the plant agrees to share.
+    auto_refit
+        Whether `fedtwin serve` refits the models as heats come in and after a drift. If false, it only scores them and
+        raises the drift alarm.
+    materials_file
+        A spreadsheet or CSV file that lists materials, relative to the plant's folder.
+    grades_file
+        A spreadsheet or CSV file that lists grades, relative to the plant's folder.
+    data_dir
+        The folder of the files that the sources name, relative to the plant's folder. `${NAME}` and `${NAME:-default}`
+        are filled in from the environment.
+    files
+        How the plant's files write numbers and dates. It is needed only where a file can be read in two ways.
+    aliases
+        The plant's own words for units, materials and names, each with the word that it stands for, such as
+        `FeSiMn = "SiMn"`.
+    sources
+        The files, SQL queries and message topics that events come from, each under a name of your choice.
+    kafka
+        The Kafka brokers and topics from which `fedtwin serve` reads live events.
+    mqtt
+        The MQTT broker and topics from which `fedtwin serve` reads live events.
+    database
+        The PostgreSQL database that holds the plant's data. Without it, the data is in `plant.sqlite` in the plant's
+        folder.
+    access
+        The address at which people open the pages, and how they sign in.
+    """
+
     name: str = Field(min_length=1)
     timezone: str
     simulated: bool = False
     shift_starts: tuple[time, ...] = Field((time(6), time(14), time(22)), min_length=1, max_length=24)
-    federation_weight: float | None = Field(None, gt=0)  # set by hand, in place of FedAvg's sample count
+    federation_weight: float | None = Field(None, gt=0)
     federation: Policy | None = None
     auto_refit: bool = True
     materials_file: str | None = None
@@ -45,6 +94,7 @@ class PlantConfig(PlantDescription):
 
     @property
     def vocabulary(self) -> Vocabulary:
+        """Return the time zone, names and aliases with which the plant's sources are read."""
         return Vocabulary(self.timezone, self.units, self.materials, self.aliases)
 
     @field_validator("timezone")
@@ -58,6 +108,7 @@ class PlantConfig(PlantDescription):
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
+        """Check that each ladle furnace has a steel mass, and that no two units or materials share a name."""
         for name in self.units_of("lf"):
             if self.units[name].steel_mass_t is None:
                 raise ValueError(f"units.{name}: a ladle furnace needs steel_mass_t")
@@ -70,12 +121,12 @@ class PlantConfig(PlantDescription):
 
 
 def load_config(directory: str | Path) -> PlantConfig:
+    """Read the plant.toml in this folder, or raise an `InputError` that says what is wrong with it."""
     path = Path(directory) / FILE_NAME
     try:
-        # TOML is UTF-8 by its specification, but Notepad adds a byte-order mark.
-        return PlantConfig.model_validate(
-            with_listings(tomllib.loads(path.read_text("utf-8-sig").replace("\u00a0", " ")), path.parent)
-        )
+        # Notepad adds a byte-order mark, and text pasted from a web page may have no-break spaces. TOML allows neither.
+        toml_text = path.read_text("utf-8-sig").replace("\u00a0", " ")
+        return PlantConfig.model_validate(with_listings(tomllib.loads(toml_text), path.parent))
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{directory} has no {FILE_NAME}: name the plant's folder, or run `fedtwin init`") from None
     except OSError as error:
@@ -83,18 +134,24 @@ def load_config(directory: str | Path) -> PlantConfig:
     except UnicodeDecodeError:
         raise InputError(f"{path} must be saved as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        hint = ". Write a Windows path with / or in single quotes" * any(w in str(error) for w in ("escape", "hex"))
+        has_bad_backslash = any(word in str(error) for word in ("escape", "hex"))
+        hint = ". Write a Windows path with / or in single quotes" if has_bad_backslash else ""
         raise InputError(f"{path} is not valid TOML: {error}{hint}") from None
     except ValidationError as error:
-        faults = dict(reversed([_fault(fault) for fault in error.errors()]))  # A union has one for each of its types.
+        # A key that allows several types gets an error for each of them. Only the first is kept.
+        faults = dict(reversed([_fault(fault) for fault in error.errors()]))
         shown = [f"{key}: {text}" if key else text for key, text in reversed(faults.items())]
         raise InputError(f"{path}: {'; '.join(shown)}") from None
 
 
 def _fault(fault: Any) -> tuple[str, str]:
-    """The key and what is wrong with it. The value is left out, since it may hold a password."""
+    """Return the dotted key of one of pydantic's errors, and what is wrong with it.
+
+    The value is left out, since it may hold a password.
+    """
     path = [str(part + 1) if isinstance(part, int) else part for part in fault["loc"]]
     if path[:1] == ["sources"]:
+        # Pydantic puts the name of each type that it tried into the path. These are not keys of the file.
         union_types = (
             "str",
             "Column",

@@ -1,4 +1,4 @@
-"""How long work tells what it is doing: a line at a time."""
+"""The callback through which a long task reports its progress, one line of text at a time."""
 
 from collections.abc import Callable
 
@@ -6,4 +6,4 @@ Progress = Callable[[str], None]
 
 
 def quiet(_: str) -> None:
-    """Progress that nobody watches."""
+    """Ignore a line of progress. This is the default callback."""

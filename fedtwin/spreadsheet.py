@@ -1,11 +1,12 @@
-"""Text for files that people open in a spreadsheet."""
+"""Escape text in exported CSV files, so that a spreadsheet does not run it as a formula."""
 
 import pandas as pd
 
 
 def as_text(cells: "pd.Series[str]") -> "pd.Series[str]":
-    """A spreadsheet would run a cell that begins like a formula.
+    """Put an apostrophe before each text that begins like a formula: with =, +, -, @, a tab or a carriage return.
 
-    Where its separator is the semicolon, a cell also begins after each of those, whatever the quotes around them.
+    The same is done after each semicolon. A spreadsheet whose separator is the semicolon begins a new cell there,
+    whatever quotes surround it.
     """
     return cells.str.replace(r'(^|;)("*[=+\-@\t\r])', r"\1'\2", regex=True)

@@ -8,9 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 
 @contextmanager
 def until_stopped() -> Iterator[None]:
-    """Ctrl-C and SIGTERM both leave the block, quietly."""
+    """Run the `with` block until Ctrl-C or SIGTERM arrives, and then leave it without an error."""
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+                previous_handler = signal.signal(number, signal.default_int_handler)
+                stack.callback(signal.signal, number, previous_handler)
         yield

@@ -1,6 +1,8 @@
-"""Compiles what the demo needs into Numba's cache, or every twin: python -m fedtwin.warming [all]
+"""Compile the twins' numerical code ahead of time, which warms Numba's cache.
 
-The first time, that takes a minute or two, during which no other twin of the same process could start.
+`python -m fedtwin.warming` compiles what the demo needs, and `python -m fedtwin.warming all` compiles the rest too.
+Each twin is simply run once on a few simulated heats. The first time, that takes a minute or two, during which no
+other twin of the same process could start.
 """
 
 import sys
@@ -25,33 +27,36 @@ _SHOP: Final = replace(SHOPS[0], alloying=True, history_heats=4)
 
 
 def compile_furnaces() -> None:
+    """Compile the arc furnace and ladle furnace twins, as far as a plant without a history needs them."""
     for name, heat in zip(TWINS, next(fresh_heats(_SHOP, 0)), strict=True):
         _use(load_twin(name), heat.events.iloc[:0], heat)
 
 
 def compile_quench() -> None:
+    """Compile the quench twin."""
     quench("42CrMo4", bar_mm=60, quenchant="oil")
 
 
 def compile_rest() -> None:
-    """What only a plant with a past needs, and the casting. A plug-in that does not load fails here."""
-    past, (furnace, ladle) = plant_history(_SHOP, 0), next(fresh_heats(_SHOP, 0))
+    """Compile the fitting of the furnace twins and the ageing of a casting. A plug-in that does not load fails here."""
+    history, (furnace, ladle) = plant_history(_SHOP, 0), next(fresh_heats(_SHOP, 0))
     for twin in map(load_twin, twin_names()):
         if heat := {"eaf": furnace, "lf": ladle}.get(twin.process):
-            _use(twin, past, heat)
+            _use(twin, history, heat)
     optimise("ageing", {"mass_kg": 5, "yield_mpa": "231..280"})
 
 
-def _use(twin: Twin, past: pd.DataFrame, heat: Heat) -> None:
+def _use(twin: Twin, history: pd.DataFrame, heat: Heat) -> None:
+    """Fit the twin to the history, and let it follow and advise on the heat, so that Numba compiles all of that."""
     plant = PlantConfig.model_validate(tomllib.loads(plant_toml(_SHOP, eaf=True)))
-    now_ms, examples = int(heat.events["time_ms"].median()), twin.prepare(heats_for(twin, past, plant), plant)
-    known = heat_for(twin, concat_events([past, heat.events]), plant, heat.unit, heat.heat, now_ms)
-    assert known is not None
+    now_ms, examples = int(heat.events["time_ms"].median()), twin.prepare(heats_for(twin, history, plant), plant)
+    known_heat = heat_for(twin, concat_events([history, heat.events]), plant, heat.unit, heat.heat, now_ms)
+    assert known_heat is not None
     model = twin.fit(examples, 0)
-    if not past.empty:
+    if not history.empty:
         twin.predict(model, examples)
-    twin.advise(model, known, plant, now_ms)
-    twin.follow(model, known, plant, now_ms)
+    twin.advise(model, known_heat, plant, now_ms)
+    twin.follow(model, known_heat, plant, now_ms)
 
 
 if __name__ == "__main__":

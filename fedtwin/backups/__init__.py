@@ -1,1 +1,1 @@
-"""A plant's database and the files that it needs, in one file and back."""
+"""Back up a plant's database and the files that it needs into one ZIP file, and restore them from it."""

@@ -1,4 +1,12 @@
-"""The backup's format: a ZIP file with `backup.json`, `tables/NAME.arrows` and `files/NAME`."""
+"""Write and read a backup file.
+
+A backup is a ZIP file with these members:
+
+- `fedtwin-backup` holds the number of the format.
+- `files/NAME` are the files from the plant's folder, and `elsewhere/` has those from outside it.
+- `tables/NAME.arrows` is one table of the database, as a compressed Arrow stream.
+- `backup.json` is the manifest, which describes the backup and has a checksum for each other member.
+"""
 
 import hashlib
 import zlib
@@ -19,32 +27,43 @@ from fedtwin_twins.errors import InputError
 
 FORMAT: Final = 1
 _MANIFEST: Final = "backup.json"
-_FIRST: Final = "fedtwin-backup"  # The first member has the format, and tells ours from other files even when cut off.
-_FIRST_NAME_AT: Final = 30
+# The first member of the ZIP file holds the format's number. Its name identifies a backup even if the file is cut off.
+_FIRST: Final = "fedtwin-backup"
+_FIRST_NAME_AT: Final = 30  # In a ZIP file, the name of the first member begins at this byte.
 
 
 class Manifest(BaseModel):
+    """The contents of `backup.json`."""
+
     plant: str
     created_ms: int
-    program: str  # its version
-    revision: str
-    origin: str = ""  # of the database, since revision 0009
-    position: int = 0  # of the log
-    counters: dict[str, int]
-    rows: dict[str, int] = {}  # by table
-    files: dict[str, str] = {}  # by the name that plant.toml gives, the member
-    left_out: list[str] = []  # the secrets that plant.toml refers to
-    sha256: dict[str, str] = {}  # by member
+    program: str  # the version of fedtwin that wrote the backup
+    revision: str  # of the database's tables
+    origin: str = ""  # the database's random id; empty for revisions before 0009
+    position: int = 0  # the position of the last event in the event log
+    counters: dict[str, int]  # for each table, the last automatic key that was given out
+    rows: dict[str, int] = {}  # the number of rows in each table
+    files: dict[str, str] = {}  # for each file, as plant.toml names it, its member in the ZIP file
+    left_out: list[str] = []  # the keys of plant.toml that name secrets, which are not backed up
+    sha256: dict[str, str] = {}  # the checksum of each member
 
     def is_behind(self, other: "Manifest") -> bool:
-        """Whether the other is of a later state of the same database, and so can take this one's place."""
+        """Return whether the other backup is of the same database, and at least as recent."""
         return self.origin in ("", other.origin) and self.position <= other.position
 
 
 def write_archive(
-    file: IO[bytes], head: Manifest, contents: Contents, files: Mapping[str, bytes], progress: Callable[[str], None]
+    file: IO[bytes],
+    initial_manifest: Manifest,
+    contents: Contents,
+    files: Mapping[str, bytes],
+    progress: Callable[[str], None],
 ) -> Manifest:
-    manifest, options = head.model_copy(deep=True), pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    """Write the database and the files as a backup, and return the manifest with its counts and checksums filled in."""
+    manifest, options = (
+        initial_manifest.model_copy(deep=True),
+        pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False),
+    )
     with ZipFile(file, "w") as archive:
         archive.writestr(_FIRST, str(FORMAT))
         for number, (name, data) in enumerate(files.items()):
@@ -70,18 +89,20 @@ def write_archive(
 
 
 def is_inside(name: str) -> bool:
-    """Whether this path stays in the plant's folder."""
+    """Return whether this path is relative and stays inside the plant's folder."""
     return not Path(name).anchor and ".." not in Path(name).parts
 
 
 @dataclass(frozen=True)
 class Archive:
+    """A backup file that is open for reading."""
+
     path: Path
     manifest: Manifest
     _zip: ZipFile
 
     def verified(self) -> tuple[Contents, dict[str, bytes]]:
-        """The database and the files, once every checksum has been found right."""
+        """Verify every checksum, and return the database's contents and the files by name."""
         manifest = self.manifest
         require_known(manifest.revision, self.path)
         contents = Contents(manifest.revision, manifest.counters, self._batches)
@@ -92,6 +113,7 @@ class Archive:
             return contents, {name: self._zip.read(member) for name, member in manifest.files.items()}
 
     def _batches(self, table: Table) -> Iterator[pa.RecordBatch]:
+        """Yield the rows of one table, after checking that it has the expected columns."""
         with _reading(self.path), self._zip.open(_member(table)) as member, pa.ipc.open_stream(member) as stream:
             if stream.schema != arrow_schema(table):
                 raise BadZipFile(f"{table.name} lacks the columns of revision {self.manifest.revision}")
@@ -100,6 +122,7 @@ class Archive:
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[Archive]:
+    """Open a backup and read its manifest. Raise `InputError` if it is no backup, damaged or of another format."""
     with _reading(path):
         with path.open("rb") as file:
             start = file.read(_FIRST_NAME_AT + len(_FIRST))
@@ -119,6 +142,7 @@ def open_archive(path: Path) -> Iterator[Archive]:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    """Turn any failure to read the backup into an `InputError` that names the file."""
     try:
         yield
     except InputError:
@@ -131,6 +155,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _member(table: Table) -> str:
+    """Return the name of a table's member in the ZIP file."""
     return f"tables/{table.name}.arrows"
 
 

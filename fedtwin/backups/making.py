@@ -1,4 +1,8 @@
-"""`fedtwin backup`."""
+"""Write a backup of a plant and delete its old ones, as `fedtwin backup` does.
+
+This module chooses the files and the backup's name, and makes sure that no good backup is overwritten or deleted.
+The format is in `fedtwin.backups.file_format`.
+"""
 
 import os
 import re
@@ -22,38 +26,79 @@ from fedtwin.store.copying import snapshot
 from fedtwin.store.database import unmigrated
 from fedtwin_twins.errors import InputError
 
-# These are taken if they are there.
+# plant.toml does not name these files. They are backed up if the plant's folder has them.
 _UNNAMED: Final = ("federation.key", "federation.pub", "ca.crt", "vickers.safetensors", "micrographs.csv")
+# These keys of plant.toml name files that are backed up.
 _NEEDED: Final = ("materials_file", "grades_file", "ca_file", "cert_file")
 _SECRET: Final = re.compile(r"(password|secret)_(file|env)$|^key_file$")
 _DATED: Final = r"-\d{8}T\d{6}\.\d{3}Z\.zip"
-_ABANDONED_S: Final = 3600
+_ABANDONED_S: Final = 3600  # A partial backup that has not been written to for this long is deleted.
 _AHEAD: Final = "has events that the database lacks, or is of a database that this one has replaced"
 
 
 @dataclass(frozen=True)
 class BackupReport:
+    """What `backup` wrote and deleted, with notes for the user."""
+
     file: str
     plant: str
     created: str
     revision: str
     size_bytes: int
-    rows: dict[str, int]  # by table
+    rows: dict[str, int]  # the number of rows in each table
     files: list[str]
-    deleted: list[str]  # older backups
+    deleted: list[str]  # the older backups that were deleted
     notes: list[str]
 
 
 def backup(
     directory: str | Path, output: str | Path, *, keep: int | None = None, progress: Progress = quiet
 ) -> BackupReport:
-    """One state of the plant, which may be running. In a folder it gets a dated name, and the newest `keep` stay."""
+    """Write a plant's database, its `plant.toml` and the files that it needs into one ZIP file.
+
+    The plant may be running: the backup is one consistent state, and holds up no writer. The file appears whole or not
+    at all. It is not encrypted, and has the plant's data and its federation key. The passwords and private keys that
+    `plant.toml` names are left out.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder.
+    output : str or Path
+        The file to write, or a folder. It counts as a folder if it is one, ends in `/`, or `keep` is given. There,
+        the file is named after the plant and the time in UTC.
+    keep : int, optional
+        Keep this many of the plant's dated backups in the folder, and delete the older ones. A backup is never deleted
+        if it has events that the database lacks, or is of a database that has since been replaced.
+    progress : callable, optional
+        A function that is called with a line of text as the work goes on, such as `print`.
+
+    Returns
+    -------
+    BackupReport
+        Among its fields are the `file` that was written, the number of `rows` in each table, the `files` that are
+        included, the backups that were `deleted`, and `notes` for the user.
+
+    Raises
+    ------
+    InputError
+        If the database cannot be read, the file cannot be written, or it exists and is not an earlier backup of the
+        same database.
+
+    Examples
+    --------
+    >>> report = fedtwin.backup("north", "north.zip")
+    >>> report.file, report.files
+    ('north.zip', ['plant.toml'])
+    >>> report.rows["events"] > 0
+    True
+    """
     folder, path = Path(directory), Path(output)
     config = load_config(folder)
     if keep is not None and keep < 1:
         raise InputError("at least one backup must be kept")
-    if isinstance(place := place_of(folder, config.database), Path) and not place.exists():
-        raise InputError(f"there is no {place} to back up")
+    if isinstance(location := place_of(folder, config.database), Path) and not location.exists():
+        raise InputError(f"there is no {location} to back up")
     files, notes = _files(folder, config)
     stem, now_ms = re.sub(r"\W+", "-", config.name).strip("-")[:60] or "plant", wall_ms()
     with _writing(path):
@@ -62,23 +107,23 @@ def backup(
                 raise InputError(f"{path} is the name of a file, and a folder is needed")
             path.mkdir(0o700, parents=True, exist_ok=True)
             path /= f"{stem}-{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now_ms // 1000))}.{now_ms % 1000:03}Z.zip"
-        if (before := _of_plant(path, config.name)) is None and path.exists():
+        if (existing := _of_plant(path, config.name)) is None and path.exists():
             raise InputError(f"{path} exists and is no backup of {config.name}, so it was left as it is")
         with (
             _atomically(path, stem) as file,
-            unmigrated(place, "cannot be read") as engine,
+            unmigrated(location, "cannot be read") as engine,
             snapshot(engine) as contents,
         ):
-            head = Manifest(
+            initial_manifest = Manifest(
                 plant=config.name, created_ms=now_ms, program=version("fedtwin"), revision=contents.revision,
                 counters=dict(contents.counters), left_out=[key for key, _ in _keys(config) if _is_secret(key)],
             )  # fmt: skip
-            manifest = write_archive(file, head, contents, files, progress)
-            if before and not before.is_behind(manifest):
+            manifest = write_archive(file, initial_manifest, contents, files, progress)
+            if existing and not existing.is_behind(manifest):
                 raise InputError(f"{path} {_AHEAD}, so it was left as it is")
         deleted = _prune(path, stem, manifest, keep, notes) if keep else []
         size = path.stat().st_size
-        if isinstance(place, Path) and place.stat().st_dev == path.stat().st_dev:  # as when a share is not mounted
+        if isinstance(location, Path) and location.stat().st_dev == path.stat().st_dev:  # A share may not be mounted.
             notes.append("It is on the same disk as the database: copy it to another.")
     return BackupReport(
         str(path), config.name, utc_text(now_ms), manifest.revision, size, manifest.rows, [*files], deleted, notes
@@ -86,7 +131,7 @@ def backup(
 
 
 def _keys(section: object, path: str = "") -> Iterator[tuple[str, str]]:
-    """Each text in plant.toml with its dotted key."""
+    """Yield the dotted key and the value of each text in the configuration."""
     if isinstance(section, BaseModel | dict):
         for key, value in dict(section).items():
             yield from _keys(value, f"{path}.{key}" if path else key)
@@ -95,20 +140,25 @@ def _keys(section: object, path: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _is_secret(key: str) -> bool:
+    """Return whether this key of plant.toml names a password or a private key."""
     return bool(_SECRET.search(key.rpartition(".")[2]))
 
 
 def _files(folder: Path, config: PlantConfig) -> tuple[dict[str, bytes], list[str]]:
-    """The files by the names that plant.toml gives them, and notes on those that cannot be had."""
+    """Return the contents of the files to back up, by their names in plant.toml, and notes for the user.
+
+    The notes name files that cannot be read, and passwords that are written into plant.toml itself.
+    """
     keys, files, notes = dict(_keys(config)), {}, []
     needed = [FILE_NAME, *(name for key, name in keys.items() if key.rpartition(".")[2] in _NEEDED)]
-    needed += ["federation.key"] * ("federation.coordinator" in keys)
-    secrets = {(folder / name).resolve() for key, name in keys.items() if _is_secret(key)}
+    if "federation.coordinator" in keys:
+        needed.append("federation.key")
+    secret_paths = {(folder / name).resolve() for key, name in keys.items() if _is_secret(key)}
     for name in dict.fromkeys([*needed, *(name for name in _UNNAMED if (folder / name).exists())]):
         try:
-            if (folder / name).resolve() not in secrets:  # One file may hold a certificate and its key.
+            if (folder / name).resolve() not in secret_paths:  # One file may hold a certificate and its key.
                 files[name] = (folder / name).read_bytes()
-        except OSError as error:  # A backup without it is better than none.
+        except OSError as error:  # A backup without this file is better than no backup.
             notes.append(f"{name} is not in the backup: {error.strerror}.")
     for key, url in keys.items():
         if key.endswith(".url") and re.search(r"(?i)://[^/@]*:[^@]+@|pwd|password", url):
@@ -117,6 +167,7 @@ def _files(folder: Path, config: PlantConfig) -> tuple[dict[str, bytes], list[st
 
 
 def _of_plant(path: Path, name: str) -> Manifest | None:
+    """Return the manifest if the file is a readable backup of the plant of this name, and otherwise None."""
     if path.is_file():
         with suppress(InputError), open_archive(path) as archive:
             return archive.manifest if archive.manifest.plant == name else None
@@ -124,12 +175,20 @@ def _of_plant(path: Path, name: str) -> Manifest | None:
 
 
 def _prune(new: Path, stem: str, manifest: Manifest, keep: int, notes: list[str]) -> list[str]:
+    """Delete the plant's dated backups except the newest `keep`, and return their paths.
+
+    A backup that the new one cannot replace stays, and a line about it is added to `notes`.
+    """
     dated = [path for path in new.parent.iterdir() if re.fullmatch(re.escape(stem) + _DATED, path.name) and path != new]
-    older = [(path, found) for path in sorted(dated, reverse=True) if (found := _of_plant(path, manifest.plant))]
+    older = [
+        (path, old_manifest)
+        for path in sorted(dated, reverse=True)
+        if (old_manifest := _of_plant(path, manifest.plant))
+    ]
     deleted = []
-    for path, found in older[keep - 1 :]:
-        # Or the nightly backups of a database that was lost and made anew would push out those that can restore it.
-        if not found.is_behind(manifest):
+    for path, old_manifest in older[keep - 1 :]:
+        # If a database was lost and created again, its nightly backups must not push out those of the lost one.
+        if not old_manifest.is_behind(manifest):
             notes.append(f"{path.name} stays until you delete it, since it {_AHEAD}.")
         else:
             path.unlink(missing_ok=True)
@@ -139,12 +198,15 @@ def _prune(new: Path, stem: str, manifest: Manifest, keep: int, notes: list[str]
 
 @contextmanager
 def _atomically(path: Path, stem: str) -> Iterator[IO[bytes]]:
-    """The file appears whole and on the disk, or not at all, and only its owner can read it."""
+    """Yield a temporary file, and give it the name `path` once it is complete and on the disk.
+
+    Only its owner can read it. If the `with` block fails, nothing is left behind.
+    """
     prefix, suffix = f".{stem}.", ".partial-backup"
-    for left in path.parent.glob(f"{prefix}*{suffix}"):  # by a process that was killed
+    for partial_file in path.parent.glob(f"{prefix}*{suffix}"):  # A process that was killed leaves these behind.
         with suppress(OSError):
-            if time.time() - left.stat().st_mtime > _ABANDONED_S:
-                left.unlink()
+            if time.time() - partial_file.stat().st_mtime > _ABANDONED_S:
+                partial_file.unlink()
     handle, name = tempfile.mkstemp(suffix, prefix, path.parent)
     try:
         with os.fdopen(handle, "w+b") as file:
@@ -154,16 +216,18 @@ def _atomically(path: Path, stem: str) -> Iterator[IO[bytes]]:
         Path(name).replace(path)
     finally:
         Path(name).unlink(missing_ok=True)
-    with suppress(OSError):  # Windows and some network file systems cannot.
-        entries = os.open(path.parent, os.O_RDONLY)
+    # Flush the folder too, so that the new name survives a power cut. Windows and some network file systems cannot.
+    with suppress(OSError):
+        folder_handle = os.open(path.parent, os.O_RDONLY)
         try:
-            os.fsync(entries)
+            os.fsync(folder_handle)
         finally:
-            os.close(entries)
+            os.close(folder_handle)
 
 
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write into an `InputError` that names the file."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,8 @@
-"""What a restore does to the audit log, to access that has been taken away, and to those who were signed in."""
+"""Keep a restore from erasing the audit log or giving back access that has been revoked.
+
+A backup has the accounts, roles and tokens of its time. So the restore reads those of the database that it is about
+to replace, and afterwards removes whatever that database had revoked. Everyone has to sign in again.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Final
@@ -13,23 +17,25 @@ from fedtwin.store.access import accounts, audit, secrets
 from fedtwin.store.recovery import restores
 from fedtwin_twins.events import HOUR_MS
 
-_OF_ACCESS: Final = ("account", "role", "password", "link", "sign-in")  # One by a link sets a password.
+# The actions in the audit log that change someone's access. A sign-in is one, since a sign-in by link sets a password.
+_OF_ACCESS: Final = ("account", "role", "password", "link", "sign-in")
 
 
 @dataclass(frozen=True)
 class People:
-    """What a database knows of them."""
+    """What one database knows about accounts, their secrets, and changes of access."""
 
-    records: list[tuple[Any, ...]]  # of the audit log since the backup, without their numbers
-    changes: set[tuple[Any, ...]]  # of access, but for those that a restore has undone
-    accounts: dict[tuple[str, int], Row[Any]]  # by name and time of making, since a name can be given again
-    digests: set[str]  # of the secrets
+    records: list[tuple[Any, ...]]  # the audit log's records since the backup, without their numbers
+    changes: set[tuple[Any, ...]]  # the time and text of each change of access that no restore has undone
+    accounts: dict[tuple[str, int], Row[Any]]  # by name and time of creation, since a name can be reused
+    digests: set[str]  # the hashes of sessions, tokens and links
 
 
 def people_in(connection: Connection, backup_ms: int) -> People:
+    """Read the state of access from a database. It is empty if the database is too old to have these tables."""
     if not all(_has(connection, table) for table in (audit, accounts, secrets, restores)):
         return People([], set(), {}, set())
-    # From a while before, since a record is committed later than it is dated.
+    # Begin an hour before the backup, since a record is committed a little later than it is dated.
     records = select(*audit.c[1:]).where(audit.c.time_ms > backup_ms - HOUR_MS).order_by(audit.c.number)
     undone = exists().where(audit.c.time_ms.between(restores.c.backup_ms, restores.c.restored_ms))
     changes = select(audit.c.time_ms, audit.c.words).where(audit.c.action.in_(_OF_ACCESS), ~undone)
@@ -42,46 +48,53 @@ def people_in(connection: Connection, backup_ms: int) -> People:
 
 
 def settle(connection: Connection, backup_ms: int, replaced: People) -> list[str]:
-    """A restore must not erase the audit log, nor give back any access that is known to have ended. Returns notes."""
+    """Bring the restored database in line with the one that it `replaced`, and return notes for the user.
+
+    The later records of the audit log are carried over, sessions and one-time links end, and access that is known to
+    have been revoked is removed.
+    """
     restored = people_in(connection, backup_ms)
     known, columns = {*restored.records}, audit.c.keys()[1:]
-    if later := [dict(zip(columns, row, strict=True)) for row in replaced.records if row not in known]:
-        connection.execute(insert(audit), later)
+    if later_records := [dict(zip(columns, row, strict=True)) for row in replaced.records if row not in known]:
+        connection.execute(insert(audit), later_records)
     connection.execute(delete(secrets).where(secrets.c.purpose.in_([each.value for each in (Purpose.SESSION, *LINKS)])))
     note(connection, "restore", f"Restored the backup of {utc_text(backup_ms)}, which undoes the changes since then")
     if not restored.accounts:
         return []
-    # A database that was made anew, or is older than the backup, cannot tell what has been taken away.
+    # The replaced database shows what was revoked only if it has every change of access that the backup has.
+    # That is not so if it was created again after a loss, or is older than the backup.
     if not (restored.changes and restored.changes <= replaced.changes):
         return [
             "People sign in again. Passwords, roles, tokens and displays are those of the backup: "
             "revoke again what was revoked after it."
         ]
     notes = ["People sign in again, with their newest passwords. Accounts and roles given after the backup are gone."]
-    if ended := _withhold(connection, restored, replaced):
-        note(connection, "restore", words := f"Not given back, since taken away after the backup: {'; '.join(ended)}")
+    if revoked := _withhold(connection, restored, replaced):
+        note(connection, "restore", words := f"Not given back, since taken away after the backup: {'; '.join(revoked)}")
         notes.append(f"{words}.")
     return notes
 
 
 def _withhold(connection: Connection, restored: People, replaced: People) -> list[str]:
-    """Only the access that both databases give stays."""
-    ended = []
-    for key, then in sorted(restored.accounts.items()):
-        if (now := replaced.accounts.get(key)) is None:
-            withdraw_all(connection, then.folded)
-            connection.execute(delete(accounts).filter_by(folded=then.folded))
-            ended.append(f"the account {then.name}")
+    """Keep only the access that both databases give, with the newer passwords. Return what was removed, in words."""
+    revoked = []
+    for key, in_backup in sorted(restored.accounts.items()):
+        if (in_replaced := replaced.accounts.get(key)) is None:
+            withdraw_all(connection, in_backup.folded)
+            connection.execute(delete(accounts).filter_by(folded=in_backup.folded))
+            revoked.append(f"the account {in_backup.name}")
             continue
-        grants = [each for each in then.grants if each in now.grants]
-        change(connection, then, grants=grants, groups=now.groups, password=now.password)
-        ended += [f"{each} of {then.name}" for each in then.grants if each not in grants]
+        grants = [each for each in in_backup.grants if each in in_replaced.grants]
+        change(connection, in_backup, grants=grants, groups=in_replaced.groups, password=in_replaced.password)
+        revoked += [f"{each} of {in_backup.name}" for each in in_backup.grants if each not in grants]
     for digest in restored.digests - replaced.digests:
         connection.execute(delete(secrets).filter_by(digest=digest))
-    return ended
+    return revoked
 
 
 def _has(connection: Connection, table: Table) -> bool:
-    """The database may be of any revision."""
-    found = inspect(connection)
-    return found.has_table(table.name) and {*table.c.keys()} <= {each["name"] for each in found.get_columns(table.name)}
+    """Return whether the database, which may be of any revision, has this table with all its columns."""
+    inspector = inspect(connection)
+    return inspector.has_table(table.name) and {*table.c.keys()} <= {
+        each["name"] for each in inspector.get_columns(table.name)
+    }

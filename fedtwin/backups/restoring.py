@@ -1,4 +1,8 @@
-"""`fedtwin restore`."""
+"""Restore a plant's database and files from a backup, as `fedtwin restore` does.
+
+The tables are replaced in one transaction, and the files are written before that is committed. If anything fails,
+the transaction is rolled back and the new files are deleted.
+"""
 
 import os
 import shlex
@@ -33,18 +37,20 @@ _ELSEWHERE: Final = (
 
 @dataclass(frozen=True)
 class RestoreReport:
+    """What `restore` restored, with notes for the user."""
+
     plant: str
-    created: str  # the backup
+    created: str  # when the backup was made
     database: str
     found: str  # the backup's revision
-    revision: str
-    rows: dict[str, int]  # by table
-    files: list[str]  # that were written
+    revision: str  # the revision to which it was migrated
+    rows: dict[str, int]  # the number of rows in each table
+    files: list[str]  # the files that were written
     notes: list[str]
 
 
 class _Outline(BaseModel):
-    """What a restore needs of plant.toml. The rest cannot be read before the files that it names are back."""
+    """The keys of plant.toml that a restore needs. The rest cannot be read until the files that it names are back."""
 
     name: str
     database: DatabaseSettings | None = None
@@ -55,53 +61,90 @@ class _Outline(BaseModel):
 def restore(
     file: str | Path, directory: str | Path = ".", *, replace: bool = False, progress: Progress = quiet
 ) -> RestoreReport:
-    """All of the backup or nothing, into the database that the folder's plant.toml names, or else the backup's.
+    """Restore a plant's database and files from a backup.
 
-    Only `replace` lets it delete what that database holds. It never overwrites a file.
+    The data goes into the database that the folder's `plant.toml` names. If the folder has none, the backup's
+    `plant.toml` is used. After a failure, the database is as it was. No file is overwritten: where one differs from the
+    backup's, that is written into a folder `from-backup-*`. Servers that are running stop, and must be started again.
+
+    Parameters
+    ----------
+    file : str or Path
+        A file that `backup` wrote.
+    directory : str or Path, default "."
+        The plant's folder. It is created if it does not exist.
+    replace : bool, default False
+        Whether to delete the data that the database holds. For PostgreSQL, `plant.toml` must then be in the folder
+        already, so that a trial in another folder cannot wipe the production database.
+    progress : callable, optional
+        A function that is called with a line of text as the work goes on, such as `print`.
+
+    Returns
+    -------
+    RestoreReport
+        Among its fields are the name of the `plant`, when the backup was `created`, the number of `rows` in each table,
+        the `files` that were written, and `notes` on what is lost and what to do next.
+
+    Raises
+    ------
+    InputError
+        If the backup is damaged, of another plant or from a newer fedtwin, or if the database has data and may not be
+        replaced.
+
+    Examples
+    --------
+    >>> saved = fedtwin.backup("north", "north.zip")
+    >>> restored = fedtwin.restore("north.zip", "trial")
+    >>> restored.plant, restored.rows == saved.rows
+    ('north', True)
     """
-    folder, own = Path(directory), (Path(directory) / FILE_NAME).exists()
+    folder, has_config = Path(directory), (Path(directory) / FILE_NAME).exists()
     with open_archive(Path(file)) as archive, ExitStack() as undo:
         progress("Checking the backup")
         (contents, files), manifest = archive.verified(), archive.manifest
-        outline = _outline(folder, None if own else files[FILE_NAME])
-        if outline.name != manifest.plant:
+        essentials = _outline(folder, None if has_config else files[FILE_NAME])
+        if essentials.name != manifest.plant:
             raise InputError(
-                f"{file} is a backup of {manifest.plant!r}, and {folder / FILE_NAME} describes {outline.name!r}"
+                f"{file} is a backup of {manifest.plant!r}, and {folder / FILE_NAME} describes {essentials.name!r}"
             )
         try:
-            place = place_of(folder, outline.database)
+            location = place_of(folder, essentials.database)
         except InputError as error:
-            shown = f". `unzip -p {shlex.quote(str(file))} files/{FILE_NAME}` shows what it names" * (not own)
-            raise InputError(f"{error}{shown}") from None
+            hint = "" if has_config else f". `unzip -p {shlex.quote(str(file))} files/{FILE_NAME}` shows what it names"
+            raise InputError(f"{error}{hint}") from None
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"{folder} cannot be made: {error.strerror}") from None
-        with unmigrated(place, "was left as it is") as engine:
+        with unmigrated(location, "was left as it is") as engine:
             with engine.connect() as connection:
                 require_unserved(engine, revision_of(connection))
             with transaction(engine, write=True) as connection:
                 take_over(connection)
                 # A trial in another folder must not wipe the production database that the backup's plant.toml names.
-                named = own or not outline.database
-                if (filled := filled_tables(connection)) and not (replace and named):
-                    way = "To delete that for the backup takes --replace" if named else _ELSEWHERE.format(folder)
+                may_replace = has_config or not essentials.database
+                if (filled := filled_tables(connection)) and not (replace and may_replace):
+                    remedy = (
+                        "To delete that for the backup takes --replace" if may_replace else _ELSEWHERE.format(folder)
+                    )
                     raise InputError(
-                        f"{name_of(engine)} is not empty, and was left as it is: it has {', '.join(filled)}. {way}"
+                        f"{name_of(engine)} is not empty, and was left as it is: it has {', '.join(filled)}. {remedy}"
                     )
                 replaced = people.people_in(connection, manifest.created_ms)
                 rows = refill(connection, contents, progress)
-                access = people.settle(connection, manifest.created_ms, replaced)
+                access_notes = people.settle(connection, manifest.created_ms, replaced)
+                # Running processes notice a restore by its time, so that must be later than any earlier restore's.
                 latest_ms = connection.scalar(select(func.max(restores.c.restored_ms))) or 0
-                mark = {"restored_ms": max(wall_ms(), latest_ms + 1), "backup_ms": manifest.created_ms}
-                connection.execute(insert(restores), mark)
+                restore_row = {"restored_ms": max(wall_ms(), latest_ms + 1), "backup_ms": manifest.created_ms}
+                connection.execute(insert(restores), restore_row)
                 written, notes = _put_back(folder, manifest, files, undo)
             undo.pop_all()
-    created, notes = utc_text(manifest.created_ms), notes + access + _consequences(manifest, outline)
+    created, notes = utc_text(manifest.created_ms), notes + access_notes + _consequences(manifest, essentials)
     return RestoreReport(manifest.plant, created, name_of(engine), manifest.revision, REVISION, rows, written, notes)
 
 
 def _outline(folder: Path, text: bytes | None) -> _Outline:
+    """Read the essential keys from the text of a plant.toml, or from the folder's own if `text` is None."""
     try:
         text = text or (folder / FILE_NAME).read_bytes()
         return _Outline.model_validate(tomllib.loads(text.decode("utf-8-sig").replace("\u00a0", " ")))
@@ -113,13 +156,17 @@ def _outline(folder: Path, text: bytes | None) -> _Outline:
 def _put_back(
     folder: Path, manifest: Manifest, files: Mapping[str, bytes], undo: ExitStack
 ) -> tuple[list[str], list[str]]:
-    """The files that were written, and notes. Nothing is written outside the folder, which may be read-only."""
+    """Write the backup's files into the plant's folder, and return the paths that were written and notes.
+
+    A file that differs from the one in place, or came from outside the folder, goes into a subfolder `from-backup-*`.
+    A read-only folder only gives a note. Closing `undo` deletes the new files.
+    """
     written, notes = [], []
     for name, data in files.items():
         if _holds(path := folder / name, data):
             continue
         state = "differs from the backup's, and was kept" if os.path.lexists(path) else "is missing"
-        if aside := os.path.lexists(path) or not is_inside(name):
+        if write_aside := os.path.lexists(path) or not is_inside(name):
             own_name = name if is_inside(name) else Path(manifest.files[name]).name
             path = folder / f"from-backup-{manifest.created_ms // 1000}" / own_name
         try:
@@ -132,7 +179,8 @@ def _put_back(
                     file.flush()
                     os.fsync(file.fileno())
                 written.append(str(path))
-            notes += [f"{name} {state}. The backup's is {path}."] * aside
+            if write_aside:
+                notes.append(f"{name} {state}. The backup's is {path}.")
         except OSError as error:
             if os.access(folder, os.W_OK) and not isinstance(error, PermissionError | FileExistsError):
                 raise InputError(f"nothing was restored, since {path} cannot be written: {error.strerror}") from None
@@ -141,20 +189,24 @@ def _put_back(
 
 
 def _holds(path: Path, data: bytes) -> bool:
+    """Return whether the file exists and has exactly these bytes."""
     try:
         return path.read_bytes() == data
     except OSError:
         return False
 
 
-def _consequences(manifest: Manifest, outline: _Outline) -> list[str]:
-    notes = [f"A backup holds no secret of these keys: {', '.join(manifest.left_out)}."] * bool(manifest.left_out)
-    if outline.kafka:
+def _consequences(manifest: Manifest, essentials: _Outline) -> list[str]:
+    """Return notes on what the backup lacks, and on what becomes of the data that arrived after it."""
+    notes = []
+    if manifest.left_out:
+        notes.append(f"A backup holds no secret of these keys: {', '.join(manifest.left_out)}.")
+    if essentials.kafka:
         since = "where the backup ends" if manifest.rows.get("offsets") else "its beginning"
         notes.append(
             f"Kafka is read again from {since}, whatever the group has committed. "
             "Only messages that the broker has deleted meanwhile are lost."
         )
-    if outline.mqtt:
+    if essentials.mqtt:
         notes.append("MQTT does not send again what it delivered after the backup: import that from its source.")
     return [*notes, "What people entered after the backup is lost. Running servers stop, and must be started again."]

@@ -1,4 +1,9 @@
-"""`fedtwin dead-letters`: the messages that could not be read, to be looked at, tried again or discarded."""
+"""List, retry, export or discard dead letters, as `fedtwin dead-letters` does.
+
+A dead letter is a Kafka or MQTT message that could not be read or stored. It waits in the database, so that it can
+be read again after the mapping in plant.toml has been corrected. The functions here select dead letters by SQL
+`conditions` on the table `letters`. Without any, they take all.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -28,7 +33,7 @@ _MOST_REASONS: Final = 50
 
 @dataclass(frozen=True)
 class Letters:
-    """All that have one reason, with the newest as an example."""
+    """The dead letters that have one reason. The last four fields describe the newest, as an example."""
 
     reason: str
     messages: int
@@ -37,15 +42,17 @@ class Letters:
     topic: str
     place: str
     detail: str
-    payload: str  # its beginning
+    payload: str  # only the beginning of the message
 
 
 @dataclass(frozen=True)
 class LetterReport:
-    mended: int
+    """What `dead_letters` did, and which dead letters remain."""
+
+    mended: int  # the messages that a retry stored
     discarded: int
-    waiting: int
-    reasons: list[Letters]  # the most frequent
+    waiting: int  # the dead letters that remain
+    reasons: list[Letters]  # the most frequent reasons first
 
 
 def dead_letters(
@@ -57,75 +64,117 @@ def dead_letters(
     output: str | Path | None = None,
     progress: Progress = quiet,
 ) -> LetterReport:
-    """What waits, after a `retry` or a `discard`. With `reason`, only the letters whose reason holds that text.
+    """Report the broker messages that could not be read, after retrying or discarding them if asked to.
 
-    `output` first gets them whole, as JSON Lines.
+    A Kafka or MQTT message that cannot be turned into events is kept in the database as a dead letter. After correcting
+    the mapping in `plant.toml`, retry to store its events.
+
+    Parameters
+    ----------
+    directory : str or Path, default "."
+        The plant's folder.
+    retry : bool, default False
+        Whether to read the messages again with the present `plant.toml`, and store those that can be read.
+    discard : bool, default False
+        Whether to delete the messages. This cannot be undone, so it needs a `reason`.
+    reason : str, optional
+        Take only the dead letters whose reason contains this text, in upper or lower case.
+    output : str or Path, optional
+        A new file into which the messages are first written, as JSON Lines.
+    progress : callable, optional
+        A function that is called with a line of text as a retry goes on, such as `print`.
+
+    Returns
+    -------
+    DeadLetterReport
+        It counts the messages that were stored (`mended`), that were `discarded` and that are still `waiting`. Its
+        `reasons` group the waiting ones, each with an example.
+
+    Raises
+    ------
+    InputError
+        If both `retry` and `discard` are given, `discard` has no `reason`, or `output` exists or cannot be written.
+
+    Examples
+    --------
+    >>> report = fedtwin.dead_letters("north", retry=True)
+    >>> report.mended, report.waiting, report.reasons
+    (0, 0, [])
     """
     if retry and discard:
         raise InputError("either retry or discard, not both")
     if discard and not reason:
         raise InputError("discarding cannot be undone, so name the letters with --reason")
-    chosen = [letters.c.reason.icontains(reason, autoescape=True)] if reason else []
+    conditions = [letters.c.reason.icontains(reason, autoescape=True)] if reason else []
     with open_plant(directory) as plant:
         if output:
-            _export(plant, Path(output), chosen)
-        mended = retry_letters(plant, *chosen, progress=progress) if retry else 0
-        discarded = discard_letters(plant, *chosen) if discard else 0
-        return LetterReport(mended, discarded, *waiting(plant, *chosen))
+            _export(plant, Path(output), conditions)
+        stored = retry_letters(plant, *conditions, progress=progress) if retry else 0
+        discarded = discard_letters(plant, *conditions) if discard else 0
+        return LetterReport(stored, discarded, *waiting(plant, *conditions))
 
 
-def waiting(plant: Plant, *chosen: ColumnElement[bool]) -> tuple[int, list[Letters]]:
+def waiting(plant: Plant, *conditions: ColumnElement[bool]) -> tuple[int, list[Letters]]:
+    """Return the number of dead letters, and a group for each of their most frequent reasons."""
     count, sent_ms = func.count().label("count"), letters.c.sent_ms
     groups = select(count, func.min(sent_ms), func.max(sent_ms), func.max(letters.c.number).label("number"))
-    top = groups.where(*chosen).group_by(letters.c.reason).order_by(count.desc()).limit(_MOST_REASONS).subquery()
+    top = groups.where(*conditions).group_by(letters.c.reason).order_by(count.desc()).limit(_MOST_REASONS).subquery()
     example = *letters.c["topic", "place", "detail"], func.substr(letters.c.payload, 1, _SHOWN_BYTES)
     query = select(letters.c.reason, *top.c[:3], *example).join_from(top, letters, letters.c.number == top.c.number)
     with transaction(plant.store.engine, write=False) as connection:
         rows = connection.execute(query.order_by(top.c["count"].desc(), letters.c.reason)).all()
-        total = connection.scalar(select(count).select_from(letters).where(*chosen)) or 0
+        total = connection.scalar(select(count).select_from(letters).where(*conditions)) or 0
     return total, [Letters(*row[:-1], _text(row[-1])) for row in rows]  # type: ignore[call-arg]
 
 
-def retry_letters(plant: Plant, *chosen: ColumnElement[bool], progress: Progress = quiet) -> int:
-    """Read them again, in their order, with `plant.toml` as it is now. Returns how many are wholly stored."""
-    config, until, mended = load_config(plant.directory), plant.store.position(), 0
+def retry_letters(plant: Plant, *conditions: ColumnElement[bool], progress: Progress = quiet) -> int:
+    """Read dead letters again in their order, with the present plant.toml. Return how many were stored in full."""
+    config, log_position, stored = load_config(plant.directory), plant.store.position(), 0
     reader = MessageReader(config.sources, config.vocabulary)
-    for chunk in _chunks(plant, chosen):
-        mended += _retry(plant, reader, chunk, until)
-        progress(f"Stored {mended:,} messages")
-    return mended
+    for chunk in _chunks(plant, conditions):
+        stored += _retry(plant, reader, chunk, log_position)
+        progress(f"Stored {stored:,} messages")
+    return stored
 
 
-def discard_letters(plant: Plant, *chosen: ColumnElement[bool]) -> int:
+def discard_letters(plant: Plant, *conditions: ColumnElement[bool]) -> int:
+    """Delete dead letters, note that in the audit log, and return their number."""
     with transaction(plant.store.engine, write=True) as connection:
-        if count := connection.execute(delete(letters).where(*chosen)).rowcount:
+        if count := connection.execute(delete(letters).where(*conditions)).rowcount:
             note(connection, "dead-letters", f"Discarded {count:,}")
     return count
 
 
-def _retry(plant: Plant, reader: MessageReader, chunk: Sequence[Row[Any]], until: int) -> int:
+def _retry(plant: Plant, reader: MessageReader, chunk: Sequence[Row[Any]], log_position: int) -> int:
+    """Store what can be read of these dead letters, and return how many were stored in full.
+
+    Those are deleted, and the others get their new reason. `log_position` is where the log stood before the retry.
+    """
     read = reader.read([(letter.topic, letter.payload, letter.sent_ms) for letter in chunk], wall_ms())
     with plant.store.engine.connect() as connection:
-        late = overtaken(connection, read.rows, [letter.position for letter in chunk], until)
-    faults = {delivery - 1: _OVERTAKEN for delivery in read.rows["delivery"][late].tolist()} | read.faults
+        outdated = overtaken(connection, read.rows, [letter.position for letter in chunk], log_position)
+    # A row's `delivery` is the number of its message in the chunk, counted from 1.
+    faults = {delivery - 1: _OVERTAKEN for delivery in read.rows["delivery"][outdated].tolist()} | read.faults
 
-    def settle(connection: Connection, span: range, _: object) -> None:
+    def update_dead_letters(connection: Connection, span: range, _: object) -> None:
         connection.execute(
             delete(letters).where(letters.c.number.in_(chunk[i].number for i in span if i not in faults))
         )
-        if still := [described(faults[index]) | {"letter": chunk[index].number} for index in span if index in faults]:
-            connection.execute(update(letters).where(letters.c.number == bindparam("letter")), still)
+        if still_failing := [
+            described(faults[index]) | {"letter": chunk[index].number} for index in span if index in faults
+        ]:
+            connection.execute(update(letters).where(letters.c.number == bindparam("letter")), still_failing)
         if stored := sum(index not in faults for index in span):
             note(connection, "dead-letters", f"Stored {stored:,} on a retry")
 
-    append_messages(plant.store, read.rows[~late], range(len(chunk)), faults, settle)
+    append_messages(plant.store, read.rows[~outdated], range(len(chunk)), faults, update_dead_letters)
     return len(chunk) - len(faults)
 
 
-def _chunks(plant: Plant, chosen: Sequence[ColumnElement[bool]]) -> Iterator[Sequence[Row[Any]]]:
-    """Of the letters that are there now. A running feed may add more without end."""
+def _chunks(plant: Plant, conditions: Sequence[ColumnElement[bool]]) -> Iterator[Sequence[Row[Any]]]:
+    """Yield in chunks the dead letters that exist at the start. A running ingester may add more without end."""
     with plant.store.engine.connect() as connection:
-        numbers = connection.scalars(select(letters.c.number).where(*chosen).order_by(letters.c.number)).all()
+        numbers = connection.scalars(select(letters.c.number).where(*conditions).order_by(letters.c.number)).all()
     for start in range(0, len(numbers), _AT_ONCE):
         query = select(letters).where(letters.c.number.in_(numbers[start : start + _AT_ONCE]))
         with plant.store.engine.connect() as connection:
@@ -133,10 +182,11 @@ def _chunks(plant: Plant, chosen: Sequence[ColumnElement[bool]]) -> Iterator[Seq
         yield chunk
 
 
-def _export(plant: Plant, path: Path, chosen: Sequence[ColumnElement[bool]]) -> None:
+def _export(plant: Plant, path: Path, conditions: Sequence[ColumnElement[bool]]) -> None:
+    """Write dead letters into a new file, as JSON Lines."""
     try:
         with path.open("x", encoding="utf-8") as file:
-            for letter in chain.from_iterable(_chunks(plant, chosen)):
+            for letter in chain.from_iterable(_chunks(plant, conditions)):
                 line = {"sent": utc_text(letter.sent_ms), "topic": letter.topic, "place": letter.place}
                 print(json.dumps(line | {"reason": letter.detail, "payload": _text(letter.payload)}), file=file)
     except OSError as error:
@@ -144,4 +194,5 @@ def _export(plant: Plant, path: Path, chosen: Sequence[ColumnElement[bool]]) -> 
 
 
 def _text(payload: bytes) -> str:
+    """Decode a message for display, with escapes for bytes that are not UTF-8."""
     return payload.decode(errors="backslashreplace")

@@ -1,4 +1,8 @@
-"""The ingester: a broker's messages into the store."""
+"""Store the messages of a Kafka or MQTT broker as events, while a plant is served.
+
+`fedtwin_connectors` talks to the broker and hands over batches of messages. A message that cannot be read is kept as
+a dead letter, so that it is not lost and does not block the others.
+"""
 
 import logging
 from collections import Counter
@@ -25,14 +29,17 @@ from fedtwin_connectors.mqtt_settings import MqttSettings
 
 KAFKA: Final = "Kafka ingester"
 MQTT: Final = "MQTT ingester"
-_LOG_EVERY_MS: Final = 60_000  # for one reason: a signal at 1 Hz may be unreadable for weeks
+# Each reason for a dead letter is logged at most this often, since a signal at 1 Hz may be unreadable for weeks.
+_LOG_EVERY_MS: Final = 60_000
 _log: Final = logging.getLogger(__name__)
 
 
 class Ingester:
+    """Stores the messages of one broker. `role` is its name in the server's health report and metrics."""
+
     def __init__(self, live: LivePlant, role: str) -> None:
         self.live, self.role, config = live, role, live.plant.config
-        self.messages = 0  # stored or set aside
+        self.messages = 0  # how many have been stored, as events or as dead letters
         self._reader = MessageReader(config.sources, config.vocabulary)
         self._scans = Scans(live.plant, self._reader)
         self._strange_units: set[str] = set()
@@ -40,6 +47,7 @@ class Ingester:
         self._logged_ms = 0
 
     def from_kafka(self, settings: KafkaSettings) -> Callable[[Event], None]:
+        """Return a job that consumes from Kafka until the event that it is given is set."""
         plant, report = self.live.plant, partial(self.live.report, self.role)
         client, group = kafka.client_settings(settings, plant.directory), settings.group or self._own_name
         report(kafka.CONNECTING)
@@ -48,29 +56,31 @@ class Ingester:
         return partial(kafka.consume, settings, client, group, self.store, report, on_lag=on_lag, offsets=offsets)
 
     def from_mqtt(self, settings: MqttSettings) -> Callable[[Event], None]:
+        """Return a job that consumes from MQTT until the event that it is given is set."""
         report = partial(self.live.report, self.role)
-        make = partial(mqtt.new_client, settings, self.live.plant.directory, settings.client_id or self._own_name)
-        make()  # A mistake in the settings should stop the start.
+        new_client = partial(mqtt.new_client, settings, self.live.plant.directory, settings.client_id or self._own_name)
+        new_client()  # A mistake in the settings should stop the start.
         report(mqtt.CONNECTING)
-        return partial(mqtt.consume, settings, make, self.store, report)
+        return partial(mqtt.consume, settings, new_client, self.store, report)
 
     def store(self, batch: Batch) -> None:
-        """When this returns, each message is in the database, as events or as a dead letter."""
+        """Store a batch of messages. When this returns, each is in the database, as events or as a dead letter."""
         store, name, now_ms = self.live.plant.store, self.live.plant.config.name, self.live.clock()
         self.live.heard_ms[self.role] = wall_ms()
         with metrics.BATCH.labels(name, self.role).time(), ExitStack() as on_failure:
             on_failure.callback(self._scans.forget)
             self._scans.recall()
-            read, before = self._reader.read(batch.messages, max(now_ms, wall_ms())), store.position()
+            read, position_before = self._reader.read(batch.messages, max(now_ms, wall_ms())), store.position()
 
-            def settle(connection: Connection, span: range, rows: pd.DataFrame) -> None:
-                keep(
-                    connection, batch, {index: why for index, why in read.faults.items() if index in span}, rows, before
-                )
+            def keep_unreadable(connection: Connection, span: range, rows: pd.DataFrame) -> None:
+                faults = {index: fault for index, fault in read.faults.items() if index in span}
+                keep(connection, batch, faults, rows, position_before)
 
             new = repeats = 0
             if len(read.rows) or read.faults:
-                new, repeats = append_messages(store, read.rows, range(len(batch.messages)), read.faults, settle)
+                new, repeats = append_messages(
+                    store, read.rows, range(len(batch.messages)), read.faults, keep_unreadable
+                )
             self._scans.save()
             on_failure.pop_all()
         self.messages += len(batch.messages)
@@ -83,19 +93,22 @@ class Ingester:
 
     @property
     def _own_name(self) -> str:
+        """Return the default name of the Kafka consumer group or the MQTT client."""
         return f"fedtwin-{self.live.plant.config.name}"
 
     def _note_units(self, rows: pd.DataFrame, now_ms: int) -> None:
-        named = (rows["heat"].array != "") & (rows["time_ms"].to_numpy() <= now_ms)
+        """Remember the heat that each unit last reported, and warn once of each unit that plant.toml does not list."""
+        has_heat_and_is_past = (rows["heat"].array != "") & (rows["time_ms"].to_numpy() <= now_ms)
         for unit in rows["unit"].unique().tolist():
             if unit in self.live.plant.config.units:
-                if len(heats := rows["heat"].array[named & (rows["unit"].array == unit)]):
+                if len(heats := rows["heat"].array[has_heat_and_is_past & (rows["unit"].array == unit)]):
                     self.live.heard[unit] = heats[-1]
             elif unit and unit not in self._strange_units:
                 _log.warning("Events of unit %r are stored and not shown, since plant.toml does not list it", unit)
                 self._strange_units.add(unit)
 
     def _log_faults(self, batch: Batch, faults: dict[int, str]) -> None:
+        """Log a warning for each reason for a dead letter, unless it was logged within the last minute."""
         if wall_ms() - self._logged_ms > _LOG_EVERY_MS:
             self._logged, self._logged_ms = set(), wall_ms()
         reasons = {index: described(fault)["reason"] for index, fault in faults.items()}

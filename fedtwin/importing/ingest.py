@@ -1,4 +1,13 @@
-"""`fedtwin import`: files and queries into the store, with a report on their quality."""
+"""Import files and SQL queries into a plant's store, as `fedtwin import` does.
+
+An import has three steps. It reads all sources into temporary files, so that nothing is stored if one of them fails.
+It stores the events in short transactions, so that a server can run beside it. Then it removes orphaned events:
+those that an earlier import stored and that their source has ceased to give, for example after a mapping was
+corrected. A mapping is the part of plant.toml that says how a source's rows become events.
+
+To find orphaned events, each event is stored with a claim, which notes the source and the row that it came from. See
+`fedtwin.store.import_claims`.
+"""
 
 import heapq
 import json
@@ -38,7 +47,8 @@ from fedtwin_connectors.tables import Context
 from fedtwin_twins.errors import InputError
 
 _REMOVED_AT_ONCE: Final = 10_000
-_PAUSE_S: Final = 0.11  # between two transactions; a writer that waits for SQLite tries every 0.1 s
+_PAUSE_S: Final = 0.11  # A writer that waits for SQLite tries every 0.1 s, so this pause lets it in.
+# These keys of a source say where and when it is read. They have no bearing on what a row becomes.
 _NOT_MAPPING: Final = {
     "file",
     "sheet",
@@ -53,7 +63,7 @@ _NOT_MAPPING: Final = {
 
 
 class NoEvents(InputError):
-    """A source that was read, and gave nothing."""
+    """A source was read, and gave no usable event."""
 
 
 def import_(
@@ -64,9 +74,45 @@ def import_(
     dry_run: bool = False,
     replace: Collection[str] = (),
 ) -> ImportReport:
-    """Import native files, or else the sources in `plant.toml`. If one of them cannot be read, nothing is stored.
+    """Import events into a plant's store, from native files or from the sources in its `plant.toml`.
 
-    Of the sources named in `replace`, only what they hold now remains.
+    Events that are stored already count as repeats, so it is safe to import the same data again. If one file or source
+    cannot be read, nothing is stored. If a source's mapping has changed, the events that the old mapping made of the
+    same rows are removed.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder.
+    files : sequence of str or Path, optional
+        Native files, which have the columns of the event table. Without any, the files and queries under `[sources]` in
+        `plant.toml` are imported.
+    progress : callable, optional
+        A function that is called with a line of text as the work goes on, such as `print`.
+    dry_run : bool, default False
+        Whether to report what would be stored, and store nothing.
+    replace : collection of str, optional
+        Names of sources. Their stored events are removed unless they still give them. It cannot be used with `files`.
+
+    Returns
+    -------
+    ImportReport
+        Its `sources` count the rows read, the `new` events, the `repeats`, and what was `set_aside` and why. It also
+        has the number of `heats`, the range of each of the `signals`, and the names that `plant.toml` does not list.
+
+    Raises
+    ------
+    InputError
+        If there is nothing to import, a source cannot be read, or it gives no usable event.
+
+    Examples
+    --------
+    The plant `north` has these events already, so all are repeats:
+
+    >>> report = fedtwin.import_("north", ["events.csv"])
+    >>> source = report.sources[0]
+    >>> source.name, source.new, source.repeats > 0
+    ('events.csv', 0, True)
     """
     with open_plant(directory) as plant:
         if files and replace:
@@ -89,6 +135,7 @@ def import_sources(
     dry_run: bool = False,
     replace: Collection[str] = (),
 ) -> ImportReport:
+    """Read these sources and store their events. `files` says that they are native files which the user named."""
     config, context = plant.config, Context(wall_ms(), plant.directory)
     folder = Path() if files else data_folder(plant)
     readings = read_sources(sources, folder, config.vocabulary, config.files, context)
@@ -106,69 +153,76 @@ def take_in(
     replace: Collection[str] = (),
     whole: bool = True,
 ) -> ImportReport:
-    """Read all, then store it in short transactions, then remove what is left over. A poll is not `whole`."""
+    """Store what has been read from the sources, remove the orphaned events, and return the report.
+
+    `readings` yields the pieces of each source with its name. `whole` is false if they are only a part of it, as
+    in a poll of its newest rows.
+    """
     config, store, ledger = plant.config, plant.store, Ledger.of(plant.store)
     if unknown := set(replace) - {*sources, *ledger.mappings}:
         raise InputError(f"There is no source {min(unknown)!r} to replace, in plant.toml or among those imported")
-    intakes = {
+    staged = {
         name: Intake(FILES if files else name, fingerprint(source, config), Spool(plant.directory), source.native)
         for name, source in sources.items()
     }
-    # A source that was renamed has left its claims under the old name. Only a new source can be its heir.
-    heirs = [] if files else [own for name, own in intakes.items() if name not in ledger.finished]
+    # A source that was renamed has left its claims under the old name, which is "retired": plant.toml lacks it.
+    # Only a source that has never been imported to the end can be the same source under its new name.
+    new_sources = [] if files else [each for name, each in staged.items() if name not in ledger.finished]
     retired = set(ledger.mappings) - {*config.sources, FILES, imports.MESSAGES}
-    retired = retired if heirs else retired.intersection(replace)
-    mends = bool(replace or retired) or any(
-        ledger.mappings[own.source] != {own.mapping} or sources[name].revises
-        for name, own in intakes.items()
-        if own.source in ledger.mappings
+    retired = retired if new_sources else retired.intersection(replace)
+    # Stored events can become orphans if a source is replaced, renamed or mapped differently, or revises its rows.
+    may_orphan = bool(replace or retired) or any(
+        ledger.mappings[each.source] != {each.mapping} or sources[name].revises
+        for name, each in staged.items()
+        if each.source in ledger.mappings
     )
-    unproven = [name for name in sources if not files and (name in replace or name not in ledger.mappings)]
-    unproven = unproven if ledger.unclaimed_upto else []
-    tally, pace = Tally(dry_run), _Pace()
+    # These sources may have brought events that were stored without a claim, so they are compared with such events.
+    maybe_unclaimed = [name for name in sources if not files and (name in replace or name not in ledger.mappings)]
+    maybe_unclaimed = maybe_unclaimed if ledger.unclaimed_upto else []
+    tally, throttle = Tally(dry_run), _Pace()
     with _disk_faults():
         for name, reading in readings:
-            intakes[name].add(reading, mends)
+            staged[name].add(reading, may_orphan)
             tally.add(name, reading.rows)
-            progress(f"Reading {name}: {intakes[name].rows_read:,} rows")
-        _require_events(intakes, files, bool(replace))
-        if mends or dry_run or unproven:
+            progress(f"Reading {name}: {staged[name].rows_read:,} rows")
+        _require_events(staged, files, bool(replace))
+        if may_orphan or dry_run or maybe_unclaimed:
             progress("Comparing with the store")
-            for own in intakes.values():
-                own.survey(Spool(plant.directory))
-        given = ordered([own.keys for own in intakes.values()])
-        leftovers = ordered([doubled(ledger, intakes[name], given, name in replace) for name in unproven])
-        reread = rereads(ledger, sources, intakes, retired, heirs, replace, whole) if mends else {}
+            for each in staged.values():
+                each.survey(Spool(plant.directory))
+        given_keys = ordered([each.keys for each in staged.values()])
+        orphans = ordered([doubled(ledger, staged[name], given_keys, name in replace) for name in maybe_unclaimed])
+        reread = rereads(ledger, sources, staged, retired, new_sources, replace, whole) if may_orphan else {}
         for name in set(sources).intersection(reread).difference(replace) if whole else ():
             refuse_overwriting(ledger, name, sources[name], reread[name])
-            refuse_emptying(ledger, sources[name], intakes[name], reread[name], given, config)
+            refuse_emptying(ledger, sources[name], staged[name], reread[name], given_keys, config)
 
         replaced = store.replaced_versions()
-        new = _would_be_new(ledger, intakes, given) if dry_run else _store(ledger, intakes, pace, progress)
+        new = _would_be_new(ledger, staged, given_keys) if dry_run else _store(ledger, staged, throttle, progress)
         replaced = store.replaced_versions() - replaced
 
-        found, stale = ledger.leftovers(reread, given)
-        leftovers = np.union1d(found, leftovers)
+        found, stale = ledger.leftovers(reread, given_keys)
+        orphans = np.union1d(found, orphans)
         if not dry_run:
-            for start in range(0, len(leftovers), _REMOVED_AT_ONCE):
-                progress(f"Removing leftovers: {start:,} of {len(leftovers):,}")
-                for positions in imports.few_heats(store, leftovers[start : start + _REMOVED_AT_ONCE]):
-                    with pace.turn():
+            for start in range(0, len(orphans), _REMOVED_AT_ONCE):
+                progress(f"Removing leftovers: {start:,} of {len(orphans):,}")
+                for positions in imports.few_heats(store, orphans[start : start + _REMOVED_AT_ONCE]):
+                    with throttle.turn():
                         imports.remove(store, positions)
             ledger.strike_off(reread)
-            ledger.finish(() if files else intakes, config.sources)
+            ledger.finish(() if files else staged, config.sources)
 
     reports = tuple(
         SourceReport(
-            name, own.rows_read, new[name], own.events - new[name], own.set_aside, own.unused_columns, own.halved
+            name, each.rows_read, new[name], each.events - new[name], each.set_aside, each.unused_columns, each.halved
         )
-        for name, own in intakes.items()
+        for name, each in staged.items()
     )
-    return tally.report(config, reports, replaced, len(leftovers), stale)
+    return tally.report(config, reports, replaced, len(orphans), stale)
 
 
 def data_folder(plant: Plant) -> Path:
-    """With ${NAME} and ${NAME:-default} filled in from the environment."""
+    """Return the folder of the sources' files, with ${NAME} and ${NAME:-default} filled in from the environment."""
 
     def value(match: re.Match[str]) -> str:
         found = os.environ.get(match[1]) or match[2]
@@ -180,21 +234,25 @@ def data_folder(plant: Plant) -> Path:
 
 
 def fingerprint(source: Source, config: PlantConfig) -> str:
-    """Changes with all that bears on what a row becomes. Another file under the same mapping is only more rows."""
+    """Return a hash of everything in plant.toml that bears on which events a row of this source becomes.
+
+    The file's name is left out: another file under the same mapping only brings more rows.
+    """
     keys = source.model_dump(exclude_unset=True, exclude=_NOT_MAPPING)
     keys["times"] = source.times and source.times.model_dump(exclude_unset=True, exclude=_NOT_MAPPING)
-    plant = config.timezone, sorted(config.units), config.aliases, config.files.model_dump(exclude_unset=True)
-    return blake2b(json.dumps([keys, plant], sort_keys=True).encode(), digest_size=8).hexdigest()
+    plant_keys = config.timezone, sorted(config.units), config.aliases, config.files.model_dump(exclude_unset=True)
+    return blake2b(json.dumps([keys, plant_keys], sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
 class _Pace:
-    """Leaves the database to a serving plant whenever it has been kept for a while."""
+    """Pauses an import between transactions, so that a running server gets its turn to write."""
 
     def __init__(self) -> None:
         self._free_until_s = self._kept_s = 0.0
 
     @contextmanager
     def turn(self) -> Iterator[None]:
+        """Run one transaction. It waits first if those since the last pause took four times as long as a pause."""
         time.sleep(max(self._free_until_s - time.monotonic(), 0))
         began_s = time.monotonic()
         yield
@@ -205,6 +263,7 @@ class _Pace:
 
 @contextmanager
 def _disk_faults() -> Iterator[None]:
+    """Turn a failure of the disk or the database into an `InputError` that says how to go on."""
     try:
         yield
     except (OSError, DBAPIError) as error:
@@ -213,39 +272,39 @@ def _disk_faults() -> Iterator[None]:
         ) from None
 
 
-def _require_events(intakes: Mapping[str, Intake], files: bool, may_be_empty: bool) -> None:
-    for name, own in intakes.items():
-        if not own.events and (own.set_aside or files):
-            causes = "; ".join(map(str, own.set_aside)) or "it has no rows"
+def _require_events(staged: Mapping[str, Intake], files: bool, may_be_empty: bool) -> None:
+    """Raise `NoEventsError` if a source had rows and none was usable, a named file is empty, or all are empty."""
+    for name, source in staged.items():
+        if not source.events and (source.set_aside or files):
+            causes = "; ".join(map(str, source.set_aside)) or "it has no rows"
             raise NoEvents(f"Nothing in {name} is usable: {causes}")
-    if not may_be_empty and not any(own.events for own in intakes.values()):
-        raise NoEvents(f"The sources hold no events: {', '.join(intakes)}")
+    if not may_be_empty and not any(source.events for source in staged.values()):
+        raise NoEvents(f"The sources hold no events: {', '.join(staged)}")
 
 
-def _store(ledger: Ledger, intakes: Mapping[str, Intake], pace: _Pace, progress: Progress) -> dict[str, int]:
-    new, done, total = dict.fromkeys(intakes, 0), 0, sum(own.events for own in intakes.values())
+def _store(ledger: Ledger, staged: Mapping[str, Intake], throttle: _Pace, progress: Progress) -> dict[str, int]:
+    """Store the events with their claims, and return the number of new events for each source."""
+    new, done, total = dict.fromkeys(staged, 0), 0, sum(source.events for source in staged.values())
     waiting: list[tuple[str, imports.Piece]] = []
 
     def commit() -> None:
-        with pace.turn():
+        with throttle.turn():
             appended = imports.append(ledger.store, [piece for _, piece in waiting])
         for (name, _), counts in zip(waiting, appended, strict=True):
             new[name] += counts.new
         waiting.clear()
 
     def pieces(name: str) -> Iterator[tuple[float, str, imports.Piece]]:
-        own = intakes[name]
-        filed = ledger.filed(own.source, own.mapping)
-        for share, rows in own.shares(total // intake.ROWS_AT_ONCE + 1):
+        source = staged[name]
+        stored_claims = ledger.filed(source.source, source.mapping)
+        for fraction_done, rows in source.shares(total // intake.ROWS_AT_ONCE + 1):
             claims = claims_of(rows)
-            yield (
-                share,
-                name,
-                imports.Piece(own.source, own.mapping, rows, claims[~among(identities_of(claims), filed)]),
-            )
+            new_claims = claims[~among(identities_of(claims), stored_claims)]
+            yield fraction_done, name, imports.Piece(source.source, source.mapping, rows, new_claims)
 
-    # The sources go through the years in step, or each would come to every heat and every page of the index again.
-    for _, name, piece in heapq.merge(*map(pieces, intakes), key=itemgetter(0)):
+    # The sources are interleaved, so that they advance through time together. If they were stored one after another,
+    # each would touch every heat and every page of the database's index again.
+    for _, name, piece in heapq.merge(*map(pieces, staged), key=itemgetter(0)):
         progress(f"Storing: {done:,} of {total:,} events")
         done += len(piece.rows)
         if waiting and len(piece.rows) + sum(len(each.rows) for _, each in waiting) > intake.ROWS_AT_ONCE:
@@ -256,9 +315,10 @@ def _store(ledger: Ledger, intakes: Mapping[str, Intake], pace: _Pace, progress:
     return new
 
 
-def _would_be_new(ledger: Ledger, intakes: Mapping[str, Intake], given: Integers) -> dict[str, int]:
-    known, new = ledger.stored(given), {}
-    for name, own in intakes.items():
-        new[name] = len(np.unique(own.keys[~among(own.keys, known)]))
-        known = ordered([known, own.keys])
+def _would_be_new(ledger: Ledger, staged: Mapping[str, Intake], given_keys: Integers) -> dict[str, int]:
+    """Return for each source how many events would be new, without storing any."""
+    known, new = ledger.stored(given_keys), {}
+    for name, source in staged.items():
+        new[name] = len(np.unique(source.keys[~among(source.keys, known)]))
+        known = ordered([known, source.keys])
     return new

@@ -1,4 +1,7 @@
-"""`fedtwin init`: a first `plant.toml`, blank or drafted from a plant's own files."""
+"""Write the first `plant.toml` of a new plant, as `fedtwin init` does.
+
+It is either the commented template, or a draft that `fedtwin_connectors` guesses from the plant's own data files.
+"""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -19,7 +22,39 @@ _ARC_FURNACE: Final = """
 
 
 def init(directory: str | Path, from_: Sequence[str | Path] = (), *, process: str | None = None) -> Path:
-    """Write a commented `plant.toml`, and return its path. With files in `from_`, it has a draft of their mapping."""
+    """Create a plant's folder with a commented `plant.toml`.
+
+    The plant is named after the folder. If data files are given, the units, materials and sources are drafted from
+    their headers and numbers. Check the lines of the draft that are marked `CONFIRM`.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder. It is created if it does not exist.
+    from_ : sequence of str or Path, optional
+        The plant's own data files. Without any, the template is written, which has one ladle furnace.
+    process : str, optional
+        The process that the files are about: `"lf"` for a ladle furnace or `"eaf"` for an electric arc furnace. By
+        default it is guessed. It needs `from_`.
+
+    Returns
+    -------
+    Path
+        The path of the new `plant.toml`.
+
+    Raises
+    ------
+    InputError
+        If `plant.toml` exists already or cannot be written, or `process` is given without files.
+
+    Examples
+    --------
+    >>> path = fedtwin.init("east")
+    >>> path.as_posix()
+    'east/plant.toml'
+    >>> print(path.read_text("utf-8").splitlines()[0])
+    name = "east"
+    """
     path = Path(directory) / FILE_NAME
     if path.exists():
         raise InputError(f"{path} exists already, and was left as it is")
@@ -40,19 +75,20 @@ def init(directory: str | Path, from_: Sequence[str | Path] = (), *, process: st
 
 
 def _once(names: Iterable[str]) -> list[str]:
-    """Names that differ only in case or spacing are one."""
+    """Return the names without those that differ from an earlier one only in case or spacing."""
     spellings: dict[str, str] = {}
     return [name for name in names if spellings.setdefault(fold(name), name) == name]
 
 
 def _drafted(name: str, folder: Path, files: list[Path], process: str | None) -> str:
+    """Return the text of a plant.toml whose units, materials and sources are guessed from the data files."""
     from fedtwin_connectors.drafting import draft, key_of, toml
 
-    common = Path(os.path.commonpath([file.parent for file in files]))
-    found = draft({file.relative_to(common).as_posix(): file for file in files}, process)
-    near = common.is_relative_to(folder.parent)  # The two then move together.
-    data_dir = Path(os.path.relpath(common, folder)) if near else common
-    mass = f"{found.steel_mass_t:.0f}" if found.steel_mass_t and 1 <= found.steel_mass_t <= 1000 else "100  # CONFIRM"
+    data_folder = Path(os.path.commonpath([file.parent for file in files]))
+    guess = draft({file.relative_to(data_folder).as_posix(): file for file in files}, process)
+    is_nearby = data_folder.is_relative_to(folder.parent)  # Then a relative path lets both folders be moved together.
+    data_dir = Path(os.path.relpath(data_folder, folder)) if is_nearby else data_folder
+    mass = f"{guess.steel_mass_t:.0f}" if guess.steel_mass_t and 1 <= guess.steel_mass_t <= 1000 else "100  # CONFIRM"
     blocks = [
         "# A draft from the headers and numbers of the files. Check the lines marked CONFIRM and each event's\n"
         "# name and unit, and take the # from the columns that you need. `fedtwin import --dry-run` shows what\n"
@@ -62,20 +98,20 @@ def _drafted(name: str, folder: Path, files: list[Path], process: str | None) ->
         'timezone = "UTC"  # CONFIRM: the zone of the times in the files, such as "Europe/Rome"\n'
         f"data_dir = {toml(data_dir.as_posix())}",
         *(
-            f'[units.{key_of(unit)}]\nprocess = {toml(found.process)}  # CONFIRM: "lf" or "eaf"\n'
-            f"steel_mass_t = {mass}\n# aim_temperature_c = {_AIMS_C.get(found.process, 1590)}  # advice needs an aim"
-            + _ARC_FURNACE
-            * (found.process == "eaf")
-            for unit in _once(found.units)
+            f'[units.{key_of(unit)}]\nprocess = {toml(guess.process)}  # CONFIRM: "lf" or "eaf"\n'
+            f"steel_mass_t = {mass}\n# aim_temperature_c = {_AIMS_C.get(guess.process, 1590)}  # advice needs an aim"
+            + (_ARC_FURNACE if guess.process == "eaf" else "")
+            for unit in _once(guess.units)
         ),
     ]
-    if found.materials:
+    if guess.materials:
         lines = ["[materials]  # Each may also have analysis_pct and price_per_kg."]
-        if not all(found.materials.values()):
-            scrap = " One without counts as scrap." * (found.process == "eaf")
+        if not all(guess.materials.values()):
+            scrap = " One without counts as scrap." if guess.process == "eaf" else ""
             lines.append(f"# CONFIRM: give the rest a class, one of {', '.join(get_args(MaterialClass))}.{scrap}")
-        for material in _once(found.materials):
-            own = found.materials[material]
-            lines.append(f"{'# ' * (not own)}{key_of(material)} = {toml({'class': own or ''})}")
+        for material in _once(guess.materials):
+            material_class = guess.materials[material]
+            comment_mark = "" if material_class else "# "
+            lines.append(f"{comment_mark}{key_of(material)} = {toml({'class': material_class or ''})}")
         blocks.append("\n".join(lines))
-    return "\n\n".join([*blocks, *found.sources]) + "\n"
+    return "\n\n".join([*blocks, *guess.sources]) + "\n"

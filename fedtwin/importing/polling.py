@@ -1,4 +1,9 @@
-"""The jobs that keep a served plant up with its SQL sources."""
+"""Poll a plant's SQL sources for new rows, while the plant is served.
+
+A source's watermark column grows with each new row, as a timestamp or a serial number does. The watermark is the
+value up to which the rows have been stored, so a poll asks only for the rows from there on. A second job reads the
+whole query now and then, to catch rows that changed without moving the watermark.
+"""
 
 import logging
 from collections import deque
@@ -27,11 +32,12 @@ from fedtwin_connectors.watermark import Mark, Watermarked
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS
 
 _POLL_S: Final = 5.0
-_MOST_ROWS: Final = 200_000  # in memory; more go the way of an import
+_MOST_ROWS: Final = 200_000  # A poll holds this many rows in memory. With more, it is stored like an import.
 _log: Final = logging.getLogger(__name__)
 
 
 def jobs(live: LivePlant) -> dict[str, Callable[[Event], None]]:
+    """Return the polling and rereading jobs by name. Each runs until the event that it is given is set."""
     found: dict[str, Callable[[Event], None]] = {}
     for name, source in live.plant.config.sources.items():
         if source.polled:
@@ -42,18 +48,24 @@ def jobs(live: LivePlant) -> dict[str, Callable[[Event], None]]:
 
 
 class Poller:
-    """Reads from the watermark as it stood `overlap_min` ago: a row may be committed long after it got its own."""
+    """Polls one SQL source.
+
+    It reads from the watermark as it stood `overlap_min` ago, because a row may be committed long after it got its
+    value in the watermark column.
+    """
 
     def __init__(self, live: LivePlant, name: str) -> None:
         self._live, self._name = live, name
         self._source: Source = live.plant.config.sources[name]
         self._mapping = fingerprint(self._source, live.plant.config)
-        self._marks: deque[tuple[int, Mark | None]] = deque()  # when each was seen, oldest first
+        # The recent watermarks, oldest first, each with the time at which it was seen. A poll reads from the oldest.
+        self._marks: deque[tuple[int, Mark | None]] = deque()
         self._saved: Mark | None = None
         self._stored = ordered([])  # the claims of the last poll
-        self._reasons = {NOT_MAPPED, LISTED_AS_MISSING}
+        self._reasons = {NOT_MAPPED, LISTED_AS_MISSING}  # Rows set aside for these reasons need no (further) warning.
 
     def run(self, stop: Event) -> None:
+        """Poll at the source's interval until `stop` is set."""
         while True:
             self.poll()
             self._live.report(_role(self._name), None)
@@ -61,6 +73,7 @@ class Poller:
                 return
 
     def poll(self) -> None:
+        """Read and store the new rows once, and then advance the watermark."""
         plant, source, now_ms = self._live.plant, self._source, self._live.clock()
         key = f"{self._mapping} {source.watermark}"
         if not self._marks:
@@ -70,13 +83,13 @@ class Poller:
             query = Watermarked(f"sources.{self._name}", source, connection)
             newest = query.safe_mark(now_ms, plant.config.timezone)
             readings = self._readings(connection, query, now_ms)
-            first: list[Reading] = []
-            while sum(each.rows_read for each in first) < _MOST_ROWS and (reading := next(readings, None)):
-                first.append(reading)
+            in_memory: list[Reading] = []
+            while sum(each.rows_read for each in in_memory) < _MOST_ROWS and (reading := next(readings, None)):
+                in_memory.append(reading)
             if (more := next(readings, None)) is None:
-                self._store(first)
+                self._store(in_memory)
             else:
-                self._take_in(chain(first, [more], readings))
+                self._take_in(chain(in_memory, [more], readings))
 
         # Only now that the rows are stored may the watermark move.
         if newest != self._marks[-1][1]:
@@ -90,6 +103,7 @@ class Poller:
             self._saved = oldest
 
     def _readings(self, connection: Connection, query: Watermarked, now_ms: int) -> Iterator[Reading]:
+        """Run the query and yield its events in pieces. Warn once of each reason for which rows are set aside."""
         plant, source = self._live.plant, self._source
 
         def read(origin: Origin, needed: Sequence[str]) -> Iterator[Table]:
@@ -105,11 +119,12 @@ class Poller:
             yield reading
 
     def _store(self, readings: list[Reading]) -> None:
+        """Store the rows that the last poll did not have. Use a full import where stored events may have to go."""
         store, rows = self._live.plant.store, concat_rows([reading.rows for reading in readings])
         claims = claims_of(rows)
         identities = identities_of(claims)
         if (fresh := ~among(identities, self._stored)).any():
-            if not len(self._stored):  # After a start, the mapping may be a mended one.
+            if not len(self._stored):  # This is the first poll, and the mapping may have changed since the last run.
                 self._take_in(readings)
             else:
                 changed = rows[np.isin(rows["origin"], claims["origin"][fresh])]
@@ -120,19 +135,20 @@ class Poller:
         self._stored = ordered([identities])
 
     def _take_in(self, readings: Iterable[Reading]) -> None:
+        """Store the rows as an import does, which also removes the events that they replace."""
         with suppress(NoEvents):
             named = ((self._name, each) for each in readings)
             take_in(self._live.plant, {self._name: self._source}, named, whole=self._marks[0][1] is None)
 
 
 def _reread(live: LivePlant, name: str, stop: Event) -> None:
-    """All of the query now and then, for the rows that came or changed without moving the watermark."""
+    """Import the whole query every `reread_h` hours, for rows that came or changed without moving the watermark."""
     source, store = live.plant.config.sources[name], live.plant.store
     while True:
         role, now_ms = _role(name, "rereading"), live.clock()
-        last = read_mark(store, role, "")
-        if last is None or now_ms - int(last[1]) >= source.reread_h * HOUR_MS:
-            if last is not None:  # The first poll reads all.
+        last_reread = read_mark(store, role, "")
+        if last_reread is None or now_ms - int(last_reread[1]) >= source.reread_h * HOUR_MS:
+            if last_reread is not None:  # The first poll reads all.
                 with suppress(NoEvents):
                     import_sources(live.plant, {name: source})
             save_mark(store, role, "", ("int", str(now_ms)))
@@ -142,4 +158,5 @@ def _reread(live: LivePlant, name: str, stop: Event) -> None:
 
 
 def _role(name: str, doing: str = "polling") -> str:
+    """Return the name of a job in the server's health report."""
     return f"{doing} of {name}"

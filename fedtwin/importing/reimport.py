@@ -1,4 +1,8 @@
-"""Sources that were imported before: what they hold now, and when that looks like a mistake."""
+"""Compare a source with what it gave in earlier imports, and refuse an import that looks like a mistake.
+
+Importing a source again can remove stored events. The checks here stop that before anything is stored, where the
+likely cause is a mistyped mapping or the wrong file. `fedtwin.store.import_claims` explains the terms.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Final
@@ -18,7 +22,10 @@ _MOST_CORRECTED: Final = 0.5, 10  # of the totals that have no time: a share, an
 
 
 def doubled(ledger: Ledger, own: Intake, given: Integers, replaces: bool) -> Integers:
-    """The events to remove among those that were stored without a claim. Only the user knows where they came from."""
+    """Return the positions of events without a claim that the source gives with other values, if it `replaces` them.
+
+    Otherwise return none, and raise `InputError` if there are many. Only the user knows where such events came from.
+    """
     found = ledger.unclaimed(own.source, given, own.slots, replaces)
     if not replaces and len(found) > _MOST_DOUBLED * own.events:
         raise InputError(
@@ -30,7 +37,10 @@ def doubled(ledger: Ledger, own: Intake, given: Integers, replaces: bool) -> Int
 
 
 def refuse_overwriting(ledger: Ledger, name: str, source: Source, now: Reread) -> None:
-    """Where only its line places a row, next month's file would pass for a correction of this one."""
+    """Raise `InputError` if a source without times would overwrite most of its stored events.
+
+    Where only its line number places a row, next month's file would pass for a correction of this month's.
+    """
     if source.duration_min and source.time is None:
         lost, total = ledger.overwritten(name, now)
         if lost > max(_MOST_CORRECTED[0] * total, _MOST_CORRECTED[1]):
@@ -44,7 +54,10 @@ def refuse_overwriting(ledger: Ledger, name: str, source: Source, now: Reread) -
 def refuse_emptying(
     ledger: Ledger, source: Source, own: Intake, now: Reread, given: Integers, config: PlantConfig
 ) -> None:
-    """A mapping that asks for a signal and finds none is more likely mistyped than mended."""
+    """Raise `InputError` if a changed mapping would remove a signal that it still asks for.
+
+    A mapping that asks for a signal and finds none is more likely mistyped than corrected.
+    """
     if ledger.mappings.get(own.source, set()) <= {own.mapping}:
         return
     aliased = set(map(fold, [*config.aliases, *source.aliases]))
@@ -74,6 +87,11 @@ def rereads(
     replace: Collection[str],
     whole: bool,
 ) -> dict[str, Reread]:
+    """Return what each source holds at present, by the name under which its claims are stored.
+
+    A `retired` source, which plant.toml does not list, may have been renamed to one of the new sources (`heirs`).
+    """
+
     def of(mapping: str, group: list[Intake], by_slot: bool, **flags: bool) -> Reread:
         def all_of(parts: list[Integers]) -> Integers:
             return parts[0] if len(parts) == 1 else ordered(parts)

@@ -1,4 +1,7 @@
-"""What an import tells of the data."""
+"""The report of an import: what was read, and what looks wrong in the data.
+
+`ImportTally` collects the figures while the sources are read, and makes the `ImportReport` at the end.
+"""
 
 import re
 from collections.abc import Collection, Iterable
@@ -17,14 +20,16 @@ from fedtwin_connectors.tables import SetAside
 
 _READ_NAMES: Final = (*STANDARD_NAMES, *BATCH_NAMES)
 _NAMED_KINDS: Final = ("input", "counter", "rate", "measurement")
-_SHOWN: Final = 12  # events of each source
+_SHOWN: Final = 12  # A dry run shows this many events of each source.
 
 
 @dataclass(frozen=True)
 class SourceReport:
+    """How many rows and events one source gave, and which were set aside as unusable."""
+
     name: str
     rows_read: int
-    new: int  # events, of which a row may hold several
+    new: int  # events that were not stored yet; one row may hold several
     repeats: int
     set_aside: tuple[SetAside, ...]
     unused_columns: tuple[str, ...]  # of a native file
@@ -33,7 +38,7 @@ class SourceReport:
 
 @dataclass(frozen=True)
 class Signal:
-    """The events of one kind and name. A wrong unit or a sentinel shows in their range."""
+    """The count and range of the events of one kind and name. A wrong unit or a placeholder shows in the range."""
 
     kind: str
     name: str
@@ -45,13 +50,13 @@ class Signal:
 
 @dataclass(frozen=True)
 class ImportReport:
-    """What was read this time, repeats included."""
+    """What one import read, including the events that were stored already."""
 
     sources: tuple[SourceReport, ...]
-    replaced_records: int  # by a later version with the same id, or withdrawn
+    replaced_records: int  # records that were withdrawn, or replaced by a later version with the same id
     heats: int
     unpadded_heats: tuple[tuple[str, str], ...]  # pairs that differ only in leading zeros, and count as two
-    grouped_heats: tuple[tuple[str, str], ...]  # the same for a thousands separator, as in 264.001
+    grouped_heats: tuple[tuple[str, str], ...]  # pairs that differ only in a thousands separator, as 264.001 has
     first_time: str | None  # ISO 8601
     last_time: str | None
     unlisted_materials: tuple[str, ...]
@@ -66,20 +71,22 @@ class ImportReport:
 
 
 class Tally:
-    """Takes the rows piece by piece."""
+    """Collects the figures for an import's report piece by piece, so that the rows need not stay in memory."""
 
     def __init__(self, dry_run: bool) -> None:
         self._dry_run = dry_run
         self._heats: set[str] = set()
         self._units: set[str] = set()
-        self._signals: dict[tuple[str, str], Floats] = {}  # events, numbers, their sum, the lowest, the highest
+        # By kind and name: the count of events, the count of finite values, and their sum, lowest and highest.
+        self._signals: dict[tuple[str, str], Floats] = {}
         self._times_ms: list[int] = []
         self._first: dict[str, pd.DataFrame] = {}
         self._equal_additions = 0
 
     def add(self, source: str, rows: pd.DataFrame) -> None:
-        if not (events := rows["kind"].array != "").all():
-            rows = rows[events]
+        """Count one piece of a source's rows. Rows that withdraw a record are left out."""
+        if not (is_event := rows["kind"].array != "").all():
+            rows = rows[is_event]
         if rows.empty:
             return
         self._heats.update(rows["heat"].unique().tolist())
@@ -89,25 +96,29 @@ class Tally:
             self._first[source] = rows.nsmallest(_SHOWN, "time_ms")
         values = rows["value"].to_numpy()
         kind, name = (cast(pd.Categorical, rows[key].array) for key in ("kind", "name"))
+        # Give each pair of kind and name a number, and go through the rows in groups of equal numbers.
         signal = name.codes.astype(np.int64) * len(kind.categories) + kind.codes
         order = np.argsort(signal, kind="stable")
-        for own in np.split(order, np.flatnonzero(np.diff(signal[order])) + 1):
-            numbers = values[own][np.isfinite(values[own])]
-            found = self._signals.setdefault((kind[own[0]], name[own[0]]), np.array([0, 0, 0, np.inf, -np.inf]))
-            found[:3] += len(own), len(numbers), numbers.sum()
-            found[3:] = numbers.min(initial=found[3]), numbers.max(initial=found[4])
-        if (keyed := (rows["kind"] == "addition") & (rows["id"] != "") & (values != 0)).any():
+        for group in np.split(order, np.flatnonzero(np.diff(signal[order])) + 1):
+            numbers = values[group][np.isfinite(values[group])]
+            statistics = self._signals.setdefault(
+                (kind[group[0]], name[group[0]]), np.array([0, 0, 0, np.inf, -np.inf])
+            )
+            statistics[:3] += len(group), len(numbers), numbers.sum()
+            statistics[3:] = numbers.min(initial=statistics[3]), numbers.max(initial=statistics[4])
+        if (additions_with_id := (rows["kind"] == "addition") & (rows["id"] != "") & (values != 0)).any():
             dose = ["unit", "heat", "time_ms", "name", "value"]
-            self._equal_additions += int(rows[keyed].drop_duplicates([*dose, "id"]).duplicated(dose).sum())
+            self._equal_additions += int(rows[additions_with_id].drop_duplicates([*dose, "id"]).duplicated(dose).sum())
 
     def report(
         self, config: PlantConfig, sources: tuple[SourceReport, ...], replaced: int, removed: int, stale: dict[str, int]
     ) -> ImportReport:
+        """Return the report on all rows so far, with the counts that storing them gave."""
         signals, times = [], self._times_ms
-        for (kind, name), found in sorted(self._signals.items()):
-            events, numbers, total, lowest, highest = found.tolist()
-            known = (lowest, total / numbers, highest) if numbers else (None, None, None)
-            signals.append(Signal(kind, name, int(events), *known))
+        for (kind, name), statistics in sorted(self._signals.items()):
+            events, numbers, total, lowest, highest = statistics.tolist()
+            value_range = (lowest, total / numbers, highest) if numbers else (None, None, None)
+            signals.append(Signal(kind, name, int(events), *value_range))
         return ImportReport(
             sources,
             replaced_records=replaced,
@@ -127,11 +138,12 @@ class Tally:
             first_events=tuple(row for rows in self._first.values() for row in native_rows(rows)),
         )
 
-    def _twice(self, extra: str) -> tuple[tuple[str, str], ...]:
-        """The pairs of heat numbers that differ only by this."""
-        pairs = ((re.sub(extra, "", heat), heat) for heat in self._heats)
+    def _twice(self, pattern: str) -> tuple[tuple[str, str], ...]:
+        """Return the pairs of heat numbers of which one becomes the other when this pattern is removed."""
+        pairs = ((re.sub(pattern, "", heat), heat) for heat in self._heats)
         return tuple(sorted((short, heat) for short, heat in pairs if short != heat and short and short in self._heats))
 
 
 def _others(names: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
+    """Return the names that are not known, sorted and without repeats."""
     return tuple(sorted(set(names) - set(known)))

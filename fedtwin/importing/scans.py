@@ -1,6 +1,8 @@
-"""The last scans of held values, kept in the store.
+"""Keep the last scans of held values in the store, so that an ingester can carry on after a restart.
 
-Only a change is an event. An ingester that has just started, or taken a partition over, would miss the first one.
+A held value is one that a control system repeats in every message (a scan) until it changes, such as the last dip
+temperature. Only a change is an event. Without the scan before it, an ingester that has just started, or has taken
+over a Kafka partition, would miss the first change.
 """
 
 from base64 import b64decode, b64encode
@@ -16,6 +18,8 @@ from fedtwin_connectors.messages import MessageReader
 
 
 class Scans:
+    """Copies the last scans between a message reader and the store, for each source that has held values."""
+
     def __init__(self, plant: Plant, reader: MessageReader) -> None:
         self._store, self._held = plant.store, reader.held
         self._mappings = {
@@ -26,17 +30,19 @@ class Scans:
         self._known: dict[str, tuple[str, str]] = {}
 
     def recall(self) -> None:
+        """Give the reader the stored scans, unless it has them already."""
         for name, mapping in self._mappings.items():
             if (mark := read_mark(self._store, f"scans of {name}", mapping)) and mark != self._known.get(name):
                 self._held[name].add(pd.read_parquet(BytesIO(b64decode(mark[1]))))
                 self._known[name] = mark
 
     def forget(self) -> None:
-        """After a batch that was not stored: its scans may have pushed out the last one before it."""
+        """Clear the reader's scans after a failed batch, since they may have displaced the last stored scan."""
         self._held.update({name: Held() for name in self._mappings})
         self._known.clear()
 
     def save(self) -> None:
+        """Store the reader's scans if they have changed."""
         for name, mapping in self._mappings.items():
             if (rows := self._held[name].rows) is not None:
                 mark = "parquet", b64encode(rows.to_parquet(index=False)).decode()

@@ -1,6 +1,11 @@
-"""A plant's database: the event log, the models and the advice."""
+"""A plant's database, in SQLite or PostgreSQL. It holds the event log, the models, the advice and the accounts.
 
-from fedtwin.store import imports as imports  # Their tables belong to the schema.
+Start with `event_log`, whose `Store` appends and reads events. `schema` has the main tables, and `database` has the
+connections, transactions and migration.
+"""
+
+# The first four modules are imported because they add their tables to the schema.
+from fedtwin.store import imports as imports
 from fedtwin.store import lab_weights as lab_weights
 from fedtwin.store import recovery as recovery
 from fedtwin.store import watermarks as watermarks

@@ -1,4 +1,7 @@
-"""The tables of accounts, their secrets, and the audit log."""
+"""Define the database tables for accounts, their secrets, attempts to sign in, and the audit log.
+
+The package `fedtwin.access` reads and writes them.
+"""
 
 from typing import Final
 
@@ -6,6 +9,7 @@ from sqlalchemy import JSON, BigInteger, Column, Index, Integer, Table, Text
 
 from fedtwin.store.schema import metadata
 
+# One row for each account. `grants` lists its roles.
 accounts: Final = Table(
     "accounts",
     metadata,
@@ -13,14 +17,14 @@ accounts: Final = Table(
     Column("name", Text, nullable=False),
     Column("kind", Text, nullable=False),
     Column("grants", JSON, nullable=False),
-    Column("groups", JSON, nullable=False),  # those with a role, as the provider gave them at the last sign-in
-    Column("subject", Text, unique=True),  # the provider, and its own id of the person
-    Column("password", Text),  # Argon2id
+    Column("groups", JSON, nullable=False),  # the single sign-on groups that carry a role, at the last sign-in
+    Column("subject", Text, unique=True),  # the single sign-on provider, and its id for the person
+    Column("password", Text),  # an Argon2id hash
     Column("created_ms", BigInteger, nullable=False),
     Column("signed_in_ms", BigInteger),
 )
 
-# Sessions, tokens and links. Each is 256 random bits, so a quick hash hides it.
+# Sessions, API tokens and one-time links. Only a hash is stored. Each is 256 random bits, so a fast hash is safe.
 secrets: Final = Table(
     "secrets",
     metadata,
@@ -30,17 +34,17 @@ secrets: Final = Table(
     Column("expires_ms", BigInteger, nullable=False),
 )
 
-# Passwords that were tried lately, and were wrong or are still being checked.
+# Recent attempts to sign in whose password was wrong or is still being checked. They serve to limit guessing.
 attempts: Final = Table(
     "attempts",
     metadata,
     Column("number", Integer, primary_key=True),
-    Column("voucher", Text, nullable=False),  # who last signed in on that browser; empty for a stranger's
-    Column("target", Text, nullable=False),  # a digest of the name
+    Column("voucher", Text, nullable=False),  # who last signed in on that browser; empty for an unknown browser
+    Column("target", Text, nullable=False),  # a hash of the account name that was tried
     Column("time_ms", BigInteger, nullable=False),
 )
 
-# Triggers refuse any change but an insert.
+# The audit log: who did what, and when. Triggers in the database refuse any change but an insert.
 audit: Final = Table(
     "audit",
     metadata,
@@ -51,7 +55,7 @@ audit: Final = Table(
     Column("action", Text, nullable=False),
     Column("unit", Text, nullable=False),
     Column("words", Text, nullable=False),
-    Column("folded", Text, nullable=False),  # all its texts, for searching: SQLite knows the case of ASCII only
+    Column("folded", Text, nullable=False),  # all its texts without case, as SQLite can ignore case only in ASCII
     Index("audit_by_action", "action", "number"),
     Index("audit_by_time", "time_ms"),
     sqlite_autoincrement=True,

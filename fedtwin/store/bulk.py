@@ -1,4 +1,8 @@
-"""Many rows in and out, without an object for each row on the way."""
+"""Insert and read many rows quickly, as whole columns.
+
+SQLAlchemy makes a Python object for each row, which is too slow for millions of events. These functions pass arrays
+to and from the database's driver, in the way that is fastest for SQLite or for PostgreSQL.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,24 +19,29 @@ from sqlalchemy import Connection, Select, Table
 from fedtwin_twins.events import labelled
 
 _ROWS_PER_INSERT: Final = 128
-_FEWEST_COPIED: Final = 1000
+_FEWEST_COPIED: Final = 1000  # From this many rows on, PostgreSQL's COPY is tried first.
 _ROWS_PER_FETCH: Final = 256
 _ROWS_PER_CHUNK: Final = 256 * _ROWS_PER_INSERT
 
 
 def insert_new(connection: Connection, table: Table, rows: pd.DataFrame) -> int:
-    """Insert in order, skip what a unique index has already, and count the rest."""
+    """Insert the rows in order, skip those that a unique index has already, and return how many were inserted."""
     if connection.dialect.name == "sqlite":
         return _insert_values(connection, table, rows)
     copied = len(rows) >= _FEWEST_COPIED and _copy(connection, table, rows)
     inserted = len(rows) if copied else _insert_arrays(connection, table, rows)
-    if inserted >= _ROWS_PER_CHUNK:  # Until the server got round to it, it would plan for the table as it was.
+    # Update the table's statistics at once. Until the server did so itself, it would plan queries for a smaller table.
+    if inserted >= _ROWS_PER_CHUNK:
         connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {table.name}")
     return inserted
 
 
 def _copy(connection: Connection, table: Table, rows: pd.DataFrame) -> bool:
-    """The quickest way, but it takes all rows or none. The ordinary one then skips the repeats, or tells the fault."""
+    """Try to insert the rows with PostgreSQL's COPY, and return whether that worked.
+
+    COPY is the quickest way, but takes all rows or none. After a failure, an ordinary insert skips the repeats or
+    reports the error.
+    """
     import psycopg
 
     columns = {name: pa.array(rows[name]) for name in rows.columns if name in table.c}
@@ -47,7 +56,10 @@ def _copy(connection: Connection, table: Table, rows: pd.DataFrame) -> bool:
 
 
 def _insert_arrays(connection: Connection, table: Table, rows: pd.DataFrame) -> int:
-    """Each column goes as one array, written out here, since the driver would take a call for each value."""
+    """Insert into PostgreSQL with each column as one array, and return the number of new rows.
+
+    The arrays are formatted here, since the driver would make a call for each value.
+    """
     columns = [table.c[name] for name in rows.columns if name in table.c]
     names = ", ".join(connection.dialect.identifier_preparer.quote(column.name) for column in columns)
     arrays = ", ".join(f"%s::{column.type.compile(connection.dialect)}[]" for column in columns)
@@ -60,30 +72,38 @@ def _insert_arrays(connection: Connection, table: Table, rows: pd.DataFrame) -> 
 
 
 def _literal(column: "pd.Series[Any]") -> str:
+    """Format a column as a PostgreSQL array, such as {1,2,NULL} or {"a","b"}."""
     if pd.api.types.is_numeric_dtype(column):
-        return f"{{{str(_array(column).tolist())[1:-1].replace('nan', 'NULL')}}}"
+        numbers = str(_array(column).tolist())[1:-1]  # Python's list, without its brackets
+        return "{" + numbers.replace("nan", "NULL") + "}"
     codes, texts = pd.factorize(column)
     quoted = np.array(['"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"' for text in texts.tolist()], object)
-    return f"{{{','.join(quoted[codes].tolist())}}}"
+    return "{" + ",".join(quoted[codes].tolist()) + "}"
 
 
 def _insert_values(connection: Connection, table: Table, rows: pd.DataFrame) -> int:
-    """The cost is per statement and per value. So a statement takes many rows, and binds once what they share."""
+    """Insert into SQLite, and return the number of new rows.
+
+    SQLite's cost is per statement and per value. So each statement takes many rows, and a column that is the same in
+    all of them is bound only once.
+    """
     quote = connection.dialect.identifier_preparer.quote
     arrays = {name: _array(rows[name]) for name in rows.columns if name in table.c}
     inserted = 0
-    for start, statements, size in _batches(len(rows)):
-        chunk = {name: array[start : start + statements * size] for name, array in arrays.items()}
+    for start, statements, rows_per_statement in _batches(len(rows)):
+        chunk = {name: array[start : start + statements * rows_per_statement] for name, array in arrays.items()}
+        # The first column always counts as varying, since VALUES needs at least one.
         shared = [name for name, array in list(chunk.items())[1:] if (array == array[0]).all()]
         varying = [name for name in chunk if name not in shared]
-        values = np.empty((statements, len(shared) + size * len(varying)), object)
+        # Each row of `values` has the parameters of one statement: the shared values, then the others row by row.
+        values = np.empty((statements, len(shared) + rows_per_statement * len(varying)), object)
         values[:, : len(shared)] = np.array([chunk[name].item(0) for name in shared], object)
         for offset, name in enumerate(varying, len(shared)):
-            values[:, offset :: len(varying)] = chunk[name].reshape(statements, size)
+            values[:, offset :: len(varying)] = chunk[name].reshape(statements, rows_per_statement)
         row = f"({', '.join('?' * len(varying))})"
         sql = (
             f"INSERT INTO {table.name} ({', '.join(map(quote, shared + varying))}) "
-            f"SELECT {'?, ' * len(shared)}* FROM (VALUES {', '.join([row] * size)}) AS batch "
+            f"SELECT {'?, ' * len(shared)}* FROM (VALUES {', '.join([row] * rows_per_statement)}) AS batch "
             "WHERE true ON CONFLICT DO NOTHING"
         )
         inserted += connection.exec_driver_sql(sql, list(map(tuple, values.tolist()))).rowcount
@@ -91,7 +111,7 @@ def _insert_values(connection: Connection, table: Table, rows: pd.DataFrame) -> 
 
 
 def _batches(rows: int) -> Iterator[tuple[int, int, int]]:
-    """The first row, the number of statements and the rows in each."""
+    """Split a number of rows into chunks. Yield each one's first row, its statements, and the rows per statement."""
     whole = rows - rows % _ROWS_PER_INSERT
     for start in range(0, whole, _ROWS_PER_CHUNK):
         yield start, min(_ROWS_PER_CHUNK, whole - start) // _ROWS_PER_INSERT, _ROWS_PER_INSERT
@@ -100,6 +120,7 @@ def _batches(rows: int) -> Iterator[tuple[int, int, int]]:
 
 
 def _array(column: "pd.Series[Any]") -> Any:
+    """Return a column as a NumPy array of values that the driver binds quickly."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         labels: Any = column.array
         return labels.categories.to_numpy(object)[labels.codes]
@@ -108,7 +129,10 @@ def _array(column: "pd.Series[Any]") -> Any:
 
 
 def read_chunks(connection: Connection, query: Select[Any], dtypes: dict[str, str]) -> Iterator[dict[str, Any]]:
-    """The result as arrays and categoricals, in at least one chunk. `dtypes` has the query's columns in order."""
+    """Yield a query's result in at least one chunk, each a dictionary of arrays and categoricals.
+
+    `dtypes` has the name and type of each of the query's columns, in their order.
+    """
     record = np.dtype([(name, "O" if dtype == "category" else dtype) for name, dtype in dtypes.items()])
     with connection.execute(query) as result:
         cursor: Any = result.cursor

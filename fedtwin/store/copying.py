@@ -1,4 +1,9 @@
-"""A whole database out as Arrow batches and in again, on SQLite and PostgreSQL alike."""
+"""Read a whole database as Arrow batches, and fill another database from them.
+
+Backup, restore and the move to PostgreSQL are built on this. The batches are the same for SQLite and PostgreSQL, so
+either can be copied into the other. Only fedtwin's own tables are read or dropped, since a PostgreSQL database may
+also hold those of another program.
+"""
 
 import json
 import time
@@ -39,9 +44,9 @@ from fedtwin.store.database import name_of, noted_tables, require_known, revisio
 from fedtwin.store.schema import REVISION
 from fedtwin_twins.errors import InputError
 
-# Of running processes. They are neither copied nor missed.
+# These tables are not copied: the migrations write the first, and running processes rewrite the others each second.
 _PASSING: Final = ("alembic_version", "processes", "states")
-# A plant that has only been started has rows in these, and nothing that it could lose.
+# A plant that has merely been started has rows in these tables. So rows in them do not count as data to protect.
 _INCIDENTAL: Final = (
     *_PASSING,
     "imports",
@@ -53,7 +58,8 @@ _INCIDENTAL: Final = (
     "attempts",
     "audit",
 )
-_TELLING: Final = {"accounts": "folded <> 'admin' OR signed_in_ms IS NOT NULL"}  # The first link makes that account.
+# In these tables, only the rows that meet the condition count. The first start creates the account `admin` by itself.
+_TELLING: Final = {"accounts": "folded <> 'admin' OR signed_in_ms IS NOT NULL"}
 _ARROW: Final = {Boolean: pa.int8(), Integer: pa.int64(), Float: pa.float64(), LargeBinary: pa.binary()}
 _BATCH_BYTES: Final = 8 << 20
 _ROWS_PER_INSERT: Final = 64
@@ -63,6 +69,7 @@ _SQLITE_INDEXES: Final = (
 )
 _POSTGRESQL_INDEXES: Final = """SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FROM pg_index
     WHERE indrelid = quote_ident(:name)::regclass AND indexrelid NOT IN (SELECT conindid FROM pg_constraint)"""
+# Finds the functions that only the triggers of these tables use, and that the database user may drop.
 _TRIGGER_FUNCTIONS: Final = """SELECT tgfoid::regprocedure::text FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid
     WHERE pg_has_role(proowner, 'USAGE') AND pronamespace = quote_ident(current_schema())::regnamespace
     GROUP BY tgfoid HAVING bool_and(tgrelid::regclass::text = ANY(:names))"""
@@ -70,37 +77,44 @@ _TRIGGER_FUNCTIONS: Final = """SELECT tgfoid::regprocedure::text FROM pg_trigger
 
 @dataclass(frozen=True)
 class Contents:
-    """One state of a database."""
+    """One consistent state of a database, whose rows `batches` yields table by table."""
 
     revision: str
-    counters: Mapping[str, int]  # by table, the last key that was given out
+    counters: Mapping[str, int]  # for each table, the last automatic key that was given out
     batches: Callable[[Table], Iterable[pa.RecordBatch]]
 
     @property
     def tables(self) -> list[Table]:
+        """Return the tables that are copied, as they are at this revision."""
         return [table for table in _layout(self.revision) if table.name not in _PASSING]
 
 
 @cache
 def _layout(revision: str) -> list[Table]:
-    """The tables that the migrations make. So none is forgotten, and another program's are left alone."""
-    engine, found = create_engine("sqlite://"), MetaData()
+    """Return fedtwin's tables at a revision, by running the migrations on an empty database in memory.
+
+    In this way no table is forgotten, and those of another program are left alone.
+    """
+    engine, reflected = create_engine("sqlite://"), MetaData()
     with engine.begin() as connection:
         run_migrations(connection, revision)
-        found.reflect(connection)
+        reflected.reflect(connection)
     engine.dispose()
-    return found.sorted_tables
+    return reflected.sorted_tables
 
 
 def arrow_schema(table: Table) -> pa.Schema:
-    """JSON is text, as Python writes it, and a truth value is 0 or 1."""
-    types = [next((to for of, to in _ARROW.items() if isinstance(each.type, of)), pa.string()) for each in table.c]
+    """Return the Arrow types of a table's columns. JSON is text, as Python writes it, and a Boolean is 0 or 1."""
+    types = [
+        next((arrow_type for sql_type, arrow_type in _ARROW.items() if isinstance(column.type, sql_type)), pa.string())
+        for column in table.c
+    ]
     return pa.schema(zip(table.c.keys(), types, strict=True))
 
 
 @contextmanager
 def snapshot(engine: Engine) -> Iterator[Contents]:
-    """It holds up no writer, and does not migrate."""
+    """Yield the database's contents as they are at this moment. This holds up no writer, and does not migrate."""
     with transaction(engine, write=False) as connection:
         if (revision := revision_of(connection)) is None:
             raise InputError(f"{name_of(engine)} holds no plant")
@@ -110,7 +124,7 @@ def snapshot(engine: Engine) -> Iterator[Contents]:
             counters = dict(_driver(connection).execute("SELECT name, seq FROM sqlite_sequence"))
         else:
             connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
-            # A table that a migration rewrote meanwhile would look empty.
+            # Keep migrations out, since a table that one of them rewrote would look empty in this snapshot.
             connection.exec_driver_sql(f"LOCK {_listed(table.name for table in tables)} IN ACCESS SHARE MODE")
             counters = {
                 table.name: connection.exec_driver_sql(f"SELECT last_value FROM {name} WHERE is_called").scalar() or 0
@@ -121,17 +135,20 @@ def snapshot(engine: Engine) -> Iterator[Contents]:
 
 
 def filled_tables(connection: Connection) -> list[str]:
-    """Those whose rows would be missed."""
+    """Return the names of the tables that hold data which a user would miss if it were deleted."""
     names = [name for name in _our_tables(connection) if name not in _INCIDENTAL]
     queries = {name: f'SELECT 1 FROM "{name}" WHERE {_TELLING.get(name, "true")} LIMIT 1' for name in names}
     return [name for name, query in queries.items() if connection.exec_driver_sql(query).first()]
 
 
 def take_over(connection: Connection) -> None:
-    """Shuts out the writers that do not take turns, and the readers."""
+    """Lock fedtwin's tables in PostgreSQL against all other readers and writers, until the transaction ends.
+
+    A write transaction alone keeps out only other write transactions of `fedtwin.store.database`. SQLite needs no more.
+    """
     if connection.dialect.name == "sqlite" or not (names := _our_tables(connection)):
         return
-    # Giving way sooner than PostgreSQL looks for a deadlock spares both sides from being its victim.
+    # Give up and try again before PostgreSQL looks for a deadlock (after 1 s), so that it aborts neither side.
     connection.exec_driver_sql("SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '300ms'")
     deadline_s = time.monotonic() + _PATIENCE_S
     while True:
@@ -146,16 +163,19 @@ def take_over(connection: Connection) -> None:
 
 
 def refill(connection: Connection, contents: Contents, progress: Callable[[str], None]) -> dict[str, int]:
-    """Make the tables anew at the revision of the contents, fill them, and migrate. Counts the rows of each."""
+    """Replace fedtwin's tables with the contents, and return the number of rows in each.
+
+    The tables are dropped, created at the revision of the contents, filled, and then migrated to the newest revision.
+    """
     _drop_tables(connection)
     run_migrations(connection, contents.revision)
     on_sqlite, counts = connection.dialect.name == "sqlite", {}
     for table in contents.tables:
-        if connection.execute(select(table).limit(1)).first():  # from a migration
+        if connection.execute(select(table).limit(1)).first():  # A migration has inserted rows.
             connection.execute(delete(table))
         query = text(_SQLITE_INDEXES if on_sqlite else _POSTGRESQL_INDEXES)
         indexes = connection.execute(query, {"name": table.name}).all()
-        for name, _ in indexes:  # Sorting once is quicker than keeping them up.
+        for name, _ in indexes:  # Building an index afterwards is quicker than updating it for each row.
             connection.exec_driver_sql(f"DROP INDEX {name}")
         counts[table.name] = 0
         for batch in contents.batches(table):
@@ -167,23 +187,25 @@ def refill(connection: Connection, contents: Contents, progress: Callable[[str],
             _driver(connection).execute(definition)
         _set_counter(connection, table, contents.counters.get(table.name, 0))
     run_migrations(connection, REVISION)
-    if not on_sqlite:  # Until the server got round to it, it would plan for empty tables.
+    if not on_sqlite:  # Update the statistics at once, or the server would plan queries for empty tables.
         connection.exec_driver_sql(f"ANALYZE {_listed(_our_tables(connection))}")
     return counts
 
 
 def _our_tables(connection: Connection) -> list[str]:
+    """Return the names of the tables in this database that belong to fedtwin."""
     names, revision = inspect(connection).get_table_names(), revision_of(connection)
     if revision is None or not revision.isdecimal():
         require_known(revision, name_of(connection.engine))
         return []
     known = {table.name for table in _layout(min(revision, REVISION))}
-    if revision > REVISION:
+    if revision > REVISION:  # A newer fedtwin may have added tables. In a SQLite file, all tables are fedtwin's.
         known.update(names if connection.dialect.name == "sqlite" else noted_tables(connection))
     return [name for name in names if name in known]
 
 
 def _drop_tables(connection: Connection) -> None:
+    """Drop fedtwin's tables, and in PostgreSQL also the functions of their triggers."""
     names = _our_tables(connection)
     if connection.dialect.name == "sqlite":
         for name in names:
@@ -196,6 +218,7 @@ def _drop_tables(connection: Connection) -> None:
 
 
 def _read(connection: Connection, table: Table) -> Iterator[pa.RecordBatch]:
+    """Yield all rows of a table, in batches of a few megabytes."""
     schema, on_sqlite = arrow_schema(table), connection.dialect.name == "sqlite"
     query = str(select(*map(_plain, table.c)).compile(connection))
     rows_per_fetch = 8 if pa.binary() in schema.types else 1024  # A row of weights or of claims has megabytes.
@@ -205,10 +228,15 @@ def _read(connection: Connection, table: Table) -> Iterator[pa.RecordBatch]:
         fetched = (pa.array(rows, record) for rows in iter(partial(cursor.fetchmany, rows_per_fetch), []))
         while parts := list(_first_megabytes(fetched)):
             batch = pa.RecordBatch.from_struct_array(pa.concat_arrays(parts))
-            yield batch if on_sqlite else _respelt(table, batch, lambda it: json.dumps(postgresql._load(it)))
+            yield (
+                batch
+                if on_sqlite
+                else _respelt(table, batch, lambda json_text: json.dumps(postgresql._load(json_text)))
+            )
 
 
 def _plain(column: Column[Any]) -> Any:
+    """Return the column, cast so that both databases give the same plain Python value."""
     if isinstance(column.type, Integer | Float | Text):
         return column
     if isinstance(column.type, LargeBinary):
@@ -217,6 +245,7 @@ def _plain(column: Column[Any]) -> Any:
 
 
 def _first_megabytes(arrays: Iterator[pa.Array]) -> Iterator[pa.Array]:
+    """Yield arrays from the iterator until they are enough for one batch, and leave the rest in it."""
     size = 0
     for array in arrays:
         yield array
@@ -224,31 +253,36 @@ def _first_megabytes(arrays: Iterator[pa.Array]) -> Iterator[pa.Array]:
             return
 
 
-def _respelt(table: Table, batch: pa.RecordBatch, respell: Callable[[str], str]) -> pa.RecordBatch:
-    """The two databases spell a number that is not finite differently in JSON."""
+def _respelt(table: Table, batch: pa.RecordBatch, convert: Callable[[str], str]) -> pa.RecordBatch:
+    """Apply `convert` to each JSON text that mentions NaN or Infinity, which the two databases store differently."""
     for index, column in enumerate(table.c):
         if isinstance(column.type, JSON):
-            odd = pc.match_substring_regex(batch[index], "NaN|Infinity").fill_null(False)
-            new = pa.array(map(respell, batch[index].filter(odd).to_pylist()), pa.string())
-            batch = batch.set_column(index, column.name, pc.replace_with_mask(batch[index], odd, new))
+            has_non_finite = pc.match_substring_regex(batch[index], "NaN|Infinity").fill_null(False)
+            converted = pa.array(map(convert, batch[index].filter(has_non_finite).to_pylist()), pa.string())
+            batch = batch.set_column(index, column.name, pc.replace_with_mask(batch[index], has_non_finite, converted))
     return batch
 
 
 def _insert(connection: Connection, table: Table, batch: pa.RecordBatch) -> None:
+    """Insert a batch into a SQLite table."""
     cells = np.empty(batch.shape, object)
     for index, column in enumerate(batch.columns):
         if column.null_count and not pa.types.is_floating(column.type):  # SQLite takes NaN for null.
             cells[:, index] = column.to_pylist()
         else:
             cells[:, index] = column.to_numpy(zero_copy_only=False)
-    whole, row = len(batch) - len(batch) % _ROWS_PER_INSERT, f"({', '.join('?' * batch.num_columns)})"
-    for part, rows in ((cells[:whole], _ROWS_PER_INSERT), (cells[whole:], 1)):  # Much of the cost is per statement.
+    rows_in_full_statements, row = len(batch) - len(batch) % _ROWS_PER_INSERT, f"({', '.join('?' * batch.num_columns)})"
+    for part, rows in (
+        (cells[:rows_in_full_statements], _ROWS_PER_INSERT),
+        (cells[rows_in_full_statements:], 1),
+    ):  # Much of the cost is per statement.
         sql = f'INSERT INTO "{table.name}" ({_listed(batch.schema.names)}) VALUES {", ".join([row] * rows)}'
         _driver(connection).executemany(sql, part.reshape(-1, rows * batch.num_columns).tolist())
 
 
 def _copy(connection: Connection, table: Table, batch: pa.RecordBatch) -> None:
-    batch, lines = _respelt(table, batch, lambda it: postgresql._dump(json.loads(it))), BytesIO()
+    """Insert a batch into a PostgreSQL table, with COPY."""
+    batch, lines = _respelt(table, batch, lambda json_text: postgresql._dump(json.loads(json_text))), BytesIO()
     for index, field in enumerate(batch.schema):
         if field.type == pa.binary():
             cells = [None if cell is None else f"\\x{cell.hex()}" for cell in batch[index].to_pylist()]
@@ -260,12 +294,13 @@ def _copy(connection: Connection, table: Table, batch: pa.RecordBatch) -> None:
 
 
 def _sequence(connection: Connection, table: Table) -> str | None:
+    """Return the name of the PostgreSQL sequence that numbers the table's rows, or None."""
     keys = table.primary_key.columns.keys()
     return connection.scalar(select(func.pg_get_serial_sequence(table.name, keys[0]))) if len(keys) == 1 else None
 
 
 def _set_counter(connection: Connection, table: Table, counter: int) -> None:
-    """A key is not given out twice, even if its row was deleted."""
+    """Set the table's automatic key, so that no key is given out twice, even if its row was deleted."""
     if connection.dialect.name == "sqlite":
         last = connection.scalar(
             text("DELETE FROM sqlite_sequence WHERE name = :name RETURNING seq"), {"name": table.name}
@@ -278,8 +313,10 @@ def _set_counter(connection: Connection, table: Table, counter: int) -> None:
 
 
 def _listed(names: Iterable[str]) -> str:
+    """Return the names as a quoted list for SQL."""
     return ", ".join(f'"{name}"' for name in names)
 
 
 def _driver(connection: Connection) -> Any:
+    """Return the connection of sqlite3 or psycopg that lies beneath SQLAlchemy's."""
     return connection.connection.driver_connection

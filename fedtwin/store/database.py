@@ -1,4 +1,11 @@
-"""The connection to the database, its transactions and its migration."""
+"""Connect to a plant's database, run transactions on it, and migrate it.
+
+A revision is a numbered layout of the tables, and a migration leads from one revision to the next. What differs
+between the two kinds of database is in `fedtwin.store.sqlite` and `fedtwin.store.postgresql`.
+
+Several processes may share a database, and it may be migrated, restored or deleted while they run. So each commit
+first checks that the database is still the one that the process opened. This check is called the fence.
+"""
 
 import threading
 import time
@@ -17,24 +24,27 @@ from fedtwin_twins.errors import InputError
 
 _MIGRATING: Final = threading.Lock()  # Alembic keeps its context in a global.
 _EDITION: Final = "SELECT version_num, (SELECT max(restored_ms) FROM restores), id FROM alembic_version, origin"
-_UNFENCED: Final = {"0002": "states", "0006": "processes"}  # by revision, what its server writes each second
-_BEAT_S: Final = 3
+# The servers of these revisions (fedtwin 0.1.0 and 0.2.0) have no fence. Each writes to this table once a second.
+_UNFENCED: Final = {"0002": "states", "0006": "processes"}
+_BEAT_S: Final = 3  # how long to watch that table for a sign of life
 
 
 class SupersededError(InputError):
-    """The database is no longer the one that this process opened."""
+    """The database has been migrated, restored or replaced since this process opened it."""
 
 
 class _Edition(NamedTuple):
+    """What the fence compares. If any of it changes, the database is not the one that was opened."""
+
     revision: str
-    restored_ms: int | None
-    origin: str
-    file: int | None  # SQLite goes on writing to one that has been deleted.
+    restored_ms: int | None  # the time of the last restore
+    origin: str  # the random id that the database got when it was created
+    file: int | None  # the inode of a SQLite file, since SQLite goes on writing to a file that has been deleted
 
 
-def open_database(place: Path | URL) -> Engine:
-    """Migrated, and fenced: nothing is committed through it once the database has been migrated again or replaced."""
-    with unmigrated(place) as engine:
+def open_database(location: Path | URL) -> Engine:
+    """Open and migrate a database, and return an engine whose every commit is checked by the fence."""
+    with unmigrated(location) as engine:
         upgrade(engine)
         with engine.connect() as connection:
             opened = _edition(connection)._replace(revision=REVISION)
@@ -43,58 +53,72 @@ def open_database(place: Path | URL) -> Engine:
 
 
 @contextmanager
-def unmigrated(place: Path | URL, failure: str = "cannot be opened") -> Iterator[Engine]:
-    """A SQLite file or a PostgreSQL database, as it is. The block's end closes its connections."""
-    engine = sqlite.engine(place) if isinstance(place, Path) else postgresql.engine(place)
+def unmigrated(location: Path | URL, failure: str = "cannot be opened") -> Iterator[Engine]:
+    """Yield an engine for a SQLite file or a PostgreSQL URL, without migrating it and without the fence.
+
+    A database error in the `with` block becomes an `InputError`, in which `failure` follows the database's name. The
+    end of the block closes the connections.
+    """
+    engine = sqlite.engine(location) if isinstance(location, Path) else postgresql.engine(location)
     try:
         yield engine
     except (DBAPIError, engine.dialect.loaded_dbapi.Error) as error:
-        way_out = ". Move it away, with its -wal and -shm files, and restore a backup" * sqlite.is_damage(error)
-        raise InputError(f"{name_of(engine)} {failure}: {first_line(error)}{way_out}") from None
+        damaged = sqlite.is_damage(error)
+        remedy = ". Move it away, with its -wal and -shm files, and restore a backup" if damaged else ""
+        raise InputError(f"{name_of(engine)} {failure}: {first_line(error)}{remedy}") from None
     finally:
         engine.dispose()
 
 
 def name_of(engine: Engine) -> str:
-    """As text, a URL hides its password."""
+    """Return the database's path or URL for a message, without its password."""
     url = engine.url
     return str(url.database if engine.name == "sqlite" else url.set("postgresql", query={}))
 
 
 @contextmanager
 def transaction(engine: Engine, *, write: bool) -> Iterator[Connection]:
-    """A reader sees one state of the database throughout. Writers take turns, from their first read on."""
+    """Yield a connection in a transaction, which is committed at the end of the `with` block.
+
+    A reader sees one state of the database throughout. Writers take turns, from their first read on.
+    """
     with engine.begin() as connection:
         (sqlite.begin if engine.name == "sqlite" else postgresql.begin)(connection, write)
         yield connection.execution_options(fenced=write)
 
 
 def claim(engine: Engine, name: str) -> AbstractContextManager[Callable[[], bool]]:
-    """A lock among all processes of the plant, which ends with the block or the process.
+    """Return a context manager for a named lock that only one of the plant's processes can hold.
 
-    Gives a function that tries to take it and tells whether it is held. That raises once the lock has been lost.
+    It yields a function that tries to take the lock without waiting, and returns whether it is held. That function
+    raises an error once the lock has been lost. The lock is released when the `with` block or the process ends.
     """
     return (sqlite.claim if engine.name == "sqlite" else postgresql.claim)(engine, name)
 
 
 def first_line(error: BaseException | str) -> str:
-    """SQLAlchemy's messages go on with the statement and its values."""
+    """Return the first line of an error's message. SQLAlchemy's go on with the statement and its values."""
     return str(getattr(error, "orig", None) or error).partition("\n")[0] or type(error).__name__
 
 
 def require_current(engine: Engine) -> None:
-    """Raises `SupersededError` if the process has to start again. An outage is no reason for that."""
+    """Raise `SupersededError` if the process has to start again. A database that cannot be reached raises nothing.
+
+    It commits an empty transaction, which makes the fence run.
+    """
     with suppress(SQLAlchemyError), engine.begin():
         pass
 
 
 def revision_of(connection: Connection) -> str | None:
+    """Return the database's revision, or None if it has never been migrated."""
     if not inspect(connection).has_table("alembic_version"):
         return None
     return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
 
 
 def require_known(revision: str | None, name: object) -> None:
+    """Raise `InputError` if the revision is that of a newer fedtwin or of another program."""
     if revision is None or (revision.isdecimal() and revision <= REVISION):
         return
     if not revision.isdecimal():
@@ -105,7 +129,10 @@ def require_known(revision: str | None, name: object) -> None:
 
 
 def upgrade(engine: Engine) -> str | None:
-    """All migrations or none, and one process at a time. Returns the revision that this process found."""
+    """Migrate the database to the newest revision, and return the revision that it had before.
+
+    All migrations run in one transaction, and only one process runs them at a time.
+    """
     with engine.connect() as connection:
         if (revision := revision_of(connection)) == REVISION:
             return revision
@@ -117,6 +144,10 @@ def upgrade(engine: Engine) -> str | None:
 
 
 def run_migrations(connection: Connection, revision: str) -> None:
+    """Run the migrations up to this revision, in the connection's transaction.
+
+    In PostgreSQL, also record the tables that they created, for `recorded_table_names`.
+    """
     from alembic import command, config
 
     settings = config.Config(attributes={"connection": connection})
@@ -125,46 +156,62 @@ def run_migrations(connection: Connection, revision: str) -> None:
     with _MIGRATING:
         command.upgrade(settings, revision)
     if connection.dialect.name == "postgresql":
-        ours = {*inspect(connection).get_table_names()} - {*before} | {*noted_tables(connection)}
+        created = {*inspect(connection).get_table_names()} - {*before}
+        ours = created | {*noted_tables(connection)}
         connection.exec_driver_sql(f"COMMENT ON TABLE alembic_version IS '{' '.join(sorted(ours))}'")
 
 
 def noted_tables(connection: Connection) -> list[str]:
-    """Those that migrations made in PostgreSQL. So an older program's restore can tell them from another program's."""
+    """Return the names of the PostgreSQL tables that fedtwin's migrations have created, from a comment in the database.
+
+    To undo an upgrade, a backup is restored over a database of a newer revision. The restore has to drop tables that it
+    does not know. This list tells them from the tables of another program, which must not be deleted.
+    """
     return (inspect(connection).get_table_comment("alembic_version")["text"] or "").split()
 
 
 def require_unserved(engine: Engine, revision: str | None) -> None:
-    """The servers of 0.1.0 and 0.2.0 have no fence, and would go on writing."""
+    """Raise `InputError` if a server of fedtwin 0.1.0 or 0.2.0 is still writing to the database.
 
-    def beat_ms() -> int:
+    These have no fence, so they would go on writing after a migration or a restore, and that can lose data. After a
+    restore, for example, such a server would save its own position in a SQL source over the backup's, so that polling
+    would skip the rows in between.
+    """
+
+    def heartbeat_ms() -> int:
         with engine.connect() as connection:
             return connection.exec_driver_sql(f"SELECT max(written_ms) FROM {table}").scalar() or 0
 
-    if (table := _UNFENCED.get(revision or "")) and (last_ms := beat_ms()) > 1000 * (time.time() - _BEAT_S):
+    table = _UNFENCED.get(revision or "")
+    if table and (last_ms := heartbeat_ms()) > 1000 * (time.time() - _BEAT_S):
         time.sleep(_BEAT_S)
         with engine.connect() as connection:
-            unchanged = revision_of(connection) == revision  # Else the beat is that of a process that has migrated it.
-        if unchanged and beat_ms() > last_ms:
+            # If the revision has changed meanwhile, the heartbeat comes from a newer process that has migrated it.
+            unchanged = revision_of(connection) == revision
+        if unchanged and heartbeat_ms() > last_ms:
             raise InputError(f"a server of an older fedtwin still works on {name_of(engine)}: stop it first")
 
 
 def _edition(connection: Connection) -> _Edition:
+    """Read what identifies the database at present."""
     revision, restored_ms, origin = connection.exec_driver_sql(_EDITION).one()
     file = sqlite.inode(connection.engine) if connection.dialect.name == "sqlite" else None
     return _Edition(revision, restored_ms, origin, file)
 
 
 def _fence(opened: _Edition, connection: Connection) -> None:
-    """At the commit, a writer that takes turns cannot be overtaken by a migration or a restore."""
+    """Raise `SupersededError` just before a commit, if the database is not the one that was opened.
+
+    A write transaction still holds the write lock then, so no migration or restore can come between check and commit.
+    """
     if not connection.get_execution_options().get("fenced", True):
         return
     try:
-        if (now := _edition(connection)) != opened:
+        if (current := _edition(connection)) != opened:
             what = "moved, deleted or made anew"
-            if now.revision != REVISION:
-                what = f"migrated by a newer fedtwin ({now.revision})"
-            elif now.restored_ms not in (opened.restored_ms, None):
+            if current.revision != REVISION:
+                what = f"migrated by a newer fedtwin ({current.revision})"
+            elif current.restored_ms not in (opened.restored_ms, None):
                 what = "restored from a backup"
             raise SupersededError(f"the database has been {what}, so this process writes no more: start it again")
     except BaseException:

@@ -1,4 +1,13 @@
-"""The table of heats: when each began, and when it last changed."""
+"""Maintain the table `heats`, an index of the event log that says when each heat began and when it last changed.
+
+With it, heats can be listed and found without reading their events. It is updated in the transaction that appends
+events. Three terms are used here:
+
+- A number is a pair of unit and heat number. The heat number is empty for events that came without one.
+- A span is a number with the first and last time of some of its events.
+- A use is a whole heat: all spans of a number that no gap of more than `REUSE_GAP_MS` separates. Plants reuse their
+  heat numbers, so a number may have several uses. Each is one row of the table.
+"""
 
 from collections.abc import Collection
 from typing import Any, Final
@@ -31,6 +40,7 @@ _Span = tuple[str, str, int, int]  # unit, heat, start_ms, last_ms
 
 
 def _among(table: Table) -> ColumnElement[bool]:
+    """Return the SQL condition that the unit is the parameter `on`, and the heat is in the parameter `names`."""
     return (table.c.unit == bindparam("on")) & table.c.heat.in_(bindparam("names", expanding=True))
 
 
@@ -39,7 +49,8 @@ _STORED: Final = select(*heats.c["unit", "heat", "start_ms", "last_ms"]).where(_
 _MARK: Final = update(heats).where(_among(heats)).values(changed=bindparam("position"))
 _DELETE: Final = delete(heats).where(_among(heats))
 _ANY_LOOSE: Final = select(exists().where(events.c.unit == bindparam("on"), events.c.heat == ""))
-_PERIODS: Final = (  # a span for each period of the longest gap's length, since none can hold a longer one
+# One span for each window of REUSE_GAP_MS. No gap inside such a window is long enough to separate two heats.
+_PERIODS: Final = (
     select(events.c.unit, events.c.heat, func.min(events.c.time_ms), func.max(events.c.time_ms))
     .where(*_CURRENT, _among(events))
     .group_by(events.c.unit, events.c.heat, events.c.time_ms // REUSE_GAP_MS)
@@ -47,27 +58,35 @@ _PERIODS: Final = (  # a span for each period of the longest gap's length, since
 
 
 def mark_heats(connection: Connection, new: pd.DataFrame, revised: set[tuple[str, str]], position: int) -> None:
-    """Take in the unit, heat and time_ms of new events. The `revised` heats lost some, so they are read again."""
+    """Update the table of heats after the event log has changed, and mark the affected heats with its `position`.
+
+    `new` has the unit, heat and time_ms of the new events. The `revised` numbers may have lost events, so all their
+    events are read again.
+    """
+    # Find the heat numbers that are affected. Those that a renumbering ties to them are read again in full.
     spans = _spans(new)
     numbers = {(unit, heat) for unit, heat, _, _ in spans} | revised
-    mended = linked(read_corrections(connection, RENUMBER, withdrawn_too=True), numbers)
-    numbers, revised = numbers | mended, revised | mended
+    renumbered_numbers = linked(read_corrections(connection, RENUMBER, withdrawn_too=True), numbers)
+    numbers, revised = numbers | renumbered_numbers, revised | renumbered_numbers
+
+    # Collect their spans: from the new events and the stored rows, or for a revised number from all its events.
     spans = [span for span in spans if not span[1] or span[:2] not in revised]
     stored = set(_for_each(connection, _STORED, numbers))
-    old = [span for span in stored if span[2] is not None]
-    spans += [span for span in old if span[:2] not in revised]
-    spans += _for_each(connection, _PERIODS, revised - mended)
-    spans += _read_renumbered(connection, mended) if mended else []
+    stored_spans = [span for span in stored if span[2] is not None]
+    spans += [span for span in stored_spans if span[:2] not in revised]
+    spans += _for_each(connection, _PERIODS, revised - renumbered_numbers)
+    spans += _read_renumbered(connection, renumbered_numbers) if renumbered_numbers else []
     uses = _uses([span for span in spans if span[1]])
     emptied = {number for number in revised if number[1]} - {use[:2] for use in uses} if revised else set()
 
-    # Each source of an import comes to the same heats again, and most leave their times as they are.
+    # Rewrite only the rows whose times differ, and just mark the others as changed. Each source of an import
+    # touches the same heats again, and most leave their times as they are.
     rewritten = {span[:2] for span in stored.symmetric_difference(uses)} | emptied
     _for_each(connection, _MARK, numbers - rewritten, position=position)
     _for_each(connection, _DELETE, {span[:2] for span in stored} & rewritten)
-    if fresh := [use for use in uses if use[:2] in rewritten]:
+    if new_uses := [use for use in uses if use[:2] in rewritten]:
         columns = ["unit", "heat", "start_ms", "last_ms"]
-        insert_new(connection, heats, pd.DataFrame(fresh, columns=columns).assign(changed=position))
+        insert_new(connection, heats, pd.DataFrame(new_uses, columns=columns).assign(changed=position))
     if emptied:
         connection.execute(insert(heats), [{"unit": unit, "heat": heat, "changed": position} for unit, heat in emptied])
 
@@ -75,9 +94,9 @@ def mark_heats(connection: Connection, new: pd.DataFrame, revised: set[tuple[str
     for unit in {unit for unit, _ in numbers}:
         if not any_loose(connection, unit):
             continue
-        moved = {span[:3] for span in old} ^ {use[:3] for use in uses}
+        moved_starts = {span[:3] for span in stored_spans} ^ {use[:3] for use in uses}
         times_ms = [ms for each, heat, *span in spans if (each, heat) == (unit, "") for ms in span]
-        times_ms += [start_ms - 1 for each, _, start_ms in moved if each == unit]
+        times_ms += [start_ms - 1 for each, _, start_ms in moved_starts if each == unit]
         if (unit, "") in revised:
             with_id = events.c.unit == unit, events.c.heat == "", events.c.version.in_(select(superseded.c.version))
             times_ms += connection.scalars(select(events.c.time_ms).where(*with_id))
@@ -86,17 +105,20 @@ def mark_heats(connection: Connection, new: pd.DataFrame, revised: set[tuple[str
 
 
 def any_loose(connection: Connection, unit: str) -> bool:
-    """Whether the unit has events without a heat."""
+    """Return whether the unit has any events without a heat number."""
     return bool(connection.scalar(_ANY_LOOSE, {"on": unit}))
 
 
 def changed_since(unit: str, position: int) -> ColumnElement[bool]:
-    """The concatenation keeps SQLite from going through all heats of the unit."""
+    """Return the SQL condition for the unit's heats that have changed since the log was at this position.
+
+    Appending "" to the unit keeps SQLite from choosing the index by unit, and going through all its heats.
+    """
     return (heats.c.changed > position) & (heats.c.unit.concat("") == unit)
 
 
 def unit_activity(connection: Connection) -> dict[str, tuple[str, int]]:
-    """By unit, the heat that began last, and the time of the newest event that has its number or none."""
+    """Return for each unit the heat that began last, and the time of the newest event with that number or none."""
     found: dict[str, tuple[str, int]] = {}
     unit = None
     # From one unit to the next along the index, since grouping would read all of it.
@@ -112,19 +134,20 @@ def unit_activity(connection: Connection) -> dict[str, tuple[str, int]]:
 
 
 def _read_renumbered(connection: Connection, numbers: Collection[tuple[str, str]]) -> list[_Span]:
+    """Read the events of these numbers, apply the operators' renumberings, and return the spans."""
     columns = ["unit", "heat", "time_ms", "kind", "name"]
     query = select(*events.c[tuple(columns)]).where(*_CURRENT, _among(events))
     table = pd.DataFrame(_for_each(connection, query, numbers), columns=columns).astype({"heat": "category"})
     return _spans(renumbered(table, read_corrections(connection, RENUMBER)))
 
 
-def _spans(places: pd.DataFrame) -> list[_Span]:
-    """The first and last time of each number's events, apart where there is a long gap."""
-    if places.empty:
+def _spans(event_times: pd.DataFrame) -> list[_Span]:
+    """Return the first and last time of each number's events, with a new span after each long gap."""
+    if event_times.empty:
         return []
-    unit, heat = (pd.Categorical(places[column].array) for column in ("unit", "heat"))
+    unit, heat = (pd.Categorical(event_times[column].array) for column in ("unit", "heat"))
     number = unit.codes.astype(np.int64) * len(heat.categories) + heat.codes
-    order = np.lexsort((time_ms := places["time_ms"].to_numpy(), number))
+    order = np.lexsort((time_ms := event_times["time_ms"].to_numpy(), number))
     time_ms = time_ms[order]
     breaks = np.flatnonzero((np.diff(number[order]) != 0) | (np.diff(time_ms) > REUSE_GAP_MS))
     first, last = np.append(0, breaks + 1), np.append(breaks, -1)
@@ -133,6 +156,7 @@ def _spans(places: pd.DataFrame) -> list[_Span]:
 
 
 def _mark_running(connection: Connection, unit: str, from_ms: int, to_ms: int, position: int) -> None:
+    """Mark as changed each heat that was running on the unit at some time from `from_ms` to `to_ms`."""
     first_ms = connection.scalar(
         select(func.max(heats.c.start_ms)).where(heats.c.unit == unit, heats.c.start_ms <= from_ms)
     )
@@ -143,7 +167,7 @@ def _mark_running(connection: Connection, unit: str, from_ms: int, to_ms: int, p
 def _for_each(
     connection: Connection, statement: Executable, numbers: Collection[tuple[str, str]], **values: int
 ) -> list[Any]:
-    """Run a statement that has `_among` on these heat numbers, and give its rows as tuples."""
+    """Run a statement whose condition is `_number_condition` on these numbers, and return its rows as tuples."""
     rows: list[Any] = []
     for unit in {unit for unit, _ in numbers}:
         names = sorted([heat for each, heat in numbers if each == unit and heat])
@@ -155,7 +179,7 @@ def _for_each(
 
 
 def _uses(spans: list[_Span]) -> list[_Span]:
-    """Join the spans of each heat number, except across a long gap."""
+    """Join the spans of each number into uses. Spans with a long gap between them stay apart."""
     uses: list[_Span] = []
     for span in sorted(spans):
         if uses and uses[-1][:2] == span[:2] and span[2] - uses[-1][3] <= REUSE_GAP_MS:

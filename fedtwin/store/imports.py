@@ -1,4 +1,8 @@
-"""An import's transactions: events go in with a claim for each, and leftovers go out."""
+"""The database transactions of an import: append events with their claims, and remove orphaned events.
+
+A claim records the row of a source that an event came from (see `fedtwin.store.import_claims`). The table `imports`
+has a row of claims for each piece of a source that was stored.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import Final, NamedTuple
@@ -48,6 +52,8 @@ _VERSIONS_PER_QUERY: Final = 10_000
 
 
 class Piece(NamedTuple):
+    """Some events of one source, with the fingerprint of its mapping and their claims."""
+
     source: str
     mapping: str
     rows: pd.DataFrame
@@ -55,7 +61,7 @@ class Piece(NamedTuple):
 
 
 def append(store: Store, pieces: Sequence[Piece]) -> list[Appended]:
-    """The rows and their claims in one transaction."""
+    """Store the events and their claims in one transaction, and return the counts for each piece."""
     after = store.position()
 
     def file(connection: Connection) -> None:
@@ -70,7 +76,10 @@ def append(store: Store, pieces: Sequence[Piece]) -> list[Appended]:
 
 
 def share(store: Store, rows: pd.DataFrame) -> None:
-    """Messages repeated some stored events. These stay, whatever becomes of an import that brought them too."""
+    """Claim these events for broker messages, which repeated some of them.
+
+    They then stay, whatever becomes of an import that brought them too.
+    """
     with transaction(store.engine, write=True) as connection:
         if connection.scalar(select(imports.c.number).where(imports.c.upto > 0).limit(1)):
             claims = claims_of(as_rows(rows)).tobytes()
@@ -78,7 +87,7 @@ def share(store: Store, rows: pd.DataFrame) -> None:
 
 
 def few_heats(store: Store, positions: Integers) -> list[Integers]:
-    """The positions in groups for `remove`, which reads again every heat that loses an event."""
+    """Split positions in the log into groups of a few heats, as `remove` reads again each heat that loses an event."""
     query = select(events.c.position, events.c.heat).where(events.c.position.in_(positions.tolist()))
     with store.engine.connect() as connection:
         found = pd.DataFrame(connection.execute(query).all(), columns=["position", "heat"])
@@ -87,6 +96,7 @@ def few_heats(store: Store, positions: Integers) -> list[Integers]:
 
 
 def remove(store: Store, positions: Integers) -> None:
+    """Delete the events at these positions, and update the versions of their records and the table of heats."""
     with transaction(store.engine, write=True) as connection:
         # The log's position must grow, or no reader would look again. A withdrawal of nothing does that.
         note = event_table(time_ms=[0], unit="", kind="", name="", id=f"removal:{position_in(connection)}")
@@ -103,7 +113,7 @@ def remove(store: Store, positions: Integers) -> None:
 
 
 def any_superseded(store: Store, rows: pd.DataFrame) -> bool:
-    """Whether the log has one of these records in a version that it takes for newer."""
+    """Return whether any of these rows belongs to a version of a record that the log counts as replaced."""
     versions: Collection[int] = with_digests(rows)["version"].unique()
     with store.engine.connect() as connection:
         return any(

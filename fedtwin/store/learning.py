@@ -1,4 +1,8 @@
-"""The tables of federated and continual learning."""
+"""Define the database tables for federated and continual learning.
+
+`outbox` records everything that the plant has sent to a federation's coordinator. `scores` records how well the
+models predicted each heat.
+"""
 
 from typing import Final
 
@@ -16,9 +20,9 @@ outbox: Final = Table(
     Column("twin", Text, nullable=False),
     Column("step", Text, nullable=False),
     Column("heats", Integer, nullable=False),
-    Column("header", Text, nullable=False),  # these two are the bytes that left
+    Column("header", Text, nullable=False),  # `header` and `arrays` are exactly what was sent
     Column("arrays", LargeBinary, nullable=False),
-    Column("cause", Text, nullable=False),  # of a failure; it did not leave
+    Column("cause", Text, nullable=False),  # why the plant's step failed, if it did; this text is not sent
     Index("outbox_by_time", "twin", "sent_ms"),
 )
 
@@ -32,7 +36,7 @@ scores: Final = Table(
     Column("heat", Text, primary_key=True),
     Column("model", Text, nullable=False),
     Column("readings", Integer, nullable=False),
-    Column("error", Double, nullable=False),  # summed, as the gate does
+    Column("error", Double, nullable=False),  # summed over the readings, as when two models are compared
     Column("covered", Integer, nullable=False),  # readings inside their 90 % interval
-    Column("drift", Double, nullable=False),  # an alarm from 1 on
+    Column("drift", Double, nullable=False),  # 1 or more raises the drift alarm
 )

@@ -1,6 +1,8 @@
-"""Which stored events their sources no longer give, so that a mended mapping leaves nothing behind.
+"""Find orphaned events: those that an import stored, and that their source has ceased to give.
 
-An event is left over only when all claims on it are void, and only if an import put it into the log.
+Removing them means that a corrected mapping leaves nothing wrong behind. Each imported event has one or more claims
+(see `fedtwin.store.import_claims`). A claim becomes void when its row is read again and gives something else. An
+event is orphaned only if all claims on it are void, and only if an import put it into the log.
 """
 
 from collections import Counter
@@ -38,7 +40,7 @@ _POSITIONS_PER_SCAN: Final = 200_000
 
 @dataclass(frozen=True)
 class Reread:
-    """What a source holds now. The arrays are sorted."""
+    """The hashes of what a source holds at present. The arrays are sorted."""
 
     mapping: str
     origins: Integers
@@ -52,7 +54,7 @@ class Reread:
 
 @dataclass(frozen=True)
 class Ledger:
-    """The claims as they stood before the sources were read. What another import files meanwhile is never void."""
+    """The stored claims as they stood before the sources were read. Those that are added meanwhile are never void."""
 
     store: Store
     last: int
@@ -62,6 +64,7 @@ class Ledger:
 
     @classmethod
     def of(cls, store: Store) -> "Ledger":
+        """Read which sources and mappings have claims in the store."""
         with transaction(store.engine, write=False) as connection:
             last = connection.scalar(select(func.max(imports.c.number))) or 0
             filed = select(imports.c.source, imports.c.mapping).where(func.length(imports.c.claims) > 0).distinct()
@@ -73,7 +76,7 @@ class Ledger:
         return cls(store, last, mappings, upto or 0, frozenset(finished or ()))
 
     def finish(self, imported: Collection[str], listed: Collection[str]) -> None:
-        """Note these sources as finished, and forget those that are no longer listed."""
+        """Note that these sources have been imported to the end, and forget those that plant.toml does not list."""
         if {*imported, *self.finished.intersection(listed)} == self.finished:
             return
         with transaction(self.store.engine, write=True) as connection:
@@ -82,7 +85,7 @@ class Ledger:
             connection.execute(insert(watermarks).values(source=_FINISHED, body=sorted(names)))
 
     def overwritten(self, source: str, now: Reread) -> tuple[int, int]:
-        """How many of its events would give way to those of other rows, and how many it has brought."""
+        """Return how many of the source's events other rows would displace, and how many it has brought in all."""
         lost = total = 0
         for _, _, mapping, claims in self._entries(imports.c.source == source):
             absent = ~among(claims["origin"], now.origins) & ~among(claims["key"], now.keys)
@@ -91,7 +94,7 @@ class Ledger:
         return lost, total
 
     def signals(self, positions: Integers) -> Counter[tuple[str, str]]:
-        """The number of these events by kind and name."""
+        """Count the events at these positions by kind and name."""
         found = Counter[tuple[str, str]]()
         for part in self._scan(int(positions.max(initial=0))):
             own = part[among(part["position"].to_numpy(), positions)]
@@ -99,13 +102,14 @@ class Ledger:
         return found
 
     def filed(self, source: str, mapping: str) -> Integers:
+        """Return the sorted identities of the claims that are stored for this source and mapping."""
         if mapping not in self.mappings.get(source, ()):
             return ordered([])
         own = imports.c.source == source, imports.c.mapping == mapping
         return ordered([identities_of(claims) for _, _, _, claims in self._entries(*own)])
 
     def leftovers(self, reread: Mapping[str, Reread], given: Integers) -> tuple[Integers, dict[str, int]]:
-        """The positions of the events to remove, and by source how many of an earlier mapping must stay.
+        """Return the positions of the orphaned events, and by source how many events of an earlier mapping must stay.
 
         `given` has the keys of all events that were just read.
         """
@@ -135,7 +139,7 @@ class Ledger:
         return self._whole_versions(imported), stale
 
     def unclaimed(self, source: str, given: Integers, own_slots: Integers, with_ids: bool) -> Integers:
-        """The positions of events from before there were claims that the source now gives with another value.
+        """Return the positions of the events that were stored without a claim, and that the source gives another value.
 
         `with_ids` adds those whose id shows that the source brought them.
         """
@@ -150,11 +154,11 @@ class Ledger:
         return ordered([part["position"].to_numpy()[doubled(part)] for part in self._scan(self.unclaimed_upto)])
 
     def stored(self, keys: Integers) -> Integers:
-        """Those of these sorted keys that the log has."""
+        """Return those of these sorted keys that the log has."""
         return ordered([(own := keys_of(part))[among(own, keys)] for part in self._scan(self.store.position())])
 
     def strike_off(self, reread: Mapping[str, Reread]) -> None:
-        """Drop the void claims. This comes last, so that an import that is cut short finds its leftovers again."""
+        """Delete the void claims. This comes last, so that an import that is cut short finds its orphans again."""
         for number, source, mapping, claims in self._entries(
             imports.c.source.in_(reread), imports.c.number <= self.last
         ):
@@ -163,7 +167,10 @@ class Ledger:
                     connection.execute(update(imports).filter_by(number=number).values(claims=claims[~void].tobytes()))
 
     def _whole_versions(self, chosen: Callable[[pd.DataFrame], Mask]) -> Integers:
-        """A version of a record goes whole or not at all: some of its rows may be those of another export too."""
+        """Return the positions of the chosen events, except where only a part of a record's version is chosen.
+
+        A version goes whole or not at all, since some of its rows may be those of another export too.
+        """
         found, staying = [], []
         for part in self._scan(self.store.position()):
             rows = chosen(part)
@@ -173,6 +180,7 @@ class Ledger:
         return ordered([position[~among(version, ordered(staying))]])
 
     def _entries(self, *conditions: Any) -> Iterator[tuple[int, str, str, Claims]]:
+        """Yield the number, source, mapping and claims of each row of `imports` that meets the conditions."""
         size = func.length(imports.c.claims)
         with self.store.engine.connect() as connection:
             listed = connection.execute(select(imports.c.number, size).where(size > 0, *conditions)).all()
@@ -186,6 +194,7 @@ class Ledger:
                 yield number, source, mapping, np.frombuffer(claims, CLAIM)
 
     def _scan(self, upto: int) -> Iterator[pd.DataFrame]:
+        """Yield the events of the log up to this position, in chunks."""
         for after in range(0, upto, _POSITIONS_PER_SCAN):
             window = events.c.position.between(after + 1, min(after + _POSITIONS_PER_SCAN, upto))
             with self.store.engine.connect() as connection:
@@ -194,6 +203,7 @@ class Ledger:
 
 
 def _void(mapping: str, claims: Claims, now: Reread) -> Mask:
+    """Return which claims, made under this mapping, are void in view of what the source holds at present."""
     if mapping != now.mapping:
         return among(claims["origin"], now.origins) | _edited(claims, now) | now.replaces
     revised = among(claims["origin"], now.fruitful) | _edited(claims, now) if now.revises else False
@@ -201,9 +211,10 @@ def _void(mapping: str, claims: Claims, now: Reread) -> Mask:
 
 
 def _edited(claims: Claims, now: Reread) -> Mask:
-    """A row that was edited, or is shown with other columns, is gone, and another row has taken its slot.
+    """Return which claims come from a row that is gone, and whose slot another row has taken.
 
-    One that stood beside it before has not: an export may begin or end between the two.
+    That happens when a row is edited, or is exported with other columns. A row that already shared the slot does not
+    count, since an export may begin or end between the two.
     """
 
     def count(slots: Integers) -> Integers:

@@ -1,4 +1,7 @@
-"""What is particular to PostgreSQL."""
+"""Connections, transactions and locks for a store in PostgreSQL.
+
+`fedtwin.store.sqlite` has the same functions for SQLite, and `fedtwin.store.database` chooses between them.
+"""
 
 import json
 import re
@@ -8,7 +11,8 @@ from typing import Any, Final
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, text
 
-# Both ends notice within some seconds that the other has gone without a word. The URL can override the client's.
+# With these keepalives, client and server each notice a broken connection within seconds.
+# The database's URL can override the client's settings.
 _CLIENT: Final = {
     "application_name": "fedtwin",
     "client_encoding": "utf8",
@@ -27,25 +31,28 @@ _SESSION: Final = {
     "jit": "off",  # Compiling takes longer than our queries.
 }
 _LOCK: Final = "hashtext(current_schema()), hashtext(:name)"
+# The first alternative matches whole JSON strings, so that a "NaN" inside a text is left alone.
 _NOT_FINITE: Final = re.compile(r'"(?:[^"\\]|\\.)*"|(NaN|-?Infinity)')
 _WRAPPED: Final = re.compile(r'\{"\$float":"(NaN|-?Infinity)"\}')
 
 
 def engine(url: URL) -> Engine:
-    made = create_engine(
+    """Create the SQLAlchemy engine for a PostgreSQL database."""
+    new_engine = create_engine(
         url.set(query=_CLIENT | dict(url.query)),
-        connect_args={"prepare_threshold": None},  # A plan that was made for an empty table would stay.
+        connect_args={"prepare_threshold": None},  # A prepared query would keep a plan made for an empty table.
         pool_pre_ping=True,
         json_serializer=_dump,
         json_deserializer=_load,
     )
-    event.listen(made, "connect", _set_up)
-    return made
+    event.listen(new_engine, "connect", _set_up)
+    return new_engine
 
 
 def begin(connection: Connection, write: bool) -> None:
+    """Set up a new transaction. A writer waits for the plant's write lock, and a reader gets a fixed snapshot."""
     if write:
-        # Taking turns also makes the log's positions visible in their order, on which every reader of changes rests.
+        # With one writer at a time, events become visible in the order of their positions. Readers rely on that.
         connection.execute(text(f"SELECT pg_advisory_xact_lock({_LOCK})"), {"name": "write"})
     else:
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
@@ -53,21 +60,26 @@ def begin(connection: Connection, write: bool) -> None:
 
 @contextmanager
 def claim(engine: Engine, name: str) -> Iterator[Callable[[], bool]]:
+    """Yield a function that tries to take the advisory lock of this name, and returns whether it is held.
+
+    Once it is held, the function only checks the connection, and raises an error if that has been lost.
+    """
     with closing(engine.connect().execution_options(isolation_level="AUTOCOMMIT")) as connection:
         held = False
 
-        def holds() -> bool:
+        def try_lock() -> bool:
             nonlocal held
-            asked = "SELECT true" if held else f"SELECT pg_try_advisory_lock({_LOCK})"
-            return (held := bool(connection.scalar(text(asked), {"name": name})))
+            query = "SELECT true" if held else f"SELECT pg_try_advisory_lock({_LOCK})"
+            return (held := bool(connection.scalar(text(query), {"name": name})))
 
         try:
-            yield holds
+            yield try_lock
         finally:
             connection.invalidate()  # The lock lasts as long as the session, which must not go back to the pool.
 
 
 def _set_up(connection: Any, _: object) -> None:
+    """Apply the session's settings to a new connection."""
     connection.execute("".join(f"SET {name} = {value};" for name, value in _SESSION.items()))
     # A broker is told that a message is stored, so a crash must not lose it. A stricter setting stays.
     connection.execute(
@@ -77,7 +89,7 @@ def _set_up(connection: Any, _: object) -> None:
 
 
 def _dump(body: object) -> str:
-    """PostgreSQL refuses the NaN and Infinity that Python writes."""
+    """Return JSON for PostgreSQL, which refuses NaN and Infinity. They are written as {"$float":"NaN"} and so on."""
     dumped = json.dumps(body)
     if "NaN" not in dumped and "Infinity" not in dumped:
         return dumped
@@ -85,4 +97,5 @@ def _dump(body: object) -> str:
 
 
 def _load(stored: str | bytes) -> Any:
+    """Parse the JSON that `dump_json` wrote."""
     return json.loads(_WRAPPED.sub(r"\1", stored if isinstance(stored, str) else stored.decode()))

@@ -1,4 +1,8 @@
-"""What lets a database that has gone back in time catch up: its origin, its restores, and Kafka's offsets."""
+"""Record a database's identity, its restores, and how far it has stored each Kafka partition.
+
+With these, running processes notice that the database was restored or replaced, and an ingester reads again the
+messages that a restored database lacks. An offset is the number of a message within a Kafka partition.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,9 +16,10 @@ from fedtwin.clock import wall_ms
 from fedtwin.store.database import SupersededError, transaction
 from fedtwin.store.schema import metadata
 
-# One random row, which goes along in a backup. A database that was lost and made anew has another.
+# One row with a random id, which a backup keeps. A database that was lost and created again has another id.
 origin: Final = Table("origin", metadata, Column("id", Text, primary_key=True))
 
+# One row for each restore: when it was done, and when its backup had been made.
 restores: Final = Table(
     "restores",
     metadata,
@@ -22,6 +27,7 @@ restores: Final = Table(
     Column("backup_ms", BigInteger, nullable=False),
 )
 
+# How far each Kafka partition has been stored, and when that was noted.
 offsets: Final = Table(
     "offsets",
     metadata,
@@ -35,23 +41,28 @@ offsets: Final = Table(
 
 @dataclass(frozen=True)
 class StoredOffsets:
-    """A `fedtwin_connectors.kafka_offsets.Offsets`."""
+    """The database's own copy of the offsets of a Kafka consumer group.
+
+    The broker's copy does not go back when a backup is restored, and this one does.
+    """
 
     engine: Engine
     group: str
 
     def reached(self, topic: str, partition: int) -> tuple[int, int] | None:
+        """Return the offset up to which the partition is stored and when that was noted, or None if unknown."""
         query = select(offsets.c.offset, offsets.c.kept_ms).filter_by(
             group=self.group, topic=topic, partition=partition
         )
         with self.engine.connect() as connection:
             if row := connection.execute(query).first():
                 return row.offset, row.kept_ms
-            # A backup that does not know the partition vouches for none of its messages.
+            # If a restored backup has no offset for the partition, any of its messages may be missing: read all.
             return (0, 0) if connection.execute(select(restores).limit(1)).first() else None
 
     def keep(self, reached: Mapping[tuple[str, int], int]) -> None:
-        # An offset that lags only has messages read twice.
+        """Note the offset that has been reached for each topic and partition."""
+        # A failure is harmless: with an offset that lags behind, some messages are merely read twice.
         with suppress(SQLAlchemyError, SupersededError), transaction(self.engine, write=True) as connection:
             for (topic, partition), offset in reached.items():
                 key = {"group": self.group, "topic": topic, "partition": partition}

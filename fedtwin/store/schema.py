@@ -1,4 +1,8 @@
-"""The tables. A change here needs a migration: one more file, whose revision is the next number."""
+"""Define the main tables of a plant's database.
+
+A few other modules of this package add their own tables to `metadata`. Any change to a table needs a migration: one
+more file in `migrations/versions/`, whose revision is the next number and whose name begins with that number.
+"""
 
 from pathlib import Path
 from typing import Final
@@ -18,12 +22,14 @@ from sqlalchemy import (
     text,
 )
 
-# Counting the files spares every start the import of Alembic.
+# The newest revision, such as "0009". Counting the migration files avoids importing Alembic at every start.
 REVISION: Final = f"{len(list(Path(__file__).with_name('migrations').glob('versions/[!_.]*.py'))):04}"
 metadata: Final = MetaData()
-STANDING: Final = text("heat = '' AND kind = 'setting'")  # A bound value would keep a query from using its index.
+# Selects the settings without a heat number, such as a delivery's assay. It is literal SQL, because a bound value
+# would keep a query from using the partial index.
+STANDING: Final = text("heat = '' AND kind = 'setting'")
 
-# The log. Its rows are never changed. Only an import deletes any: those that their source no longer gives (imports.py).
+# The event log. Its rows are never changed. Only an import deletes any: those that their source has ceased to give.
 events: Final = Table(
     "events",
     metadata,
@@ -41,14 +47,15 @@ events: Final = Table(
     Column("text", Text, nullable=False),
     Column("untimed", Boolean, nullable=False),
     Column("id", Text, nullable=False),
-    Column("version", BigInteger, nullable=False),  # 0 without an id
-    Column("digest", BigInteger, nullable=False),
+    Column("version", BigInteger, nullable=False),  # a hash of the record's version; 0 without an id
+    Column("digest", BigInteger, nullable=False),  # a hash of the content, by which a repeat is recognised
     Index("events_once", "unit", "heat", "time_ms", "digest", unique=True),
     Index("events_by_record", "id", "version", sqlite_where=text("id <> ''"), postgresql_where=text("id <> ''")),
     Index("events_standing", "unit", "name", "time_ms", sqlite_where=STANDING, postgresql_where=STANDING),
 )
 
-# The next two follow from the log, and are kept in step in the transaction that appends to it.
+# The next two tables are derived from the event log, and are updated in the transaction that appends to it.
+# This one has a row for each version of a record that a later version has replaced.
 superseded: Final = Table(
     "superseded",
     metadata,
@@ -56,7 +63,7 @@ superseded: Final = Table(
     Column("until_ms", BigInteger),  # null where the successor does not state when it became known
 )
 
-# One row for each use of a heat number.
+# One row for each use of a heat number. A number that comes back after a long silence is another heat.
 heats: Final = Table(
     "heats",
     metadata,
@@ -70,6 +77,7 @@ heats: Final = Table(
     Index("heats_by_change", "changed"),
 )
 
+# Every stored version of each twin's model.
 models: Final = Table(
     "models",
     metadata,
@@ -84,6 +92,7 @@ models: Final = Table(
     sqlite_autoincrement=True,
 )
 
+# The advice that was shown to the operators.
 advice: Final = Table(
     "advice",
     metadata,
@@ -151,14 +160,14 @@ letters: Final = Table(
     Column("position", BigInteger, nullable=False),  # events beyond it came later
     Column("topic", Text, nullable=False),
     Column("place", Text, nullable=False),  # where the broker has it
-    Column("reason", Text, nullable=False),  # the same for all of a kind
+    Column("reason", Text, nullable=False),  # the fault without its value, so that equal faults can be grouped
     Column("detail", Text, nullable=False),
     Column("payload", LargeBinary, nullable=False),
     Index("letters_by_reason", "reason", "number"),
     sqlite_autoincrement=True,
 )
 
-# What each process that ingests or works says of itself. It replaces its row each second.
+# The heartbeat and status of each ingester or worker process. It replaces its row each second.
 processes: Final = Table(
     "processes",
     metadata,

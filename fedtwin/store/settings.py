@@ -1,4 +1,4 @@
-"""The `[database]` table of `plant.toml`."""
+"""The `[database]` table of `plant.toml`, which puts a plant's store into PostgreSQL instead of a SQLite file."""
 
 from pathlib import Path
 
@@ -10,11 +10,21 @@ from fedtwin_connectors.credentials import Password
 
 
 class DatabaseSettings(Password):
+    """The PostgreSQL database that holds the plant's data. Leave the table out to use `plant.sqlite`.
+
+    Attributes
+    ----------
+    url
+        The database's address, such as `"postgresql://user@host/database"`. It must not hold the password: name that
+        with `password_env` or `password_file`.
+    """
+
     url: str
 
     @field_validator("url")
     @classmethod
     def _postgresql(cls, text: str) -> str:
+        """Check that the text is a PostgreSQL URL without a password."""
         try:
             url = make_url(text)
         except (ArgumentError, ValueError):
@@ -26,4 +36,5 @@ class DatabaseSettings(Password):
         return text
 
     def address(self, folder: Path) -> URL:
+        """Return the URL to connect to, with the driver and the password. `folder` is the plant's folder."""
         return make_url(self.url).set("postgresql+psycopg", password=self.password("database", folder))

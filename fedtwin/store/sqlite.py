@@ -1,4 +1,7 @@
-"""What is particular to SQLite."""
+"""Connections, transactions and locks for a store in a SQLite file.
+
+`fedtwin.store.postgresql` has the same functions for PostgreSQL, and `fedtwin.store.database` chooses between them.
+"""
 
 import sqlite3
 import time
@@ -11,21 +14,25 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 # synchronous = FULL: a broker is told that a message is stored, so a power cut must not lose it.
 PRAGMAS: Final = ("journal_mode = WAL", "synchronous = FULL", "cache_size = -65536", "journal_size_limit = 67108864")
-_BUSY_TIMEOUT_S: Final = 120  # A server has to outwait the import of years of history.
+_BUSY_TIMEOUT_S: Final = 120  # A server must be able to wait while years of history are imported.
 
 
 def engine(path: Path) -> Engine:
-    made = create_engine(URL.create("sqlite", database=str(path.resolve())), connect_args={"timeout": _BUSY_TIMEOUT_S})
-    event.listen(made, "connect", _set_pragmas)
-    return made
+    """Create the SQLAlchemy engine for a SQLite file."""
+    new_engine = create_engine(
+        URL.create("sqlite", database=str(path.resolve())), connect_args={"timeout": _BUSY_TIMEOUT_S}
+    )
+    event.listen(new_engine, "connect", _set_pragmas)
+    return new_engine
 
 
 def begin(connection: Connection, write: bool) -> None:
+    """Begin a transaction. A writer takes the write lock at once, so that what it reads cannot change."""
     connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
 
 def inode(engine: Engine) -> int | None:
-    """Of the file that has the database's name now."""
+    """Return the inode of the file that is at the database's path at present, or None if there is no such file."""
     try:
         return Path(str(engine.url.database)).stat().st_ino
     except FileNotFoundError:
@@ -33,28 +40,32 @@ def inode(engine: Engine) -> int | None:
 
 
 def is_damage(error: BaseException) -> bool:
+    """Return whether the error says that the file is corrupt or is not a database."""
     code = getattr(getattr(error, "orig", error), "sqlite_errorcode", 0)
-    return code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    primary_code = code & 0xFF  # The higher bits only add detail.
+    return primary_code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 @contextmanager
 def claim(engine: Engine, name: str) -> Iterator[Callable[[], bool]]:
+    """Yield a function that tries to lock a file of this name beside the database, and returns whether it is held."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(f"{engine.url.database}-{name}.lock")
 
-    def holds() -> bool:
+    def try_lock() -> bool:
         with suppress(Timeout):
             lock.acquire(blocking=False)
         return lock.is_locked
 
     try:
-        yield holds
+        yield try_lock
     finally:
         lock.release(force=True)
 
 
 def _set_pragmas(connection: sqlite3.Connection, _: object) -> None:
+    """Apply `PRAGMAS` to a new connection, and try again while the file is busy."""
     deadline = time.monotonic() + _BUSY_TIMEOUT_S
     while True:
         try:

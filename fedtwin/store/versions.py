@@ -1,4 +1,9 @@
-"""Which versions of a record are superseded, and from when."""
+"""Work out which versions of a record have been superseded, and from when.
+
+Events that share an `id` are a record. A source corrects a record by sending it again, which makes a new version. The
+old version stays in the log, and gets a row in the table `superseded`. That row has the time until which it was
+valid, so that a back-test sees what was known at each moment.
+"""
 
 from collections.abc import Collection
 from itertools import groupby
@@ -10,28 +15,29 @@ from fedtwin.store.schema import events, superseded
 
 NO_ID: Final[Any] = literal_column("''")  # A bound value would keep the database from using the partial index.
 _NEW, _OTHER = events.alias("new"), events.alias("other")
-_KEYED: Final = select(_NEW.c.id).where(_NEW.c.id.concat("") != "")  # Go by position, not through the records' index.
+# Appending "" keeps the database from using the index of ids. Finding the new events by position is quicker.
+_KEYED: Final = select(_NEW.c.id).where(_NEW.c.id.concat("") != "")
 _REVISED: Final = exists().where(_OTHER.c.id == _NEW.c.id, _OTHER.c.id != NO_ID, _OTHER.c.version != _NEW.c.version)
 _CHANGES: Final = case((_NEW.c.kind == "", true()), else_=_REVISED)
 _ANY_REVISED: Final = _KEYED.where(_NEW.c.position > bindparam("since"), _CHANGES).limit(1)
 
 
 def supersede(connection: Connection, position: int) -> set[tuple[str, str]]:
-    """Order the versions of the records that got another since `position`. Returns the units and heats they touch."""
+    """Update `superseded` for the records that got another version after `position`. Return their units and heats."""
     return reorder(connection, _KEYED.where(_NEW.c.position > position, _REVISED))
 
 
 def any_revised(connection: Connection, position: int) -> bool:
-    """Whether a record got another version since then, or anything was withdrawn."""
+    """Return whether a record got another version, or anything was withdrawn, after this position of the log."""
     return connection.scalar(_ANY_REVISED, {"since": position}) is not None
 
 
-def reorder(connection: Connection, revised: Select[Any] | Collection[str]) -> set[tuple[str, str]]:
-    """Order the versions of the records with these ids. Returns the units and heats they touch."""
+def reorder(connection: Connection, record_ids: Select[Any] | Collection[str]) -> set[tuple[str, str]]:
+    """Rewrite the rows of `superseded` for the records with these ids. Return the units and heats of their events."""
     key = events.c["id", "version", "unit", "heat", "stated"]
     parts = connection.execute(
         select(*key, func.max(events.c.received_ms).label("received_ms"))
-        .where(events.c.id != NO_ID, events.c.id.in_(revised))
+        .where(events.c.id != NO_ID, events.c.id.in_(record_ids))
         .group_by(*key)
         .order_by(events.c.id, func.max(events.c.position))
     ).all()
@@ -41,7 +47,7 @@ def reorder(connection: Connection, revised: Select[Any] | Collection[str]) -> s
     replaced = []
     for _, record in groupby(parts, lambda part: part.id):
         replaced += _ends({part.version: part.received_ms if part.stated else None for part in record})
-    versions = select(events.c.version).where(events.c.id != NO_ID, events.c.id.in_(revised))
+    versions = select(events.c.version).where(events.c.id != NO_ID, events.c.id.in_(record_ids))
     connection.execute(delete(superseded).where(superseded.c.version.in_(versions)))
     if replaced:
         connection.execute(insert(superseded), replaced)
@@ -49,12 +55,17 @@ def reorder(connection: Connection, revised: Select[Any] | Collection[str]) -> s
 
 
 def _ends(received_ms: dict[int, int | None]) -> list[dict[str, int | None]]:
-    """The rows of `superseded` for one record, from the stated `received` of its versions in order of arrival."""
+    """Return the rows of `superseded` for one record.
+
+    `received_ms` has its versions in the order of arrival, each with the time of receipt that its source stated, or
+    None. If all state one, these times decide the order instead.
+    """
     order = list(received_ms)
     if None not in received_ms.values():
         order.sort(key=lambda version: received_ms[version] or 0)
     ends = []
     earliest_ms: int | None = None  # of all later versions, so that no two are ever valid at once
+    # Go from the second newest version back to the oldest, each with the version that follows it.
     for version, successor in zip(order[-2::-1], order[:0:-1], strict=True):
         stated_ms = received_ms[successor]
         if stated_ms is not None:

@@ -1,4 +1,8 @@
-"""What must outlast a restart of the sources' readers."""
+"""Save how far each source has been read, so that reading goes on from there after a restart.
+
+A watermark is the value of a SQL query's timestamp or serial number up to which its rows are stored. It is saved as
+a pair of texts: the name of its type, and its value.
+"""
 
 from typing import Final
 
@@ -16,20 +20,25 @@ from fedtwin.store.database import transaction
 from fedtwin.store.log import Store
 from fedtwin.store.schema import metadata
 
-# From where each query is read after a restart, and which sources have been imported to the end.
+# Besides watermarks, it holds the last scans of held values, the time of each query's last full read, and the names
+# of the sources that have been imported to the end.
 watermarks: Final = Table(
     "watermarks", metadata, Column("source", Text, primary_key=True), Column("body", JSON, nullable=False)
 )
 
 
 def read_mark(store: Store, source: str, key: str) -> tuple[str, str] | None:
-    """A watermark holds only for the `key` that it was saved with."""
+    """Return the source's watermark, or None if it has none or that was saved with another `key`.
+
+    The key stands for the source's mapping, so that a changed mapping reads the source from its beginning.
+    """
     with store.engine.connect() as connection:
         body = connection.scalar(select(watermarks.c.body).filter_by(source=source))
     return (body["type"], body["text"]) if body and body["key"] == key else None
 
 
 def save_mark(store: Store, source: str, key: str, mark: tuple[str, str]) -> None:
+    """Save the source's watermark in place of the one before. It holds only for this `key`."""
     with transaction(store.engine, write=True) as connection:
         connection.execute(delete(watermarks).filter_by(source=source))
         body = {"key": key, "type": mark[0], "text": mark[1]}

@@ -1,4 +1,7 @@
-"""Alembic runs this, inside the transaction of `fedtwin.store.database`."""
+"""The script that Alembic runs to apply the migrations in `versions/`.
+
+It uses the connection that `fedtwin.store.database.run_migrations` hands over, and so runs in that transaction.
+"""
 
 from alembic import context
 

@@ -1,4 +1,4 @@
-"""Who may sign in, and the audit log."""
+"""Migration 0008 adds the tables for signing in, and the audit log. `fedtwin.store.access_tables` explains them."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -26,6 +26,7 @@ _TRIGGERS = {
 
 
 def upgrade() -> None:
+    """Create the tables, and the triggers that refuse to change or delete a record of the audit log."""
     op.create_table(
         "accounts",
         sa.Column("folded", sa.Text, primary_key=True),

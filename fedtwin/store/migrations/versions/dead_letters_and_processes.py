@@ -1,4 +1,4 @@
-"""The messages that could not be read, and what each running process says of itself."""
+"""Migration 0004 adds tables for broker messages that could not be read, and for the heartbeats of processes."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    """Create the tables `letters` and `processes`, which `fedtwin.store.schema` explains."""
     op.create_table(
         "letters",
         sa.Column("number", sa.Integer, primary_key=True),

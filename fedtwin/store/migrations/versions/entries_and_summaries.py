@@ -1,4 +1,4 @@
-"""Who entered what on the pages, and the totals of each heat."""
+"""Migration 0002 adds tables for who entered what on the pages, and for the totals of each heat."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    """Create the tables `entries` and `summaries`, which `fedtwin.store.schema` explains."""
     op.create_table(
         "entries",
         sa.Column("number", sa.Integer, primary_key=True),

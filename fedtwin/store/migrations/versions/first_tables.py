@@ -1,4 +1,4 @@
-"""The event log, its heats, the models and the advice."""
+"""Migration 0001 creates the first tables of a plant's database. `fedtwin.store.schema` explains their columns."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    """Create the tables for events, replaced versions, heats, models, advice and the screens' states."""
     op.create_table(
         "events",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),

@@ -1,4 +1,4 @@
-"""Which source brought each event, and how far each query has been read."""
+"""Migration 0005 adds tables for the source that brought each event, and for how far each query has been read."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,10 @@ down_revision = "0004"
 
 
 def upgrade() -> None:
+    """Create the tables `imports` and `watermarks`.
+
+    The first row of `imports` has no source. It covers the events that are stored already, whose source is unknown.
+    """
     op.create_table(
         "imports",
         sa.Column("number", sa.Integer, primary_key=True),

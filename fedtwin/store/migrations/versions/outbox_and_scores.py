@@ -1,4 +1,4 @@
-"""What left the plant, and how its models do heat by heat."""
+"""Migration 0006 adds tables for what the plant sent to a federation, and for its models' errors on each heat."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0005"
 
 
 def upgrade() -> None:
+    """Create the tables `outbox` and `scores`, which `fedtwin.store.learning_tables` explains."""
     op.create_table(
         "outbox",
         sa.Column("number", sa.Integer, primary_key=True),

@@ -1,4 +1,4 @@
-"""When the database was restored, how far it has Kafka's messages, and the laboratory's own weights."""
+"""Migration 0007 adds tables for restores, for Kafka's offsets, and for the plant's own Vickers network weights."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0006"
 
 
 def upgrade() -> None:
+    """Create the tables `restores`, `offsets` and `lab_weights`."""
     op.create_table(
         "restores",
         sa.Column("restored_ms", sa.BigInteger, primary_key=True, autoincrement=False),

@@ -1,4 +1,4 @@
-"""An index of the settings that have no heat number, such as the assay of a delivery."""
+"""Migration 0003 adds an index of the settings that have no heat number, such as the assay of a delivery."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    """Create the partial index `events_standing`."""
     where = sa.text("heat = '' AND kind = 'setting'")
     op.create_index(
         "events_standing", "events", ["unit", "name", "time_ms"], sqlite_where=where, postgresql_where=where
