@@ -1,4 +1,9 @@
-"""The coordinator's page: plants, rounds, weights and rejections. It only reads, and needs no Dash."""
+"""The status page of a federation's coordinator, which `fedtwin coordinator serve` shows.
+
+The page lists the enrolled plants and the newest runs, with each plant's weight in each round and the reasons why a
+plant was left out. It changes nothing and has no sign-in, so it is served only to this machine. It is plain HTML from
+`coordinator_page.html`, so that a coordinator does not have to load Dash.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,13 +23,15 @@ _RUNS: Final = 10
 
 
 def render(coordinator: Coordinator) -> str:
-    template = Environment(loader=PackageLoader("fedtwin_ui", "."), autoescape=True).get_template("coordinator.html")
-    return template.render(status=coordinator.status(_RUNS), rounds=rounds, look=look)
+    """Return the page as HTML, with the coordinator's present status."""
+    templates = Environment(loader=PackageLoader("fedtwin_ui", "."), autoescape=True)
+    template = templates.get_template("coordinator_page.html")
+    return template.render(status=coordinator.status(_RUNS), federation_text=rounds, standalone_html=look)
 
 
 @contextmanager
 def showing(coordinator: Coordinator, port: int) -> Iterator[str]:
-    """Serve it on loopback, and give its address."""
+    """Serve the page to this machine for as long as the `with` block lasts, and yield its URL."""
     try:
         server = ThreadingHTTPServer(("127.0.0.1", port), partial(_Handler, coordinator))
     except OSError as error:
@@ -38,12 +45,15 @@ def showing(coordinator: Coordinator, port: int) -> Iterator[str]:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """The handler of one HTTP request to the status page."""
+
     def __init__(self, coordinator: Coordinator, *arguments: Any) -> None:
         self._coordinator = coordinator
         super().__init__(*arguments)
 
     def do_GET(self) -> None:
-        # Or another site could read the page, by pointing its own name at this machine.
+        """Send the page, or an error if the request names another host or path."""
+        # Without this check, another site could read the page by pointing its own host name at this machine.
         if self.headers.get("host", "").partition(":")[0] not in ("127.0.0.1", "localhost"):
             return self.send_error(403)
         if self.path != "/":
@@ -59,4 +69,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *arguments: Any) -> None:
-        """The page reloads itself, which is no news."""
+        """Log nothing, since the page reloads itself every few seconds and would flood the terminal."""

@@ -1,4 +1,8 @@
-"""Three simulated plants: federated, and live on one page."""
+"""`fedtwin demo`: three simulated plants that are federated while their heats play live in the browser.
+
+The server starts at once, with the twins on their priors (textbook parameters). Meanwhile a child process compiles the
+twins, simulates each plant's history, and fits and federates the models.
+"""
 
 import heapq
 import tempfile
@@ -31,7 +35,7 @@ from fedtwin_ui.serve import load_web_application
 if TYPE_CHECKING:
     from fedtwin.sharing.federating import FederationReport
 
-_UNDER_WAY_MS: Final = 9 * MINUTE_MS
+_UNDER_WAY_MS: Final = 9 * MINUTE_MS  # how long the first ladle heat has been running when the page opens
 
 
 def demo(
@@ -44,40 +48,76 @@ def demo(
     on_ready: Callable[[str], None] = lambda url: print(f"The demo is on {url} (Ctrl-C stops it)", flush=True),
     on_federated: Callable[["FederationReport"], None] = lambda _: None,
 ) -> None:
-    """Play simulated heats until Ctrl-C or SIGTERM. The plants are kept only if a `directory` is given.
+    """Show three simulated plants live in the browser, while they are fitted and federated in the background.
 
-    The page opens first, on the priors, and the plants take up their fitted models while it runs. `on_ready` gets
-    a one-time link that signs in as the administrator.
+    The page opens first, with the twins on their priors, and the plants take up their fitted models while it runs.
+    The call blocks until Ctrl-C or SIGTERM, and then returns. It is what `fedtwin demo` does.
+
+    Parameters
+    ----------
+    directory : str or Path, optional
+        A folder in which to keep the plants. By default they are made in a temporary folder and deleted at the end.
+    port : int
+        The port to serve on, for this machine only. With 0, any free port is taken.
+    speed : float
+        How many times faster than real time the heats are played.
+    open_browser : bool
+        Whether to open the page in the web browser.
+    progress : callable
+        Called with a line of text for each step of the background work.
+    on_ready : callable
+        Called once the page is served, with a one-time link that signs in as the administrator. By default the link is
+        printed.
+    on_federated : callable
+        Called with the report of each twin's federation when it has finished.
+
+    Raises
+    ------
+    InputError
+        If `directory` already holds one of the demo's plants, the port cannot be used, or the speed is out of range.
+
+    Examples
+    --------
+    Start the demo on a free port, and stop it as soon as it is ready, as Ctrl-C would.
+
+    >>> def report_and_stop(link):
+    ...     print(link)
+    ...     raise KeyboardInterrupt
+    >>> fedtwin.demo(port=0, open_browser=False, on_ready=report_and_stop)
+    http://127.0.0.1:.../link#...
     """
     check_speed(speed)
     with until_stopped(), listening("127.0.0.1", port) as listener, ExitStack() as stack:
         root = Path(directory or stack.enter_context(tempfile.TemporaryDirectory(prefix="fedtwin-demo-")))
-        if taken := [root / shop.name for shop in SHOPS if (root / shop.name).exists()]:
-            raise InputError(f"{taken[0]} exists already, and was left as it is: name a new folder for the demo")
-        shops, now_ms = {root / shop.name: replace(shop, alloying=True) for shop in SHOPS}, wall_ms()
+        if existing := [root / shop.name for shop in SHOPS if (root / shop.name).exists()]:
+            raise InputError(f"{existing[0]} exists already, and was left as it is: name a new folder for the demo")
+        shops = {root / shop.name: replace(shop, alloying=True) for shop in SHOPS}
+        now_ms = wall_ms()
         plants = [(stack.enter_context(_new_plant(shop, folder)), shop) for folder, shop in shops.items()]
         past_ms = now_ms - _UNDER_WAY_MS - 2 * HOUR_MS  # before the first fresh heat was charged
-        news, compiled = stack.enter_context(apart(backstage, shops, past_ms)), Event()
-        played = [(plant, _under_way(plant, shop, now_ms, speed)) for plant, shop in plants]
+        # The child process reports that the twins are compiled, its progress as text, and each federation's result.
+        child_messages, compiled = stack.enter_context(apart(backstage, shops, past_ms)), Event()
+        replays = [(plant, _under_way(plant, shop, now_ms, speed)) for plant, shop in plants]
         server = stack.enter_context(
-            serving(listener, played, load_web_application, lambda twin: twin in TWINS and not compiled.is_set())
+            serving(listener, replays, load_web_application, lambda twin: twin in TWINS and not compiled.is_set())
         )
         # A link works once, so the browser that is opened gets one of its own.
         links = [link_url(server.url, first_link(plants[0][0], Purpose.ENTRY) or "") for _ in range(1 + open_browser)]
         on_ready(links[0])
         if open_browser:
             webbrowser.open(links[1])
-        for each in news:
-            if each is COMPILED:
+        for message in child_messages:
+            if message is COMPILED:
                 compiled.set()
-            elif isinstance(each, str):
-                progress(each)
+            elif isinstance(message, str):
+                progress(message)
             else:
-                on_federated(each)
+                on_federated(message)
         sleep_forever()
 
 
 def _new_plant(shop: Shop, directory: Path) -> Plant:
+    """Create a plant's folder with a `plant.toml` for this simulated shop, and open the plant."""
     try:
         directory.mkdir(parents=True)
         (directory / FILE_NAME).write_text(plant_toml(shop, eaf=True), "utf-8")
@@ -87,14 +127,16 @@ def _new_plant(shop: Shop, directory: Path) -> Plant:
 
 
 def _under_way(plant: Plant, shop: Shop, now_ms: int, speed: float) -> Replay:
-    """Store what is known of the fresh heats by now, so that there is advice at once. The replay has the rest.
+    """Store the events that have happened by `now_ms`, and return a replay of all later ones.
 
-    The furnaces work at once: the arc furnace melts a heat while the ladle treats the one before.
+    The stored events let the page give advice at once. The two furnaces work at the same time: the arc furnace melts a
+    heat while the ladle furnace treats the one before.
     """
-    begun, melted, treated = tee(fresh_heats(shop, now_ms - _UNDER_WAY_MS), 3)
-    events = concat_events([heat.events for heat in chain.from_iterable(islice(begun, 2))])
+    first_heats, furnace_heats, ladle_heats = tee(fresh_heats(shop, now_ms - _UNDER_WAY_MS), 3)
+    events = concat_events([heat.events for heat in chain.from_iterable(islice(first_heats, 2))])
     plant.store.append(events[events["received_ms"] <= now_ms])
     messages = heapq.merge(
-        timed_messages(furnace.events for furnace, _ in melted), timed_messages(ladle.events for _, ladle in treated)
+        timed_messages(furnace.events for furnace, _ in furnace_heats),
+        timed_messages(ladle.events for _, ladle in ladle_heats),
     )
     return Replay("simulated heats", dropwhile(lambda timed: timed[0] <= now_ms, messages), ReplayClock(now_ms, speed))

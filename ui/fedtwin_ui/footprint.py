@@ -1,4 +1,8 @@
-"""A footprint in words and rows, for the page and the command."""
+"""A heat's carbon footprint as sentences and table rows, for both the pages and `fedtwin footprint`.
+
+A footprint has one line for each input, such as electricity or an alloy: its amount times its emission factor. Scope 1
+is emitted on site, scope 2 in making the electricity, and scope 3 in making the other inputs.
+"""
 
 from typing import Final
 
@@ -7,18 +11,19 @@ from fedtwin_twins.footprint import Footprint
 HEAD: Final = ("Input", "Amount", "Scope", "Factor", "kg CO2e", "Source of the factor")
 
 
-def summary(whole: Footprint) -> tuple[str, str, str]:
-    """The total, its parts, and what it leaves out."""
-    mass_t, lacking = whole.steel_mass_t, ", ".join(map(input_label, whole.without_factor))
-    scopes = ", ".join(f"scope {scope}: {kg / (mass_t or 1):,.1f}" for scope, kg in whole.scopes.items())
+def summary(footprint: Footprint) -> tuple[str, str, str]:
+    """Return three texts: the total, its split by scope, and what the footprint covers and leaves out."""
+    mass_t, without_factor = footprint.steel_mass_t, ", ".join(map(input_label, footprint.without_factor))
+    scopes = ", ".join(f"scope {scope}: {kg / (mass_t or 1):,.1f}" for scope, kg in footprint.scopes.items())
     return (
-        f"{whole.kg_co2e_per_t:,.1f} kg CO2e/t" if mass_t else f"{whole.kg_co2e:,.0f} kg CO2e",
-        f"Calculated: {scopes}. In all {whole.kg_co2e:,.0f} kg{f' for {mass_t:.1f} t' if mass_t else ''}",
-        whole.covers + f" Left out for want of a factor: {lacking}." * bool(lacking),
+        f"{footprint.kg_co2e_per_t:,.1f} kg CO2e/t" if mass_t else f"{footprint.kg_co2e:,.0f} kg CO2e",
+        f"Calculated: {scopes}. In all {footprint.kg_co2e:,.0f} kg{f' for {mass_t:.1f} t' if mass_t else ''}",
+        footprint.covers + f" Left out for want of a factor: {without_factor}." * bool(without_factor),
     )
 
 
-def rows(whole: Footprint) -> list[list[str]]:
+def rows(footprint: Footprint) -> list[list[str]]:
+    """Return a table row for each line of the footprint, in the order of `TABLE_HEADER`."""
     return [
         [
             input_label(line.input),
@@ -28,11 +33,12 @@ def rows(whole: Footprint) -> list[list[str]]:
             f"{line.kg_co2e:,.0f}" if line.factor else "\N{EN DASH}",
             line.source,
         ]
-        for line in whole.lines
+        for line in footprint.lines
     ]
 
 
 def input_label(name: str) -> str:
+    """Return an input's name for display, without the unit at its end: `natural_gas_nm3` gives "natural gas"."""
     if name == "carbon_kg":
         return "injected carbon"
     return name.rpartition("_")[0].replace("_", " ") if name.endswith(("_kg", "_kwh", "_nm3")) else name

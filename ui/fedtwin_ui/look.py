@@ -1,4 +1,7 @@
-"""The pages' look, for those that stand alone: reports, the coordinator's page and the sign-in."""
+"""Shared HTML for the pages that do not use Dash: reports, the coordinator's page and the sign-in.
+
+They get the same styles as the Dash pages. Styles and scripts are written into the page, so it needs no network.
+"""
 
 from collections.abc import Iterable
 from html import escape
@@ -6,23 +9,29 @@ from importlib.resources import files
 from typing import Any
 
 
-def head(title: str, *, pinned: bool = False) -> str:
-    """The start of a page that loads nothing. With `pinned`, a script applies the theme that the browser has chosen."""
+def head(title: str, *, with_theme_script: bool = False) -> str:
+    """Return the start of an HTML page, with its title and styles.
+
+    With `with_theme_script`, the page also applies the light or dark theme that was chosen in this browser.
+    """
     style = files("fedtwin_ui").joinpath("pages", "assets", "base.css").read_text("utf-8")
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width">\n<link rel="icon" href="data:,">\n'
-        f"<title>{escape(title)} · fedtwin</title>\n<style>{style}</style>\n" + script() * pinned
+        f"<title>{escape(title)} · fedtwin</title>\n<style>{style}</style>\n" + script() * with_theme_script
     )
 
 
 def script() -> str:
-    """It goes right after the styles, or a page that is pinned to dark would flash white as it loads."""
-    return f"<script>{files('fedtwin_ui').joinpath('look.js').read_text('utf-8')}</script>\n"
+    """Return the script element that applies the chosen theme.
+
+    It has to come directly after the styles, or a dark page would flash white as it loads.
+    """
+    return f"<script>{files('fedtwin_ui').joinpath('theme.js').read_text('utf-8')}</script>\n"
 
 
 def plots(figures: Iterable[dict[str, Any]]) -> str:
-    """The first brings Plotly's script with it."""
+    """Return an HTML section with these figures. Plotly's script is included once, with the first figure."""
     from plotly.io import to_html
 
     config = {"displaylogo": False, "modeBarButtons": [["autoScale2d"]]}

@@ -1,4 +1,4 @@
-"""`evaluate`'s report: one HTML file that needs no network."""
+"""The report of `fedtwin evaluate`: one HTML file with the scores and plots, which needs no network."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -13,30 +13,44 @@ from fedtwin_ui import look
 from fedtwin_ui.figures.parts import ACTION, INK, Figure, panel, tint
 from fedtwin_ui.scoring import quantity_of, score_rows, summary
 
-_MOST_POINTS: Final = 5000
+_MOST_POINTS: Final = 5000  # in one plot
+_MEDIAN_READINGS: Final = 100  # the window of the running median
 
 
-def write_report(found: Evaluation, path: Path, plant_directory: Path) -> None:
-    template = jinja2.Template(files("fedtwin_ui").joinpath("report.html").read_text("utf-8"), autoescape=True)
+def write_report(evaluation: Evaluation, path: Path, plant_directory: Path) -> None:
+    """Write the report to `path`: the summary, the table of scores, and two plots for each predicted quantity."""
+    template = jinja2.Template(
+        files("fedtwin_ui").joinpath("evaluation_report.html").read_text("utf-8"), autoescape=True
+    )
     figures = [
         figure
-        for name, rows in found.predictions.groupby("name")
-        for figure in (_parity(str(name), rows), _errors_in_time(rows, quantity_of(found, str(name)).unit))
+        for name, rows in evaluation.predictions.groupby("name")
+        for figure in (_parity(str(name), rows), _errors_in_time(rows, quantity_of(evaluation, str(name)).unit))
     ]
-    header, rows = score_rows(found)
-    text = template.render(found=found, summary=summary(found), header=header, rows=rows, look=look, figures=figures)
+    header, rows = score_rows(evaluation)
+    text = template.render(
+        evaluation=evaluation,
+        summary=summary(evaluation),
+        header=header,
+        rows=rows,
+        standalone_html=look,
+        figures=figures,
+    )
     write_text(path, text, plant_directory)
 
 
 def _parity(name: str, rows: pd.DataFrame) -> Figure:
-    rows, ends = _thinned(rows), [rows["measured"].min(), rows["measured"].max()]
-    equal = {"x": ends, "y": ends, "mode": "lines", "line": {"color": INK, "width": 1}}
-    return _figure([_points(rows["measured"], rows["predicted"]), equal], f"measured {name}", f"predicted {name}")
+    """Plot the predicted values against the measured ones, with the line on which they would be equal."""
+    rows, measured_range = _thinned(rows), [rows["measured"].min(), rows["measured"].max()]
+    diagonal = {"x": measured_range, "y": measured_range, "mode": "lines", "line": {"color": INK, "width": 1}}
+    return _figure([_points(rows["measured"], rows["predicted"]), diagonal], f"measured {name}", f"predicted {name}")
 
 
 def _errors_in_time(rows: pd.DataFrame, unit: str) -> Figure:
+    """Plot each prediction's error over time, with a running median that shows any drift."""
     rows = rows.sort_values("time").assign(error=lambda table: table["predicted"] - table["measured"])
-    rows = _thinned(rows.assign(drift=rows["error"].rolling(100, min_periods=1, center=True).median()))
+    running_median = rows["error"].rolling(_MEDIAN_READINGS, min_periods=1, center=True).median()
+    rows = _thinned(rows.assign(drift=running_median))
     drift = {"x": rows["time"].tolist(), "y": rows["drift"].tolist(), "mode": "lines", "line": {"color": INK}}
     return _figure(
         [_points(rows["time"], rows["error"]), drift], "time, UTC", f"predicted less measured, {unit}; running median"
@@ -44,7 +58,9 @@ def _errors_in_time(rows: pd.DataFrame, unit: str) -> Figure:
 
 
 def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.iloc[:: -(-len(rows) // _MOST_POINTS)]
+    """Return every n-th row, so that at most `_MAX_POINTS` remain."""
+    step = -(-len(rows) // _MOST_POINTS)  # a division that rounds up
+    return rows.iloc[::step]
 
 
 def _points(x: pd.Series, y: pd.Series) -> Figure:

@@ -1,4 +1,8 @@
-"""An evaluation in words and rows, for the terminal and the report alike."""
+"""The result of `fedtwin evaluate` as sentences and table rows, for both the terminal and the HTML report.
+
+An evaluation scores a twin and some simple baselines on heats that were kept out of the fit. The savings back-test
+compares the alloys that the twin would have advised with those that were really added.
+"""
 
 from __future__ import annotations
 
@@ -12,24 +16,26 @@ if TYPE_CHECKING:
 SIMULATED: Final = "Simulated data: this says nothing about accuracy on a real furnace."
 
 
-def quantity_of(found: Evaluation, name: str) -> Quantity:
+def quantity_of(evaluation: Evaluation, name: str) -> Quantity:
+    """Return the tolerance and unit of a predicted quantity, or the twin's general ones if it has none of its own."""
     from fedtwin_twins.contract import Quantity
 
-    return found.quantities.get(name) or Quantity(found.tolerance, found.error_unit)
+    return evaluation.quantities.get(name) or Quantity(evaluation.tolerance, evaluation.error_unit)
 
 
-def score_rows(found: Evaluation) -> tuple[list[str], list[list[str]]]:
-    unit, tolerance = (f", {found.error_unit}", f"{found.tolerance:g} {found.error_unit}")
-    if found.quantities:
+def score_rows(evaluation: Evaluation) -> tuple[list[str], list[list[str]]]:
+    """Return the header and rows of the table of scores. A label that repeats the row above is left blank."""
+    unit, tolerance = (f", {evaluation.error_unit}", f"{evaluation.tolerance:g} {evaluation.error_unit}")
+    if evaluation.quantities:
         unit, tolerance = "", "tolerance"
-    rows, before = [], ""
-    for score in found.scores:
-        quantity = quantity_of(found, score.name)
+    rows, previous_label = [], ""
+    for score in evaluation.scores:
+        quantity = quantity_of(evaluation, score.name)
         label = f"{score.name} ({quantity.unit}, within {quantity.tolerance:g}): " * bool(score.name) + score.view
         decimals = 4 if quantity.tolerance < 0.1 else 2
         rows.append(
             [
-                label if label != before else "",
+                label if label != previous_label else "",
                 score.predictor,
                 f"{score.readings:,}",
                 f"{score.mae:.{decimals}f}",
@@ -38,7 +44,7 @@ def score_rows(found: Evaluation) -> tuple[list[str], list[list[str]]]:
                 "" if score.coverage is None else f"{score.coverage:.1%}",
             ]
         )
-        before = label
+        previous_label = label
     return [
         "readings",
         "predictor",
@@ -50,34 +56,38 @@ def score_rows(found: Evaluation) -> tuple[list[str], list[list[str]]]:
     ], rows
 
 
-def summary(found: Evaluation) -> list[str]:
-    which = "the newest" if found.split == "time" else "a random"
+def summary(evaluation: Evaluation) -> list[str]:
+    """Return the sentences that go with the table: the heats used, the physical checks, and any savings."""
+    which = "the newest" if evaluation.split == "time" else "a random"
     return [
-        f"Fitted on {found.fitted_heats:,} heats, scored on {which} {found.scored_heats:,}.",
-        f"Physical checks: {'; '.join(found.faults) or 'all passed'}.",
-        *found.remarks,
-        *(_savings(found.savings) if found.savings else []),
-        *([SIMULATED] if found.simulated else []),
+        f"Fitted on {evaluation.fitted_heats:,} heats, scored on {which} {evaluation.scored_heats:,}.",
+        f"Physical checks: {'; '.join(evaluation.faults) or 'all passed'}.",
+        *evaluation.remarks,
+        *(_savings(evaluation.savings) if evaluation.savings else []),
+        *([SIMULATED] if evaluation.simulated else []),
     ]
 
 
-def _savings(found: Savings) -> list[str]:
+def _savings(savings: Savings) -> list[str]:
+    """Return the sentences on the savings back-test, or only on the heats left out if it has no result."""
+
     def words(saving: Saving, unit: str) -> str:
         error = "" if saving.saved_se is None else f" ± {saving.saved_se:.2f}"
         change = f"{abs(saving.saved):.2f}{error} {'less' if saving.saved >= 0 else 'more'}"
         return f"{saving.advised:.2f} {unit} advised against {saving.added:.2f} added, {change}"
 
-    skipped = ", ".join(f"{count} ({reason})" for reason, count in found.skipped.items())
+    skipped = ", ".join(f"{count} ({reason})" for reason, count in savings.skipped.items())
     left_out = [f"Heats left out of the savings back-test: {skipped}."] if skipped else []
-    if found.cost_per_t is None or found.kg_co2e_per_t is None:
+    if savings.cost_per_t is None or savings.kg_co2e_per_t is None:
         return left_out
-    lacking = ", ".join(found.without_factor)
-    materials = ", ".join(f"{name} {s.advised:.2f} against {s.added:.2f}" for name, s in found.kg_per_t.items())
+    without_factor = ", ".join(savings.without_factor)
+    materials = ", ".join(f"{name} {s.advised:.2f} against {s.added:.2f}" for name, s in savings.kg_per_t.items())
     return [
-        f"Savings back-test of the alloys after the first sample, on {found.heats} heats. {found.basis}",
-        f"Cost: {words(found.cost_per_t, f'{found.currency}/t')} (± is one standard error over the heats).",
-        f"CO2e: {words(found.kg_co2e_per_t, 'kg/t')}." + f" It leaves out making {lacking}." * bool(lacking),
+        f"Savings back-test of the alloys after the first sample, on {savings.heats} heats. {savings.basis}",
+        f"Cost: {words(savings.cost_per_t, f'{savings.currency}/t')} (± is one standard error over the heats).",
+        f"CO2e: {words(savings.kg_co2e_per_t, 'kg/t')}."
+        + f" It leaves out making {without_factor}." * bool(without_factor),
         *([f"In kg/t: {materials}."] if materials else []),
-        f"With what was really added, {found.really_in_grade} of these heats ended in their grade.",
+        f"With what was really added, {savings.really_in_grade} of these heats ended in their grade.",
         *left_out,
     ]

@@ -1,4 +1,4 @@
-"""`fedtwin serve`: start a plant's server, and give it the pages and the API to show."""
+"""`fedtwin serve`: checks the options, starts a plant's server, and gives it the pages and the API to show."""
 
 import logging
 from collections.abc import Callable, Collection, Sequence
@@ -33,10 +33,46 @@ def serve(
     on_ready: Callable[[str], None] = lambda url: print(f"Serving on {url} (Ctrl-C stops it)", flush=True),
     on_link: Callable[[str], None] = lambda url: print(f"The administrator's one-time link: {url}", flush=True),
 ) -> None:
-    """Consume the plant's topics, run its twins and show its pages, until Ctrl-C or SIGTERM. Port 0 takes any free one.
+    """Run a plant live: store its incoming events, run its twins on them, and serve its pages and its API.
 
-    Other processes may have some of the `roles`. With `replay`, a native file's events take the place of the topics,
-    `speed` times faster than real time. Until an administrator can sign in, each start gives `on_link` a way in.
+    The call blocks until Ctrl-C or SIGTERM, and then returns. It is what `fedtwin serve` does.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder, which holds `plant.toml`.
+    port : int
+        The port to serve on. With 0, any free port is taken.
+    host : str
+        The address to listen on. To serve the pages to other machines, `plant.toml` must also have `url` under
+        `[access]`.
+    roles : collection of str
+        The parts of the work that this process does: `"ingest"` stores the events from Kafka or MQTT, `"worker"` runs
+        the twins, and `"web"` serves the pages and the API. Other processes may do the rest.
+    replay : str or Path, optional
+        A native event file that is played in place of the live data. It needs all roles, and a plant on SQLite.
+    speed : float
+        How many times faster than real time the `replay` is played.
+    on_ready : callable
+        Called with the server's URL once it is running. By default the URL is printed.
+    on_link : callable
+        Called with a one-time link for the first administrator, at each start until an administrator can sign in. By
+        default the link is printed.
+
+    Raises
+    ------
+    InputError
+        If the options do not fit together, the port cannot be used, or the plant cannot be opened.
+
+    Examples
+    --------
+    Start a server on a free port, and stop it as soon as it is ready, as Ctrl-C would.
+
+    >>> def report_and_stop(url):
+    ...     print(url)
+    ...     raise KeyboardInterrupt
+    >>> fedtwin.serve("north", port=0, roles=["web"], on_ready=report_and_stop)
+    http://127.0.0.1:...
     """
     roles = {roles} if isinstance(roles, str) else set(roles)
     if not roles or not roles <= {*ROLES}:
@@ -52,9 +88,9 @@ def serve(
             raise InputError("there is nothing to ingest: plant.toml has neither [kafka] nor [mqtt]")
         if replay is not None and plant.config.database:
             raise InputError("a replay would stay in PostgreSQL: replay into a copy of the folder, without [database]")
-        played = None if replay is None else replay_of_file(Path(replay), plant.config, speed, _log.warning)
+        file_replay = None if replay is None else replay_of_file(Path(replay), plant.config, speed, _log.warning)
         secret = first_link(plant) if "web" in roles else None
-        with serving(listener, [(plant, played)], load_web_application, roles=roles) as server:
+        with serving(listener, [(plant, file_replay)], load_web_application, roles=roles) as server:
             on_ready(server.url)
             if secret:
                 on_link(link_url(plant.config.access.url or server.url, secret))
@@ -62,6 +98,7 @@ def serve(
 
 
 def _check_public(url: str | None, host: str) -> None:
+    """Require `access.url` when the pages are served to other machines, and warn if it is not https."""
     if url is None:
         raise InputError(
             f"to serve the pages on {host!r}, give the address that people will open as `url` under [access] in "

@@ -1,4 +1,7 @@
-"""The web application: Dash on FastAPI, behind the guard."""
+"""Assembles the web application from the HTTP API, the sign-in routes and the Dash pages.
+
+It is one FastAPI application. Every request first passes the `RequestGuard`, which checks the caller's permissions.
+"""
 
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -21,17 +24,26 @@ from fedtwin_ui.pages.page import Page, Plants, dash_app
 
 
 def application(plants: Sequence[LivePlant]) -> ASGIApp:
-    """Where there are several plants, as in the demo, the first one's accounts open them all."""
+    """Return the whole application, behind the guard.
+
+    Where there are several plants, as in the demo, the accounts of the first one are used for all of them.
+    """
     return Guard(routes({live.plant.config.name: live for live in plants}), plants[0].plant)
 
 
 def routes(plants: Plants) -> FastAPI:
-    """All routes, unguarded. Each page is mounted below its path, and `state.pages` has their Dash applications."""
+    """Return a FastAPI application with all routes, but without the guard.
+
+    Each page is mounted below its own path. `state.pages` holds the pages' Dash applications, by URL.
+    """
     paths = {"docs_url": "/api/docs", "openapi_url": "/api/openapi.json", "static_url": "/api/docs/static"}
     # Swagger UI would otherwise send the description's address to a validator on the internet.
     offline: dict[str, Any] = {"redoc_url": None, "swagger_ui_parameters": {"validatorUrl": None}}
     api = FastAPIOffline(title="fedtwin", version=version("fedtwin"), **paths, **offline)
-    api.router.routes = [reads(it) for it in api.routes if isinstance(it, Route | Mount) and it.path in paths.values()]
+    # Of FastAPI's built-in routes, keep only the API's documentation, and open it to whoever may read.
+    api.router.routes = [
+        reads(route) for route in api.routes if isinstance(route, Route | Mount) and route.path in paths.values()
+    ]
     tell_refusals(api)
     pages: list[Page] = sorted(defined_in("fedtwin_ui.pages", "PAGE"), key=lambda page: page.order)
     routers = [router(plants) for router in defined_in("fedtwin_ui.api", "router")]

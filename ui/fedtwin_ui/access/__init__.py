@@ -1,1 +1,4 @@
-"""The web's side of access: the guard before every route, and the pages on which people sign in."""
+"""Access control on the web: the guard that checks every request, and the pages on which people sign in.
+
+Accounts, roles and sessions themselves are kept by `fedtwin.access`.
+"""

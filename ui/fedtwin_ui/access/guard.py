@@ -1,4 +1,8 @@
-"""What stands before every route. It wraps the whole application, since HTTP middleware does not see websockets."""
+"""Checks every web request before it reaches a route: its origin, who sent it, and whether they may.
+
+The caller is identified by a bearer token or a cookie, and becomes the `Actor` on whose behalf the route runs. The
+guard wraps the whole application, because ordinary HTTP middleware would not see websockets.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,23 +37,28 @@ _HEADERS: Final = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
 }
+# While the database fails, so many callers are still recognised, for so long after their last request.
 _MOST_REMEMBERED, _REMEMBERED_S = 1000, 120
 _RETRY_S: Final = 5
-_NO_ROUTE: Final = Need()
+_NO_ROUTE: Final = Need()  # stands for the permission of an address that does not exist
+_WEBSOCKET_POLICY_VIOLATION: Final = 1008
 
 
 class Guard:
-    def __init__(self, app: Starlette, home: Plant) -> None:
-        """The accounts are those of `home`."""
-        self._app, self._home = app, home
-        self._known: dict[str, tuple[Actor, float]] = {}  # with the time of their last request
+    """An ASGI application that passes a request on to `app` only if the caller has the route's permission."""
+
+    def __init__(self, app: Starlette, plant: Plant) -> None:
+        """Guard `app` with the accounts of `plant`."""
+        self._app, self._plant = app, plant
+        self._remembered: dict[str, tuple[Actor, float]] = {}  # by credentials, with the time of last use
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass one request on or refuse it, and add the security headers to the response."""
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        site = Site(self._home.config.access.url, HTTPConnection(scope))
-        need = stated_need(self._app.routes, scope)
-        who, answer = await self._admit(site, need)
+        site = Site(self._plant.config.access.url, HTTPConnection(scope))
+        permission = stated_need(self._app.routes, scope)
+        caller, refusal = await self._admit(site, permission)
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -57,101 +66,116 @@ class Guard:
                 headers.update(_HEADERS)
                 if site.secure:
                     headers["Strict-Transport-Security"] = "max-age=31536000"
-                if need != public:
+                if permission != public:
                     headers["Cache-Control"] = "no-store"
-                if who.kind == Kind.DISPLAY:  # Browsers end every cookie some day, unless it is set again.
-                    again = site.hand_over(Response(), {Purpose.DISPLAY: site.cookie(Purpose.DISPLAY)})
-                    headers.append("Set-Cookie", again.headers["set-cookie"])
+                if caller.kind == Kind.DISPLAY:  # Browsers end every cookie some day, unless it is set again.
+                    renewal = site.hand_over(Response(), {Purpose.DISPLAY: site.cookie(Purpose.DISPLAY)})
+                    headers.append("Set-Cookie", renewal.headers["set-cookie"])
             await send(message)
 
-        with acting(who.using(need.right) if need and need.right else who):
-            await (answer or self._app)(scope, _limited(receive, (need or public).most_bytes), send_with_headers)
+        with acting(caller.using(permission.right) if permission and permission.right else caller):
+            await (refusal or self._app)(scope, _limited(receive, (permission or public).most_bytes), send_with_headers)
 
-    async def _admit(self, site: Site, need: Need | None) -> tuple[Actor, ASGIApp | None]:
-        """Who asks, and the refusal if there is one."""
+    async def _admit(self, site: Site, permission: Need | None) -> tuple[Actor, ASGIApp | None]:
+        """Return the caller, and the response that refuses the request or None if it may go on."""
         request = site.request
-        who = Actor(source=request.client.host if request.client else "")
+        caller = Actor(source=request.client.host if request.client else "")
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        borne = [(Purpose.TOKEN, token.strip())] if scheme.lower() == "bearer" else []
-        scraped = borne and request.scope["path"] == "/metrics"  # Prometheus asks each pod by its own address.
-        if not site.is_own_host and not scraped:
-            return who, _plain(site, 403, "this server answers to localhost, and to `url` under [access] in plant.toml")
+        credentials = [(Purpose.TOKEN, token.strip())] if scheme.lower() == "bearer" else []
+        is_metrics_scrape = (
+            credentials and request.scope["path"] == "/metrics"
+        )  # Prometheus asks each pod by its own address.
+        if not site.is_own_host and not is_metrics_scrape:
+            return caller, _plain(
+                site, 403, "this server answers to localhost, and to `url` under [access] in plant.toml"
+            )
         if not site.is_own_origin:
-            return who, _plain(site, 403, "this server answers only its own pages")
-        if need == public:
-            return who, None
-        borne = borne or [(purpose, secret) for purpose, secret in site.held.items() if purpose != Purpose.BROWSER]
+            return caller, _plain(site, 403, "this server answers only its own pages")
+        if permission == public:
+            return caller, None
+        credentials = credentials or [
+            (purpose, secret) for purpose, secret in site.held.items() if purpose != Purpose.BROWSER
+        ]
         try:
-            who = replace(await self._identify(borne), source=who.source)
+            caller = replace(await self._identify(credentials), source=caller.source)
         except SQLAlchemyError:
-            return who, _refusal(site, who, 503, "the database fails, so nobody can be recognised")
-        if lack := (need or signed_in).lack(who):
-            return who, _refusal(site, who, (need or signed_in).status(who), lack)
-        if need is _NO_ROUTE:
-            return who, _refusal(site, who, 404, "there is nothing at this address, for this method")
-        return who, None if need else _refusal(site, who, 403, "this route states no permission, so nobody has it")
+            return caller, _refusal(site, caller, 503, "the database fails, so nobody can be recognised")
+        if reason := (permission or signed_in).lack(caller):
+            return caller, _refusal(site, caller, (permission or signed_in).refusal_status(caller), reason)
+        if permission is _NO_ROUTE:
+            return caller, _refusal(site, caller, 404, "there is nothing at this address, for this method")
+        return caller, None if permission else _refusal(
+            site, caller, 403, "this route states no permission, so nobody has it"
+        )
 
-    async def _identify(self, borne: Sequence[tuple[Purpose, str]]) -> Actor:
-        """Asks the database each time, so that a revocation holds at once in every process.
+    async def _identify(self, credentials: Sequence[tuple[Purpose, str]]) -> Actor:
+        """Return the caller to whom these credentials belong, or an anonymous one.
 
-        While the database fails, those who were here just now may still read: the screens have to say what is wrong.
+        The database is asked each time, so that a revocation holds at once in every process. While it fails, recent
+        callers may still read, because their screens have to say what is wrong.
         """
-        if not borne:
+        if not credentials:
             return Actor()
-        key = digest(repr(borne))
+        key = digest(repr(credentials))
         try:
-            who = await run_in_threadpool(identify, self._home, borne)
+            caller = await run_in_threadpool(identify, self._plant, credentials)
         except SQLAlchemyError:
-            if key not in self._known or monotonic() - self._known[key][1] > _REMEMBERED_S:
+            if key not in self._remembered or monotonic() - self._remembered[key][1] > _REMEMBERED_S:
                 raise
-            who = replace(self._known[key][0], remembered=True)
-        self._known.pop(key, None)
-        if who:
-            self._known[key] = who, monotonic()
-            if len(self._known) > _MOST_REMEMBERED:
-                del self._known[next(iter(self._known))]
-        return who or Actor()
+            caller = replace(self._remembered[key][0], remembered=True)
+        self._remembered.pop(key, None)
+        if caller:
+            self._remembered[key] = caller, monotonic()
+            if len(self._remembered) > _MOST_REMEMBERED:
+                del self._remembered[next(iter(self._remembered))]
+        return caller or Actor()
 
 
 def stated_need(routes: Sequence[BaseRoute], scope: Scope) -> Need | None:
-    """Of the route that the router will choose."""
+    """Return the permission stated by the route that will handle this request, or None if it states none."""
     for route in routes:
-        match, found = route.matches(dict(scope))
+        match, child_scope = route.matches(dict(scope))
         if match == Match.FULL:
             if isinstance(route, Mount) and route.routes:
-                return stated_need(route.routes, {**scope, **found})
+                return stated_need(route.routes, {**scope, **child_scope})
             return need_of(route) or need_of(getattr(route, "endpoint", None))
     return _NO_ROUTE
 
 
-def _limited(receive: Receive, most_bytes: int) -> Receive:
-    """Dash reads and parses any body that calls itself JSON, even that of a GET for a public file."""
+def _limited(receive: Receive, max_bytes: int) -> Receive:
+    """Wrap `receive` so that a body of over `max_bytes` is refused.
+
+    Every route needs a limit: Dash reads and parses any body that calls itself JSON, even that of a GET for a public
+    file.
+    """
     read_bytes = 0
 
     async def limited() -> Message:
         nonlocal read_bytes
         message = await receive()
-        if (read_bytes := read_bytes + len(message.get("body", b""))) > most_bytes:
-            raise HTTPException(413, f"send at most {most_bytes:,} bytes")
+        if (read_bytes := read_bytes + len(message.get("body", b""))) > max_bytes:
+            raise HTTPException(413, f"send at most {max_bytes:,} bytes")
         return message
 
     return limited
 
 
-def _plain(site: Site, status: int, why: str) -> ASGIApp:
+def _plain(site: Site, status: int, reason: str) -> ASGIApp:
+    """Return a refusal as JSON, or close the connection if it is a websocket."""
     if site.request.scope["type"] == "websocket":
-        return WebSocketClose(1008)
-    return JSONResponse({"detail": why}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+        return WebSocketClose(_WEBSOCKET_POLICY_VIOLATION)
+    return JSONResponse({"detail": reason}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
 
 
-def _refusal(site: Site, who: Actor, status: int, why: str) -> ASGIApp:
+def _refusal(site: Site, caller: Actor, status: int, reason: str) -> ASGIApp:
+    """Return a refusal that suits the caller: the sign-in or an error page for a browser, and otherwise JSON."""
     request = site.request
     if request.scope.get("method") != "GET" or "text/html" not in request.headers.get("accept", ""):
-        return _plain(site, status, why)
+        return _plain(site, status, reason)
     if status == 401:
         wanted = "?".join(filter(None, [request.scope["path"], request.scope["query_string"].decode("latin-1")]))
         return RedirectResponse("/login" + f"?{urlencode({'next': wanted})}" * (wanted != "/"), 303)
-    page = sheet("refusal", status, why, who=who)
+    page = sheet("refusal", status, reason, who=caller)
     if status == 503:  # Nobody stands by a display to load it again.
         page.headers["Refresh"] = str(_RETRY_S)
     return page

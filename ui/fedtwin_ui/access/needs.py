@@ -1,7 +1,8 @@
-"""What a route or a callback asks of its caller. One that states nothing is refused to everybody.
+"""The permissions that routes and Dash callbacks require. One that states none is refused to everybody.
 
-Each of these is a decorator, which goes directly above the function. It lets in whoever has the right on any unit. The
-unit at hand is checked where it is looked up: in `fedtwin_ui.api.asking` and `fedtwin_ui.pages.forms`.
+Each permission at the end of this file is a decorator, which goes directly above the function, as in `@reads`. It lets
+in whoever has that right on at least one unit, or with `whole_plant` on all of them. The particular unit of a request
+is checked where it is looked up, in `fedtwin_ui.api.lookup` and `fedtwin_ui.pages.forms`.
 """
 
 from dataclasses import dataclass
@@ -15,34 +16,52 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Need:
-    right: Right | None = None
-    whole_plant: bool = False
-    account: bool = True
+    """What a caller must have in order to use a route or a callback."""
 
-    def __call__(self, marked: _T) -> _T:
-        vars(marked)["need"] = self
-        return marked
+    right: Right | None = None  # None if no role is needed
+    whole_plant: bool = False  # whether a role that is limited to some units is too little
+    account: bool = True  # whether the caller must be signed in or have a token
+
+    def __call__(self, route: _T) -> _T:
+        """Mark a function or a route as requiring this permission, and return it."""
+        vars(route)["permission"] = self
+        return route
 
     @property
     def most_bytes(self) -> int:
-        """Of a request's body. Operators upload micrographs, and whoever needs no role sends only forms."""
+        """Return the largest request body that is accepted, in bytes.
+
+        Operators upload micrographs, while routes that need no role receive only small forms.
+        """
         return {None: 10_000, Right.OPERATE: 600_000_000}.get(self.right, 2_000_000)
 
-    def status(self, who: Actor) -> int:
-        """Of a refusal. A sender tries again after 503, and would drop its events after 403."""
-        return 401 if not who.name else 503 if self.right and who.using(self.right).suspended else 403
+    def refusal_status(self, caller: Actor) -> int:
+        """Return the HTTP status with which to refuse this caller.
 
-    def lack(self, who: Actor) -> str:
-        """Why they are refused, or else nothing."""
-        if self.account and not who.name:
+        A right that is only suspended while the database fails gives 503. A sender of events tries again after 503, but
+        would drop them after 403.
+        """
+        if not caller.name:
+            return 401
+        return 503 if self.right and caller.using(self.right).suspended else 403
+
+    def lack(self, caller: Actor) -> str:
+        """Return why this caller is refused, or an empty text if they have the permission."""
+        if self.account and not caller.name:
             return "sign in, or send a token in the header Authorization: Bearer"
-        if self.right is None or (units := (who := who.using(self.right)).units) is None:
+        if self.right is None:
             return ""
-        return who.lacking("the whole plant") if self.whole_plant else "" if units else who.lacking()
+        caller = caller.using(self.right)
+        if (units := caller.units) is None:  # The right holds in the whole plant.
+            return ""
+        if self.whole_plant:
+            return caller.lacking("the whole plant")
+        return "" if units else caller.lacking()
 
 
-def need_of(marked: Any) -> Need | None:
-    return getattr(marked, "need", None)
+def need_of(route: Any) -> Need | None:
+    """Return the permission with which a function or a route is marked, or None."""
+    return getattr(route, "permission", None)
 
 
 public: Final = Need(account=False)

@@ -1,7 +1,11 @@
-"""Single sign-on: OpenID Connect's code flow, with PKCE.
+"""Single sign-on through the company's identity provider, by OpenID Connect's code flow with PKCE.
 
-The flow's state, nonce and verifier all follow from one random cookie. So it can end in another process than it began
-in, and a stranger who begins a million stores nothing.
+The browser is sent to the provider, where the person signs in. It comes back with a code, which the server exchanges
+for the person's name and groups.
+
+The flow's three secrets (state, nonce and code verifier) are all derived from one random seed, which the browser keeps
+in a cookie. So the flow can end in another process than it began in, and a stranger who begins a million sign-ins makes
+the server store nothing.
 """
 
 import ssl
@@ -27,14 +31,18 @@ _PATIENCE_S: Final = 10
 
 @dataclass(frozen=True)
 class Person:
+    """A person as the provider describes them. `subject` is the issuer with their permanent id there."""
+
     subject: str
     name: str
     groups: list[str]
 
 
 class Provider:
+    """The client for the identity provider that `[access.oidc]` in `plant.toml` names."""
+
     def __init__(self, plant: Plant, settings: OidcSettings) -> None:
-        """Mistakes in the settings show now. The provider is first asked when somebody signs in."""
+        """Check the settings and prepare the client. The provider is not contacted until somebody signs in."""
         group_grants(plant.config, settings.roles)
         try:
             trust = ssl.create_default_context(cafile=plant.directory / settings.ca_file if settings.ca_file else None)
@@ -50,37 +58,52 @@ class Provider:
             client_kwargs={"scope": scope, "code_challenge_method": "S256", "verify": trust, "timeout": _PATIENCE_S},
         )
 
-    async def begin(self, seed: str, back: str, anew: bool) -> str:
-        """Where to send the browser. With `anew`, the provider is to ask who is there even if it thinks it knows."""
+    async def begin(self, seed: str, callback_url: str, force_login: bool) -> str:
+        """Return the provider's URL to which the browser is sent.
+
+        With `force_login`, the provider has to ask who is there even if it still has a session for this browser.
+        """
         await self._issuer()
         derived = {name: _derived(seed, name) for name in ("state", "nonce", "code_verifier")}
-        asked = await self._client.create_authorization_url(back, **derived, **{"prompt": "login"} if anew else {})
-        return str(asked["url"])
+        authorization = await self._client.create_authorization_url(
+            callback_url, **derived, **{"prompt": "login"} if force_login else {}
+        )
+        return str(authorization["url"])
 
-    def began(self, seed: str, answer: Mapping[str, str]) -> bool:
-        return bool(seed) and compare_digest(answer.get("state", "").encode(), _derived(seed, "state").encode())
+    def began(self, seed: str, callback_query: Mapping[str, str]) -> bool:
+        """Return whether the provider's answer belongs to the sign-in that began with this seed."""
+        return bool(seed) and compare_digest(callback_query.get("state", "").encode(), _derived(seed, "state").encode())
 
-    async def finish(self, seed: str, back: str, code: str) -> Person:
+    async def finish(self, seed: str, callback_url: str, code: str) -> Person:
+        """Exchange the provider's code for an ID token, verify it, and return the person that it describes."""
         expected = {"iss": await self._issuer(), "aud": self._settings.client_id}
-        token = await self._client.fetch_access_token(back, code=code, code_verifier=_derived(seed, "code_verifier"))
+        token = await self._client.fetch_access_token(
+            callback_url, code=code, code_verifier=_derived(seed, "code_verifier")
+        )
         options = {claim: {"essential": True, "values": [value]} for claim, value in expected.items()}
         if not (claims := await self._client.parse_id_token(token, _derived(seed, "nonce"), options)):
             raise InputError("it sent no ID token")
         if self._groups(claims) is None and "userinfo_endpoint" in self._client.server_metadata:
             claims = await self._client.userinfo(token=token | {"userinfo": claims}) | claims
-        plain = (unicodedata.normalize("NFKC", str(claims.get(each) or "")).replace(":", " ") for each in _NAME_CLAIMS)
-        names = (tidy(each)[:_LONGEST_NAME].strip() for each in plain)
+        normalised = (
+            unicodedata.normalize("NFKC", str(claims.get(each) or "")).replace(":", " ") for each in _NAME_CLAIMS
+        )
+        names = (tidy(each)[:_LONGEST_NAME].strip() for each in normalised)
         name = next((each for each in names if each and each.isprintable()), "unnamed")
         return Person(f"{expected['iss']} {claims['sub']}", name, self._groups(claims) or [])
 
     async def _issuer(self) -> str:
+        """Return the name that the provider gives itself, after checking it against `plant.toml`."""
         stated = str((await self._client.load_server_metadata()).get("issuer"))
         if stated.rstrip("/") != self._settings.issuer.rstrip("/"):
             raise InputError(f"it calls itself {stated}, which is not the `issuer` in plant.toml")
         return stated
 
     def _groups(self, claims: Mapping[str, Any]) -> list[str] | None:
-        """A claim's name may hold dots, or they may lead into it, as in realm_access.roles."""
+        """Return the person's groups, or None if the claims do not list them.
+
+        Dots in `groups_claim` are either part of one claim's name or a path into it, as in `realm_access.roles`.
+        """
         key = self._settings.groups_claim
         found: Any = claims
         for part in [key] if key in claims else key.split("."):
@@ -89,4 +112,5 @@ class Provider:
 
 
 def _derived(seed: str, name: str) -> str:
+    """Return the secret of this name that follows from the seed."""
     return digest(f"{name} {seed}")

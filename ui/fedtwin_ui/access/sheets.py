@@ -1,4 +1,7 @@
-"""The plain HTML pages around signing in. They are forms, so that password managers know them, and need no Dash."""
+"""Renders the plain HTML pages around signing in, from the template `html_forms.html`.
+
+They are ordinary forms and not Dash pages, so that password managers recognise them.
+"""
 
 from typing import Any, Final
 
@@ -12,5 +15,11 @@ _TEMPLATES: Final = Environment(loader=PackageLoader("fedtwin_ui.access", "."), 
 
 
 def sheet(form: str, status: int = 200, refusal: str = "", **values: Any) -> HTMLResponse:
+    """Return one of the pages "login", "link", "invitation", "account" and "refusal".
+
+    `refusal` is an error message to show at the top, and `values` are the template's other variables.
+    """
     values |= {"form": form, "refusal": refusal[:1].upper() + refusal[1:], "head": head, "shortest": SHORTEST}
-    return HTMLResponse(_TEMPLATES.get_template("sheet.html").render(values), status, {"Cache-Control": "no-store"})
+    return HTMLResponse(
+        _TEMPLATES.get_template("html_forms.html").render(values), status, {"Cache-Control": "no-store"}
+    )

@@ -1,4 +1,8 @@
-"""The address under which the server is opened: which requests are its own, and its cookies."""
+"""Tells the server's own requests from those of other web sites, and reads and sets its cookies.
+
+Both depend on the address under which people open the server: `url` under `[access]` in `plant.toml`, or else
+localhost.
+"""
 
 import re
 from dataclasses import dataclass
@@ -12,53 +16,71 @@ from fedtwin.access.sessions import Secrets
 from fedtwin.access_settings import is_loopback
 
 _HOST: Final = re.compile(r"([a-z0-9._-]+|\[[0-9a-f:]+\])(?::(\d{1,5}))?")
-_KEPT_S: Final = 400 * 86_400
-_LASTS_S: Final = {Purpose.SESSION: None, Purpose.DISPLAY: _KEPT_S, Purpose.BROWSER: _KEPT_S}  # None: until it closes
+_KEPT_S: Final = 400 * 86_400  # the longest that browsers keep a cookie
+# A cookie whose lifetime is None ends when the browser closes.
+_LASTS_S: Final = {Purpose.SESSION: None, Purpose.DISPLAY: _KEPT_S, Purpose.BROWSER: _KEPT_S}
 
 
 @dataclass(frozen=True)
 class Site:
-    url: str | None  # access.url
+    """One request, together with the address at which the server is meant to be opened."""
+
+    url: str | None  # `access.url` of plant.toml, if it is set
     request: HTTPConnection
 
     @property
     def address(self) -> str:
+        """Return the server's base URL: the configured one, or else the one that the request used."""
         return self.url or f"http://{self._host}"
 
     @property
     def secure(self) -> bool:
+        """Return whether the server is opened over https."""
         return self.address.startswith("https:")
 
     @property
     def is_own_host(self) -> bool:
-        """Or another site could point its own name at this server."""
-        if not (found := _HOST.fullmatch(self._host)):
+        """Return whether the request names localhost or the configured host.
+
+        Without this check, another site could point its own host name at this server and read its pages.
+        """
+        if not (requested := _HOST.fullmatch(self._host)):
             return False
-        own = _HOST.fullmatch(self.url.partition("://")[2]) if self.url else None
-        return is_loopback(found[1].strip("[]")) or bool(own and own[1] == found[1])
+        configured = _HOST.fullmatch(self.url.partition("://")[2]) if self.url else None
+        return is_loopback(requested[1].strip("[]")) or bool(configured and configured[1] == requested[1])
 
     @property
     def is_own_origin(self) -> bool:
-        """Another site may link to a page, and no more. Safari names an origin even then, after a provider's form."""
-        headers, name = self.request.headers, self._host.rpartition(":")[0] or self._host
-        own = [None, self.url, *[f"http://{self._host}"] * (not self.url or is_loopback(name.strip("[]")))]
+        """Return whether the request comes from the server's own pages or a program, or follows a link.
+
+        Another site may link to a page, and nothing more. A link is accepted whatever its origin, because Safari names
+        one after the form of an identity provider.
+        """
+        headers, host_name = self.request.headers, self._host.rpartition(":")[0] or self._host
+        own_origins = [None, self.url]
+        if not self.url or is_loopback(host_name.strip("[]")):
+            own_origins.append(f"http://{self._host}")
         # Without https, browsers send no Sec-Fetch headers.
         mode = headers.get("sec-fetch-mode", "navigate" if "text/html" in headers.get("accept", "") else "")
-        linked = self.request.scope.get("method") == "GET" and mode == "navigate"
+        is_navigation = self.request.scope.get("method") == "GET" and mode == "navigate"
         foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        return linked or (headers.get("origin") in own and not foreign)
+        return is_navigation or (headers.get("origin") in own_origins and not foreign)
 
     @property
     def held(self) -> Secrets:
+        """Return the secrets in the request's cookies, by their purpose."""
         return {purpose: secret for purpose in _LASTS_S if (secret := self.cookie(purpose))}
 
     def cookie(self, name: str) -> str:
+        """Return the value of one of the server's cookies, or an empty text."""
         return self.request.cookies.get(self._named(name), "")
 
-    def set_cookie(self, response: Response, name: str, value: str, lasts_s: int | None) -> None:
-        response.set_cookie(self._named(name), value, lasts_s, secure=self.secure, httponly=True, samesite="lax")
+    def set_cookie(self, response: Response, name: str, value: str, lifetime_s: int | None) -> None:
+        """Set a cookie that scripts cannot read. A lifetime of 0 deletes it."""
+        response.set_cookie(self._named(name), value, lifetime_s, secure=self.secure, httponly=True, samesite="lax")
 
     def hand_over(self, response: Response, secrets: Secrets) -> Response:
+        """Put each secret into its cookie, and return the response. An empty secret deletes the cookie."""
         for purpose, secret in secrets.items():
             self.set_cookie(response, purpose, secret, _LASTS_S[purpose] if secret else 0)
         return response
@@ -68,6 +90,10 @@ class Site:
         return self.request.headers.get("host", "").lower()
 
     def _named(self, name: str) -> str:
-        """The prefix keeps a neighbouring host from setting it. Cookies know no ports, so the name tells them apart."""
+        """Return a cookie's full name.
+
+        The prefix `__Host-` keeps a neighbouring host from setting it. Browsers share cookies between ports, so the
+        port in the name keeps two servers on one host apart.
+        """
         port = re.search(r":(\d+)$", self.address)
         return f"{'__Host-' * self.secure}fedtwin-{name}{f'-{port[1]}' if port else ''}"

@@ -1,4 +1,7 @@
-"""What the API's routes share: which plant, unit and heat are meant, and how a refusal is told."""
+"""Finds the plant, unit and heat that an API request names, and turns errors into HTTP responses.
+
+A role may be limited to some units. The functions here check that the caller's role covers what was asked for.
+"""
 
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -18,18 +21,25 @@ from fedtwin_connectors.names import respell
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.pages.page import Plants
 
-PlantName = Annotated[str | None, Query(description="Needed only where one server has several plants, as in the demo.")]
-Time = Annotated[str | None, Query(description="Such as 2026-03-01T10:15; without a zone, in the plant's.")]
+PlantName = Annotated[
+    str | None, Query(description="The plant's name. It is needed only if the server has several plants.")
+]
+Time = Annotated[
+    str | None, Query(description="A time such as 2026-03-01T10:15. By default it is in the plant's zone.")
+]
 
 
 def plant_of(plants: Plants, name: str | None) -> LivePlant:
-    """For those whose role holds in the whole plant."""
+    """Return the named plant, after checking that the caller's role covers the whole plant."""
     actor().require()
     return unchecked_plant(plants, name)
 
 
 def unchecked_plant(plants: Plants, name: str | None) -> LivePlant:
-    """The caller has to keep to the actor's units: see `fedtwin.access.reach`."""
+    """Return the named plant, or the only one, without checking any role.
+
+    The route must then make sure itself that it touches only the units that the caller's role covers.
+    """
     if name is None and len(plants) == 1:
         return next(iter(plants.values()))
     if name is None or name not in plants:
@@ -38,16 +48,18 @@ def unchecked_plant(plants: Plants, name: str | None) -> LivePlant:
 
 
 def unit_of(plants: Plants, plant: str | None, unit: str) -> tuple[LivePlant, str]:
+    """Return the plant and the unit's name as `plant.toml` spells it, after checking the caller's role for it."""
     live = unchecked_plant(plants, plant)
     units = live.plant.config.units
-    if (known := respell([unit], units)[0]) not in units:
-        own = ", ".join(narrowed(live).plant.config.units)
-        raise HTTPException(404, f"plant.toml has no unit {unit!r}; it has: {own}")
-    actor().require([known])
-    return live, known
+    if (unit_name := respell([unit], units)[0]) not in units:
+        visible_units = ", ".join(narrowed(live).plant.config.units)
+        raise HTTPException(404, f"plant.toml has no unit {unit!r}; it has: {visible_units}")
+    actor().require([unit_name])
+    return live, unit_name
 
 
 def heat_of(plants: Plants, plant: str | None, unit: str, heat: str) -> tuple[LivePlant, str, Sighting]:
+    """Return the plant, the unit's name and the heat. An unknown heat is answered with status 404."""
     live, unit = unit_of(plants, plant, unit)
     try:
         return live, unit, find_heat(live, unit, heat)
@@ -56,18 +68,22 @@ def heat_of(plants: Plants, plant: str | None, unit: str, heat: str) -> tuple[Li
 
 
 def _invalid(error: Any) -> str:
-    """FastAPI's own answer repeats the input, and fails on a NaN."""
+    """Say what is wrong with a request. FastAPI's own answer repeats the input, and fails on a NaN."""
     return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
 
 
 def tell_refusals(api: FastAPI) -> None:
-    def telling(status: int, words: Callable[[Exception], str]) -> Any:
+    """Answer bad input, denied access and database faults with a fitting status and a JSON `detail`."""
+
+    def handler_for(status: int, describe: Callable[[Exception], str]) -> Any:
         async def handler(_: Request, error: Exception) -> JSONResponse:
-            return JSONResponse({"detail": words(error)}, status)
+            return JSONResponse({"detail": describe(error)}, status)
 
         return handler
 
-    api.add_exception_handler(RequestValidationError, telling(422, _invalid))
-    api.add_exception_handler(DeniedError, telling(403, str))
-    api.add_exception_handler(InputError, telling(422, str))
-    api.add_exception_handler(SQLAlchemyError, telling(503, lambda error: f"the database fails: {first_line(error)}"))
+    api.add_exception_handler(RequestValidationError, handler_for(422, _invalid))
+    api.add_exception_handler(DeniedError, handler_for(403, str))
+    api.add_exception_handler(InputError, handler_for(422, str))
+    api.add_exception_handler(
+        SQLAlchemyError, handler_for(503, lambda error: f"the database fails: {first_line(error)}")
+    )

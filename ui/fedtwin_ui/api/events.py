@@ -1,4 +1,4 @@
-"""Events over HTTP, for senders that have no broker."""
+"""The API route that receives events, for senders that have no Kafka or MQTT broker."""
 
 import asyncio
 from dataclasses import dataclass
@@ -33,19 +33,22 @@ _BODY: Final[dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Stored:
+    """How many of the events were new, and how many had been stored before."""
+
     new: int
     repeats: int
 
 
 def router(plants: Plants) -> APIRouter:
+    """Return the route `POST /api/events`."""
     routes = APIRouter(prefix="/api", tags=["events"])
 
     @routes.post("/events", openapi_extra={"requestBody": {"required": True, "content": {"application/json": _BODY}}})
     @operates
     async def post_events(request: Request, plant: PlantName = None) -> Stored:
-        """One row of the event table or FIWARE entity, or a list of them.
+        """Store events. The body is one row of the event table or one FIWARE entity, or a list of them.
 
-        All are stored or none, and a repeat is harmless.
+        Either all of them are stored or none is. Sending the same events again does no harm.
         """
         live, body = unchecked_plant(plants, plant), bytearray()
         async for chunk in request.stream():
@@ -58,14 +61,18 @@ def router(plants: Plants) -> APIRouter:
 
 
 def _store(live: LivePlant, body: bytes) -> Stored:
+    """Parse a request's body and store its events. Any fault raises `InputError`, and then nothing is stored."""
     config, now_ms = live.plant.config, live.clock()
     reading = MessageReader({}, config.vocabulary).read([("", body, now_ms)], now_ms)
     faults = [*reading.faults.values()] if body.strip() else ["the body is empty"]
-    if strange := set(reading.rows["unit"]) - {"", *config.units}:
-        faults.append(f"plant.toml has no unit {min(strange)!r:.80}")
-    # Or it would outrank the record that another unit is yet to send under that id.
-    ahead = reading.rows["stated"] & (reading.rows["id"] != "") & (reading.rows["received_ms"] > now_ms + MINUTE_MS)
-    if ahead.any() and not actor().reaches():
+    if unknown_units := set(reading.rows["unit"]) - {"", *config.units}:
+        faults.append(f"plant.toml has no unit {min(unknown_units)!r:.80}")
+    # Of two records with one id, the one received last counts. So a record dated in the future would outrank
+    # one that another unit has yet to send under that id.
+    from_future = (
+        reading.rows["stated"] & (reading.rows["id"] != "") & (reading.rows["received_ms"] > now_ms + MINUTE_MS)
+    )
+    if from_future.any() and not actor().reaches():
         faults.append("with a role for some units only, a record's `received` cannot lie in the future")
     if faults:
         raise InputError(f"nothing was stored: {'; '.join(faults)}")
@@ -73,17 +80,24 @@ def _store(live: LivePlant, body: bytes) -> Stored:
 
 
 def _check_and_note(rows: pd.DataFrame, connection: Connection) -> None:
-    """Aims and prices are settings. New readings, which may come each second, are on record in the event log alone."""
+    """Check that the caller may write these rows, and write the changes among them to the audit log.
+
+    Settings (such as aims and prices), new versions of records and withdrawals are logged. New readings are not: they
+    may come each second, and the event log has them already.
+    """
     require_rows(connection, rows)
-    said: dict[str, list[str]] = {}
+    changes_by_unit: dict[str, list[str]] = {}
     for row in rows[rows["kind"] == "setting"].to_dict("records"):
         setting = f"{row['name']} = {row['text'] or row['value']}" + f" for heat {row['heat']}" * bool(row["heat"])
-        said.setdefault(row["unit"], []).append(setting)
+        changes_by_unit.setdefault(row["unit"], []).append(setting)
     ids, withdrawn = set(rows["id"]) - {""}, set(rows["id"][rows["kind"] == ""])
+    # Find the stored records that these rows replace. A row with an id but no kind withdraws its record.
     query = select(events.c.id, events.c.unit).join(superseded, superseded.c.version == events.c.version).distinct()
     query = query.where(events.c.id != NO_ID, events.c.id.in_(ids), events.c.kind != "")
     replaced = {(record, unit) for record, unit in connection.execute(query)} if ids else set()
     for record, unit in sorted(replaced | {(each, "") for each in withdrawn - dict(replaced).keys()}):
-        said.setdefault(unit, []).append(f"{'the withdrawal' if record in withdrawn else 'a new version'} of {record}")
-    for unit, words in said.items():
-        note(connection, "events", f"Sent {'; '.join(words)}", unit)
+        changes_by_unit.setdefault(unit, []).append(
+            f"{'the withdrawal' if record in withdrawn else 'a new version'} of {record}"
+        )
+    for unit, changes in changes_by_unit.items():
+        note(connection, "events", f"Sent {'; '.join(changes)}", unit)

@@ -1,4 +1,4 @@
-"""One heat: its events, what its twins say of it, a what-if, and its footprint."""
+"""The API routes for a unit's heats: their list, and each heat's events, state, advice and carbon footprint."""
 
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Final
@@ -15,11 +15,13 @@ from fedtwin_ui.access.needs import reads
 from fedtwin_ui.api.asking import PlantName, Time, heat_of, unit_of
 from fedtwin_ui.pages.page import Plants
 
-_END_MS: Final = 2**53 - 1
-_Ms = Annotated[int, Query(ge=0, le=_END_MS, description="In ms since 1970.")]
+_END_MS: Final = 2**53 - 1  # the largest integer that JavaScript holds exactly
+_Ms = Annotated[int, Query(ge=0, le=_END_MS, description="A time in milliseconds since 1970, UTC.")]
 
 
 class WhatIf(BaseModel):
+    """Settings to try in place of the heat's own, and optionally the time at which to try them."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
 
     settings: dict[str, float] = Field(max_length=200, examples=[{"aim_temperature_c": 1590, "SiMn.fixed_kg": 200}])
@@ -28,12 +30,15 @@ class WhatIf(BaseModel):
 
 @dataclass(frozen=True)
 class TwinState:
+    """What one twin calculates for a heat, with the version of the model that it used."""
+
     twin: str
     model: str
-    course: dict[str, Any]  # the twin's own
+    course: dict[str, Any]  # the calculated curves; each twin has its own fields
 
 
 def router(plants: Plants) -> APIRouter:
+    """Return the routes below `/api/units/{unit}/heats`."""
     routes = APIRouter(prefix="/api/units/{unit:path}/heats", tags=["heats"])
 
     @routes.get("")
@@ -45,49 +50,55 @@ def router(plants: Plants) -> APIRouter:
         limit: Annotated[int, Query(ge=1, le=1000)] = 50,
         plant: PlantName = None,
     ) -> list[Account]:
-        """The newest heats first, each with its totals, cost and footprint.
+        """List the unit's heats, newest first, each with its totals, cost and carbon footprint.
 
-        For the next page, pass the last one's `first_ms` as `before_ms`.
+        To get the next page, pass the last heat's `first_ms` as `before_ms`.
         """
         live, unit = unit_of(plants, plant, unit)
-        found = totals_of(heats_between(live.plant, unit, since_ms, before_ms, limit))
-        return [account(totals, live.plant.config) for totals in reversed(found)]
+        heat_totals = totals_of(heats_between(live.plant, unit, since_ms, before_ms, limit))
+        return [account(totals, live.plant.config) for totals in reversed(heat_totals)]
 
     @routes.get("/{heat:path}/events")
     @reads
     def events(unit: str, heat: str, plant: PlantName = None) -> list[dict[str, Any]]:
-        """The heat's events in time order, as the twins see them: corrected, and without repeats."""
+        """List the heat's events in time order, as the twins see them: corrected, and without repeats."""
         return native_rows(heat_of(plants, plant, unit, heat)[2].heat.events)
 
     @routes.get("/{heat:path}/state")
     @reads
     def heat_state(unit: str, heat: str, at: Time = None, plant: PlantName = None) -> list[TwinState]:
-        """The heat's course, as each of the unit's twins calculates it."""
-        live, unit, seen = heat_of(plants, plant, unit, heat)
+        """Return the course of the heat, such as its temperature, as each of the unit's twins calculates it."""
+        live, unit, found_heat = heat_of(plants, plant, unit, heat)
         return [
             TwinState(each.twin.name, each.version.label, asdict(each.twin.follow(*each.arguments)))
-            for each in questions(live.plant, unit, seen.name, at=at or seen.as_of_ms)
+            for each in questions(live.plant, unit, found_heat.name, at=at or found_heat.as_of_ms)
         ]
 
     @routes.get("/{heat:path}/advice")
     @reads
     def advice(unit: str, heat: str, at: Time = None, plant: PlantName = None) -> HeatAdvice:
-        """From what was known `at` that time: by default now, or for a heat that is over, at its last event."""
-        live, unit, seen = heat_of(plants, plant, unit, heat)
-        return advise_in(live.plant, unit, seen.name, at=at or seen.as_of_ms)
+        """Return each twin's advice for the heat, from what was known at the time `at`.
+
+        By default that is now or, for a heat that is over, the time of its last event.
+        """
+        live, unit, found_heat = heat_of(plants, plant, unit, heat)
+        return advise_in(live.plant, unit, found_heat.name, at=at or found_heat.as_of_ms)
 
     @routes.post("/{heat:path}/what-if")
     @reads
     def what_if(unit: str, heat: str, asked: WhatIf, plant: PlantName = None) -> HeatAdvice:
-        """The advice with these settings in place of the heat's own. Nothing is stored."""
-        live, unit, seen = heat_of(plants, plant, unit, heat)
-        return advise_in(live.plant, unit, seen.name, at=asked.at or seen.as_of_ms, settings=asked.settings)
+        """Return the advice that these settings would give in place of the heat's own. Nothing is stored."""
+        live, unit, found_heat = heat_of(plants, plant, unit, heat)
+        return advise_in(live.plant, unit, found_heat.name, at=asked.at or found_heat.as_of_ms, settings=asked.settings)
 
     @routes.get("/{heat:path}/footprint", name="footprint")
     @reads
     def heat_footprint(unit: str, heat: str, plant: PlantName = None) -> Footprint:
-        """kg CO2e by scope and by input, each factor with its source. It covers climate only."""
-        live, _, seen = heat_of(plants, plant, unit, heat)
-        return footprint(totals_of(seen.heat)[0], live.plant.config)
+        """Return the heat's carbon footprint in kg CO2e, by scope and by input.
+
+        Each emission factor comes with its source. Effects other than on the climate are not covered.
+        """
+        live, _, found_heat = heat_of(plants, plant, unit, heat)
+        return footprint(totals_of(found_heat.heat)[0], live.plant.config)
 
     return routes

@@ -1,4 +1,4 @@
-"""`/metrics`, on the pages' port."""
+"""The route `/metrics` for Prometheus. It is on the same port as the pages, so it needs a token."""
 
 from fastapi import APIRouter, Response
 
@@ -8,11 +8,13 @@ from fedtwin_ui.pages.page import Plants
 
 
 def router(plants: Plants) -> APIRouter:
+    """Return the route `GET /metrics`."""
     routes = APIRouter(include_in_schema=False)
 
     @routes.get("/metrics")
     @reads_all
     def metrics() -> Response:
+        """Return the metrics of all plants, in Prometheus's text format."""
         return probes.metrics(list(plants.values()))
 
     return routes

@@ -1,4 +1,4 @@
-"""The plant as a whole: its units, what their screens show, its models and its shifts."""
+"""The API routes for the plant as a whole: its units and their live state, its models and its shift reports."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,8 @@ from fedtwin_ui.pages.page import Plants
 
 @dataclass(frozen=True)
 class UnitEntry:
+    """One unit, such as a furnace, with its plant and the twins that serve it."""
+
     plant: str
     unit: str
     process: str
@@ -27,43 +29,60 @@ class UnitEntry:
 
 @dataclass(frozen=True)
 class LiveState:
+    """What a unit's screen shows: the state of each twin, and any problems that make the advice unreliable."""
+
     problems: list[str]  # While there are any, do not act on the advice.
     twins: dict[str, UnitState | None]  # None while a twin is still loading
 
 
 def router(plants: Plants) -> APIRouter:
+    """Return the routes for units, models and shifts."""
     routes = APIRouter(prefix="/api", tags=["plant"])
 
     @routes.get("/units")
     @reads
     def units() -> list[UnitEntry]:
-        """Every unit that you may see, with the twins that serve it."""
+        """List every unit that you may see, with the twins that serve it."""
         return [
-            UnitEntry(c.name, name, unit.process, [t.name for t in twins_of(unit.process)], c.timezone, c.simulated)
-            for c in (narrowed(live).plant.config for live in plants.values())
-            for name, unit in c.units.items()
+            UnitEntry(
+                config.name,
+                name,
+                unit.process,
+                [twin.name for twin in twins_of(unit.process)],
+                config.timezone,
+                config.simulated,
+            )
+            for config in (narrowed(live).plant.config for live in plants.values())
+            for name, unit in config.units.items()
         ]
 
     @routes.get("/units/{unit:path}/state")
     @reads
     def unit_state(unit: str, plant: PlantName = None) -> LiveState:
-        """The heat on the unit's screen, with each twin's advice and course. While `problems` has any, do not act."""
+        """Return the heat that is on the unit's screen, with each twin's advice and calculated course.
+
+        Do not act on the advice while `problems` is not empty.
+        """
         live, unit = unit_of(plants, plant, unit)
-        seen = {twin.name: look(live, unit, twin.name) for twin in twins_of(live.plant.config.units[unit].process)}
-        problems = dict.fromkeys(problem for _, found in seen.values() for problem in found)
-        return LiveState(list(problems), {name: state for name, (state, _) in seen.items()})
+        states_and_problems = {
+            twin.name: look(live, unit, twin.name) for twin in twins_of(live.plant.config.units[unit].process)
+        }
+        problems = dict.fromkeys(
+            problem for _, twin_problems in states_and_problems.values() for problem in twin_problems
+        )
+        return LiveState(list(problems), {name: state for name, (state, _) in states_and_problems.items()})
 
     @routes.get("/models")
     @reads
     def models(plant: PlantName = None) -> list[model_versions.ModelEntry]:
-        """Every stored version. A twin without one in use runs on its priors."""
+        """List every stored model version. A twin that has none in use runs on its priors."""
         live = unchecked_plant(plants, plant)
         return [each for each in model_versions.versions(live.plant) if reaches_twin(live, each.twin)]
 
     @routes.get("/shift")
     @reads
     def shift(at: Time = None, plant: PlantName = None) -> ShiftReport:
-        """The report of the shift at that time; by default, of the last heat that is over."""
+        """Return the report of the shift at the time `at`. By default it is the shift of the last finished heat."""
         live = narrowed(unchecked_plant(plants, plant))
         config = live.plant.config
         return shift_report(live, shift_at(config, time_ms(at, config.timezone)) if at else latest_shift(live))

@@ -1,4 +1,8 @@
-"""The `fedtwin` command. Each command is a thin call of the function of the same name, which loads on first use."""
+"""The `fedtwin` command: its entry point, the commands for models and advice, and the list of all others.
+
+Each command calls the Python function of the same name, such as `fedtwin.fit`, and prints the result. That function is
+imported only when it is called, so that `--help` is quick. A command's docstring is its help text.
+"""
 
 import atexit
 import gc
@@ -32,12 +36,16 @@ app = typer.Typer(
 
 
 class Split(StrEnum):
+    """The ways in which `evaluate` can choose the heats to score on."""
+
     time = "time"
     group = "group"
 
 
 def main() -> None:
-    # The libraries make a million objects that stay. Searching them for garbage took a quarter of a short command.
+    """Run the command line. Bad input or a fit that does not converge ends with a message, not a traceback."""
+    # Importing the libraries creates a million lasting objects. With the default threshold, the garbage collector
+    # would spend a quarter of a short command's time on searching them.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     try:
@@ -48,12 +56,19 @@ def main() -> None:
 
 @app.command()
 def demo(
-    directory: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Keep the plants here.")] = None,
+    directory: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DIR]", help="Keep the plants in this folder. By default they are deleted at the end."),
+    ] = None,
     port: Port = 8050,
     speed: Speed = 15.0,
-    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+    browser: Annotated[bool, typer.Option(help="Open the page in the web browser.")] = True,
 ) -> None:
-    """Three simulated plants, federated, live in the browser."""
+    """Show three simulated plants live in the browser.
+
+    The page opens at once. The plants are federated in the background, and take up their fitted models while it runs.
+    Press Ctrl-C to stop.
+    """
     fedtwin.demo(
         directory, port=port, speed=speed, open_browser=browser, progress=printing.say, on_federated=printing.federation
     )
@@ -65,7 +80,11 @@ app.command("import")(data.import_)
 
 @app.command()
 def fit(twin: TwinName, plant: PlantFolder = HERE, seed: Seed = 0, as_json: AsJson = False) -> None:
-    """Fit on this plant alone; promote through the gate."""
+    """Fit a twin to this plant's own heats.
+
+    The new model is stored as a version. It is put in use only if it passes the gate, which compares it with the model
+    in use on heats that were kept out of the fit.
+    """
     with printing.progress() as progress:
         report = fedtwin.fit(plant, twin, seed=seed, progress=progress)
     printing.result(report, as_json, printing.fitted)
@@ -74,13 +93,27 @@ def fit(twin: TwinName, plant: PlantFolder = HERE, seed: Seed = 0, as_json: AsJs
 @app.command()
 def federate(
     twin: TwinName,
-    plants: Annotated[list[Path], typer.Argument(metavar="DIR DIR...")],
-    strategy: Annotated[Strategy, typer.Option(help="How the plants are weighted.")] = Strategy.information,
-    gate: Annotated[bool, typer.Option(help="Without the gate, every plant adopts the result.")] = True,
+    plants: Annotated[
+        list[Path], typer.Argument(metavar="DIR DIR...", help="The folders of the plants, each with a plant.toml.")
+    ],
+    strategy: Annotated[
+        Strategy,
+        typer.Option(
+            help="How to weight the plants: by how well their data determine each parameter (information), or by "
+            "the amount of their data (fedavg)."
+        ),
+    ] = Strategy.information,
+    gate: Annotated[
+        bool, typer.Option(help="Let each plant test the result first. With --no-gate, every plant adopts it.")
+    ] = True,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Federate plants in one process; each decides what it keeps."""
+    """Federate several plant folders on this machine.
+
+    The plants fit one twin together, by sharing parameters and not heats. Each plant then decides at its own gate, a
+    test on its newest heats, whether to adopt the result. For plants on different machines, see `fedtwin coordinator`.
+    """
     with printing.progress() as progress:
         report = fedtwin.federate(twin, plants, strategy=strategy.value, gate=gate, seed=seed, progress=progress)
     printing.result(report, as_json, printing.federation)
@@ -92,7 +125,10 @@ def predict(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The CSV file to write.")],
     plant: PlantFolder = HERE,
 ) -> None:
-    """Run the model in use on every heat."""
+    """Write the predictions for every heat to a CSV file.
+
+    They come from the model that is in use.
+    """
     with printing.progress() as progress:
         table = fedtwin.predict(plant, twin, output, progress=progress)
     printing.say(f"Wrote {len(table):,} predictions to {output}.")
@@ -102,46 +138,69 @@ def predict(
 def evaluate(
     twin: TwinName,
     plant: PlantFolder = HERE,
-    split: Annotated[Split, typer.Option(help="Score the newest fifth of the heats, or a random one.")] = Split.time,
+    split: Annotated[
+        Split, typer.Option(help="Score on the newest fifth of the heats (time), or on a random fifth (group).")
+    ] = Split.time,
     baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Your present model's predictions: heat, time, predicted.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Also score your present model, from a file with the columns heat, time and predicted."
+        ),
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="The HTML report; by default in DIR.")
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The HTML report to write. By default it is evaluation-TWIN.html in the plant's folder.",
+        ),
     ] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Score on unseen heats beside baselines, with an HTML report."""
+    """Score a twin on heats that it has not seen.
+
+    The twin is fitted on four fifths of the heats and scored on the rest, beside simple baselines. The scores are
+    printed, and written with plots to an HTML report.
+    """
     from fedtwin_ui.report import write_report
 
     with printing.progress() as progress:
-        found = fedtwin.evaluate(plant, twin, split=split.value, baseline=baseline, seed=seed, progress=progress)
-        write_report(found, output := output or plant / f"evaluation-{found.twin}.html", plant)
-    printing.result(found, as_json, printing.evaluation)
+        evaluation = fedtwin.evaluate(plant, twin, split=split.value, baseline=baseline, seed=seed, progress=progress)
+        write_report(evaluation, output := output or plant / f"evaluation-{evaluation.twin}.html", plant)
+    printing.result(evaluation, as_json, printing.evaluation)
     printing.say(f"The report is {output}.")
 
 
 @app.command()
 def advise(
-    unit: str,
-    heat: str,
+    unit: Annotated[str, typer.Argument(help="The unit's name in plant.toml, such as LF1.")],
+    heat: Annotated[str, typer.Argument(help="The heat's number.")],
     plant: PlantFolder = HERE,
-    at: Annotated[str | None, typer.Option(metavar="TIME", help="Use only what was known then.")] = None,
-    aim_temperature_c: Annotated[float | None, typer.Option(help="Try another aim; it is not stored.")] = None,
-    aim_time: Annotated[str | None, typer.Option(metavar="TIME", help="Try another aim time.")] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Use only what was known at this time, such as 2026-03-01T10:15.")
+    ] = None,
+    aim_temperature_c: Annotated[
+        float | None, typer.Option(help="Try another aim temperature, in °C. It is not stored.")
+    ] = None,
+    aim_time: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Try another time for reaching the aim. It is not stored.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """What to do next on one heat."""
-    found = fedtwin.advise(plant, unit, heat, at=at, aim_temperature_c=aim_temperature_c, aim_time=aim_time)
-    printing.result(found, as_json, printing.advice)
+    """Say what to do next on one heat."""
+    advice = fedtwin.advise(plant, unit, heat, at=at, aim_temperature_c=aim_temperature_c, aim_time=aim_time)
+    printing.result(advice, as_json, printing.advice)
 
 
 @app.command()
 def models(
     plant: PlantFolder = HERE,
-    promote: Annotated[str | None, typer.Option(metavar="VERSION", help="Put this version in use.")] = None,
-    rollback: Annotated[str | None, typer.Option(metavar="TWIN", help="Go back to the model before.")] = None,
+    promote: Annotated[str | None, typer.Option(metavar="VERSION", help="Put this version in use, such as v2.")] = None,
+    rollback: Annotated[
+        str | None, typer.Option(metavar="TWIN", help="Put this twin back on the model that it used before.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the model versions, promote one, or roll back."""

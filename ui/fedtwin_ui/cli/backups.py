@@ -1,4 +1,6 @@
-"""The commands that keep a plant's database through an upgrade or a lost disk."""
+"""The commands `fedtwin migrate`, `backup` and `restore`, which keep a plant's data through an upgrade or a lost
+disk.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def migrate(plant: PlantFolder = HERE, as_json: AsJson = False) -> None:
-    """Bring the database to this program's revision."""
+    """Upgrade the database for this version of fedtwin."""
     with printing.progress() as progress:
         progress("Migrating")
         report = fedtwin.migrate(plant)
@@ -27,41 +29,58 @@ def migrate(plant: PlantFolder = HERE, as_json: AsJson = False) -> None:
 
 def backup(
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE_OR_FOLDER", help="In a folder, it gets a dated name.")
+        str,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE_OR_FOLDER",
+            help="The file to write. If it is a folder, the file in it gets a name with the date.",
+        ),
     ],
     plant: PlantFolder = HERE,
     keep: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Delete all but the newest N of this plant in the folder.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="Delete all but the newest N backups of this plant in the folder."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Save the database and the plant's files, while it runs."""
+    """Save the database and the plant's files.
+
+    The server may keep running meanwhile.
+    """
     with printing.progress() as progress:
         report = fedtwin.backup(plant, output, keep=keep, progress=progress)
     printing.result(report, as_json, _saved)
 
 
 def restore(
-    file: Path,
+    file: Annotated[Path, typer.Argument(help="The file that `fedtwin backup` wrote.")],
     plant: PlantFolder = HERE,
-    replace: Annotated[bool, typer.Option("--replace", help="Delete what the database holds now.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Delete what the database holds at present.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Bring a plant back from a backup, on SQLite or PostgreSQL."""
+    """Bring a plant back from a backup.
+
+    The database may be SQLite or PostgreSQL.
+    """
     with printing.progress() as progress:
         report = fedtwin.restore(file, plant, replace=replace, progress=progress)
     printing.result(report, as_json, _restored)
 
 
 def _migrated(report: MigrationReport) -> None:
-    done = {None: "was made at", report.revision: "is at"}.get(report.found, f"went from revision {report.found} to")
+    if report.found is None:
+        done = "was made at"
+    elif report.found == report.revision:
+        done = "is at"
+    else:
+        done = f"went from revision {report.found} to"
     print(f"{report.database} {done} revision {report.revision}.")
 
 
 def _saved(report: BackupReport) -> None:
-    print(
-        f"Wrote {report.file} ({report.size_bytes / 1e6:,.1f} MB): {_counts(report.rows)}, {', '.join(report.files)}."
-    )
+    contents = f"{_counts(report.rows)}, {', '.join(report.files)}"
+    print(f"Wrote {report.file} ({report.size_bytes / 1e6:,.1f} MB): {contents}.")
     for line in (*(f"Deleted {path}." for path in report.deleted), *report.notes):
         print(line)
 

@@ -1,4 +1,4 @@
-"""The commands for plants and coordinators that Helm has installed."""
+"""The `fedtwin cluster` commands, for plants and coordinators that Helm has installed in Kubernetes."""
 
 from __future__ import annotations
 
@@ -15,21 +15,38 @@ if TYPE_CHECKING:
     from fedtwin.clusters.enrolment import Enrolment
     from fedtwin.clusters.rollouts import ClusterStatus
 
-cluster = typer.Typer(help="Plants and coordinators in Kubernetes.", no_args_is_help=True, rich_markup_mode=None)
-Kubeconfig = Annotated[Path | None, typer.Option(metavar="FILE", help="By default $KUBECONFIG or ~/.kube/config.")]
-Context = Annotated[str | None, typer.Option(metavar="NAME", help="Of the kubeconfig; by default its current one.")]
+cluster = typer.Typer(
+    help="Check and enrol plants that run in Kubernetes.", no_args_is_help=True, rich_markup_mode=None
+)
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The kubeconfig file. By default it is $KUBECONFIG or ~/.kube/config."),
+]
+Context = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The context of the kubeconfig to use. By default it is the current one."),
+]
 
 
 @cluster.command()
 def status(
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", metavar="NAME", help="By default all that you may see.")
+        str | None,
+        typer.Option(
+            "--namespace",
+            "-n",
+            metavar="NAME",
+            help="Look only in this namespace. By default, all that you may see are searched.",
+        ),
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     as_json: AsJson = False,
 ) -> None:
-    """Each release's rollout, and why a pod is not ready. Exits with 1 unless all are ready."""
+    """Show whether each Helm release is ready.
+
+    This lists each rollout, and says why a pod is not ready. The exit status is 1 unless all are ready.
+    """
     found = fedtwin.cluster_status(namespace, kubeconfig=kubeconfig, context=context)
     printing.result(found, as_json, _status)
     raise typer.Exit(int(not found.ready))
@@ -38,26 +55,58 @@ def status(
 @cluster.command()
 def enrol(
     plant: Annotated[
-        str | None, typer.Argument(metavar="[PLANT]", help="Without it, only get the coordinator's ca.crt.")
+        str | None,
+        typer.Argument(
+            metavar="[PLANT]",
+            help="The plant's name at the coordinator. Without it, the command only fetches the coordinator's ca.crt.",
+        ),
     ] = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", metavar="NAME", help="The plant's; by default the context's.")
+        str | None,
+        typer.Option(
+            "--namespace", "-n", metavar="NAME", help="The plant's namespace. By default it is that of the context."
+        ),
     ] = None,
-    release: Annotated[str | None, typer.Option(metavar="NAME", help="The plant's; by default PLANT.")] = None,
-    coordinator: Annotated[str | None, typer.Option(metavar="NAMESPACE/RELEASE", help="If in this cluster.")] = None,
-    ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Of a coordinator elsewhere.")] = None,
-    public_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Of a plant elsewhere.")] = None,
-    key_file: Annotated[Path | None, typer.Option(metavar="FILE", help="A federation.key that the plant has.")] = None,
-    new_key: Annotated[bool, typer.Option("--new-key", help="Replace the plant's key.")] = False,
-    revoke: Annotated[bool, typer.Option("--revoke", help="Cut the plant off at the coordinator.")] = False,
+    release: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The plant's Helm release. By default it is PLANT.")
+    ] = None,
+    coordinator: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMESPACE/RELEASE", help="The coordinator's namespace and Helm release, if it is in this cluster."
+        ),
+    ] = None,
+    ca_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The ca.crt of a coordinator that is not in this cluster.")
+    ] = None,
+    public_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The public key of a plant that is not in this cluster.")
+    ] = None,
+    key_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Use this federation.key, which the plant has already.")
+    ] = None,
+    new_key: Annotated[bool, typer.Option("--new-key", help="Replace the plant's key with a new one.")] = False,
+    revoke: Annotated[
+        bool, typer.Option("--revoke", help="Revoke the plant's key at the coordinator, for good.")
+    ] = False,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="To send; by default PLANT.pub or ca.crt.")
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Where to write the file for the other side. By default it is PLANT.pub or ca.crt.",
+        ),
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a plant's key and certificate Secrets, and enrol it at its coordinator."""
+    """Enrol a plant at its coordinator.
+
+    This creates the Secrets with the plant's key and the coordinator's certificate. If the two are in different
+    clusters, run it on each side, and pass on the file that it writes.
+    """
     done = fedtwin.cluster_enrol(
         plant, namespace=namespace, release=release, coordinator=coordinator, ca_file=ca_file, public_key=public_key,
         key_file=key_file, new_key=new_key, revoke=revoke, output=output, kubeconfig=kubeconfig, context=context,
@@ -65,15 +114,15 @@ def enrol(
     printing.result(done, as_json, _enrolment)
 
 
-def _status(found: ClusterStatus) -> None:
-    for release in found.releases:
+def _status(cluster_status: ClusterStatus) -> None:
+    for release in cluster_status.releases:
         print(f"{release.chart} {release.namespace}/{release.name}: {'ready' if release.ready else 'NOT READY'}")
-        widths = [max(len(getattr(each, key)) for each in release.workloads) for key in ("name", "rollout")]
-        for each in release.workloads:
-            print(f"  {each.name:{widths[0]}}  {each.rollout:{widths[1]}}  {', '.join(each.images)}")
-            for problem in each.problems:
+        widths = [max(len(getattr(workload, key)) for workload in release.workloads) for key in ("name", "rollout")]
+        for workload in release.workloads:
+            print(f"  {workload.name:{widths[0]}}  {workload.rollout:{widths[1]}}  {', '.join(workload.images)}")
+            for problem in workload.problems:
                 print(f"    {problem}")
-    for note in found.notes:
+    for note in cluster_status.notes:
         printing.say(note)
 
 

@@ -1,4 +1,4 @@
-"""`fedtwin init` and `fedtwin import`."""
+"""The commands `fedtwin init`, which creates a plant's folder, and `fedtwin import`, which loads its data."""
 
 from __future__ import annotations
 
@@ -12,15 +12,31 @@ from fedtwin_ui.cli import printing
 from fedtwin_ui.cli.options import HERE, AsJson, PlantFolder
 
 if TYPE_CHECKING:
-    from fedtwin.importing.report import ImportReport
+    from fedtwin.importing.report import ImportReport, SourceReport
 
 
 def init(
-    paths: Annotated[list[Path], typer.Argument(metavar="DIR [--from FILE...]")],
-    drafted: Annotated[bool, typer.Option("--from", help="Draft the mapping of these files.")] = False,
-    process: Annotated[str | None, typer.Option(metavar="lf|eaf", help="By default guessed from the files.")] = None,
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="DIR [--from FILE...]", help="The folder to create and, after --from, your own data files."
+        ),
+    ],
+    drafted: Annotated[bool, typer.Option("--from", help="Draft the mapping from the files that follow.")] = False,
+    process: Annotated[
+        str | None,
+        typer.Option(
+            metavar="lf|eaf",
+            help="The process that the files describe: lf (ladle furnace) or eaf (arc furnace). By default it is "
+            "guessed.",
+        ),
+    ] = None,
 ) -> None:
-    """Write a commented plant.toml, or draft one from your own files."""
+    """Create a plant's folder with a commented plant.toml.
+
+    With --from, plant.toml also gets a draft of the mapping that turns your own files into events. Check the draft
+    before you import.
+    """
     directory, *files = [HERE, *paths] if drafted and paths[0].is_file() else paths
     if drafted != bool(files):
         raise typer.BadParameter("give one folder, and any files after --from")
@@ -35,29 +51,44 @@ def init(
 
 
 def import_(
-    files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE...]")] = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE...]", help="Files in fedtwin's native format, which has one event in each row."),
+    ] = None,
     plant: PlantFolder = HERE,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the events, and store nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the events that would result, and store nothing.")
+    ] = False,
     replace: Annotated[
-        list[str] | None, typer.Option(metavar="SOURCE", help="Also remove what this source no longer holds.")
+        list[str] | None,
+        typer.Option(
+            metavar="SOURCE",
+            help="Also remove the events that this source brought earlier and no longer holds. The option may be "
+            "repeated.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Store native files, or else the sources in plant.toml."""
+    """Load events into the plant's database.
+
+    Without files, the sources in plant.toml are read. Importing the same rows again does no harm.
+    """
     with printing.progress() as progress:
         report = fedtwin.import_(plant, files or (), progress=progress, dry_run=dry_run, replace=replace or ())
     printing.result(report, as_json, _imported)
 
 
 def _imported(report: ImportReport) -> None:
+    """Print how many rows each source gave, and then a line for everything that the user should check."""
+
+    def counts(source: SourceReport) -> tuple[int, ...]:
+        return source.rows_read, source.new, source.repeats, sum(entry.count for entry in source.set_aside)
+
     if report.dry_run:
         _preview(report)
     printing.table(
         ["source", "rows read", "new events", "repeats", "set aside"],
-        [
-            [s.name, *(f"{count:,}" for count in (s.rows_read, s.new, s.repeats, sum(e.count for e in s.set_aside)))]
-            for s in report.sources
-        ],
+        [[source.name, *(f"{count:,}" for count in counts(source))] for source in report.sources],
     )
     if report.first_time:
         print(f"{report.heats:,} heats, from {report.first_time} to {report.last_time}.")
@@ -106,6 +137,8 @@ def _imported(report: ImportReport) -> None:
 
 
 def _preview(report: ImportReport) -> None:
+    """Print the first events of a dry run and the range of each signal, which reveal a wrong mapping."""
+
     def number(value: object) -> object:
         return f"{value:.6g}" if isinstance(value, float) else value
 
@@ -115,5 +148,8 @@ def _preview(report: ImportReport) -> None:
     printing.table(columns, [[number(row.get(key)) for key in columns] for row in report.first_events])
     printing.table(
         ["kind", "name", "events", "lowest", "mean", "highest"],
-        [[s.kind, s.name, f"{s.count:,}", *map(number, (s.lowest, s.mean, s.highest))] for s in report.signals],
+        [
+            [signal.kind, signal.name, f"{signal.count:,}", *map(number, (signal.lowest, signal.mean, signal.highest))]
+            for signal in report.signals
+        ],
     )

@@ -1,4 +1,8 @@
-"""`coordinator`, `join` and `sent`."""
+"""The commands for a federation over the network.
+
+The `fedtwin coordinator` commands run on the machine that combines the plants' models. `fedtwin join` and `fedtwin
+sent` run at each plant.
+"""
 
 from __future__ import annotations
 
@@ -20,49 +24,76 @@ if TYPE_CHECKING:
     from fedtwin.sharing.outbox import SentReply
     from fedtwin_federation.runs import Run
 
-coordinator = typer.Typer(help="Run a federation over the network.", no_args_is_help=True, rich_markup_mode=None)
+coordinator = typer.Typer(help="Coordinate a federation over the network.", no_args_is_help=True, rich_markup_mode=None)
 
-Folder = Annotated[Path, typer.Option("--coordinator", "-c", metavar="DIR", help="The folder with coordinator.toml.")]
+Folder = Annotated[
+    Path,
+    typer.Option("--coordinator", "-c", metavar="DIR", help="The coordinator's folder, which holds coordinator.toml."),
+]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The plant's name at this coordinator.")]
 
 
 class Strategy(StrEnum):
+    """The ways in which a federation can weight the plants."""
+
     information = "information"
     fedavg = "fedavg"
 
 
 @coordinator.command()
 def init(
-    directory: Annotated[Path, typer.Argument(metavar="DIR")],
-    address: Annotated[str, typer.Option(metavar="HOST:PORT", help="As the plants will dial it.")],
-    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="By default that port, everywhere.")] = None,
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to create.")],
+    address: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="The address at which the plants will reach the coordinator.")
+    ],
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="The address to listen on. By default it is the port of --address, on all interfaces.",
+        ),
+    ] = None,
 ) -> None:
-    """Write coordinator.toml, and make a certificate authority."""
+    """Create a coordinator's folder.
+
+    This writes coordinator.toml, and makes the certificate authority by which the plants recognise the coordinator.
+    """
     printing.say(
         f"Give every plant {fedtwin.Coordinator(directory).init(address, listen)}, and keep the rest to yourself."
     )
 
 
 @coordinator.command()
-def enrol(name: Name, key: Annotated[Path, typer.Argument(metavar="KEY_FILE")], folder: Folder = HERE) -> None:
-    """Admit a plant by its federation.pub."""
+def enrol(
+    name: Name,
+    key: Annotated[Path, typer.Argument(metavar="KEY_FILE", help="The plant's public key, federation.pub.")],
+    folder: Folder = HERE,
+) -> None:
+    """Admit a plant to the federation by its public key."""
     plant = fedtwin.Coordinator(folder).enrol(name, key)
     printing.say(f"Enrolled {plant.name}. Check with the plant that its fingerprint is {plant.fingerprint}.")
 
 
 @coordinator.command()
 def revoke(name: Name, folder: Folder = HERE) -> None:
-    """Cut a plant's key off for good."""
+    """Revoke a plant's key for good."""
     printing.say(f"Revoked {fedtwin.Coordinator(folder).revoke(name).name}.")
 
 
 @coordinator.command()
 def serve(
     folder: Folder = HERE,
-    page: Annotated[bool, typer.Option(help="Show plants and rounds on a page, on this machine.")] = True,
-    page_port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8060,
+    page: Annotated[
+        bool, typer.Option(help="Show the plants and the rounds on a web page, for this machine only.")
+    ] = True,
+    page_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port of that page. With 0, any free port is taken.")
+    ] = 8060,
 ) -> None:
-    """Let the plants dial: Flower's SuperLink behind nginx."""
+    """Accept connections from the plants.
+
+    This runs Flower's SuperLink behind nginx, until you press Ctrl-C.
+    """
     from fedtwin_ui.coordinator_page import showing
 
     hub = fedtwin.Coordinator(folder)
@@ -74,11 +105,20 @@ def serve(
 def run(
     twin: TwinName,
     folder: Folder = HERE,
-    strategy: Annotated[Strategy, typer.Option(help="How the plants are weighted.")] = Strategy.information,
+    strategy: Annotated[
+        Strategy,
+        typer.Option(
+            help="How to weight the plants: by how well their data determine each parameter (information), or by "
+            "the amount of their data (fedavg)."
+        ),
+    ] = Strategy.information,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Federate one twin, or go on with its unfinished run."""
+    """Federate one twin with the connected plants.
+
+    If the twin has an unfinished run, that run is continued.
+    """
     with printing.progress() as progress:
         done = fedtwin.Coordinator(folder).run(twin, strategy=strategy.value, seed=seed, progress=progress)
     printing.result(done, as_json, _run)
@@ -88,11 +128,20 @@ def run(
 def request(
     twin: TwinName,
     folder: Folder = HERE,
-    strategy: Annotated[Strategy, typer.Option(help="How the plants are weighted.")] = Strategy.information,
+    strategy: Annotated[
+        Strategy,
+        typer.Option(
+            help="How to weight the plants: by how well their data determine each parameter (information), or by "
+            "the amount of their data (fedavg)."
+        ),
+    ] = Strategy.information,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Have `serve` do a run, and wait for it. For a job that shares only the folder."""
+    """Ask the serving coordinator for a run, and wait.
+
+    Use this in place of `run` from a job that shares only the folder with `fedtwin coordinator serve`.
+    """
     printing.result(fedtwin.Coordinator(folder).request(twin, strategy=strategy.value, seed=seed), as_json, _run)
 
 
@@ -102,27 +151,42 @@ def status(
     runs: Annotated[int, typer.Option(min=0, help="How many of the newest runs to show.")] = 3,
     as_json: AsJson = False,
 ) -> None:
-    """Plants, runs, weights and rejections."""
+    """Show the enrolled plants and the newest runs.
+
+    Each run is listed with the plants' weights, and the reasons why any plant was left out.
+    """
     printing.result(fedtwin.Coordinator(folder).status(runs), as_json, _status)
 
 
 def join(
     plant: PlantFolder = HERE,
-    check: Annotated[bool, typer.Option("--check", help="Make the key, dial once and hang up.")] = False,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Only make the plant's key if it has none, test the connection once, and stop."),
+    ] = False,
 ) -> None:
-    """Take part in a coordinator's runs, within this plant's policy."""
+    """Connect this plant to its coordinator.
+
+    The plant takes part in the coordinator's runs, as far as the policy in its plant.toml allows, until you press
+    Ctrl-C.
+    """
     fedtwin.join(plant, check=check)
 
 
 def sent(
-    number: Annotated[int | None, typer.Argument(min=1, metavar="[NUMBER]", help="Print this reply whole.")] = None,
+    number: Annotated[
+        int | None,
+        typer.Argument(
+            min=1, metavar="[NUMBER]", help="Print the reply with this number in full, with every value that it held."
+        ),
+    ] = None,
     plant: PlantFolder = HERE,
-    newest: Annotated[int, typer.Option(min=1, max=2**31, help="How many to list.")] = 100,
+    newest: Annotated[int, typer.Option(min=1, max=2**31, help="How many of the newest replies to list.")] = 100,
     as_json: AsJson = False,
 ) -> None:
-    """What has left this plant, down to the numbers."""
-    found = fedtwin.sent(plant, number, newest=newest)
-    printing.result(found, as_json, _listed if number is None else _whole)
+    """List what this plant has sent to a coordinator."""
+    replies = fedtwin.sent(plant, number, newest=newest)
+    printing.result(replies, as_json, _listed if number is None else _whole)
 
 
 def _run(run: Run) -> None:
@@ -131,10 +195,13 @@ def _run(run: Run) -> None:
         printing.table(*rounds.by_plant(run))
 
 
-def _status(found: CoordinatorStatus) -> None:
-    print(f"Serving on {found.address}." if found.serving else "Not serving.")
-    printing.table(["plant", "state", "fingerprint"], [[it.name, it.state, it.fingerprint] for it in found.plants])
-    for each in found.runs:
+def _status(coordinator_status: CoordinatorStatus) -> None:
+    print(f"Serving on {coordinator_status.address}." if coordinator_status.serving else "Not serving.")
+    printing.table(
+        ["plant", "state", "fingerprint"],
+        [[plant.name, plant.state, plant.fingerprint] for plant in coordinator_status.plants],
+    )
+    for each in coordinator_status.runs:
         _run(each)
 
 

@@ -1,4 +1,4 @@
-"""`fedtwin vickers` and `fedtwin vickers-adapt`."""
+"""The commands `fedtwin vickers` and `fedtwin vickers-adapt`, which measure hardness from micrographs."""
 
 from __future__ import annotations
 
@@ -15,23 +15,51 @@ if TYPE_CHECKING:
     from fedtwin.lab.teaching import AdaptReport
     from fedtwin_twins.hardness.vickers.standard import Reading
 
-Weights = Annotated[Path | None, typer.Option(metavar="FILE", help="Weights from vickers-adapt.")]
+Weights = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Use the network weights in this file, which vickers-adapt wrote.")
+]
 
 
 def vickers(
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="PNG, JPEG, TIFF or BMP, or folders.")],
-    load_kgf: Annotated[float | None, typer.Option(help="The test load: 0.2 for HV 0.2.")] = None,
-    um_per_px: Annotated[float | None, typer.Option(help="The scale. Without it, pixels only.")] = None,
-    light_metal: Annotated[bool, typer.Option("--light-metal", help="Ask for 6 diagonals' spacing, not 3.")] = False,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write a CSV file.")] = None,
-    overlays: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the marked images here.")] = None,
+    images: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="IMAGE...", help="The micrographs, as PNG, JPEG, TIFF or BMP files, or folders of them."
+        ),
+    ],
+    load_kgf: Annotated[float | None, typer.Option(help="The test load in kgf, such as 0.2 for HV 0.2.")] = None,
+    um_per_px: Annotated[
+        float | None,
+        typer.Option(help="The scale in µm per pixel. Without it, the diagonals are given in pixels only."),
+    ] = None,
+    light_metal: Annotated[
+        bool,
+        typer.Option(
+            "--light-metal", help="Require indentations to be 6 diagonals apart, as for light metals, and not 3."
+        ),
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the readings to this CSV file.")
+    ] = None,
+    overlays: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the images to this folder, with the indentations marked.")
+    ] = None,
     weights: Weights = None,
-    heat: Annotated[str | None, typer.Option(help="Store the valid readings as this heat's.")] = None,
-    unit: Annotated[str | None, typer.Option(help="By default, the last that the heat was on.")] = None,
+    heat: Annotated[
+        str | None, typer.Option(help="Store the valid readings in the plant, under this heat's number.")
+    ] = None,
+    unit: Annotated[
+        str | None,
+        typer.Option(help="The unit to store them under. By default it is the last one that the heat was on."),
+    ] = None,
     plant: PlantFolder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Vickers hardness from micrographs."""
+    """Measure Vickers hardness from micrographs.
+
+    This finds every indentation, measures its diagonals, and checks it against ISO 6507. A hardness needs both
+    --load-kgf and --um-per-px. A plant is needed only for --heat.
+    """
     with printing.progress() as progress:
         report = fedtwin.vickers(
             images, load_kgf=load_kgf, um_per_px=um_per_px, light_metal=light_metal, weights=weights, output=output,
@@ -55,20 +83,34 @@ def vickers(
 
 def vickers_adapt(
     images: Annotated[Path, typer.Argument(metavar="IMAGES", help="A folder of micrographs.")],
-    masks: Annotated[Path, typer.Argument(metavar="MASKS", help="A folder of masks with the same names.")],
-    plant: Annotated[Path | None, typer.Option("--plant", "-p", metavar="DIR", help="Keep the weights here.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Or write them.")] = None,
+    masks: Annotated[
+        Path,
+        typer.Argument(
+            metavar="MASKS",
+            help="A folder of masks that mark the indentations, with the same names as the micrographs.",
+        ),
+    ],
+    plant: Annotated[
+        Path | None, typer.Option("--plant", "-p", metavar="DIR", help="Keep the weights in this plant.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write the weights to this file, for use with --weights."),
+    ] = None,
     weights: Weights = None,
-    steps: Annotated[int, typer.Option(min=1, max=10_000, help="Of training.")] = 400,
+    steps: Annotated[int, typer.Option(min=1, max=10_000, help="The number of training steps.")] = 400,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Adapt the Vickers networks to your own labelled images."""
+    """Train the Vickers networks on your own images.
+
+    Some images are held out to test the result. If it is no better on those, the weights stay as they were.
+    """
     with printing.progress() as progress:
-        found = fedtwin.vickers_adapt(
+        report = fedtwin.vickers_adapt(
             images, masks, output, plant=plant, weights=weights, steps=steps, seed=seed, progress=progress
         )
-    printing.result(found, as_json, _adapted)
+    printing.result(report, as_json, _adapted)
     if output:
         printing.say(f"Wrote {output}. Use it with --weights.")
 
@@ -78,7 +120,15 @@ def _readings(readings: list[Reading]) -> None:
         return ", ".join(f"{length:.2f}" for length in lengths or ())
 
     rows = [
-        [it.image, it.number, pair(it.diagonals_px), pair(it.diagonals_um), it.hardness, it.remarks] for it in readings
+        [
+            reading.image,
+            reading.number,
+            pair(reading.diagonals_px),
+            pair(reading.diagonals_um),
+            reading.hardness,
+            reading.remarks,
+        ]
+        for reading in readings
     ]
     if rows:
         printing.table(["image", "no.", "diagonals, px", "diagonals, µm", "hardness", "ISO 6507"], rows)

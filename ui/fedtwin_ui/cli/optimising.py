@@ -1,4 +1,4 @@
-"""`fedtwin optimise`."""
+"""The command `fedtwin optimise`, which finds a heat-treatment schedule, and the printing of its result."""
 
 from __future__ import annotations
 
@@ -17,40 +17,75 @@ if TYPE_CHECKING:
     from fedtwin_twins.heat_treatment.optimise import Optimum, Schedule
 
 _NO_SCHEDULE = 3  # the exit status, so that a script cannot take the nearest schedule for a good one
-_FRONT_ROWS = 6
+_FRONT_ROWS = 6  # how many evenly spaced schedules of the Pareto front are printed
 
 
 def optimise(
-    twin: Annotated[str, typer.Argument(metavar="TWIN", help="ageing, quench, temper, recrystallisation or recipe.")],
-    given: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE...]")] = None,
+    twin: Annotated[
+        str,
+        typer.Argument(
+            metavar="TWIN",
+            help="The process: ageing, quench, temper, recrystallisation, or recipe for your own trials.",
+        ),
+    ],
+    given: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME=VALUE...]", help="The part, the specification and any limits of the settings."),
+    ] = None,
     plant: Annotated[
-        Path | None, typer.Option("--plant", "-p", metavar="DIR", help="Use this plant's model, not the priors.")
+        Path | None,
+        typer.Option(
+            "--plant",
+            "-p",
+            metavar="DIR",
+            help="Use this plant's fitted model. By default the priors (textbook values) are used.",
+        ),
     ] = None,
-    least: Annotated[str | None, typer.Option(metavar="NAME", help="The goal, such as time_h or energy_kwh.")] = None,
-    most: Annotated[str | None, typer.Option(metavar="NAME", help="The goal, such as yield_mpa.")] = None,
+    least: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Make this as small as possible, such as time_h or energy_kwh.")
+    ] = None,
+    most: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Make this as large as possible, such as yield_mpa.")
+    ] = None,
     against: Annotated[
-        str | None, typer.Option(metavar="least:NAME|most:NAME", help="The second axis of the Pareto front.")
+        str | None,
+        typer.Option(
+            metavar="least:NAME|most:NAME",
+            help="A second goal. The trade-off between the two goals is shown as a Pareto front.",
+        ),
     ] = None,
-    margin: Annotated[float, typer.Option(help="Half widths of the 90 % interval to keep from each limit.")] = 1.0,
-    table: Annotated[Path | None, typer.Option(metavar="FILE", help="For recipe: a table of trials.")] = None,
-    settings: Annotated[str, typer.Option(metavar="A,B", help="The table's columns that can be set.")] = "",
-    results: Annotated[str, typer.Option(metavar="C,D", help="Its columns that were measured.")] = "",
-    part: Annotated[str, typer.Option(metavar="E,F", help="Its columns that describe the part.")] = "",
+    margin: Annotated[
+        float,
+        typer.Option(help="How far to stay from each limit of the specification, in half widths of the 90 % interval."),
+    ] = 1.0,
+    table: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For recipe: the file with your table of trials.")
+    ] = None,
+    settings: Annotated[str, typer.Option(metavar="A,B", help="The columns of --table that can be set.")] = "",
+    results: Annotated[str, typer.Option(metavar="C,D", help="The columns of --table that were measured.")] = "",
+    part: Annotated[str, typer.Option(metavar="E,F", help="The columns of --table that describe the part.")] = "",
     micrographs: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For recrystallisation: a table of your micrographs.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="For recrystallisation: a table of your micrographs, of which the nearest is named."
+        ),
     ] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save it as CSV.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save the schedule to this CSV file.")
+    ] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """The best schedule or recipe for a specification.
+    """Find the best heat treatment for a specification.
 
-    NAME=VALUE describes the part (mass_kg=5), specifies a result (yield_mpa=230..280, or 230.. for at least), limits a
-    setting (ageing_c=160..180) or fixes it (ageing_c=170).
+    Each NAME=VALUE describes the part (mass_kg=5), specifies a result (yield_mpa=230..280, or 230.. for at least),
+    limits a setting (ageing_c=160..180) or fixes it (ageing_c=170).
+
+    If no schedule meets the specification, the nearest one is shown and the exit status is 3.
     """
     with printing.progress() as progress:
         progress("searching")
-        found = fedtwin.optimise(
+        optimum = fedtwin.optimise(
             twin,
             _pairs(given or []),
             directory=plant,
@@ -66,17 +101,18 @@ def optimise(
             output=output,
             seed=seed,
         )
-    printing.result(found, as_json, _print)
-    if not found.feasible:
+    printing.result(optimum, as_json, _print)
+    if not optimum.feasible:
         raise typer.Exit(_NO_SCHEDULE)
 
 
 def _names(text: str) -> list[str]:
-    """A name that holds a comma goes in double quotes."""
+    """Split a list of column names at its commas. A name that holds a comma goes in double quotes."""
     return [name.strip() for row in csv.reader([" ".join(text.split())], skipinitialspace=True) for name in row if name]
 
 
 def _pairs(words: list[str]) -> dict[str, str]:
+    """Return the NAME=VALUE arguments as a dictionary. A malformed or repeated one is refused."""
     pairs: dict[str, str] = {}
     for word in words:
         name, _, value = word.partition("=")
@@ -88,52 +124,66 @@ def _pairs(words: list[str]) -> dict[str, str]:
     return pairs
 
 
-def _print(found: Optimum) -> None:
-    print(found.headline)
+def _print(optimum: Optimum) -> None:
+    """Print the best schedule, its expected results, what limits and drives them, and any cautions."""
+    print(optimum.headline)
     print(
         ", ".join(
             [
-                f"Model: {found.model}",
-                *(f"{name} {str(value).removesuffix('.0')}" for name, value in found.part.items() if value),
+                f"Model: {optimum.model}",
+                *(f"{name} {str(value).removesuffix('.0')}" for name, value in optimum.part.items() if value),
             ]
         )
     )
     printing.table(
         ["setting", "value", "unit", "searched"],
         (
-            [each.name, f"{found.best.settings[each.name]:g}", each.unit, _span(each.low, each.high, "fixed")]
-            for each in found.variables
+            [each.name, f"{optimum.best.settings[each.name]:g}", each.unit, _span(each.low, each.high, "fixed")]
+            for each in optimum.variables
         ),
     )
     printing.table(
         ["result", "expected", "unit", "90 % interval", "specification", "chance to meet it"],
         (
-            [name, _number(it.value), it.unit, _span(it.low, it.high), _span(*it.limits), _percent(it.chance)]
-            for name, it in found.best.outputs.items()
+            [
+                name,
+                _number(item.value),
+                item.unit,
+                _span(item.low, item.high),
+                _span(*item.limits),
+                _percent(item.chance),
+            ]
+            for name, item in optimum.best.outputs.items()
         ),
     )
-    axes = [each.name for each in (found.goal, found.trade_off) if each]
-    shown = [name for name, it in found.best.outputs.items() if it.limits != (None, None) or name in axes]
-    if found.binding:
-        print(f"Held by {'; '.join(found.binding)}.")
-    if found.drivers:
-        rows = ([it.name, f"{it.change:+g}", *(f"{it.effects[name]:+.3g}" for name in shown)] for it in found.drivers)
-        printing.table(["if this changes", "by", *shown], rows)
-    if found.trade_off and len(found.front) > 1:
-        print(f"Pareto front, {found.goal.name} against {found.trade_off.name}:")
-        places = sorted({round(i * (len(found.front) - 1) / (_FRONT_ROWS - 1)) for i in range(_FRONT_ROWS)})
-        _schedules(found, [found.front[row] for row in places], shown)
-    if found.trials:
+    goal_names = [each.name for each in (optimum.goal, optimum.trade_off) if each]
+    shown_outputs = [
+        name for name, item in optimum.best.outputs.items() if item.limits != (None, None) or name in goal_names
+    ]
+    if optimum.binding:
+        print(f"Held by {'; '.join(optimum.binding)}.")
+    if optimum.drivers:
+        rows = (
+            [item.name, f"{item.change:+g}", *(f"{item.effects[name]:+.3g}" for name in shown_outputs)]
+            for item in optimum.drivers
+        )
+        printing.table(["if this changes", "by", *shown_outputs], rows)
+    if optimum.trade_off and len(optimum.front) > 1:
+        print(f"Pareto front, {optimum.goal.name} against {optimum.trade_off.name}:")
+        front_rows = sorted({round(i * (len(optimum.front) - 1) / (_FRONT_ROWS - 1)) for i in range(_FRONT_ROWS)})
+        _schedules(optimum, [optimum.front[row] for row in front_rows], shown_outputs)
+    if optimum.trials:
         print("Trials to run next:")
-        _schedules(found, found.trials, list(found.best.outputs))
-    _print_extras(found.extras)
-    for text in found.extrapolation:
+        _schedules(optimum, optimum.trials, list(optimum.best.outputs))
+    _print_extras(optimum.extras)
+    for text in optimum.extrapolation:
         print(f"Extrapolation: {text}.")
-    for text in found.cautions:
+    for text in optimum.cautions:
         print(f"Caution: {text.rstrip('.')}.")
 
 
 def _print_extras(extras: dict[str, Any]) -> None:
+    """Print what only some twins give: the checks of a model fitted to trials, and the nearest micrograph."""
     if checks := extras.get("checks"):
         columns = ("left_out", "groups", "rmse", "mean_rmse", "r2", "beats_mean")
         printing.table(
@@ -152,23 +202,29 @@ def _print_extras(extras: dict[str, Any]) -> None:
         )
 
 
-def _schedules(found: Optimum, schedules: list[Schedule], names: list[str]) -> None:
-    free = [each.name for each in found.variables if each.low < each.high]
-    outputs = [name for name in found.best.outputs if name in names]
+def _schedules(optimum: Optimum, schedules: list[Schedule], names: list[str]) -> None:
+    """Print a table of schedules, with the settings that were searched and the named results."""
+    free_settings = [each.name for each in optimum.variables if each.low < each.high]
+    outputs = [name for name in optimum.best.outputs if name in names]
     printing.table(
-        [*free, *outputs],
+        [*free_settings, *outputs],
         (
-            [*(f"{it.settings[name]:g}" for name in free), *(_number(it.outputs[name].value) for name in outputs)]
-            for it in schedules
+            [
+                *(f"{schedule.settings[name]:g}" for name in free_settings),
+                *(_number(schedule.outputs[name].value) for name in outputs),
+            ]
+            for schedule in schedules
         ),
     )
 
 
 def _number(value: float) -> str:
+    """Format a number with three significant digits, or as a whole number from 100 on."""
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _span(low: float | None, high: float | None, single: str = "") -> str:
+    """Format a range that may be open on one side. If both ends are equal, return `single`."""
     if low == high:
         return single
     if low is None or high is None:
@@ -177,4 +233,5 @@ def _span(low: float | None, high: float | None, single: str = "") -> str:
 
 
 def _percent(chance: float | None) -> str:
+    """Format a probability in percent, as at most 99 %, since no model is certain."""
     return "" if chance is None else f"{min(chance, 0.99):.0%}"

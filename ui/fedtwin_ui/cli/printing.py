@@ -1,4 +1,7 @@
-"""Results as text or JSON on standard output; progress and remarks on standard error."""
+"""Prints the commands' results as text or JSON.
+
+Results go to standard output. Progress and remarks go to standard error, so that a result can be piped on.
+"""
 
 from __future__ import annotations
 
@@ -23,11 +26,13 @@ Result = TypeVar("Result")
 
 
 def say(text: str) -> None:
+    """Print a remark on standard error."""
     print(text, file=sys.stderr, flush=True)
 
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
+    """Show a spinner on standard error during the `with` block, and yield a function that sets its text."""
     from rich.console import Console
     from rich.text import Text
 
@@ -35,16 +40,27 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield lambda text: status.update(Text(text))
 
 
-def result(found: Result, as_json: bool, as_text: Callable[[Result], None]) -> None:
+def result(value: Result, as_json: bool, as_text: Callable[[Result], None]) -> None:
+    """Print a result as JSON, or else with the function `as_text`.
+
+    The JSON leaves out those fields of a dataclass that its `repr` leaves out.
+    """
     if as_json:
         print(
-            json.dumps(found, indent=2, default=lambda it: {f.name: getattr(it, f.name) for f in fields(it) if f.repr})
+            json.dumps(
+                value,
+                indent=2,
+                default=lambda instance: {
+                    field.name: getattr(instance, field.name) for field in fields(instance) if field.repr
+                },
+            )
         )
     else:
-        as_text(found)
+        as_text(value)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print a table. When the output is not a terminal, its lines may be 200 characters wide."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -59,12 +75,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def cell_text(cell: Any) -> str:
+    """Return a table cell as text: yes or no for a truth value, two decimals for a float, nothing for None."""
     if isinstance(cell, bool):
         return "yes" if cell else "no"
     return "" if cell is None else f"{cell:.2f}" if isinstance(cell, float) else str(cell)
 
 
 def fitted(report: FitReport) -> None:
+    """Print whether a fitted model was adopted, and the parameters of the model in use."""
     score = "" if report.mae is None else f" MAE on heats kept out of the fit: {report.mae:.2f}."
     print(f"{report.twin} {report.version}, from {report.heats:,} heats.{score}")
     print(f"{'Adopted' if report.adopted else 'Not adopted'}: {report.reason}. In use: {report.in_use}.")
@@ -80,6 +98,7 @@ def fitted(report: FitReport) -> None:
 
 
 def federation(report: FederationReport) -> None:
+    """Print each plant's error alone and federated, and whether it adopted the federated model."""
     print(f"{report.twin}, {report.rounds} rounds of {report.strategy}. MAE on each plant's newest heats, kept out:")
     table(
         ["plant", "heats", "judged", "alone", "federated", "adopted", "in use", "why"],
@@ -94,19 +113,22 @@ def federation(report: FederationReport) -> None:
     _label(report.simulated)
 
 
-def evaluation(found: Evaluation) -> None:
-    table(*score_rows(found))
-    print(*summary(found), sep="\n")
+def evaluation(report: Evaluation) -> None:
+    """Print an evaluation's table of scores and its summary."""
+    table(*score_rows(report))
+    print(*summary(report), sep="\n")
 
 
-def advice(found: HeatAdvice) -> None:
-    print(f"Heat {found.heat} on {found.unit}, at {found.at}")
-    for each in found.twins:
+def advice(heat_advice: HeatAdvice) -> None:
+    """Print each twin's advice for a heat."""
+    print(f"Heat {heat_advice.heat} on {heat_advice.unit}, at {heat_advice.at}")
+    for each in heat_advice.twins:
         print(f"{each.twin} ({each.model}): {each.advice.headline}. {getattr(each.advice, 'detail', '')}")
-    _label(found.simulated)
+    _label(heat_advice.simulated)
 
 
 def versions(entries: list[ModelEntry]) -> None:
+    """Print the table of a plant's model versions."""
     if not entries:
         print("No model has been fitted, so the twins run on their priors.")
         return
@@ -114,21 +136,22 @@ def versions(entries: list[ModelEntry]) -> None:
         ["version", "twin", "origin", "in use", "created", "heats", "MAE at the gate", "verdict"],
         [
             [
-                e.version,
-                e.twin,
-                e.origin + ", simulated" * e.simulated,
-                e.in_use,
-                e.created,
-                e.heats,
-                e.gate_mae,
-                e.verdict,
+                entry.version,
+                entry.twin,
+                entry.origin + ", simulated" * entry.simulated,
+                entry.in_use,
+                entry.created,
+                entry.heats,
+                entry.gate_mae,
+                entry.verdict,
             ]
-            for e in entries
+            for entry in entries
         ],
     )
 
 
 def _remark(parameter: FittedParameter) -> str:
+    """Say whether the data left a parameter undetermined, and whether it ended on a bound."""
     return ", ".join(["not identified"] * (not parameter.identified) + ["on a bound"] * parameter.on_bound)
 
 

@@ -1,4 +1,4 @@
-"""`fedtwin quench`."""
+"""The command `fedtwin quench`, which predicts a steel's phases and hardness, and the printing of its result."""
 
 from __future__ import annotations
 
@@ -14,36 +14,84 @@ from fedtwin_ui.cli.options import AsJson
 if TYPE_CHECKING:
     from fedtwin.treatment.quenching import Quenched
 
-_NO_TEMPER = 3  # the exit status, as of `optimise`
+_NO_TEMPER = 3  # the exit status if no temper gives the hardness, the same as in `optimise`
 
 
 def quench(
-    steel: Annotated[str, typer.Option(help="A grade (42CrMo4), mass % (C=0.41,Mn=0.8,Cr=1.0), or both.")],
-    jominy: Annotated[bool, typer.Option("--jominy", help="The Jominy curve.")] = False,
-    rate_k_per_s: Annotated[float | None, typer.Option(help="Steady cooling.")] = None,
-    bar_mm: Annotated[float | None, typer.Option(help="Across a part of this diameter or thickness.")] = None,
-    quenchant: Annotated[str | None, typer.Option("--in", help="oil, polymer, water, brine, gas or air.")] = None,
-    cct: Annotated[bool, typer.Option("--cct", help="The CCT diagram.")] = False,
-    grain_size: Annotated[float | None, typer.Option(help="ASTM number; 8 if unknown.")] = None,
-    austenitise_c: Annotated[float | None, typer.Option(help="By default 845, or 30 above Ae3.")] = None,
-    jominy_distance_mm: Annotated[float | None, typer.Option(help="Measured distance to half martensite.")] = None,
-    shape: Annotated[str | None, typer.Option(help="cylinder (default), plate or sphere.")] = None,
-    agitation: Annotated[float | None, typer.Option(help="0.5 is still, 1 moderate, 1.5 strong.")] = None,
-    temper_to_hrc: Annotated[str | None, typer.Option(metavar="LOW..HIGH", help="Find the temper too.")] = None,
-    load_t: Annotated[float | None, typer.Option(help="The tempering furnace's load; 0.1 by default.")] = None,
+    steel: Annotated[
+        str,
+        typer.Option(help="The steel, as a grade (42CrMo4), an analysis in mass % (C=0.41,Mn=0.8,Cr=1.0), or both."),
+    ],
+    jominy: Annotated[
+        bool, typer.Option("--jominy", help="Calculate the Jominy curve: the hardness along an end-quenched bar.")
+    ] = False,
+    rate_k_per_s: Annotated[float | None, typer.Option(help="Cool at this steady rate, in K/s.")] = None,
+    bar_mm: Annotated[
+        float | None,
+        typer.Option(help="Quench a part of this diameter or thickness, in mm, and show the hardness across it."),
+    ] = None,
+    quenchant: Annotated[
+        str | None, typer.Option("--in", help="The quenchant for --bar-mm: oil, polymer, water, brine, gas or air.")
+    ] = None,
+    cct: Annotated[
+        bool, typer.Option("--cct", help="Calculate the continuous cooling transformation (CCT) diagram.")
+    ] = False,
+    grain_size: Annotated[
+        float | None, typer.Option(help="The austenite's ASTM grain size number. By default it is 8.")
+    ] = None,
+    austenitise_c: Annotated[
+        float | None,
+        typer.Option(
+            help="The austenitising temperature in °C. By default it is 845, or 30 K above Ae3 if that is higher."
+        ),
+    ] = None,
+    jominy_distance_mm: Annotated[
+        float | None, typer.Option(help="The Jominy distance to half martensite, in mm, if you have measured it.")
+    ] = None,
+    shape: Annotated[
+        str | None, typer.Option(help="The part's shape: cylinder (the default), plate or sphere.")
+    ] = None,
+    agitation: Annotated[
+        float | None, typer.Option(help="The quenchant's agitation: 0.5 is still, 1 is moderate and 1.5 is strong.")
+    ] = None,
+    temper_to_hrc: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LOW..HIGH", help="Also find the temper that gives this range of hardness, such as 30..34."
+        ),
+    ] = None,
+    load_t: Annotated[
+        float | None, typer.Option(help="The tempering furnace's load in tonnes. By default it is 0.1.")
+    ] = None,
     tested_at: Annotated[
-        str | None, typer.Option(help="surface (default), three_quarter_radius, half_radius or core.")
+        str | None,
+        typer.Option(
+            help="Where the tempered hardness is tested: surface (the default), three_quarter_radius, half_radius "
+            "or core."
+        ),
     ] = None,
     plant: Annotated[
-        Path | None, typer.Option("--plant", "-p", metavar="DIR", help="Use this plant's models, not the priors.")
+        Path | None,
+        typer.Option(
+            "--plant",
+            "-p",
+            metavar="DIR",
+            help="Use this plant's fitted models. By default the priors (textbook values) are used.",
+        ),
     ] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also draw the curves.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also draw the curves in this HTML file.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Phases and hardness of a low-alloy steel after cooling, and the temper for a hardness."""
+    """Predict a steel's phases and hardness after cooling.
+
+    It is meant for low-alloy steels. Say how the steel is cooled with one of --jominy, --rate-k-per-s, --bar-mm and
+    --cct. With --temper-to-hrc, the temper for a hardness is found too; if there is none, the exit status is 3.
+    """
     with printing.progress() as progress:
         progress("cooling")
-        found = fedtwin.quench(
+        result = fedtwin.quench(
             steel,
             jominy=jominy,
             rate_k_per_s=rate_k_per_s,
@@ -63,45 +111,47 @@ def quench(
     if plot:
         from fedtwin_ui.figures.schedules import write_curves
 
-        write_curves(found.temper.curves if found.temper else found.curves, plot, _title(found))
-    printing.result(found, as_json, _print)
-    if found.temper and not found.temper.feasible:
+        write_curves(result.temper.curves if result.temper else result.curves, plot, _title(result))
+    printing.result(result, as_json, _print)
+    if result.temper and not result.temper.feasible:
         raise typer.Exit(_NO_TEMPER)
 
 
-def _title(found: Quenched) -> str:
-    analysis = ", ".join(f"{pct:g} {name}" for name, pct in found.steel.items() if pct)
-    return f"{analysis}; {found.cooling} from {found.austenitise_c:g} °C. Model: {found.model}"
+def _title(result: Quenched) -> str:
+    """Return one line with the steel's analysis, how it was cooled, and the model."""
+    analysis = ", ".join(f"{pct:g} {name}" for name, pct in result.steel.items() if pct)
+    return f"{analysis}; {result.cooling} from {result.austenitise_c:g} °C. Model: {result.model}"
 
 
-def _print(found: Quenched) -> None:
-    print(_title(found))
+def _print(result: Quenched) -> None:
+    """Print the transformation temperatures, the phases and hardness at each point, and any temper."""
+    print(_title(result))
     facts = {
-        "Ae3 {:g} °C": found.ae3_c,
-        "Ae1 {:g} °C": found.ae1_c,
-        "Bs {:g} °C": found.bainite_start_c,
-        "Ms {:g} °C": found.martensite_start_c,
-        "critical rate {:g} K/s": found.critical_rate_k_per_s,
-        "ideal diameter {:.0f} mm (ASTM A255)": found.ideal_diameter_mm,
+        "Ae3 {:g} °C": result.ae3_c,
+        "Ae1 {:g} °C": result.ae1_c,
+        "Bs {:g} °C": result.bainite_start_c,
+        "Ms {:g} °C": result.martensite_start_c,
+        "critical rate {:g} K/s": result.critical_rate_k_per_s,
+        "ideal diameter {:.0f} mm (ASTM A255)": result.ideal_diameter_mm,
     }
     print(", ".join(text.format(value) for text, value in facts.items() if value is not None))
-    place = "mm from the end" if found.hardness_hv is None else "mm deep"
-    head = [place, "K/s at 700 °C", "HRC", "HV", "90 % interval, HV", "ferrite, pearlite", "bainite", "martensite"]
+    place = "mm from the end" if result.hardness_hv is None else "mm deep"
+    header = [place, "K/s at 700 °C", "HRC", "HV", "90 % interval, HV", "ferrite, pearlite", "bainite", "martensite"]
     rows = [
         [
-            f"{it.position_mm or 0:g}",
-            f"{it.rate_k_per_s:g}",
-            "" if it.hardness_hrc is None else f"{it.hardness_hrc:.1f}",
-            f"{it.hardness_hv:.0f}",
-            f"{it.hardness_low_hv:.0f} to {it.hardness_high_hv:.0f}",
-            *(f"{share:.0%}" for share in it.fractions.values()),
+            f"{point.position_mm or 0:g}",
+            f"{point.rate_k_per_s:g}",
+            "" if point.hardness_hrc is None else f"{point.hardness_hrc:.1f}",
+            f"{point.hardness_hv:.0f}",
+            f"{point.hardness_low_hv:.0f} to {point.hardness_high_hv:.0f}",
+            *(f"{share:.0%}" for share in point.fractions.values()),
         ]
-        for it in found.points
+        for point in result.points
     ]
-    first = int(found.points[0].position_mm is None)
-    printing.table(head[first:], (row[first:] for row in rows))
-    cautions = found.cautions
-    if temper := found.temper:
+    first_column = int(result.points[0].position_mm is None)  # Steady cooling has no column for the position.
+    printing.table(header[first_column:], (row[first_column:] for row in rows))
+    cautions = result.cautions
+    if temper := result.temper:
         settings, outputs = temper.best.settings, temper.best.outputs
         hrc, place = outputs["hardness_hrc"], temper.part["tested_at"].replace("_", " ")
         print("Temper" if temper.feasible else "No temper gives that hardness. The nearest is", end=" ")

@@ -1,4 +1,4 @@
-"""The commands of a plant's live operation."""
+"""The commands for running a plant live: `fedtwin serve`, `dead-letters` and `move-store`."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -15,12 +15,16 @@ if TYPE_CHECKING:
 
 
 class Role(StrEnum):
+    """The parts of the server's work, which may run in separate processes."""
+
     ingest = "ingest"
     worker = "worker"
     web = "web"
 
 
 class LogFormat(StrEnum):
+    """The formats of the server's log."""
+
     text = "text"
     json = "json"
 
@@ -28,13 +32,33 @@ class LogFormat(StrEnum):
 def serve(
     plant: PlantFolder = HERE,
     port: Port = 8050,
-    host: Annotated[str, typer.Option(help="With the web role, any but loopback needs access.url.")] = "127.0.0.1",
-    role: Annotated[list[Role] | None, typer.Option(help="Only this role; may be repeated. By default all.")] = None,
-    replay: Annotated[Path | None, typer.Option(metavar="FILE", help="Play a native file through Kafka.")] = None,
+    host: Annotated[
+        str,
+        typer.Option(
+            help="The address to listen on. To serve the pages to other machines, also set access.url in plant.toml."
+        ),
+    ] = "127.0.0.1",
+    role: Annotated[
+        list[Role] | None,
+        typer.Option(
+            help="Do only this part of the work: ingest stores events, worker runs the twins, and web shows the "
+            "pages. The option may be repeated. By default all three run."
+        ),
+    ] = None,
+    replay: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Play the events of this native file, in place of the plant's live data."),
+    ] = None,
     speed: Speed = 1.0,
-    log_format: Annotated[LogFormat, typer.Option(help="Of the log, on standard error.")] = LogFormat.text,
+    log_format: Annotated[
+        LogFormat, typer.Option(help="The format of the log, which goes to standard error.")
+    ] = LogFormat.text,
 ) -> None:
-    """Consume Kafka or MQTT, run the twins and show the pages."""
+    """Run a plant live, with its pages and its API.
+
+    The server reads events from Kafka or MQTT, runs the twins on them and shows their advice, until you press Ctrl-C.
+    Until an administrator can sign in, each start prints a one-time link for that.
+    """
     from fedtwin.server.logs import log_to_stderr
 
     log_to_stderr(as_json=log_format == LogFormat.json)
@@ -43,24 +67,35 @@ def serve(
 
 def dead_letters(
     plant: PlantFolder = HERE,
-    retry: Annotated[bool, typer.Option("--retry", help="Read them again, with plant.toml as it is now.")] = False,
-    discard: Annotated[bool, typer.Option("--discard", help="Delete them. It needs --reason.")] = False,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Only those whose reason holds this.")] = None,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Read the messages again, with plant.toml as it is at present.")
+    ] = False,
+    discard: Annotated[bool, typer.Option("--discard", help="Delete the messages. This needs --reason.")] = False,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Take only the messages whose reason contains this text.")
+    ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="First save them, as JSON Lines.")
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="First save the messages to this file, as JSON Lines."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List, retry or discard the messages that could not be read."""
+    """List, retry or discard unreadable messages.
+
+    A message that could not be stored is kept as a dead letter, with the reason. Mend plant.toml, and then retry.
+    """
     with printing.progress() as progress:
-        found = fedtwin.dead_letters(
+        report = fedtwin.dead_letters(
             plant, retry=retry, discard=discard, reason=reason, output=output, progress=progress
         )
-    printing.result(found, as_json, _letters)
+    printing.result(report, as_json, _letters)
 
 
 def move_store(plant: PlantFolder = HERE) -> None:
-    """Copy plant.sqlite into the empty database that plant.toml names."""
+    """Move a plant from SQLite to PostgreSQL.
+
+    This copies plant.sqlite into the empty database that plant.toml names.
+    """
     with printing.progress() as progress:
         rows = fedtwin.move_store(plant, progress=progress)
     printing.say(f"Copied {rows['events']:,} events, {rows['models']:,} models and the rest of plant.sqlite.")

@@ -1,4 +1,9 @@
-"""The plots, as Plotly's plain dictionaries: building its objects would take longer than the twin does."""
+"""The plots of the pages and reports.
+
+Each plot is a plain dictionary in Plotly's format, because building Plotly's own objects would take longer than running
+the twin. A "lane" is one of several plots that are stacked over the same time axis. A "course" is what a twin
+calculates for a heat over time.
+"""
 
 from fedtwin_ui.figures.furnace import energy_balance, furnace_course
 from fedtwin_ui.figures.ladle import ladle_course

@@ -1,4 +1,4 @@
-"""An analysis against its grade, and a footprint by input."""
+"""Two plots of one heat: its chemical analysis against the grade's limits, and its carbon footprint by input."""
 
 import html
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from fedtwin_ui.figures import parts
 from fedtwin_ui.figures.parts import FAINT, HOLLOW, INK, Figure
 from fedtwin_ui.footprint import input_label
 
-_EDGE: Final = 0.9  # of a window's width, shown on either side of it
+_EDGE: Final = 0.9  # how far the axis reaches beyond an element's limits, as a share of the range between them
 _TROUBLE: Final = "#ffbf2e"
 _SCOPES: Final = {
     1: ("Scope 1, on site", INK),
@@ -21,7 +21,12 @@ _MOST_INPUTS: Final = 12
 
 
 def against_grade(grade: Grade, first: Mapping[str, float], last: Mapping[str, float], last_name: str) -> Figure:
-    """A row for each limited element, scaled so that all windows are one band. A value far off is at the edge."""
+    """Plot the first and last samples, in mass %, against the grade's limits.
+
+    Each element with a limit has a row, scaled so that its minimum is at 0 and its maximum at 1. So the allowed ranges
+    of all elements form one band. A value far outside is drawn at the edge of the plot.
+    """
+    # An element without a maximum is drawn as if it were twice the minimum.
     windows = {
         name: (grade.min_pct.get(name, 0), grade.max_pct.get(name, 2 * grade.min_pct.get(name, 0)))
         for name in grade.min_pct | grade.max_pct
@@ -31,15 +36,16 @@ def against_grade(grade: Grade, first: Mapping[str, float], last: Mapping[str, f
         return parts.blank()
 
     def marks(analysis: Mapping[str, float], name: str, symbol: str, side: str) -> Figure:
+        """Return the markers of one sample. Filled ones turn amber outside the grade."""
         shown = {each: pct for each, pct in analysis.items() if each in windows}
-        places = [
+        positions = [
             (pct - windows[each][0]) / (windows[each][1] - windows[each][0] or 1e-9) for each, pct in shown.items()
         ]
         outside = [not grade.min_pct.get(each, 0) <= pct <= grade.max_pct.get(each, 100) for each, pct in shown.items()]
-        colours = [_TROUBLE if bad else INK for bad in outside] if symbol == "circle" else INK
+        colours = [_TROUBLE if is_outside else INK for is_outside in outside] if symbol == "circle" else INK
         return {
             "name": name,
-            "x": [min(max(place, -_EDGE), 1 + _EDGE) for place in places],
+            "x": [min(max(place, -_EDGE), 1 + _EDGE) for place in positions],
             "y": list(shown),
             "text": [f"{pct:.4g}" for pct in shown.values()],
             "mode": "markers+text",
@@ -65,11 +71,14 @@ def against_grade(grade: Grade, first: Mapping[str, float], last: Mapping[str, f
 
 
 def footprint_by_input(lines: Sequence[Line], mass_t: float | None) -> Figure:
-    weights: dict[str, float] = {}
+    """Plot the largest inputs' CO2e as bars, coloured by scope, and per tonne if the steel's mass is known."""
+    kg_co2e_by_input: dict[str, float] = {}
     for line in lines:
-        weights[line.input] = weights.get(line.input, 0) + line.kg_co2e
-    largest = sorted(weights, key=lambda name: -abs(weights[name]))[:_MOST_INPUTS]
-    labels = {name: html.escape(input_label(name), quote=False) for name in sorted(largest, key=weights.__getitem__)}
+        kg_co2e_by_input[line.input] = kg_co2e_by_input.get(line.input, 0) + line.kg_co2e
+    largest = sorted(kg_co2e_by_input, key=lambda name: -abs(kg_co2e_by_input[name]))[:_MOST_INPUTS]
+    labels = {
+        name: html.escape(input_label(name), quote=False) for name in sorted(largest, key=kg_co2e_by_input.__getitem__)
+    }
     data = [
         {
             "name": title,

@@ -1,4 +1,4 @@
-"""The course of an arc furnace's heat, and its energy balance."""
+"""Plots of an arc furnace's heat: its calculated course over time, and its energy balance."""
 
 import math
 from collections.abc import Sequence
@@ -7,19 +7,22 @@ from typing import Final, NamedTuple
 from fedtwin_ui.figures import parts
 from fedtwin_ui.figures.parts import FAINT, HOLLOW, INK, Figure, Record, Times
 
-_SHORTEST_MIN: Final = 55
+_SHORTEST_MIN: Final = 55  # the least that the time axis shows
+_BASKET_HEIGHT_PCT: Final = 92  # where baskets are marked in the lane of the meltdown
 
 
 class _Lane(NamedTuple):
+    """How one quantity is drawn in its lane of the plot."""
+
     title: str
-    reading: str
-    form: str
+    reading: str  # the name of the measurements that are drawn with the curve
+    form: str  # their number format
     suffix: str
     low: float  # The axis shows this much at least, and grows by whole steps.
     high: float
     step: float
-    set_points: dict[str, str]
-    factor: float = 1.0
+    set_points: dict[str, str]  # the label of each set-point that is drawn as a dotted line
+    factor: float = 1.0  # from the twin's unit to the one shown
 
 
 _LANES: Final = {
@@ -43,25 +46,33 @@ def furnace_course(
     timezone: str,
     key: str,
 ) -> Figure:
-    """Two of the course's curves, one above the other, each with its readings and set-points."""
+    """Plot two quantities of a heat, one above the other, each with its readings and set-points.
+
+    `lanes` names the two, by their keys in `_LANES`. While the heat is `running`, the plot also shows the forecast if
+    the advice is followed. The viewer's zoom is kept for as long as `key` stays the same.
+    """
     times = parts.local_times(now_ms, timezone)
     curves = [course["past"], *[course["ahead"]] * running]
     span_ms = parts.span_ms(start_ms, max([now_ms, *curves[-1]["time_ms"][-1:]]), _SHORTEST_MIN)
     data, axes, labels = [], {}, []
     shapes = [parts.moment(*times([now_ms]))] * running
-    split = 0.38 if lanes[1] == "meltdown" else 0.5
-    for name, number, domain in zip(lanes, ("", "2"), ([split + 0.03, 1], [0, split - 0.03]), strict=True):
+    lane_border = 0.38 if lanes[1] == "meltdown" else 0.5
+    for name, number, domain in zip(lanes, ("", "2"), ([lane_border + 0.03, 1], [0, lane_border - 0.03]), strict=True):
         lane, axis = _LANES[name], f"y{number}"
         levels = {
-            text: lane.factor * at for aim, text in lane.set_points.items() if (at := set_points[aim]) is not None
+            text: lane.factor * height
+            for aim, text in lane.set_points.items()
+            if (height := set_points[aim]) is not None
         }
-        taken = [reading for reading in course["readings"] if reading["name"] == lane.reading]
+        lane_readings = [reading for reading in course["readings"] if reading["name"] == lane.reading]
         # Carbon peaks in the first small pool, and room for that would flatten the tap's range.
-        since = -1 if name == "carbon_pct" else 0
-        shown = [lane.factor * value for curve in curves for value in curve[name]["value"][since:] if value]
-        shown += [*levels.values(), *(reading["value"] for reading in taken if reading["trusted"])]
-        low = lane.step * math.floor(min([lane.low, *shown]) / lane.step)
-        high = lane.step * math.ceil(max([lane.high, *(value + lane.step / 2 for value in shown)]) / lane.step)
+        first_point = -1 if name == "carbon_pct" else 0
+        values_to_fit = [
+            lane.factor * value for curve in curves for value in curve[name]["value"][first_point:] if value
+        ]
+        values_to_fit += [*levels.values(), *(reading["value"] for reading in lane_readings if reading["trusted"])]
+        low = lane.step * math.floor(min([lane.low, *values_to_fit]) / lane.step)
+        high = lane.step * math.ceil(max([lane.high, *(value + lane.step / 2 for value in values_to_fit)]) / lane.step)
         traces = [parts.extent(times, start_ms, span_ms, low, high)]
         for planned, curve in enumerate(curves):
             band = curve[name]
@@ -69,36 +80,41 @@ def furnace_course(
             value, lows, highs = ([lane.factor * band[part][row] for row in rows] for part in ("value", "low", "high"))
             traces += parts.curve(times([curve["time_ms"][row] for row in rows]), value, lows, highs, bool(planned))
         margin = (high - low) / 25
-        readings = parts.readings(taken, times, "Reading", lane.form, low + margin / 4, high - margin)
+        readings = parts.readings(lane_readings, times, "Reading", lane.form, low + margin / 4, high - margin)
         # Dips come within a minute or two of each other, on a steep curve.
         traces += [
             trace | {"textposition": "middle left" if name == "temperature_c" else "bottom center"}
             for trace in readings
         ]
         data += [trace | {"yaxis": axis} for trace in traces]
-        shapes += [parts.level(at, axis) for at in levels.values()]
+        shapes += [parts.level(height, axis) for height in levels.values()]
         corner = {"xref": "paper", "x": 1, "xanchor": "right", "yref": axis, "yanchor": "bottom", "showarrow": False}
         labels += [
-            corner | {"y": at, "text": text, "font": {"size": 14, "color": FAINT}} for text, at in levels.items()
+            corner | {"y": height, "text": text, "font": {"size": 14, "color": FAINT}}
+            for text, height in levels.items()
         ]
-        marks = {"domain": domain, "ticksuffix": lane.suffix, "tickformat": "~f", "zeroline": False}
-        axes[f"yaxis{number}"] = marks | {"title": {"text": lane.title}, "automargin": True} | parts.between(low, high)
+        axis_style = {"domain": domain, "ticksuffix": lane.suffix, "tickformat": "~f", "zeroline": False}
+        axes[f"yaxis{number}"] = (
+            axis_style | {"title": {"text": lane.title}, "automargin": True} | parts.between(low, high)
+        )
     data += _baskets(course["baskets"], times) if lanes[1] == "meltdown" else []
-    named = set()
+    in_legend = set()
     for trace in data:  # Both lanes share one legend.
-        trace["showlegend"] = "name" in trace and trace["name"] not in named
-        named.add(trace.get("name"))
+        trace["showlegend"] = "name" in trace and trace["name"] not in in_legend
+        in_legend.add(trace.get("name"))
     return {"data": data, "layout": parts.layout(f"{key} {lanes}", shapes) | axes | {"annotations": labels}}
 
 
 def energy_balance(balance: Record, mass_t: float) -> Figure:
-    """What came in, above where it went, per tonne tapped."""
+    """Plot the energy that came in above where it went, as bars in kWh per tonne tapped."""
     data = [
         {
             "type": "bar",
             "orientation": "h",
             "name": f"{side}: {sum(terms.values()) / mass_t:.0f} kWh/t",
-            "y": [f"{name.replace('_', ' ').capitalize()}{' ' * (side == 'Out')}" for name in terms],  # kept distinct
+            "y": [
+                f"{name.replace('_', ' ').capitalize()}{' ' * (side == 'Out')}" for name in terms
+            ],  # A space keeps equal names apart.
             "x": [kwh / mass_t for kwh in terms.values()],
             "texttemplate": "%{x:.0f}",
             "textposition": "outside",
@@ -120,13 +136,14 @@ def energy_balance(balance: Record, mass_t: float) -> Figure:
 
 
 def _baskets(baskets: Sequence[Record], times: Times) -> list[Figure]:
+    """Return a marker for each scrap basket. It is hollow if the mass was assumed and not weighed."""
     kinds = {"Basket": (True, "triangle-down"), "Basket, assumed": (False, "triangle-down-open")}
     return [
         {
             "name": name,
             "yaxis": "y2",
             "x": times([basket["time_ms"] for basket in chosen]),
-            "y": [92] * len(chosen),
+            "y": [_BASKET_HEIGHT_PCT] * len(chosen),
             "text": [f"{'' if weighed else '≈ '}{basket['mass_t']:.1f} t" for basket in chosen],
             "mode": "markers+text",
             "textposition": "middle right",

@@ -1,4 +1,4 @@
-"""The course of a ladle heat."""
+"""The plot of a ladle furnace's heat: its temperature over time, with the arcing and the additions below."""
 
 import html
 import math
@@ -8,9 +8,10 @@ from typing import Final
 from fedtwin_ui.figures import parts
 from fedtwin_ui.figures.parts import FAINT, HOLLOW, INK, Figure, Record, Times
 
-_SHORTEST_MIN: Final = 45
+_SHORTEST_MIN: Final = 45  # the least that the time axis shows
 _STEP_K: Final = 20
-_ADDITION_LINES: Final = 3
+_ADDITION_LINES: Final = 3  # the most lines in the label of a group of additions
+_TYPICAL_BATH_C: Final = 1580  # places the axis while there is neither an aim nor a temperature
 
 
 def ladle_course(
@@ -24,15 +25,20 @@ def ladle_course(
     timezone: str,
     key: str,
 ) -> Figure:
-    """One heat's temperature, above a lane for arcing and one for additions. Zoom lasts while `key` stays."""
+    """Plot a heat's calculated temperature with its dips and its aim, above lanes for arcing and additions.
+
+    A dip is a temperature measurement. While the heat is `running`, the plot also shows the forecast if the advice is
+    followed. The viewer's zoom is kept for as long as `key` stays the same.
+    """
     times = parts.local_times(now_ms, timezone)
     past, ahead = course["past"], course["ahead"] if running else None
     span_ms = parts.span_ms(start_ms, max([now_ms, *(ahead["time_ms"][-1:] if ahead else ())]), _SHORTEST_MIN)
     shown_c = [*past["temperature_c"], *(dip["temperature_c"] for dip in course["dips"] if dip["trusted"])]
     shown_c += ahead["temperature_c"] if ahead else []
-    usual_c = aim_c or (shown_c[0] if shown_c else 1580)
-    low_c = _STEP_K * math.floor(min(usual_c - 35, min(shown_c, default=usual_c) - 8) / _STEP_K)
-    high_c = _STEP_K * math.ceil(max(usual_c + 20, max(shown_c, default=usual_c) + 8) / _STEP_K)
+    reference_c = aim_c or (shown_c[0] if shown_c else _TYPICAL_BATH_C)
+    # The axis covers the aim and every temperature with some room, and moves in whole steps.
+    low_c = _STEP_K * math.floor(min(reference_c - 35, min(shown_c, default=reference_c) - 8) / _STEP_K)
+    high_c = _STEP_K * math.ceil(max(reference_c + 20, max(shown_c, default=reference_c) + 8) / _STEP_K)
 
     data = []
     for curve, planned in ((past, False), (ahead, True)):
@@ -54,6 +60,7 @@ def ladle_course(
         shapes.append(parts.moment(*times([now_ms])))
 
     data.append(parts.extent(times, start_ms, span_ms, low_c, high_c))
+    # The lower axis has no unit. Its numbers only place the bars of the arcing above the marks of the additions.
     lanes = {"tickvals": [1.5, 3.6], "ticktext": ["Added", "Arc"], "showgrid": False, "zeroline": False}
     axes = {
         "yaxis": {"domain": [0.36, 1], "ticksuffix": " °C", "tickformat": "d"} | parts.between(low_c, high_c),
@@ -63,6 +70,7 @@ def ladle_course(
 
 
 def _arcs(arcs: Sequence[Record], times: Times) -> list[Figure]:
+    """Return a bar for each period of arcing. It is hollow until its energy has been reported."""
     kinds = {
         "Arc, reported": (True, {"color": FAINT}),
         "Arc, not yet reported": (False, {"color": HOLLOW, "line": {"color": FAINT, "width": 2}}),
@@ -89,7 +97,7 @@ def _arcs(arcs: Sequence[Record], times: Times) -> list[Figure]:
 
 
 def _additions(additions: Sequence[Record], times: Times, span_ms: int) -> list[Figure]:
-    """A mark for each addition. Those close together share one label, since theirs would overlap."""
+    """Return a marker for each addition. Those close together share one label, since theirs would overlap."""
     groups: list[list[Record]] = []
     for addition in sorted(additions, key=lambda addition: addition["time_ms"]):
         if not groups or addition["time_ms"] - groups[-1][0]["time_ms"] > span_ms / 6:

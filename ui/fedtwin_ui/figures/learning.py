@@ -1,4 +1,4 @@
-"""A twin's record over time: its error, coverage and drift, and the federated model against the plant's own."""
+"""The plots of the Models page: a twin's accuracy over time, and the federated model against the plant's own."""
 
 from collections.abc import Sequence
 from typing import Final
@@ -13,7 +13,11 @@ _FRAME: Final[Figure] = LOOK | {"font": FONT | {"size": 14}, "margin": {"l": 75,
 
 
 def record(table: pd.DataFrame, unit: str, timezone: str, key: str) -> Figure:
-    """Three lanes, from `track_record`. A dotted line marks each change of model."""
+    """Plot a twin's track record in three lanes, with a dotted line at each change of model.
+
+    The lanes are the mean absolute error (MAE), the share of readings inside the 90 % interval, and the drift
+    statistic, which raises an alarm at 1. `table` has a row for each scored heat.
+    """
     times = _local(pd.to_datetime(table["time_ms"], unit="ms", utc=True), timezone)
     lanes = {"y": table["mae"], "y2": 100 * table["coverage"], "y3": table["drift"].clip(upper=2)}
     line = {"x": times, "text": table["model"].tolist(), "mode": "lines", "line": {"color": INK, "width": 2}}
@@ -37,16 +41,26 @@ def record(table: pd.DataFrame, unit: str, timezone: str, key: str) -> Figure:
 
 
 def against_alone(versions: Sequence[ModelEntry], unit: str, timezone: str) -> Figure:
-    """Both errors at each federation's gate, on the same heats that neither fit saw."""
+    """Plot, for each federation, the errors of the federated model and of the plant's own fit.
+
+    Both were measured on the same heats, which neither fit had seen.
+    """
     times = _local(pd.to_datetime(pd.Series([each.created for each in versions]), utc=True), timezone)
     runs = [f"{each.version}<br>{time[:10]}" for each, time in zip(versions, times, strict=True)]
-    shown = {"x": runs, "mode": "lines+markers", "hoverinfo": "x+y+name"}
-    data = [
-        shown | {"name": "Alone", "y": [each.alone_mae for each in versions], "line": {"color": FAINT, "dash": "dash"}}
-        | {"marker": {"symbol": "circle-open", "size": 14}},
-        shown | {"name": "Federated", "y": [each.gate_mae for each in versions], "line": {"color": INK}}
-        | {"marker": {"size": 10}},
-    ]  # fmt: skip
+    style = {"x": runs, "mode": "lines+markers", "hoverinfo": "x+y+name"}
+    alone = {
+        "name": "Alone",
+        "y": [each.alone_mae for each in versions],
+        "line": {"color": FAINT, "dash": "dash"},
+        "marker": {"symbol": "circle-open", "size": 14},
+    }
+    federated = {
+        "name": "Federated",
+        "y": [each.gate_mae for each in versions],
+        "line": {"color": INK},
+        "marker": {"size": 10},
+    }
+    data = [style | alone, style | federated]
     layout = {
         "xaxis": {"type": "category", "showgrid": False, "nticks": 5, "tickangle": 0},
         "yaxis": {"title": {"text": f"MAE, {unit}"}, "gridcolor": RULE, "hoverformat": ".2f", "rangemode": "tozero"},
@@ -56,4 +70,5 @@ def against_alone(versions: Sequence[ModelEntry], unit: str, timezone: str) -> F
 
 
 def _local(times: "pd.Series[pd.Timestamp]", timezone: str) -> list[str]:
+    """Return the times as text in the plant's time zone."""
     return times.dt.tz_convert(timezone).dt.strftime("%Y-%m-%d %H:%M:%S").tolist()

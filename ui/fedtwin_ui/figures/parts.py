@@ -1,4 +1,8 @@
-"""What the plots are made of, so that they all look alike."""
+"""The colours, layouts and traces that the plots share, so that they all look alike.
+
+In Plotly's terms, a trace is one series of points, and a shape is a line or an area that is drawn without data.
+`Figure` stands for a whole plot or any part of one.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -10,8 +14,8 @@ from zoneinfo import ZoneInfo
 from fedtwin_twins.events import MINUTE_MS
 
 Figure = dict[str, Any]
-Record = Mapping[str, Any]
-Times = Callable[[Sequence[int]], list[str]]
+Record = Mapping[str, Any]  # a twin's result, or a part of it, as it was read back from JSON
+Times = Callable[[Sequence[int]], list[str]]  # turns milliseconds since 1970 into local times for the axis
 
 # base.css knows these colours, and turns them into those of the viewer's theme. Any other stays as it is.
 INK: Final = "#17191c"
@@ -34,19 +38,20 @@ LOOK: Final = {
 
 
 def tint(colour: str, opacity: float) -> str:
+    """Return a colour such as "#17191c" as a translucent `rgba(...)`."""
     red, green, blue = bytes.fromhex(colour[1:])
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def blank(words: str = "") -> Figure:
-    """In place of a plot, what will come there."""
-    hidden, note = {"visible": False}, {"text": words, "font": {"color": FAINT}, "showarrow": False}
-    notes = [note | {"xref": "paper", "yref": "paper"}] * bool(words)
+def blank(message: str = "") -> Figure:
+    """Return an empty plot, with an optional message that says what will appear there."""
+    hidden, note = {"visible": False}, {"text": message, "font": {"color": FAINT}, "showarrow": False}
+    notes = [note | {"xref": "paper", "yref": "paper"}] * bool(message)
     return {"data": [], "layout": LOOK | {"xaxis": hidden, "yaxis": hidden, "annotations": notes}}
 
 
 def layout(key: str, shapes: Sequence[Figure]) -> Figure:
-    """Two lanes over one time axis. Zoom lasts while `key` stays."""
+    """Return the layout of two lanes over one time axis. The viewer's zoom is kept while `key` stays the same."""
     time = {"type": "date", "tickformat": "%H:%M", "hoverformat": "%H:%M:%S", "anchor": "y2"}
     return LOOK | {
         "uirevision": key,
@@ -59,7 +64,10 @@ def layout(key: str, shapes: Sequence[Figure]) -> Figure:
 
 
 def local_times(now_ms: int, timezone: str) -> Times:
-    """One offset for the whole heat, or the end of summer time would fold the curve."""
+    """Return a function that turns times in milliseconds since 1970 into local time, as text.
+
+    It uses the UTC offset at `now_ms` for all of them, or the end of summer time would fold the curve back.
+    """
     offset = datetime.fromtimestamp(now_ms / 1000, ZoneInfo(timezone)).utcoffset()
     offset_s = offset.total_seconds() if offset else 0
     return lambda times_ms: [
@@ -68,33 +76,42 @@ def local_times(now_ms: int, timezone: str) -> Times:
 
 
 def span_ms(start_ms: int, last_ms: int, shortest_min: int) -> int:
-    """The time axis grows in whole steps, so that it mostly stands still."""
+    """Return how long the time axis must be to reach 2 minutes past `last_ms`.
+
+    It is at least `shortest_min` long and grows in whole steps, so that it mostly stands still.
+    """
     more_ms = last_ms - start_ms + (2 - shortest_min) * MINUTE_MS
     return shortest_min * MINUTE_MS + _TIME_STEP_MS * max(math.ceil(more_ms / _TIME_STEP_MS), 0)
 
 
 def between(low: float, high: float) -> Figure:
-    """A `range` would undo the viewer's zoom whenever it changed, so the automatic range is steered by limits."""
+    """Return the settings for an axis from `low` to `high`.
+
+    They limit the automatic range, because a fixed `range` would undo the viewer's zoom whenever it changed.
+    """
     return {"autorange": True, "autorangeoptions": {"minallowed": low, "maxallowed": high}, "gridcolor": RULE}
 
 
 def extent(times: Times, start_ms: int, span_ms: int, low: float, high: float) -> Figure:
-    """An invisible line that steers the time axis, which takes no limits."""
+    """Return an invisible line that stretches the time axis over the span, since that axis takes no limits."""
     line = {"x": times([start_ms - MINUTE_MS, start_ms + span_ms]), "y": [low, high], "mode": "lines"}
     return line | {"line": {"width": 0}, "hoverinfo": "skip", "showlegend": False}
 
 
 def level(value: float, axis: str = "y") -> Figure:
+    """Return a dotted horizontal line at this value, such as an aim."""
     return _DOTTED | {"xref": "paper", "x0": 0, "x1": 1, "yref": axis, "y0": value, "y1": value}
 
 
 def moment(time: str) -> Figure:
+    """Return a dotted vertical line at this time."""
     return _DOTTED | {"yref": "paper", "x0": time, "x1": time, "y0": 0, "y1": 1}
 
 
 def curve(
     x: list[str], value: Sequence[float], low: Sequence[float], high: Sequence[float], planned: bool
 ) -> list[Figure]:
+    """Return the traces of a calculated curve and its 90 % interval. A `planned` one is dashed and blue."""
     if not x:
         return []
     name, colour, dash = ("As advised", ACTION, "dash") if planned else ("Calculated, 90 %", INK, "solid")
@@ -106,26 +123,32 @@ def curve(
     ]
 
 
-def readings(taken: Sequence[Record], times: Times, noun: str, form: str, low: float, high: float) -> list[Figure]:
-    """A wild reading is drawn at the edge, with its value, and does not stretch the axis."""
+def readings(
+    measurements: Sequence[Record], times: Times, noun: str, number_format: str, low: float, high: float
+) -> list[Figure]:
+    """Return labelled markers for measurements, with a cross for each that the twin distrusts.
+
+    A reading outside `low` to `high` is drawn at the edge with its true value, so that it does not stretch the axis.
+    """
     kinds = {f"{noun}, measured": (True, "circle"), f"{noun}, distrusted": (False, "x-open")}
     return [
         {
             "name": name,
             "x": times([each["time_ms"] for each in chosen]),
             "y": [min(max(each["value"], low), high) for each in chosen],
-            "text": [f"{each['value']:{form}}{'' if trusted else '?'}" for each in chosen],
+            "text": [f"{each['value']:{number_format}}{'' if trusted else '?'}" for each in chosen],
             "mode": "markers+text",
             "textposition": "top center",
             "marker": {"symbol": symbol, "size": 14, "color": INK},
             "hoverinfo": "x+text",
         }
         for name, (trusted, symbol) in kinds.items()
-        if (chosen := [each for each in taken if each["trusted"] == trusted])
+        if (chosen := [each for each in measurements if each["trusted"] == trusted])
     ]
 
 
 def panel(traces: list[Figure], x_label: str, y_label: str, log_x: bool = False) -> Figure:
+    """Return a plot of these traces with labelled axes and a legend."""
     x, y = ({"title": {"text": escape(label)}, "gridcolor": RULE, "zeroline": False} for label in (x_label, y_label))
     layout = {
         "font": FONT | {"size": 14},

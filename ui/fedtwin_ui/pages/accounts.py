@@ -1,4 +1,8 @@
-"""The views of a heat's analysis and footprint. They need no twin, and show any heat by its number."""
+"""The Analysis and Footprint views of a unit's screen.
+
+They show a heat's samples against its grade, and its carbon footprint. They need no twin, so they can show any past
+heat by its number. Both use the same layout: a table beside a plot.
+"""
 
 from typing import Any, Final
 
@@ -19,22 +23,24 @@ _FIRST: Final = "The heat on screen shows here, or any other whose number you ty
 
 
 def layout() -> html.Div:
+    """Return the empty layout that both views share."""
     plot = dcc.Graph(id="accounts-plot", figure=figures.blank(), config={"displayModeBar": False}, responsive=True)
     choice = forms.field("Another heat", "other-heat", "number", debounce=0.3)
-    words = [html.Div([html.H2(id="accounts-title"), choice], className="row"), html.Div(id="accounts-body")]
-    return html.Div([html.Section(words), html.Section(plot)], id="accounts", className="view")
+    text_side = [html.Div([html.H2(id="accounts-title"), choice], className="row"), html.Div(id="accounts-body")]
+    return html.Div([html.Section(text_side), html.Section(plot)], id="accounts", className="view")
 
 
 def draw(live: LivePlant, unit: str, heat: str, view: str) -> dict[str, Any]:
+    """Return the title, table and plot of the view "analysis" or "footprint", as component properties by id."""
     body: list[Any]
     title, body, figure = "No heat yet", [forms.hint(_FIRST)], figures.blank()
     try:
         if heat:
-            found = account_of(live, unit, heat)
-            title = " · ".join(filter(None, [f"Heat {found.totals.heat}", found.totals.grade]))
-            title += ", so far" * (not found.totals.ended)
-            grade = live.plant.config.grade(found.totals.grade or "") or Grade()
-            body, figure = _analysis(found, grade) if view == "analysis" else _footprint(found)
+            account = account_of(live, unit, heat)
+            title = " · ".join(filter(None, [f"Heat {account.totals.heat}", account.totals.grade]))
+            title += ", so far" * (not account.totals.ended)
+            grade = live.plant.config.grade(account.totals.grade or "") or Grade()
+            body, figure = _analysis(account, grade) if view == "analysis" else _footprint(account)
     except (InputError, SQLAlchemyError) as error:
         title, body = first_line(error), []
     return {
@@ -44,11 +50,12 @@ def draw(live: LivePlant, unit: str, heat: str, view: str) -> dict[str, Any]:
     }
 
 
-def _analysis(found: Account, grade: Grade) -> tuple[list[Any], figures.Figure]:
-    first, last = found.totals.first_pct, found.totals.last_pct
+def _analysis(account: Account, grade: Grade) -> tuple[list[Any], figures.Figure]:
+    """Return the table and the plot of the heat's first and last samples against the grade."""
+    first, last = account.totals.first_pct, account.totals.last_pct
     if not last:
         return [html.Div("No sample yet.", className="note")], figures.blank()
-    name = "Final sample" if found.totals.ended else "Latest sample"
+    name = "Final sample" if account.totals.ended else "Latest sample"
     rows = []
     for element in dict.fromkeys([*grade.min_pct, *grade.max_pct, *sorted(last)]):
         low, high = grade.min_pct.get(element), grade.max_pct.get(element)
@@ -59,14 +66,15 @@ def _analysis(found: Account, grade: Grade) -> tuple[list[Any], figures.Figure]:
     return [html.Div(table, className="large"), *map(forms.hint, notes)], against_grade(grade, first, last, name)
 
 
-def _footprint(found: Account) -> tuple[list[Any], figures.Figure]:
-    whole = found.footprint
-    total, parts, left_out = footprint.summary(whole)
-    nominal = bool(whole.steel_mass_t) and not found.totals.steel_mass_t
+def _footprint(account: Account) -> tuple[list[Any], figures.Figure]:
+    """Return the total, the table and the plot of the heat's carbon footprint."""
+    heat_footprint = account.footprint
+    total, by_scope, left_out = footprint.summary(heat_footprint)
+    nominal = bool(heat_footprint.steel_mass_t) and not account.totals.steel_mass_t
     body = [
         html.Div(total, className="value"),
-        html.Div(f"{parts}{' (nominal)' * nominal}.", className="note"),
+        html.Div(f"{by_scope}{' (nominal)' * nominal}.", className="note"),
         forms.hint(left_out),
-        forms.table(footprint.HEAD, ([*row[:-1], forms.hint(row[-1])] for row in footprint.rows(whole))),
+        forms.table(footprint.HEAD, ([*row[:-1], forms.hint(row[-1])] for row in footprint.rows(heat_footprint))),
     ]
-    return body, footprint_by_input(whole.lines, whole.steel_mass_t)
+    return body, footprint_by_input(heat_footprint.lines, heat_footprint.steel_mass_t)

@@ -1,4 +1,4 @@
-"""The audit log, to search and to export."""
+"""The Audit page, on which an administrator searches the audit log and exports it as CSV."""
 
 from typing import Any, Final
 
@@ -17,6 +17,8 @@ _FILTERS: Final = ("text", "action", "user", "since", "until")
 
 
 def _build(app: Dash, plants: Plants) -> html.Section:
+    """Add the page's callbacks to `app`, and return its layout."""
+
     @app.callback(
         [Output("records", "children"), Output("skipped", "data")],
         [Output("newer", "disabled"), Output("older", "disabled")],
@@ -26,18 +28,26 @@ def _build(app: Dash, plants: Plants) -> html.Section:
     )
     @audits
     async def show(*values: Any) -> Any:
-        plant, *typed, skipped = values[3:]
+        """List one page of the matching records. A new search starts again at the newest."""
+        plant, *typed, skipped = values[3:]  # The first three are the buttons' clicks.
         move = {"newer": -_ROWS, "older": _ROWS}.get(str(ctx.triggered_id))
         skipped = max(skipped + move, 0) if move else 0
 
         def listed(live: LivePlant) -> tuple[Any, ...]:
-            found = search(live.plant, **_filters(typed), newest=_ROWS + 1, skipped=skipped)
+            records = search(live.plant, **_filters(typed), newest=_ROWS + 1, skipped=skipped)
             rows = [
-                [forms.when(live, it.time, seconds=True), it.user or "nobody", it.action, it.unit, it.words, it.source]
-                for it in found[:_ROWS]
+                [
+                    forms.when(live, record.time, seconds=True),
+                    record.user or "nobody",
+                    record.action,
+                    record.unit,
+                    record.words,
+                    record.source,
+                ]
+                for record in records[:_ROWS]
             ]
             table = forms.table(["When", "Who", "Action", "Unit", "What", "From"], rows)
-            return table if rows else forms.hint("No record matches."), skipped, not skipped, len(found) <= _ROWS
+            return table if rows else forms.hint("No record matches."), skipped, not skipped, len(records) <= _ROWS
 
         shown, refusal = await forms.on_units(plants, plant, listed)
         return shown or (forms.answer(None, refusal), 0, True, True)
@@ -51,6 +61,8 @@ def _build(app: Dash, plants: Plants) -> html.Section:
     )
     @audits
     async def export(_: int, plant: str, *typed: str | None) -> Any:
+        """Download all matching records as CSV, oldest first."""
+
         def table(live: LivePlant) -> str:
             if len(found := search(live.plant, **_filters(typed), newest=_MOST_EXPORTED + 1)) > _MOST_EXPORTED:
                 raise InputError(f"over {_MOST_EXPORTED:,} records match: narrow the search, or use fedtwin audit -o")
@@ -75,6 +87,7 @@ def _build(app: Dash, plants: Plants) -> html.Section:
 
 
 def _filters(typed: Any) -> dict[str, Any]:
+    """Return the values of the search fields as keyword arguments for the search."""
     return {name: str(text or "").strip() for name, text in zip(_FILTERS, typed, strict=True)}
 
 

@@ -1,7 +1,8 @@
-"""What open pages ask for, again and again. Each answer is drawn once, however many browsers show it.
+"""The route `/live`, which every open page polls for what it should show.
 
-A request waits until there is something new. That is as prompt as a websocket, passes any proxy, and is checked anew
-each time.
+The browser (`assets/page.js`) sends the ETag of the answer that it has, and the request waits until there is a
+different one. This long polling is as prompt as a websocket, passes any proxy, and has its permissions checked anew
+each time. An answer holds Dash component properties by id. It is computed once, however many browsers show it.
 """
 
 import asyncio
@@ -29,49 +30,58 @@ from fedtwin_ui.pages.page import Page, Plants, standing_mark
 _T = TypeVar("_T")
 
 _MOST_ANSWERS: Final = 256
-_LOOK_S: Final = 0.04
-_REDRAW_S: Final = 1.2  # The worker writes each second. This is for the clock and the alarms when it does not.
+_LOOK_S: Final = 0.04  # how often a waiting request checks for news
+# The worker writes a new state each second. If it stops, the clock and the alarms are still redrawn this often.
+_REDRAW_S: Final = 1.2
 
 
 class Shared(Generic[_T]):
-    """Work on a thread whose result serves all who ask, until it is too old or its `mark` changes."""
+    """The cached result of some work, which is done once on a thread for all who ask at about the same time."""
 
-    def __init__(self, work: Callable[[], _T], lasts_s: float) -> None:
-        self._work, self._lasts_s = work, lasts_s
+    def __init__(self, work: Callable[[], _T], lifetime_s: float) -> None:
+        self._work, self._lifetime_s = work, lifetime_s
         self._task: asyncio.Task[_T] | None = None
-        self._mark: Hashable = None
-        self._until_s = 0.0
+        self._version: Hashable = None
+        self._expires_s = 0.0
 
-    async def get(self, mark: Hashable = None) -> _T:
-        if self._task is None or (self._task.done() and (mark != self._mark or monotonic() > self._until_s)):
+    async def get(self, version: Hashable = None) -> _T:
+        """Return the result. The work is done again if the last result has expired or was for another `version`."""
+        if self._task is None or (self._task.done() and (version != self._version or monotonic() > self._expires_s)):
             self._task = asyncio.create_task(asyncio.to_thread(self._work))
-            self._mark, self._until_s = mark, monotonic() + self._lasts_s
+            self._version, self._expires_s = version, monotonic() + self._lifetime_s
         return await asyncio.shield(self._task)
 
 
 def router(plants: Plants, pages: Sequence[Page]) -> APIRouter:
+    """Return the route `GET /live`."""
     routes, screens = APIRouter(include_in_schema=False), forms.screens_of(plants)
-    written = {name: Shared(partial(_written_ms, live), _LOOK_S / 2) for name, live in plants.items()}
+    last_writes = {name: Shared(partial(_written_ms, live), _LOOK_S / 2) for name, live in plants.items()}
     by_url = {page.url: page for page in pages}
 
     @lru_cache(maxsize=_MOST_ANSWERS)
-    def of_page(url: str, plant: str, units: frozenset[str] | None) -> Shared[tuple[str, bytes]]:
-        """It is drawn on behalf of whoever asks first, so only those with the same `units` may share it."""
+    def page_answer(url: str, plant: str, units: frozenset[str] | None) -> Shared[tuple[str, bytes]]:
+        """Return the shared answer for a page other than a unit's screen.
+
+        It is drawn on behalf of whoever asks first, so only callers with the same `units` may share it. That is why
+        `units` is part of the cache's key.
+        """
         chosen = {plant: plants[plant]} if plant in plants else plants
         draw = by_url[url].draw if url in by_url else lambda _: {}
         return _answer(lambda: frame.surroundings([*chosen.values()]) | draw(chosen))
 
     @lru_cache(maxsize=_MOST_ANSWERS)
-    def of_unit(label: str, view: str, heat: str) -> Shared[tuple[str, bytes]]:
+    def unit_answer(label: str, view: str, heat: str) -> Shared[tuple[str, bytes]]:
+        """Return the shared answer for one view of a unit's screen."""
         return _answer(partial(screen.draw, label, *screens.all[label], view, heat))
 
-    async def current(url: str, plant: str, label: str, view: str, heat: str) -> tuple[str, bytes]:
+    async def current_answer(url: str, plant: str, label: str, view: str, heat: str) -> tuple[str, bytes]:
+        """Return the ETag and the JSON body of what a page, or the unit called `label`, should show."""
         if not label:
-            return await of_page(url, plant, actor().units).get()
+            return await page_answer(url, plant, actor().units).get()
         live, unit = screens.all[label]
         views = screen.views_of(live, unit)
-        mark = (await written[live.plant.config.name].get()).get(unit), *live.problems.copy().values()
-        return await of_unit(label, view if view in views else views[0], heat.strip()).get(mark)
+        version = (await last_writes[live.plant.config.name].get()).get(unit), *live.problems.copy().values()
+        return await unit_answer(label, view if view in views else views[0], heat.strip()).get(version)
 
     @routes.get("/live")
     @reads
@@ -83,28 +93,33 @@ def router(plants: Plants, pages: Sequence[Page]) -> APIRouter:
         heat: Annotated[str, Query(alias="other-heat")] = "",
         if_none_match: Annotated[str, Header()] = "",
     ) -> Response:
-        if page in by_url and (lack := by_url[page].need.lack(actor())):
-            raise DeniedError(lack)
+        """Wait until the page should show something new, and return that. After a while, answer 304 instead."""
+        if page in by_url and (reason := by_url[page].need.lack(actor())):
+            raise DeniedError(reason)
         if screen and screen not in screens.all:  # A page left open may still name a unit of the server's last run.
             screen = next(iter(screens), "")
         if units := [screens.all[screen][1]] if screen else []:
             actor().require(units)
+        # The headers tell the browser whether the roles have changed, which controls to show, and when the
+        # session ends.
         rights = " ".join(right for right in Right if actor().using(right).reaches(units))
         headers = {"X-Standing": standing_mark(), "X-Rights": rights, "Cache-Control": "no-store"}
         if ends_ms := actor().ends_ms:
             headers["X-Minutes-Left"] = str((ends_ms - wall_ms()) // MINUTE_MS + 1)
-        until_s = monotonic() + 2 * _REDRAW_S
-        while (answer := await current(page, plant, screen, view, heat))[0] == if_none_match:
-            if monotonic() > until_s:
+        deadline_s = monotonic() + 2 * _REDRAW_S
+        while (answer := await current_answer(page, plant, screen, view, heat))[0] == if_none_match:
+            if monotonic() > deadline_s:
                 return Response(status_code=304, headers=headers)
-            await asyncio.sleep(_LOOK_S - monotonic() % _LOOK_S)  # All wake together, and share one fresh look.
-        tag, body = answer
-        return Response(body, headers=headers | {"ETag": tag}, media_type="application/json")
+            await asyncio.sleep(_LOOK_S - monotonic() % _LOOK_S)  # All wake together, and share one query.
+        etag, body = answer
+        return Response(body, headers=headers | {"ETag": etag}, media_type="application/json")
 
     return routes
 
 
 def _answer(draw: Callable[[], dict[str, Any]]) -> Shared[tuple[str, bytes]]:
+    """Return a shared result that calls `draw`, and gives an ETag with the JSON of what was drawn."""
+
     def tagged() -> tuple[str, bytes]:
         body = to_json_plotly(draw()).encode()
         return f'"{zlib.crc32(body)}"', body
@@ -113,6 +128,7 @@ def _answer(draw: Callable[[], dict[str, Any]]) -> Shared[tuple[str, bytes]]:
 
 
 def _written_ms(live: LivePlant) -> dict[str, int]:
+    """Return, for each unit, when the worker last wrote a twin's state."""
     query = select(states.c.unit, func.max(states.c.written_ms)).group_by(states.c.unit)
     try:
         with live.plant.store.engine.connect() as connection:

@@ -1,4 +1,8 @@
-"""The corrections of a heat, on any unit."""
+"""The Corrections view of a unit's screen, in which an operator mends a heat's data.
+
+They can strike a bad reading, add a missed basket or addition, set the hot heel, or change a wrong heat number. Each
+correction is listed, and can be taken back.
+"""
 
 from collections.abc import Callable
 from typing import Any, Final
@@ -15,7 +19,7 @@ from fedtwin_twins.errors import InputError
 from fedtwin_ui.access.needs import operates, reads
 from fedtwin_ui.pages import forms
 
-# By button: what it does, and the fields that it takes.
+# For each button's id: the correction that it makes, and the ids of the fields that give its arguments.
 _ACTIONS: Final[dict[str, tuple[Callable[..., str], tuple[str, ...]]]] = {
     "strike": (Mending.strike, ("reading",)),
     "add": (Mending.add, ("material", "added-kg", "added-at")),
@@ -26,6 +30,8 @@ _FIELDS: Final = [name for _, names in _ACTIONS.values() for name in names]
 
 
 def layout() -> html.Div:
+    """Return the forms, one row for each kind of correction, beside the list of earlier corrections."""
+
     def row(title: str, button: str, name: str, *fields: Any) -> html.Div:
         parts = [html.H2(title), *fields, html.Button(button, id=name)]
         return html.Div(parts, id=f"{name}-row", className="row")
@@ -53,7 +59,8 @@ def layout() -> html.Div:
 
 
 def add_callbacks(app: Dash, screens: forms.Screens) -> None:
-    # The number is filled in once, so that a correction cannot slip to the next heat while it is being typed.
+    """Add this view's callbacks to the unit screen's Dash application."""
+
     @app.callback(
         Output("mended-heat", "value"),
         Output("corrections-answer", "children"),
@@ -64,6 +71,10 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @reads
     def open_heat(view: str, screen: str, shown_screen: str | None, heat: str | None) -> tuple[str, str]:
+        """Fill in the number of the heat on screen when the view opens.
+
+        It is not updated afterwards, so that a correction cannot slip to the next heat while it is being typed.
+        """
         return (heat or "") if screen == shown_screen else "", ""
 
     @app.callback(
@@ -78,6 +89,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @reads
     async def show(view: str, screen: str, heat: str | None, _: object) -> Any:
+        """List the chosen heat's readings and the unit's earlier corrections."""
         if view != "corrections":
             raise PreventUpdate
         shown, refusal = await forms.attempt(screens, screen, lambda live, unit: _choices(live, unit, heat or ""))
@@ -95,6 +107,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @operates
     async def correct(clicks: object, typed: dict[str, str | None]) -> dict[str, Any]:
+        """Make the correction whose button was pressed, or take the chosen one back."""
         texts, button = {name: text or "" for name, text in typed.items()}, str(ctx.triggered_id)
         action, names = _ACTIONS.get(button, (None, ()))
 
@@ -112,11 +125,12 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
 
 
 def _choices(live: LivePlant, unit: str, heat: str) -> tuple[Any, ...]:
+    """Return the heat's readings, a note on the heat, the plant's materials, and the unit's corrections."""
     config = live.plant.config
     try:
-        at_work = mending(live, unit, heat)
-        readings = [{"label": each.words(config.timezone), "value": each.key} for each in at_work.readings]
-        note = f"{at_work.seen.status}, began {forms.when(live, at_work.seen.start_ms)}"
+        corrector = mending(live, unit, heat)
+        readings = [{"label": each.words(config.timezone), "value": each.key} for each in corrector.readings]
+        note = f"{corrector.seen.status}, began {forms.when(live, corrector.seen.start_ms)}"
     except InputError as error:
         readings, note = [], str(error)
     log = [

@@ -1,4 +1,8 @@
-"""The ladle's dashboard: the steel as it is, what to add, and where that will land it."""
+"""The Dashboard view of a ladle furnace: the steel's analysis, what to add, and what that will lead to.
+
+It shows the results of the twin `lf-chemistry`. A "dose" is an advised mass of one material. A "landing" is the value
+that an element, the temperature or the slag is predicted to end at if the advice is followed.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,46 +28,54 @@ _LABELS: Final = {"temperature_c": "Bath, °C", "basicity": "Slag basicity", "Mg
 
 
 def layout() -> html.Div:
+    """Return the view's two empty panels, for the analysis and for the additions."""
     return html.Div([html.Section(id="contents"), html.Section(id="doses")], id="dashboard", className="view")
 
 
-def lead(page: Readout, chemistry: UnitState) -> Readout:
-    """One next action. Additions come first, and their kWh include the reheating; else the temperature's advice."""
+def lead(readout: Readout, chemistry: UnitState) -> Readout:
+    """Return the readout with one next action, chosen from the advice of both ladle twins.
+
+    Additions come first, since their kWh include the reheating, and so does a warning that the grade is out of reach.
+    Otherwise the temperature's advice stays, with a note on the analysis.
+    """
     if chemistry.status != "running" or (advice := chemistry.advice) is None:
-        return page
+        return readout
     if advice["action"] not in _TONES:
         note = "" if advice["action"] == "vacuum" else f" Analysis: {advice['headline'].rstrip('.')}."
-        return replace(page, detail=page.detail + note)
-    return replace(page, headline=advice["headline"], detail=advice["detail"], tone=_TONES[advice["action"]])
+        return replace(readout, detail=readout.detail + note)
+    return replace(readout, headline=advice["headline"], detail=advice["detail"], tone=_TONES[advice["action"]])
 
 
-def fill(page: Readout, chemistry: UnitState | None, timezone: str) -> Readout:
+def fill(readout: Readout, chemistry: UnitState | None, timezone: str) -> Readout:
+    """Return the readout with the dashboard's tiles and panels filled in."""
     tiles = [
-        Tile("Bath, calculated", "calculated", page.estimate, page.band),
-        Tile("Last dip, measured", "measured", page.dip, page.dip_note),
-        Tile("Aim", "", page.aim, page.aim_note),
+        Tile("Bath, calculated", "calculated", readout.estimate, readout.band),
+        Tile("Last dip, measured", "measured", readout.dip, readout.dip_note),
+        Tile("Aim", "", readout.aim, readout.aim_note),
     ]
     if chemistry is None or chemistry.course is None or chemistry.advice is None:
         why = "The analysis is loading." if chemistry is None else "lf-chemistry failed on this heat; see the log."
-        return replace(page, tiles=tuple(tiles), panels={"contents": forms.hint(why), "doses": ""})
+        return replace(readout, tiles=tuple(tiles), panels={"contents": forms.hint(why), "doses": ""})
     course, advice = chemistry.course, chemistry.advice if chemistry.status == "running" else None
     tiles.append(Tile("Steel", "", f"{course['steel_mass_t']:.1f} t", course["grade"] or "no grade"))
     panels = {"contents": _contents(chemistry, course, advice, timezone), "doses": _doses(course, advice, timezone)}
-    model = " · ".join(dict.fromkeys([page.model, model_words(chemistry)]))
-    return replace(page, tiles=tuple(tiles), panels=panels, model=model)
+    model = " · ".join(dict.fromkeys([readout.model, model_words(chemistry)]))
+    return replace(readout, tiles=tuple(tiles), panels=panels, model=model)
 
 
 def landings(advice: Record) -> dict[str, Record]:
+    """Return the predicted end values of the elements, the temperature and the slag, by name."""
     found = (*advice["elements"], advice["temperature"], *advice["slag"])
     return {each["name"]: each for each in found if each}
 
 
 def label(name: str) -> str:
+    """Return the name of an element or another quantity as the screen shows it."""
     return _LABELS.get(name, name)
 
 
 def landing_cells(landing: Record | None) -> list[Any]:
-    """Its value with its interval, and its verdict."""
+    """Return two table cells: the predicted value with its interval, and how it lies against the grade."""
     if landing is None:
         return [NONE, ""]
     words = _VERDICTS[landing["verdict"]]
@@ -72,27 +84,31 @@ def landing_cells(landing: Record | None) -> list[Any]:
 
 
 def calculated(value: float, low: float | None, high: float | None) -> html.I:
+    """Return a calculated value in italics, with half the width of its interval after a ± sign."""
     return html.I(
         forms.pct(value) + ("" if low is None or high is None else f" ± {forms.pct((high - low) / 2, value)}")
     )
 
 
 def money(cost: float | None, currency: str) -> str:
+    """Return a cost with its currency, or "no price" if it is unknown."""
     return "no price" if cost is None else f"{cost:,.0f} {currency}"
 
 
 def _contents(state: UnitState, course: Record, advice: Record | None, timezone: str) -> list[Any]:
+    """Return the table of each element as last sampled, as calculated for now, and as predicted with the advice."""
     samples = [sample for sample in course["samples"] if sample["where"] != "slag"]
     if not course["contents"] or not samples:
         return [html.H2("Analysis"), forms.hint("No sample yet.")]
-    ahead, taken_ms = landings(advice) if advice else {}, samples[-1]["time_ms"]
+    predicted, taken_ms = landings(advice) if advice else {}, samples[-1]["time_ms"]
+    # Elements with a minimum come first, then those with only a maximum, then the rest.
     rows = [
         [
             each["name"],
             forms.pct(each["last"]),
             calculated(each["now"], each["low"], each["high"]),
             _limits(each),
-            *(landing_cells(ahead[each["name"]]) if each["name"] in ahead else _standing(each)),
+            *(landing_cells(predicted[each["name"]]) if each["name"] in predicted else _standing(each)),
         ]
         for each in sorted(course["contents"], key=lambda each: (each["min"] is None, each["max"] is None))
     ]
@@ -112,10 +128,12 @@ def _limits(each: Record) -> str:
 
 
 def _standing(content: Record) -> list[Any]:
+    """Return the last two cells for an element without a prediction: only how it lies at present."""
     return ["", forms.verdict(content["now"], content["min"], content["max"])]
 
 
 def _doses(course: Record, advice: Record | None, timezone: str) -> list[Any]:
+    """Return the table of what to add, above the table of what has been added."""
     parts: list[Any] = []
     if advice and advice["doses"]:
         currency = advice["currency"]

@@ -1,4 +1,9 @@
-"""What the pages' forms and tables are made of."""
+"""What the pages' forms and tables share: components, number formats, and ways to run a callback's work.
+
+A callback does its work through one of the `run_...` functions. They check that the caller's role covers the plant,
+twin or unit at hand, and run the work on a thread. Each returns `(result, "")`, or `(None, reason)` if the work was
+refused or failed.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,10 +25,16 @@ from fedtwin_ui.pages.page import Plants
 
 
 class Screens(Mapping[str, tuple[LivePlant, str]]):
-    """By label, the plant and its unit. It holds only those on which the actor of the moment has the right at hand."""
+    """The units that the present caller may use, as a mapping from a label to the plant and the unit's name.
+
+    A label looks like "north · LF1". The mapping follows the caller of the moment and the right that they are using.
+    The attribute `all` has every unit, whoever asks.
+    """
 
     def __init__(self, plants: Plants) -> None:
-        self.all = {f"{name} · {unit}": (it, unit) for name, it in plants.items() for unit in it.plant.config.units}
+        self.all = {
+            f"{name} · {unit}": (live, unit) for name, live in plants.items() for unit in live.plant.config.units
+        }
 
     def __getitem__(self, label: str) -> tuple[LivePlant, str]:
         if not actor().reaches([self.all[label][1]]):
@@ -37,76 +48,87 @@ class Screens(Mapping[str, tuple[LivePlant, str]]):
         return sum(1 for _ in self)
 
 
-def field(label: str, name: str, example: str = "", **more: Any) -> html.Div:
-    typing = dcc.Input(id=name, value="", placeholder=example, autoComplete="off", **more)
-    return html.Div([html.Label(label, htmlFor=name), typing], className="field")
+def field(label: str, name: str, example: str = "", **options: Any) -> html.Div:
+    """Return a labelled text field with the id `name`, and `example` as its placeholder."""
+    text_input = dcc.Input(id=name, value="", placeholder=example, autoComplete="off", **options)
+    return html.Div([html.Label(label, htmlFor=name), text_input], className="field")
 
 
 def choice(label: str, name: str, options: Iterable[str], value: str | None = None) -> html.Div:
-    """Without a value, it may be left at "all"."""
-    listed = dcc.Dropdown(list(options), value, id=name, placeholder="all", clearable=not value, searchable=False)
-    return html.Div([html.Label(label, htmlFor=name), listed], className="field")
+    """Return a labelled drop-down list. Without a starting `value`, it may be left at "all"."""
+    dropdown = dcc.Dropdown(list(options), value, id=name, placeholder="all", clearable=not value, searchable=False)
+    return html.Div([html.Label(label, htmlFor=name), dropdown], className="field")
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> html.Table:
+    """Return an HTML table with these column titles and rows."""
     body = [html.Tr([html.Td(cell) for cell in row]) for row in rows]
     return html.Table([html.Thead(html.Tr([html.Th(title) for title in head])), html.Tbody(body)])
 
 
 def hint(text: str) -> html.Div:
+    """Return a line of small, grey text."""
     return html.Div(text, className="hint")
 
 
 def trouble(text: str) -> html.Span:
+    """Return a text that is highlighted as a problem."""
     return html.Span(text, className="refused")
 
 
 def pct(value: float | None, like: float | None = None) -> str:
-    """With as many decimals as a laboratory gives for a value of this size, or of the size of `like`."""
+    """Format a content with as many decimals as a laboratory gives for its size, or for the size of `like`."""
     if value is None:
         return NONE
     size = abs(value if like is None else like)
-    return f"{value:.{4 if size < 0.05 else 3 if size < 2 else 1 if size < 100 else 0}f}"
+    decimals = 4 if size < 0.05 else 3 if size < 2 else 1 if size < 100 else 0
+    return f"{value:.{decimals}f}"
 
 
 def limits(low: float | None, high: float | None) -> str:
-    if low is None or high is None:
-        return f"≥ {low:g}" if low is not None else "" if high is None else f"≤ {high:g}"
+    """Format a grade's limits, of which either or both may be missing."""
+    if low is None:
+        return "" if high is None else f"≤ {high:g}"
+    if high is None:
+        return f"≥ {low:g}"
     return f"{low:g} to {high:g}"
 
 
 def verdict(value: float | None, low: float | None, high: float | None) -> html.Span | str:
+    """Return "too low" or "too high" as a warning, or nothing if the value is within its limits."""
     if value is not None and low is not None and value < low:
         return trouble("too low")
     return trouble("too high") if value is not None and high is not None and value > high else ""
 
 
 def key(text: str) -> str:
-    """For an id, since Dash cannot match one that holds just any text."""
+    """Encode a text in hexadecimal for use in a component's id, since Dash cannot match ids of just any text."""
     return text.encode().hex()
 
 
 def typed(fields: Iterable[Mapping[str, Any]], kind: str) -> dict[str, str]:
-    """The texts of matched fields, by the text of their `key`."""
+    """Return the values of pattern-matched fields, by the text that `encode_id` put in their id under `kind`."""
     return {bytes.fromhex(each["id"][kind]).decode(): str(each.get("value") or "") for each in fields}
 
 
 def when(live: LivePlant, time: int | str, seconds: bool = False) -> str:
-    """From ms since 1970, or from ISO text."""
+    """Format a time in the plant's zone. It is given in milliseconds since 1970, or as ISO text."""
     time_ms = int(1000 * datetime.fromisoformat(time).timestamp()) if isinstance(time, str) else time
     return local(time_ms, live.plant.config.timezone, "%Y-%m-%d %H:%M" + ":%S" * seconds)
 
 
 def said(live: LivePlant, line: Line) -> list[str]:
+    """Return when an entry of the journal was made, by whom, and what it says."""
     return [when(live, line.entry.entered_ms), line.entry.author, line.entry.words]
 
 
 def screens_of(plants: Plants) -> Screens:
+    """Return the mapping of these plants' units."""
     return Screens(plants)
 
 
 async def tried(work: Callable[[], Any]) -> tuple[Any, str]:
-    """The result of some work, or else why it failed.
+    """Run `work` on a thread, and return its result or why it failed.
 
     Dash runs callbacks on the event loop, where one wait for the database would stop every screen.
     """
@@ -119,21 +141,23 @@ async def tried(work: Callable[[], Any]) -> tuple[Any, str]:
 
 
 async def on_plant(plants: Plants, name: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
-    """For those whose role holds in the whole plant."""
+    """Run `work` on the named plant, if the caller's role covers the whole plant."""
     return await _checked(plants, name, lambda _: actor().require(), work)
 
 
 async def on_twin(plants: Plants, name: str, twin: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
-    """For those whose role holds on all units that the twin serves."""
+    """Run `work` on the named plant, if the caller's role covers all units that the twin serves."""
     return await _checked(plants, name, lambda live: require_twin(live, twin), work)
 
 
 async def on_units(plants: Plants, name: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
-    """`work` gets a plant that lists only the actor's units, and has to keep to them."""
+    """Run `work` on a copy of the plant that lists only the caller's units. The work has to keep to them."""
     return await _checked(plants, name, lambda _: None, lambda live: work(narrowed(live)))
 
 
 async def own_twins(plants: Plants, name: str, among: Callable[[LivePlant], list[str]]) -> list[str]:
+    """Return those of the twins `among(plant)` whose units the caller's role covers."""
+
     def work(live: LivePlant) -> list[str]:
         return [twin for twin in among(live) if reaches_twin(live, twin)]
 
@@ -141,12 +165,15 @@ async def own_twins(plants: Plants, name: str, among: Callable[[LivePlant], list
 
 
 def has_twins(plants: Plants, among: Callable[[LivePlant], list[str]]) -> bool:
+    """Return whether the caller's role covers a whole plant, or the units of any twin in `among(plant)`."""
     return actor().reaches() or any(reaches_twin(live, twin) for live in plants.values() for twin in among(live))
 
 
 async def _checked(
     plants: Plants, name: str, check: Callable[[LivePlant], None], work: Callable[[LivePlant], Any]
 ) -> tuple[Any, str]:
+    """Run `check` and then `work` on the named plant."""
+
     def both() -> Any:
         if name not in plants:
             raise InputError("the server no longer has this plant: reload the page")
@@ -157,6 +184,7 @@ async def _checked(
 
 
 async def attempt(screens: Screens, screen: str, work: Callable[[LivePlant, str], Any]) -> tuple[Any, str]:
+    """Run `work(plant, unit)` for the unit with the label `screen`, if the caller's role covers it."""
     if screen not in screens.all:
         return None, "the server no longer has this unit: reload the page"
     if screen not in screens:
@@ -165,4 +193,5 @@ async def attempt(screens: Screens, screen: str, work: Callable[[LivePlant, str]
 
 
 def answer(done: str | None, refusal: str) -> html.Div:
+    """Return the line below a form, which says either what was done or why it was refused."""
     return html.Div(f"Not done: {refusal}." if refusal else f"{done}.", className="note refused" if refusal else "note")

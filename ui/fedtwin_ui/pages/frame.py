@@ -1,4 +1,8 @@
-"""What every unit's page says, whatever its twin: the clock, the alarms, and why there may be no advice."""
+"""The `UnitReadout`, which holds everything that a unit's screen shows, and the part of it that all twins share.
+
+`read_out` fills in the clock, the alarms, and the reason if there is no advice. It then hands the readout to a function
+in `unit_views`, which adds the advice, tiles and plot of that kind of unit.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +27,8 @@ _ORIGINS: Final = {
 
 
 class Tile(NamedTuple):
+    """One large number on the screen, with a title above it and a note below."""
+
     title: str
     kind: str  # "calculated", "measured" or ""
     value: str = NONE
@@ -31,17 +37,20 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True)
 class Readout:
-    labels: str
+    """The texts, tiles and plot of a unit's screen at one moment. The defaults are for a twin that is loading."""
+
+    labels: str  # such as "Simulated", beside the clock
     clock: str
     alarm: str
-    freshness: str
-    source: str
-    heat: str = ""
-    shown_heat: str = ""
-    running_heat: str | None = None
-    headline: str = "Starting"
+    freshness: str  # the CSS class "stale" while the values cannot be trusted
+    source: str  # where the events come from
+    heat: str = ""  # the heading, with the heat's number and grade
+    shown_heat: str = ""  # the number alone
+    running_heat: str | None = None  # the number, while aims can still be entered for the heat
+    headline: str = "Starting"  # the next action
     detail: str = "The twin is loading. The first time, it compiles for a minute or two."
-    tone: str = "idle"
+    tone: str = "idle"  # the advice's CSS classes: "act" asks for an action, and "warn" tells of trouble
+    # A ladle's three fixed tiles, each a value and a note: the calculated temperature, the last dip and the aim.
     estimate: str = NONE
     band: str = ""
     dip: str = NONE
@@ -50,31 +59,32 @@ class Readout:
     aim_note: str = ""
     tiles: tuple[Tile, ...] = ()
     cautions: str = ""
-    assumed: str = ""
+    assumed: str = ""  # what the twin had to assume for lack of data
     model: str = ""
     figure: figures.Figure = field(default_factory=lambda: figures.blank("The heat's course shows here."))
-    panels: Mapping[str, Any] = field(default_factory=dict)  # children by id
+    panels: Mapping[str, Any] = field(default_factory=dict)  # the contents of the ladle dashboard's panels, by id
 
 
 Draw = Callable[[Readout, UnitState, LivePlant, str, str], Readout]
-"""Fills in a twin's advice and course, given also the unit and the view."""
+"""A function of (readout, state, plant, unit, view) that returns the readout with a twin's results filled in."""
 
 
-def surroundings(lives: Sequence[LivePlant]) -> dict[str, Any]:
-    """What stands around any other page, as properties by id."""
+def surroundings(plants: Sequence[LivePlant]) -> dict[str, Any]:
+    """Return the labels, clock and alarms above a page that is not a unit's screen, as properties by id."""
     problems = [
-        f"{live.plant.config.name}: {problem}" if len(lives) > 1 else problem
-        for live in lives
+        f"{live.plant.config.name}: {problem}" if len(plants) > 1 else problem
+        for live in plants
         for problem in dict.fromkeys(live.problems.copy().values())
     ]
-    texts = {"labels": _labels(lives[0]), "clock": _clock(lives[0]), "alarm": "\n".join(problems)}
+    texts = {"labels": _labels(plants[0]), "clock": _clock(plants[0]), "alarm": "\n".join(problems)}
     return {name: {"children": text} for name, text in texts.items()}
 
 
-def read_out(live: LivePlant, unit: str, twin: str, draw: Draw, view: str) -> Readout:
+def read_out(live: LivePlant, unit: str, twin: str, fill: Draw, view: str) -> Readout:
+    """Return the readout of a unit from a twin's newest state. `fill` is called only if there is advice."""
     config = live.plant.config
     state, problems = look(live, unit, twin)
-    page = Readout(
+    readout = Readout(
         labels=_labels(live),
         clock=_clock(live),
         alarm="\n".join([*problems, *([state.warning] if state and state.warning else [])]),
@@ -82,45 +92,51 @@ def read_out(live: LivePlant, unit: str, twin: str, draw: Draw, view: str) -> Re
         source=f"{live.source} · Times in {config.timezone}",
     )
     if state is None or state.fault:
-        return replace(page, headline="No advice", detail="") if set(problems) - {CONNECTING} else page
-    page = replace(page, model=model_words(state))
+        return replace(readout, headline="No advice", detail="") if set(problems) - {CONNECTING} else readout
+    readout = replace(readout, model=model_words(state))
     if state.status == "empty":
         ways = (
             "over Kafka, or from fedtwin import"
             if config.kafka
             else "from fedtwin import, or from [kafka] in plant.toml"
         )
-        return replace(page, headline="No heat yet", detail=f"Waiting for events of {unit}. They come {ways}.")
-    page = replace(page, shown_heat=state.heat, heat=" · ".join(filter(None, [f"Heat {state.heat}", state.grade])))
+        return replace(readout, headline="No heat yet", detail=f"Waiting for events of {unit}. They come {ways}.")
+    readout = replace(
+        readout, shown_heat=state.heat, heat=" · ".join(filter(None, [f"Heat {state.heat}", state.grade]))
+    )
     if state.advice is None or state.course is None:
         detail = "The twin failed on this heat; the server's log says why. It goes on with the next."
-        return replace(page, headline="No advice", detail=detail, tone="warn")
-    return draw(page, state, live, unit, view)
+        return replace(readout, headline="No advice", detail=detail, tone="warn")
+    return fill(readout, state, live, unit, view)
 
 
 def in_clauses(headline: str) -> str | list[Any]:
-    """A long headline wraps after a comma, so that a material, its mass and the unit stay on one line."""
+    """Split a long headline at its punctuation, so that a material, its mass and the unit stay on one line."""
     if len(headline) <= _ONE_LINE:
         return headline
     return [html.Span(part) if part != " " else part for part in re.split(r"(?<=[,:;])( )", headline)]
 
 
 def model_words(state: UnitState) -> str:
+    """Return which model version the twin uses, and where that came from."""
     return f"Model {state.model}: {_ORIGINS.get(state.origin, state.origin)}" if state.model else ""
 
 
-def over(page: Readout, state: UnitState, timezone: str) -> Readout:
+def over(readout: Readout, state: UnitState, timezone: str) -> Readout:
+    """Return the readout with a headline that says that the heat has ended, or that its events have stopped."""
     last = local(state.as_of_ms, timezone, "%Y-%m-%d at %H:%M")
     headline = "Heat ended" if state.status == "ended" else "No news of this heat"
-    return replace(page, headline=headline, detail=f"Shown as of its last event, {last}. Waiting for the next heat.")
+    return replace(readout, headline=headline, detail=f"Shown as of its last event, {last}. Waiting for the next heat.")
 
 
 def _labels(live: LivePlant) -> str:
+    """Return the labels that mark a simulated plant and a replay."""
     pace = _pace(live.clock) if isinstance(live.clock, ReplayClock) else ""
     return " · ".join(filter(None, ["Simulated" * live.plant.config.simulated, pace]))
 
 
 def _clock(live: LivePlant) -> str:
+    """Return the plant's local time, with the date during a replay."""
     form = "%Y-%m-%d %H:%M:%S" if isinstance(live.clock, ReplayClock) else "%H:%M:%S"
     return local(live.clock(), live.plant.config.timezone, form)
 
@@ -130,4 +146,5 @@ def _pace(clock: ReplayClock) -> str:
 
 
 def minutes(span_ms: int) -> str:
+    """Format a duration in whole minutes."""
     return f"{span_ms // MINUTE_MS} min" if span_ms >= MINUTE_MS else "under 1 min"

@@ -1,4 +1,7 @@
-"""What the arc furnace's page says of a heat."""
+"""Fills an arc furnace's screen with the advice, tiles and plot of the twin `eaf`.
+
+The view "temperature" shows the bath and the meltdown, and the view "chemistry" shows carbon and oxygen.
+"""
 
 from dataclasses import replace
 from typing import Any, Final
@@ -18,7 +21,8 @@ _FORMS: Final = {
 }
 
 
-def furnace(page: Readout, state: UnitState, live: LivePlant, unit: str, view: str) -> Readout:
+def furnace(readout: Readout, state: UnitState, live: LivePlant, unit: str, view: str) -> Readout:
+    """Return the readout with the heat's advice, tiles and plot filled in."""
     config = live.plant.config
     assert state.advice is not None and state.course is not None
     advice, course, zone, running = state.advice, state.course, config.timezone, state.status == "running"
@@ -38,26 +42,32 @@ def furnace(page: Readout, state: UnitState, live: LivePlant, unit: str, view: s
             _calculated("Meltdown", course, "meltdown", 100),
             _energy(advice if running else None, course, zone),
         )
-    when: dict[str, Any] = {"start_ms": state.start_ms, "now_ms": state.as_of_ms, "running": running, "timezone": zone}
+    timing: dict[str, Any] = {
+        "start_ms": state.start_ms,
+        "now_ms": state.as_of_ms,
+        "running": running,
+        "timezone": zone,
+    }
     figure = figures.furnace_course(
-        course, advice["set_points"], lanes, **when, key=f"{config.name} {unit} {state.heat}"
+        course, advice["set_points"], lanes, **timing, key=f"{config.name} {unit} {state.heat}"
     )
-    page = replace(page, figure=figure, tiles=tiles, assumed=" ".join(course["degraded"]))
+    readout = replace(readout, figure=figure, tiles=tiles, assumed=" ".join(course["degraded"]))
     if not running:
-        return over(page, state, zone)
+        return over(readout, state, zone)
     steps = {"Burners off": advice["burners_off_ms"], f"Basket {advice['next_basket']}": advice["charge_ms"]}
-    ahead = [f"{step} at {local(ms, zone)}." for step, ms in steps.items() if ms and ms > state.as_of_ms]
+    coming_steps = [f"{step} at {local(ms, zone)}." for step, ms in steps.items() if ms and ms > state.as_of_ms]
     return replace(
-        page,
+        readout,
         running_heat=state.heat,
         headline=advice["headline"],
-        detail=" ".join([advice["detail"], *ahead]),
+        detail=" ".join([advice["detail"], *coming_steps]),
         tone=_TONES.get(advice["action"], ""),
         cautions="\n".join([*advice["warnings"], *advice["conflicts"]]),
     )
 
 
 def _calculated(title: str, course: dict[str, Any], name: str, factor: float = 1) -> Tile:
+    """Return the tile of a quantity's newest calculated value, with its 90 % interval."""
     tile, band, (form, unit) = Tile(f"{title}, calculated", "calculated"), course["past"][name], _FORMS[name]
     if not band["value"]:
         return tile
@@ -68,19 +78,22 @@ def _calculated(title: str, course: dict[str, Any], name: str, factor: float = 1
 
 
 def _measured(title: str, state: UnitState, course: dict[str, Any], name: str, timezone: str) -> Tile:
+    """Return the tile of a quantity's last reading and its age. Carbon's tile also shows P and Cu."""
     tile, (form, unit) = Tile(f"{title}, measured", "measured", note="none yet"), _FORMS[name]
-    if not (taken := [reading for reading in course["readings"] if reading["name"] == name]):
+    if not (readings := [reading for reading in course["readings"] if reading["name"] == name]):
         return tile
-    last = taken[-1]
+    last = readings[-1]
     age = f", {minutes(state.as_of_ms - last['time_ms'])} ago" if state.status == "running" else ""
     note = f"{'at' if last['trusted'] else 'distrusted,'} {local(last['time_ms'], timezone)}{age}"
     others = [each for each in course["readings"] if name == "C" and each["name"] in ("P", "Cu")]
-    analysis = ", ".join(f"{element} {pct:g} %" for element, pct in {e["name"]: e["value"] for e in others}.items())
+    newest_pct = {each["name"]: each["value"] for each in others}
+    analysis = ", ".join(f"{element} {pct:g} %" for element, pct in newest_pct.items())
     value = f"{form.format(last['value'])} {unit}{'' if last['trusted'] else ' ?'}"
     return tile._replace(value=value, note=f"{note}\n{analysis}".strip())
 
 
 def _energy(advice: dict[str, Any] | None, course: dict[str, Any], timezone: str) -> Tile:
+    """Return the tile of the electricity and oxygen still needed, or of those spent if that is not known."""
     if advice is None or advice["energy_kwh"] is None:
         note = f"{course['electricity_kwh_per_t']:.0f} kWh/t, {course['oxygen_nm3']:,.0f} Nm³ oxygen"
         return Tile("Spent", "", f"{course['electricity_kwh']:,.0f} kWh", note)

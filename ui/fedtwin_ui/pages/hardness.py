@@ -1,4 +1,8 @@
-"""The laboratory's page: upload a micrograph, check the corners, drag any that is off, and accept."""
+"""The Hardness page, on which the laboratory measures Vickers indentations.
+
+The user uploads a micrograph, checks the corners that were found, drags any that is off, and accepts the readings for a
+heat. Until then the corners are kept only in the browser, in the store "found".
+"""
 
 from __future__ import annotations
 
@@ -33,6 +37,8 @@ _TEST: Final = ("load", "scale", "metal")
 
 
 def build(app: Dash, plants: Plants) -> html.Div:
+    """Add the page's callbacks to `app`, and return its layout."""
+
     @app.callback(
         Output("found", "data"),
         Output("micrograph", "figure"),
@@ -46,6 +52,7 @@ def build(app: Dash, plants: Plants) -> html.Div:
     )
     @operates
     async def upload(contents: str | None, name: str, plant: str) -> tuple[Any, ...]:
+        """Find the indentations in an uploaded image, and show it with their corners marked."""
         if not contents:
             raise PreventUpdate
         done, refusal = await forms.on_units(plants, plant, lambda live: _examine(live, name, contents))
@@ -64,13 +71,16 @@ def build(app: Dash, plants: Plants) -> html.Div:
     )
     @operates
     def drag(changes: dict[str, Any] | None, found: Found | None) -> tuple[Found, Patch]:
-        moves = [(re.fullmatch(r"annotations\[(\d+)\]\.([xy])", key), to) for key, to in (changes or {}).items()]
+        """Move a corner to where its handle was dragged. Each indentation has four handles, as Plotly annotations."""
+        moves = [
+            (re.fullmatch(r"annotations\[(\d+)\]\.([xy])", key), position) for key, position in (changes or {}).items()
+        ]
         if not found or not any(move for move, _ in moves):
             raise PreventUpdate
-        for move, to in moves:
+        for move, position in moves:
             if move:
                 indentation, corner = divmod(int(move[1]), 4)
-                found["corners_px"][indentation][corner]["xy".index(move[2])] = to
+                found["corners_px"][indentation][corner]["xy".index(move[2])] = position
                 found["doubt_px"][indentation][corner] = _BY_HAND_PX
         figure = Patch()
         figure["data"], figure["layout"]["annotations"] = _marks(found["corners_px"])
@@ -84,15 +94,20 @@ def build(app: Dash, plants: Plants) -> html.Div:
         [Input(name, "value") for name in _TEST],
     )
     @operates
-    def show(found: Found | None, *test: str | None) -> tuple[Any, list[Any], list[int]]:
+    def show(found: Found | None, *conditions: str | None) -> tuple[Any, list[Any], list[int]]:
+        """List each indentation's diagonals and hardness, and tick the valid ones."""
         try:
-            all_read = _readings(found, *test)
+            measured = _readings(found, *conditions)
         except InputError as error:
             return html.Div(f"{str(error).capitalize()}.", className="note refused"), [], []
-        rows = [[it.number, _lengths(it), it.hardness, it.remarks or "passed"] for it in all_read]
-        options = [{"label": f"No. {it.number}", "value": it.number} for it in all_read if it.hardness]
+        rows = [
+            [reading.number, _lengths(reading), reading.hardness, reading.remarks or "passed"] for reading in measured
+        ]
+        options = [
+            {"label": f"No. {reading.number}", "value": reading.number} for reading in measured if reading.hardness
+        ]
         table = forms.table(["No.", "Diagonals", "Hardness", "ISO 6507"], rows) if rows else ""
-        return table, options, [it.number for it in all_read if it.valid]
+        return table, options, [reading.number for reading in measured if reading.valid]
 
     @app.callback(
         Output("accept-answer", "children"),
@@ -104,15 +119,20 @@ def build(app: Dash, plants: Plants) -> html.Div:
     )
     @operates
     async def accept(
-        _: int, plant: str, heat: str, unit: str, chosen: list[int], found: Found | None, *test: str | None
+        _: int, plant: str, heat: str, unit: str, chosen: list[int], found: Found | None, *conditions: str | None
     ) -> html.Div:
+        """Store the ticked readings under the heat's number."""
         from fedtwin.lab.recording import record
 
         def store(live: LivePlant) -> str:
-            taken = [it for it in _readings(found, *test) if it.hardness and it.number in (chosen or ())]
-            if not found or not taken:
+            ticked = [
+                reading
+                for reading in _readings(found, *conditions)
+                if reading.hardness and reading.number in (chosen or ())
+            ]
+            if not found or not ticked:
                 raise InputError("upload an image, enter the load and the scale, and tick an indentation")
-            return record(live, heat or "", (unit or "").strip(), actor().name, found["digest"], taken)
+            return record(live, heat or "", (unit or "").strip(), actor().name, found["digest"], ticked)
 
         return forms.answer(*await forms.on_units(plants, plant, store))
 
@@ -150,6 +170,7 @@ def build(app: Dash, plants: Plants) -> html.Div:
 
 
 def _examine(live: LivePlant, name: str, contents: str) -> tuple[Found, dict[str, Any]]:
+    """Find the indentations in an upload, which is a data URL. Return their corners and the figure."""
     from fedtwin.lab.measuring import examine
     from fedtwin.lab.weights import plant_weights
 
@@ -162,6 +183,7 @@ def _examine(live: LivePlant, name: str, contents: str) -> tuple[Found, dict[str
 def _readings(
     found: Found | None, load: str | None = "", scale: str | None = "", metal: str | None = ""
 ) -> list[Reading]:
+    """Return a reading for each indentation, from its corners and the typed test conditions."""
     load_kgf, um_per_px = (
         each.read(text) if text and text.strip() else None for each, text in ((_LOAD, load), (_SCALE, scale))
     )
@@ -176,12 +198,13 @@ def _readings(
 
 
 def _lengths(reading: Reading) -> str:
+    """Format both diagonals in µm, or in pixels if the scale is unknown."""
     lengths, unit = (reading.diagonals_um, "µm") if reading.diagonals_um else (reading.diagonals_px, "px")
     return f"{lengths[0]:.1f}, {lengths[1]:.1f} {unit}"
 
 
 def _marks(indentations: list[Any]) -> tuple[list[Any], list[Any]]:
-    """The diagonals with each indentation's number, and a handle on each corner."""
+    """Return the traces that draw each indentation's diagonals and number, and a handle for each corner."""
     style = {"type": "scatter", "mode": "lines+text", "hoverinfo": "skip", "line": {"color": _MARK, "width": 1}}
     lettering = {"textposition": "top right", "textfont": {"color": _MARK, "size": 20}}
     handle = {"text": " ", "showarrow": False, "width": 18, "height": 18, "bordercolor": _MARK, "borderwidth": 2}
@@ -194,6 +217,7 @@ def _marks(indentations: list[Any]) -> tuple[list[Any], list[Any]]:
 
 
 def _figure(grey: Image | None = None, found: Found | None = None) -> dict[str, Any]:
+    """Return the micrograph with its marks as a figure, or a placeholder if there is none."""
     if grey is None or found is None:
         return figures.blank("The micrograph shows here, with its indentations marked.")
     from fedtwin.lab.results import photo_url

@@ -1,6 +1,7 @@
-"""The heat-treatment planner: choose the process, the part and the targets, and get the schedule.
+"""The Heat treatment page: choose the process, describe the part, give the targets, and get the best schedule.
 
-The form is made from what each twin tells the optimiser, so a new twin needs nothing here.
+It is `fedtwin optimise` as a form. The form is built from what each twin tells the optimiser about its part, settings
+and results, so a new twin needs no change here.
 """
 
 from __future__ import annotations
@@ -39,9 +40,12 @@ _START: Final = "Describe the part, give a target, and press Find."
 
 
 def _build(app: Dash, plants: Plants) -> html.Div:
+    """Add the page's callbacks to `app`, and return its layout."""
+
     @app.callback(Output("twin", "options"), Output("twin", "value"), Input("plant", "value"), State("twin", "value"))
     @reads
     async def offer(plant: str, twin: str | None) -> tuple[Any, Any]:
+        """List the processes that the caller may use, and keep the chosen one if it is among them."""
         names = await forms.own_twins(plants, plant, _processes)
         options = [{"value": name, "label": _TITLES.get(name, name)} for name in names or ()]
         return options, twin if twin in (names or ()) else next(iter(names or ()), None)
@@ -52,6 +56,7 @@ def _build(app: Dash, plants: Plants) -> html.Div:
     )  # fmt: skip
     @reads
     async def ask(twin: str, plant: str) -> tuple[Any, ...]:
+        """Build the form for the chosen process."""
         form, refusal = await forms.on_twin(plants, plant, twin, lambda live: _form(live, twin))
         return (*form, False) if form else (forms.answer(None, refusal), [], None, True)
 
@@ -65,6 +70,7 @@ def _build(app: Dash, plants: Plants) -> html.Div:
     async def find(
         clicks: int, submits: list[int], twin: str, plant: str, goal: str | None, *_: Any
     ) -> tuple[Any, ...]:
+        """Search for the schedule when Find or Enter is pressed. Choosing another process or plant clears it."""
         if not any(cause["value"] for cause in ctx.triggered if ".n_" in cause["prop_id"]):
             return html.Div(_START, className="hint"), None, True
         fields = (field for group in ctx.states_list[1:] for field in group)
@@ -94,7 +100,7 @@ def _build(app: Dash, plants: Plants) -> html.Div:
 
 
 def _processes(live: LivePlant) -> list[str]:
-    """The plant's own come first."""
+    """Return the names of the twins that can be optimised, first those for which the plant has a unit."""
     from fedtwin.treatment.optimising import optimisable_twins
 
     names = sorted(optimisable_twins(), key=lambda name: [*_TITLES, name].index(name))
@@ -102,9 +108,11 @@ def _processes(live: LivePlant) -> list[str]:
 
 
 def _form(live: LivePlant, twin: str) -> tuple[list[Any], list[dict[str, str]], str]:
+    """Return the form's fields, the goals that can be chosen, and the twin's usual goal."""
     from fedtwin.treatment.optimising import question
 
     part: Any = getattr(load_twin(twin), "part")  # noqa: B009
+    # The twin describes its settings and results only for a complete part, so required fields get an example.
     required = {name: (field.examples or [5])[0] for name, field in part.model_fields.items() if field.is_required()}
     asked = question(twin, required, live.plant.directory)
     problem = asked.problem
@@ -121,14 +129,21 @@ def _form(live: LivePlant, twin: str) -> tuple[list[Any], list[dict[str, str]], 
             _typed(each.name, each.unit, "") for each in problem.variables
         ],
     }
-    fields = [html.Div([html.H2(title), *own], className="group") for title, own in groups.items() if own]
+    fields = [
+        html.Div([html.H2(title), *group_fields], className="group")
+        for title, group_fields in groups.items()
+        if group_fields
+    ]
     names = [*problem.outputs, *(each.name for each in problem.variables)]
     goals = [{"value": f"{sense}:{name}", "label": f"{name} {sense}"} for name in names for sense in ("least", "most")]
     return fields, goals, f"{'most' if problem.goal.most else 'least'}:{problem.goal.name}"
 
 
 def _part_field(name: str, field: FieldInfo, usual: Any) -> html.Div:
-    """Only what is required is filled in, so that the rest follows the plant's usual part."""
+    """Return the field for one property of the part, with its usual value as the placeholder.
+
+    Only a required field is filled in, so that the rest follows the plant's usual part.
+    """
     text = f"{usual:g}" if isinstance(usual, float) else str(usual or "")
     if get_origin(field.annotation) is not Literal:
         return _typed(name, field.description or "", text, text * field.is_required())
@@ -138,9 +153,10 @@ def _part_field(name: str, field: FieldInfo, usual: Any) -> html.Div:
 
 
 def _typed(name: str, about: str, placeholder: str, value: str = "") -> html.Div:
+    """Return a labelled text field whose id holds `name`."""
     # In hex, since Dash cannot match an id that holds just any text.
-    typing = dcc.Input(id={"typed": name.encode().hex()}, value=value, placeholder=placeholder, autoComplete="off")
-    return _labelled(name, about, typing)
+    text_input = dcc.Input(id={"typed": name.encode().hex()}, value=value, placeholder=placeholder, autoComplete="off")
+    return _labelled(name, about, text_input)
 
 
 def _labelled(name: str, about: str, control: Any) -> html.Div:
@@ -148,10 +164,12 @@ def _labelled(name: str, about: str, control: Any) -> html.Div:
 
 
 def _typed_range(limits: Range) -> str:
+    """Format limits as the user would type them, such as "30..34" or "30.."."""
     return "" if limits == (None, None) else "..".join("" if side is None else f"{side:g}" for side in limits)
 
 
 def _solved(live: LivePlant, twin: str, given: dict[str, Any], goal: str) -> tuple[list[Any], dict[str, str]]:
+    """Optimise with the form's values, and return the components that show the result and its CSV download."""
     from fedtwin.treatment.optimising import answer, question, recipe_text
 
     for pair in filter(str.strip, (given.pop(_WORDS, None) or "").split(",")):
@@ -161,49 +179,60 @@ def _solved(live: LivePlant, twin: str, given: dict[str, Any], goal: str) -> tup
     given = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
     sense, _, name = goal.partition(":")
     asked = question(twin, given, live.plant.directory)
-    found = answer(asked, least=name if sense == "least" else None, most=name if sense == "most" else None)
-    image = [_micrograph(live.plant.directory / _MICROGRAPHS, found)] if twin == "recrystallisation" else []
-    return _shown(found, image), {"content": recipe_text(found), "filename": f"{twin}-recipe.csv", "type": "text/csv"}
+    optimum = answer(asked, least=name if sense == "least" else None, most=name if sense == "most" else None)
+    image = [_micrograph(live.plant.directory / _MICROGRAPHS, optimum)] if twin == "recrystallisation" else []
+    return _shown(optimum, image), {
+        "content": recipe_text(optimum),
+        "filename": f"{twin}-recipe.csv",
+        "type": "text/csv",
+    }
 
 
-def _shown(found: Optimum, image: list[Any]) -> list[Any]:
+def _shown(optimum: Optimum, image: list[Any]) -> list[Any]:
+    """Return the best schedule as components: its settings, expected results, cautions and plots."""
     settings = [
         html.Div(
-            [html.H2(each.name), html.Div(f"{found.best.settings[each.name]:g} {each.unit}", className="value")],
+            [html.H2(each.name), html.Div(f"{optimum.best.settings[each.name]:g} {each.unit}", className="value")],
             className="tile",
         )
-        for each in found.variables
+        for each in optimum.variables
     ]
     results = [
         [
             name,
-            f"{_number(it.value)} {it.unit}",
-            "" if it.low == it.high else f"{_number(it.low)} to {_number(it.high)}",
-            _typed_range(it.limits),
-            "" if it.chance is None else f"{min(it.chance, 0.99):.0%}",
+            f"{_number(item.value)} {item.unit}",
+            "" if item.low == item.high else f"{_number(item.low)} to {_number(item.high)}",
+            _typed_range(item.limits),
+            "" if item.chance is None else f"{min(item.chance, 0.99):.0%}",
         ]
-        for name, it in found.best.outputs.items()
+        for name, item in optimum.best.outputs.items()
     ]
-    warnings = [*(f"Extrapolation: {text}" for text in found.extrapolation), *found.cautions]
-    plots = filter(None, [*schedules.curve_panels(found.curves), schedules.trade_off(found)])
-    still = (plot | {"layout": plot["layout"] | {"dragmode": False}} for plot in plots)  # A finger scrolls the page.
-    effects = [[it.name, f"{it.change:+g}", *(f"{by:+.3g}" for by in it.effects.values())] for it in found.drivers]
+    warnings = [*(f"Extrapolation: {text}" for text in optimum.extrapolation), *optimum.cautions]
+    plots = filter(None, [*schedules.curve_panels(optimum.curves), schedules.trade_off(optimum)])
+    fixed_plots = (
+        plot | {"layout": plot["layout"] | {"dragmode": False}} for plot in plots
+    )  # A finger scrolls the page.
+    effects = [
+        [item.name, f"{item.change:+g}", *(f"{by:+.3g}" for by in item.effects.values())] for item in optimum.drivers
+    ]
     return [
-        html.Div(found.headline, id="verdict", className="" if found.feasible else "refused"),
+        html.Div(optimum.headline, id="verdict", className="" if optimum.feasible else "refused"),
         html.Div(settings, id="settings"),
         *(html.Div(f"{text[:1].upper()}{text[1:].rstrip('.')}.", className="caution") for text in warnings),
         forms.table(["Result", "Expected", "90 % interval", "Target", "Chance to meet it"], results),
         *image,
-        html.Div([dcc.Graph(figure=plot, config=_PLOT, responsive=True) for plot in still], id="plots"),
-        *([forms.table(["If this changes", "by", *found.drivers[0].effects], effects)] if effects else []),
-        *([html.H2("Trials to run next"), _trials(found.trials)] if found.trials else []),
+        html.Div([dcc.Graph(figure=plot, config=_PLOT, responsive=True) for plot in fixed_plots], id="plots"),
+        *([forms.table(["If this changes", "by", *optimum.drivers[0].effects], effects)] if effects else []),
+        *([html.H2("Trials to run next"), _trials(optimum.trials)] if optimum.trials else []),
         html.Div(
-            [f"Held by {'; '.join(found.binding)}. " * bool(found.binding), f"Model: {found.model}."], className="hint"
+            [f"Held by {'; '.join(optimum.binding)}. " * bool(optimum.binding), f"Model: {optimum.model}."],
+            className="hint",
         ),
     ]
 
 
-def _micrograph(index: Path, found: Optimum) -> html.Div:
+def _micrograph(index: Path, optimum: Optimum) -> html.Div:
+    """Return the plant's own micrograph that is nearest to the predicted structure, or say why there is none."""
     from PIL import Image
 
     from fedtwin.treatment.micrographs import nearest_micrograph
@@ -211,36 +240,38 @@ def _micrograph(index: Path, found: Optimum) -> html.Div:
     if not index.exists():
         columns = "image, recrystallised_pct and grain_size_um"
         return forms.hint(f"To see your nearest micrograph, list them in {index.name} beside plant.toml: {columns}.")
-    state = (found.best.outputs[name].value for name in ("recrystallised_pct", "grain_size_um"))
+    state = (optimum.best.outputs[name].value for name in ("recrystallised_pct", "grain_size_um"))
     try:
-        near = nearest_micrograph(index, *state)
+        nearest = nearest_micrograph(index, *state)
     except InputError as error:
         return html.Div(f"No micrograph: {error}.", className="caution")
-    with Image.open(near.image) as image:
-        deep = image.mode.startswith("I")  # 16 bits
-        shown = (image.convert("F").point(lambda value: value / 257) if deep else image).convert("RGB")
+    with Image.open(nearest.image) as image:
+        is_16_bit = image.mode.startswith("I")  # Dividing by 257 brings it to 8 bits.
+        shown = (image.convert("F").point(lambda value: value / 257) if is_16_bit else image).convert("RGB")
     shown.thumbnail((_IMAGE_PX, _IMAGE_PX))
-    measured = f"{near.recrystallised_pct:g} % recrystallised, grains of {near.grain_size_um:g} µm"
+    measured = f"{nearest.recrystallised_pct:g} % recrystallised, grains of {nearest.grain_size_um:g} µm"
     rows = [
-        [name, _number(value), f"{_number(low)} to {_number(high)}", _number(near.image_statistics[name])]
-        for name, (value, low, high) in near.expected_statistics.items()
+        [name, _number(value), f"{_number(low)} to {_number(high)}", _number(nearest.image_statistics[name])]
+        for name, (value, low, high) in nearest.expected_statistics.items()
     ]
-    words = [
-        html.H2(near.label),
-        html.Div(f"{Path(near.image).name}, measured: {measured}."),
-        *[html.Div("It is not a close one.", className="caution")] * (not near.similar),
+    description = [
+        html.H2(nearest.label),
+        html.Div(f"{Path(nearest.image).name}, measured: {measured}."),
+        *[html.Div("It is not a close one.", className="caution")] * (not nearest.similar),
         forms.table(["Image statistic", "Expected", "90 % interval", "This image"], rows),
     ]
     source: Any = shown  # Dash sends it as a PNG.
-    return html.Div([html.Img(src=source, alt=near.label), html.Div(words)], id="retrieved")
+    return html.Div([html.Img(src=source, alt=nearest.label), html.Div(description)], id="retrieved")
 
 
 def _trials(trials: list[Schedule]) -> html.Table:
+    """Return the table of the trials that are suggested next."""
     rows = ([*it.settings.values(), *(_number(each.value) for each in it.outputs.values())] for it in trials)
     return forms.table([*trials[0].settings, *trials[0].outputs], rows)
 
 
 def _number(value: float) -> str:
+    """Format a number with three significant digits, or as a whole number from 100 on."""
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 

@@ -1,4 +1,4 @@
-"""The arc furnace's past heats: a list to search and export, and the energy balance of the chosen one."""
+"""The History view of an arc furnace: past heats to search and export, and the energy balance of a chosen one."""
 
 import json
 import math
@@ -17,6 +17,7 @@ from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.frame import NONE
 
 _ROWS: Final = 14
+# The title and number format of each column.
 _NUMBERS: Final = {
     "duration_min": ("min", ".0f"),
     "steel_mass_t": ("Steel, t", ".1f"),
@@ -28,6 +29,7 @@ _NUMBERS: Final = {
 
 
 def layout() -> html.Div:
+    """Return the empty list of heats beside the empty plot of the energy balance."""
     tools = [
         forms.field("Search", "search", "number, grade or yyyy-mm-dd", debounce=0.3),
         *(html.Button(text, id=name) for text, name in (("Newer", "newer"), ("Older", "older"), ("CSV", "export"))),
@@ -45,6 +47,8 @@ def layout() -> html.Div:
 
 
 def add_callbacks(app: Dash, screens: forms.Screens) -> None:
+    """Add this view's callbacks to the unit screen's Dash application."""
+
     @app.callback(
         output={
             "table": Output("heats", "children"),
@@ -61,6 +65,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @reads
     async def show(view: str, screen: str, search: str | None, nudges: object, skipped: int, listed: str) -> Any:
+        """List one page of the matching heats. Another search, unit or view starts again at the newest."""
         if view != "history":
             raise PreventUpdate
         moves = {"newer": -_ROWS, "older": _ROWS, "history-due": 0}
@@ -83,6 +88,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @reads
     def choose(clicks: list[int | None], screen: str) -> Any:
+        """Remember the number and start of the heat that was clicked. Choosing another unit forgets it."""
         if ctx.triggered_id == "screen":
             return None
         if not any(cause["value"] for cause in ctx.triggered):
@@ -98,6 +104,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @reads
     async def balance(chosen: tuple[str, int] | None, screen: str) -> Any:
+        """Plot the energy balance of the chosen heat."""
         if not chosen:
             return "Energy balance", "Choose a heat by its number.", figures.blank()
         shown, refusal = await forms.attempt(screens, screen, lambda live, unit: _balance(live, unit, *chosen))
@@ -113,6 +120,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @reads
     async def export(_: int, screen: str, search: str | None) -> Any:
+        """Download all matching heats as CSV."""
         text, refusal = await forms.attempt(
             screens, screen, lambda live, unit: heats_csv(live.plant, unit, search or "")
         )
@@ -123,18 +131,19 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
 
 
 def _list(live: LivePlant, unit: str, search: str, skipped: int) -> dict[str, Any]:
+    """Return the outputs of `show`: the table, its summary, and which buttons are disabled."""
     found = count_heats(live.plant, unit, search)
     skipped = max(min(skipped, (found.heats - 1) // _ROWS * _ROWS), 0)
     heats = find_heats(live.plant, unit, search, skipped, _ROWS)
-    words = [
+    summary = [
         f"Heats {skipped + 1:,} to {skipped + len(heats):,} of {found.heats:,}" if found.heats else "No heat found"
     ]
-    words += [f"mean {found.kwh_per_t:.0f} kWh/t"] if found.kwh_per_t else []
-    words += [f"the totals of {found.pending:,} are still being worked out"] if found.pending else []
+    summary += [f"mean {found.kwh_per_t:.0f} kWh/t"] if found.kwh_per_t else []
+    summary += [f"the totals of {found.pending:,} are still being worked out"] if found.pending else []
     head = ["Heat", "Began", "Grade", *(title for title, _ in _NUMBERS.values())]
     return {
         "table": forms.table(head, [_row(live, heat) for heat in heats.to_dict("records")]),
-        "found": " · ".join(words),
+        "found": " · ".join(summary),
         "skipped": skipped,
         "listed": heats.to_json(),
         "closed": [not skipped, skipped + _ROWS >= found.heats, bool(found.pending) or not found.heats],
@@ -142,6 +151,7 @@ def _list(live: LivePlant, unit: str, search: str, skipped: int) -> dict[str, An
 
 
 def _row(live: LivePlant, heat: dict[Any, Any]) -> list[Any]:
+    """Return one heat's table row. Its kWh/t are marked as approximate if the steel's mass is unknown."""
     cells = {name: NONE if math.isnan(heat[name]) else f"{heat[name]:{form}}" for name, (_, form) in _NUMBERS.items()}
     if cells["steel_mass_t"] == NONE != cells["electricity_kwh_per_t"]:
         cells["electricity_kwh_per_t"] = f"≈ {cells['electricity_kwh_per_t']}"
@@ -150,6 +160,7 @@ def _row(live: LivePlant, heat: dict[Any, Any]) -> list[Any]:
 
 
 def _balance(live: LivePlant, unit: str, heat: str, start_ms: int) -> tuple[str, figures.Figure]:
+    """Run the twin on a past heat, and return a note and the plot of its energy balance."""
     model, course = past_course(live, unit, heat, start_ms)
     if not course["steel_mass_t"]:
         raise InputError("it has no steel yet")

@@ -1,4 +1,8 @@
-"""A plant's models: how they do, their versions, and what has left the plant."""
+"""The Models page: how well each twin predicts, its model versions, and what the plant has sent to a coordinator.
+
+A developer can also put another version in use here, or roll back. The "gate" is the test on recent heats that decides
+whether a new model is adopted.
+"""
 
 import json
 from dataclasses import asdict
@@ -27,9 +31,12 @@ _GRAPH: Final[dict[str, Any]] = {"figure": figures.blank(), "config": {"displayM
 
 
 def build(app: Dash, plants: Plants) -> html.Div:
+    """Add the page's callbacks to `app`, and return its layout."""
+
     @app.callback(Output("twin", "options"), Output("twin", "value"), Input("plant", "value"), State("twin", "value"))
     @reads
     async def choose(plant: str, twin: str | None) -> Any:
+        """List the twins that the caller may see, and keep the chosen one if it is among them."""
         names = await forms.own_twins(plants, plant, _twin_names)
         return names, twin if twin in names else next(iter(names), None)
 
@@ -43,6 +50,7 @@ def build(app: Dash, plants: Plants) -> html.Div:
     )
     @reads
     async def show(plant: str, twin: str | None, _: object, __: object, shown: dict[str, Any] | None) -> Any:
+        """Redraw the page if anything about the twin's models has changed."""
         found, _ = await forms.on_twin(plants, plant, twin or "", lambda live: _shown(live, twin or "", shown))
         if not found:
             raise PreventUpdate
@@ -57,6 +65,7 @@ def build(app: Dash, plants: Plants) -> html.Div:
     )
     @develops
     async def change(_: int, __: object, shown: dict[str, Any]) -> html.Div:
+        """Put the clicked version in use, or roll back."""
         if not any(each["value"] for each in ctx.triggered):  # The buttons were drawn, and not pressed.
             raise PreventUpdate
         promote = None if ctx.triggered_id == "roll-back" else ctx.triggered_id["promote"]
@@ -68,6 +77,7 @@ def build(app: Dash, plants: Plants) -> html.Div:
     )
     @reads
     async def download(_: object, shown: dict[str, Any]) -> Any:
+        """Download one of the plant's replies to the coordinator, as JSON."""
         if not any(each["value"] for each in ctx.triggered):
             raise PreventUpdate
         number = int(ctx.triggered_id["reply"])
@@ -98,18 +108,19 @@ def build(app: Dash, plants: Plants) -> html.Div:
 
 
 def _twin_names(live: LivePlant) -> list[str]:
+    """Return the sorted names of the twins that serve any of the plant's units."""
     return sorted({twin.name for unit in live.plant.config.units.values() for twin in twins_of(unit.process)})
 
 
 def _shown(live: LivePlant, twin: str, before: dict[str, Any] | None) -> tuple[Any, ...] | None:
-    """None if nothing has changed since `before`."""
+    """Return the outputs of `show`, or None if nothing has changed since the state `before`."""
     plant, unit = live.plant, load_twin(twin).error_unit
     now = {"plant": plant.config.name, "twin": twin} | newest_marks(plant, twin)
     if now == before:
         return None
     entries, table = [each for each in versions(plant) if each.twin == twin], track_record(plant, twin)
-    changes = actor().using(Right.DEVELOP).reaches(plant.config.units_of(load_twin(twin).process))
-    gated = [each for each in entries if each.alone_mae is not None]
+    may_change = actor().using(Right.DEVELOP).reaches(plant.config.units_of(load_twin(twin).process))
+    federated = [each for each in entries if each.alone_mae is not None]
     summary, zone = "No new heat has been scored yet", plant.config.timezone
     if len(table):
         last = table.iloc[-1]
@@ -122,18 +133,21 @@ def _shown(live: LivePlant, twin: str, before: dict[str, Any] | None) -> tuple[A
         summary = f"{summary.removesuffix('.')}. Rolled back: no refit is adopted until a newer version is put in use."
     return (
         summary,
-        _versions(live, entries, changes),
+        _versions(live, entries, may_change),
         _left(live),
-        "At each run, on the newest heats, which neither fit saw." if gated else "No federated model has been judged.",
+        "At each run, on the newest heats, which neither fit saw."
+        if federated
+        else "No federated model has been judged.",
         learning.record(table, unit, zone, f"{plant.config.name} {twin}") if len(table) else figures.blank(),
-        learning.against_alone(gated, unit, zone) if gated else figures.blank(),
+        learning.against_alone(federated, unit, zone) if federated else figures.blank(),
         now["in_use"] is None,
-        not changes,
+        not may_change,
         now,
     )
 
 
-def _versions(live: LivePlant, entries: list[ModelEntry], changes: bool) -> Any:
+def _versions(live: LivePlant, entries: list[ModelEntry], may_change: bool) -> Any:
+    """Return the table of versions, newest first, with a button to use each if the caller may."""
     if not entries:
         return html.Div("The twin runs on its priors until a fit or a federation gives it a model.", className="hint")
     rows = [
@@ -144,7 +158,7 @@ def _versions(live: LivePlant, entries: list[ModelEntry], changes: bool) -> Any:
             " to ".join(forms.when(live, time)[:10] for time in (each.first_heat, each.last_heat) if time),
             "" if each.gate_mae is None else f"{each.gate_mae:.2f}",
             each.verdict,
-            "" if each.in_use or not changes else html.Button("Use", id={"promote": each.version}),
+            "" if each.in_use or not may_change else html.Button("Use", id={"promote": each.version}),
         ]
         for index, each in enumerate(reversed(entries))
         if index < _ROWS or each.in_use
@@ -153,6 +167,7 @@ def _versions(live: LivePlant, entries: list[ModelEntry], changes: bool) -> Any:
 
 
 def _left(live: LivePlant) -> Any:
+    """Return the table of the newest replies that have left the plant, for the twins that the caller may see."""
     if not (found := [each for each in replies(live.plant, newest=_ROWS) if reaches_twin(live, each.twin)]):
         return html.Div("Nothing has.", className="hint")
     rows = [
@@ -171,12 +186,14 @@ def _left(live: LivePlant) -> Any:
 
 
 def _numbers(live: LivePlant, number: int) -> str:
+    """Return a reply in full as JSON, if the caller may see its twin."""
     (reply,) = replies(live.plant, number)
     require_twin(live, reply.twin)
     return json.dumps(asdict(reply))
 
 
 def _change(live: LivePlant, shown: dict[str, Any], promote: str | None) -> str:
+    """Put the version `promote` in use, or without one roll back, and say which model the twin will use."""
     if promote and (promote, shown["twin"]) not in [(each.version, each.twin) for each in versions(live.plant)]:
         raise InputError(f"{shown['twin']} has no version {promote}")
     # A second click, or a refit in between, must not undo a version that nobody meant.

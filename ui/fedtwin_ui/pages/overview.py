@@ -1,4 +1,4 @@
-"""The shop at a glance: every unit with its heat and its next action."""
+"""The Shop page, which shows every unit at a glance, with its heat and its next action."""
 
 from typing import Any, Final
 from urllib.parse import urlencode
@@ -13,21 +13,28 @@ from fedtwin_ui.pages.page import Page, Plants
 
 
 def _draw(plants: Plants) -> dict[str, Any]:
+    """Return a card for each unit that the caller may see, as component properties by id."""
     return {"shop": {"children": [_card(label, *place) for label, place in forms.screens_of(plants).items()]}}
 
 
 def _card(label: str, live: LivePlant, unit: str) -> html.A:
-    seen = screen.read_unit(live, unit, screen.views_of(live, unit)[0])
-    bath = Tile("Bath, calculated", "calculated", seen.estimate), Tile("Last dip, measured", "measured", seen.dip)
-    tiles = seen.tiles or bath * (live.plant.config.units[unit].process == "lf")
-    values = [html.Div([forms.hint(t.title), html.Div(t.value, className=f"value {t.kind}")]) for t in tiles[:4]]
-    parts = [
-        html.H2([html.Span(label), html.Span(seen.heat)]),
-        html.Div(html.Div(in_clauses(seen.headline)), className=f"action {seen.tone}"),
-        html.Div(values, className="values") if seen.shown_heat else forms.hint(seen.detail),
-        html.Div("\n".join(filter(None, [seen.alarm, seen.cautions])), className="refused"),
+    """Return one unit's card, which links to its screen."""
+    readout = screen.read_unit(live, unit, screen.views_of(live, unit)[0])
+    ladle_tiles = (
+        Tile("Bath, calculated", "calculated", readout.estimate),
+        Tile("Last dip, measured", "measured", readout.dip),
+    )
+    tiles = readout.tiles or ladle_tiles * (live.plant.config.units[unit].process == "lf")
+    values = [
+        html.Div([forms.hint(tile.title), html.Div(tile.value, className=f"value {tile.kind}")]) for tile in tiles[:4]
     ]
-    return html.A(parts, href=f"/?{urlencode({'screen': label})}", className=f"card {seen.freshness}")
+    parts = [
+        html.H2([html.Span(label), html.Span(readout.heat)]),
+        html.Div(html.Div(in_clauses(readout.headline)), className=f"action {readout.tone}"),
+        html.Div(values, className="values") if readout.shown_heat else forms.hint(readout.detail),
+        html.Div("\n".join(filter(None, [readout.alarm, readout.cautions])), className="refused"),
+    ]
+    return html.A(parts, href=f"/?{urlencode({'screen': label})}", className=f"card {readout.freshness}")
 
 
 PAGE: Final = Page("shop", "Shop", lambda app, plants: html.Div(id="shop"), reads, order=1, watched=(), draw=_draw)

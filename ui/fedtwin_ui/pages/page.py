@@ -1,4 +1,8 @@
-"""What a page is, and what all of them have around them: the links, the clock, the alarms and who is signed in."""
+"""Defines what a page is, and builds its Dash application with the frame that all pages share.
+
+The frame has the links to the other pages, the clock, the alarms, and the name of whoever is signed in. This module
+also checks the permission of every callback before Dash runs it.
+"""
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +22,7 @@ from fedtwin_ui.access.needs import Need, need_of, public
 
 Plants = Mapping[str, LivePlant]  # by name
 
+# With these options, a control keeps its value when the page is loaded again.
 KEPT: Final[dict[str, Any]] = {"persistence": True, "persistence_type": "session"}
 _OFFLINE: Final = "The server does not answer. What you see is out of date."
 # Dash's other routes, such as its websocket, stay closed.
@@ -27,32 +32,40 @@ _FILES: Final = ("/assets", "/_dash-component-suites/{package_name}/{fingerprint
 
 @dataclass(frozen=True)
 class Page:
-    """Each page is a Dash application of its own, so its ids need be unique only within it.
+    """The description of one page.
 
-    Its callbacks may take two inputs: `plant.value`, the chosen plant's name, and `pulse.data`, which changes about
-    once a second while the server answers and no callback is running. Each states one of `fedtwin_ui.access.needs`.
+    Each page is a Dash application of its own, so its component ids have to be unique only within it. Every callback
+    must state a permission from `fedtwin_ui.access.permissions`.
+
+    The frame gives callbacks two inputs. `plant.value` is the chosen plant's name. `pulse.data` changes about once a
+    second, while the server answers and no callback is running.
     """
 
     path: str
     title: str
     build: Callable[[Dash, Plants], Any]  # adds the callbacks, and returns the layout or a function that makes it
     need: Need
-    order: int = 50  # of the links; from 50 on, they are under More
-    wanted: Callable[[Plants], bool] = lambda _: True  # whether the actor gets a link to it
-    watched: tuple[str, ...] = ("plant",)  # the ids whose values say what is shown; without "plant", all plants are
-    draw: Callable[[Plants], dict[str, Any]] = lambda _: {}  # properties by id, drawn each second for all browsers
+    order: int = 50  # the place of its link; from 50 on, the link is in the menu More
+    wanted: Callable[[Plants], bool] = lambda _: True  # whether the caller gets a link to it
+    # The ids of the controls whose values are sent to /live. Without "plant", the page is about all plants at once.
+    watched: tuple[str, ...] = ("plant",)
+    # Returns the component properties, by id, that /live sends to all browsers about once a second.
+    draw: Callable[[Plants], dict[str, Any]] = lambda _: {}
 
     @property
     def url(self) -> str:
+        """Return the page's path on the server, with a slash at each end."""
         return f"/{self.path}/" if self.path else "/"
 
 
 def standing_mark() -> str:
-    """Changes with the actor and their roles. A page that was laid out for another loads itself again."""
+    """Return a checksum of the caller's name and roles. An open page loads itself again when it changes."""
     return str(zlib.crc32(repr((actor().name, actor().grants)).encode()))
 
 
 def dash_app(page: Page, pages: Sequence[Page], plants: Plants) -> Dash:
+    """Return the Dash application of `page`, with its routes marked with their permissions."""
+
     async def admit(request: HTTPConnection) -> None:
         if request.scope.get("method") != "GET":
             _admit_callback(app, request)
@@ -60,7 +73,8 @@ def dash_app(page: Page, pages: Sequence[Page], plants: Plants) -> Dash:
     server: Any = FastAPI(openapi_url=None, dependencies=[Depends(admit)])
     server.add_exception_handler(DependencyException, lambda *_: Response(status_code=404))  # a script that it lacks
     options: dict[str, Any] = {"requests_pathname_prefix": page.url, "routes_pathname_prefix": "/"}
-    options["suppress_callback_exceptions"] = True  # Or Dash sends everybody the layout of one who may see everything.
+    # To validate callbacks, Dash would send everybody the layout of a user who may see everything.
+    options["suppress_callback_exceptions"] = True
     app = Dash(__name__, server=server, title=f"{page.title} · fedtwin", update_title=None, enable_mcp=False, **options)
     app.enable_dev_tools(debug=False, dev_tools_disable_version_check=True)
     app.index_string = app.index_string.replace("{%css%}", "{%css%}" + look.script())
@@ -75,33 +89,42 @@ def dash_app(page: Page, pages: Sequence[Page], plants: Plants) -> Dash:
 
 
 def _admit_callback(app: Dash, request: HTTPConnection) -> None:
-    """Goes by the very object that Dash is about to act on. It would unpack a compressed body anew."""
+    """Refuse a callback's request unless the caller has the permission that the callback states.
+
+    The callback is looked up in the very body that Dash is about to act on. A compressed body is refused, because Dash
+    would unpack it anew and might find another callback in it.
+    """
     body = getattr(request.state, "json_body", None)
-    plain = isinstance(body, dict) and "content-encoding" not in request.headers
-    if not (need := body and plain and need_of(app.callback_map.get(str(body.get("output")), {}).get("callback"))):
+    is_plain_json = isinstance(body, dict) and "content-encoding" not in request.headers
+    permission = None
+    if body and is_plain_json:
+        registered = app.callback_map.get(str(body.get("output")), {})
+        permission = need_of(registered.get("callback"))
+    if not permission:
         raise HTTPException(403, "no callback of this name states a permission")
-    if lack := need.lack(actor()):
-        raise HTTPException(need.status(actor()), lack)
-    act_as(actor().using(need.right) if need.right else actor())
+    if reason := permission.lack(actor()):
+        raise HTTPException(permission.refusal_status(actor()), reason)
+    act_as(actor().using(permission.right) if permission.right else actor())
 
 
 def _layout(page: Page, pages: Sequence[Page], plants: Plants, main: Any) -> html.Div:
-    usually = replace(actor(), remembered=False)  # The page outlasts the database's fault.
-    offered = [each for each in pages if not each.need.lack(usually) and each.wanted(plants)]
+    """Return the page's own layout `main` inside the frame, with the links that the caller may follow."""
+    caller = replace(actor(), remembered=False)  # The links must still be right after a database fault.
+    offered = [each for each in pages if not each.need.lack(caller) and each.wanted(plants)]
     links = [html.A(each.title, href=each.url, className="here" * (each is page)) for each in offered]
-    daily = sum(each.order < Page.order for each in offered)
+    main_link_count = sum(each.order < Page.order for each in offered)
     summary = html.Summary("More") if page.order < Page.order else html.Summary(page.title, className="here")
-    more = html.Details([summary, html.Div([*links[daily:], html.Button("Theme", id="theme")])], id="more")
-    choice = dcc.RadioItems(list(plants), next(iter(plants)), id="plant", className="tabs", **KEPT)
+    more = html.Details([summary, html.Div([*links[main_link_count:], html.Button("Theme", id="theme")])], id="more")
+    plant_tabs = dcc.RadioItems(list(plants), next(iter(plants)), id="plant", className="tabs", **KEPT)
     if actor().kind in (Kind.PERSON, Kind.SSO):
-        leave: Any = html.Form(html.Button("Sign out", id="sign-out"), action="/logout", method="post")
+        sign_in_or_out: Any = html.Form(html.Button("Sign out", id="sign-out"), action="/logout", method="post")
     else:
-        leave = html.A("Sign in", href="/login")
+        sign_in_or_out = html.A("Sign in", href="/login")
     top = [
-        html.Nav([*links[:daily], more], id="pages"),
+        html.Nav([*links[:main_link_count], more], id="pages"),
         html.Div(id="labels"),
         html.Div(id="clock"),
-        html.Div([html.A(actor().name, href="/account", id="who", title="Your account"), leave], id="account"),
+        html.Div([html.A(actor().name, href="/account", id="who", title="Your account"), sign_in_or_out], id="account"),
     ]
     parts = [
         html.Header(top),
@@ -109,7 +132,7 @@ def _layout(page: Page, pages: Sequence[Page], plants: Plants, main: Any) -> htm
         html.Div([html.Span(id="time-left"), " ", html.A("Sign in again", id="renew")], id="ending", hidden=True),
         html.Div(_OFFLINE, id="offline", className="banner", role="alert"),
         html.Div(id="alarm", className="banner", role="alert"),
-        html.Div(choice, hidden=len(plants) == 1 or "plant" not in page.watched),
+        html.Div(plant_tabs, hidden=len(plants) == 1 or "plant" not in page.watched),
         html.Main(main),
         html.Data(id="standing-mark", value=standing_mark(), hidden=True),
         dcc.Store(id="pulse"),

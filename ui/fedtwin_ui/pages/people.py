@@ -1,4 +1,4 @@
-"""The administrator's page: people, displays and tokens, and their roles."""
+"""The People page, on which an administrator manages the people, displays and tokens, and their roles."""
 
 import json
 from typing import Any, Final
@@ -25,6 +25,7 @@ _HINT: Final = (
 
 
 def _build(app: Dash, plants: Plants) -> html.Div:
+    """Add the page's callbacks to `app`, and return its layout. The accounts are those of the first plant."""
     home = next(iter(plants.values()))
 
     @app.callback(
@@ -36,6 +37,7 @@ def _build(app: Dash, plants: Plants) -> html.Div:
     )
     @administers
     async def show(_: object, __: object, before: str | None) -> Any:
+        """Redraw the table of accounts if it has changed."""
         entries, refusal = await forms.tried(lambda: accounts.listed(home.plant))
         if refusal or repr(entries) == before:  # Drawing the same rows again would swallow a click.
             raise PreventUpdate
@@ -50,6 +52,7 @@ def _build(app: Dash, plants: Plants) -> html.Div:
     )
     @administers
     def ask(_: object) -> Any:
+        """Ask for confirmation when a button in the table is pressed. The button's id holds the question and action."""
         if not any(each["value"] for each in ctx.triggered):  # The buttons were drawn, and not pressed.
             raise PreventUpdate
         question, *asked = json.loads(bytes.fromhex(ctx.triggered_id["ask"]))
@@ -65,7 +68,8 @@ def _build(app: Dash, plants: Plants) -> html.Div:
     )
     @administers
     async def change(*values: Any) -> Any:
-        name, kind, role, unit, asked, here = values[3:]
+        """Add an account or grant a role from the form, or carry out the action that was confirmed."""
+        name, kind, role, unit, asked, here = values[3:]  # The first three are the buttons' clicks.
         typed = [ctx.triggered_id, name or "", ":".join(filter(None, [role, unit]))]
         site = home.plant.config.access.url or str(here).partition("/people")[0]
         done, refusal = await forms.tried(
@@ -89,11 +93,16 @@ def _build(app: Dash, plants: Plants) -> html.Div:
 
 
 def _row(live: LivePlant, entry: AccountEntry) -> list[Any]:
+    """Return an account's table row, with buttons for what can be done to it."""
+
     def button(label: str, question: str, action: str, role: str = "") -> html.Button:
         return html.Button(label, id={"ask": forms.key(json.dumps([question, action, name, role]))}, title=question)
 
     name, buttons = entry.name, []
-    roles: list[Any] = [button(f"{it} ✕", f"Take the role {it} from {name}?", "revoke", it) for it in entry.roles]
+    roles: list[Any] = [
+        button(f"{role_name} ✕", f"Take the role {role_name} from {name}?", "revoke", role_name)
+        for role_name in entry.roles
+    ]
     roles += [forms.hint(f"{each}, by a group") for each in entry.group_roles]
     if entry.kind in (Kind.PERSON, Kind.DISPLAY):
         buttons.append(button("New link", f"Make a one-time link that signs in as {name}?", "link"))
@@ -109,6 +118,7 @@ def _row(live: LivePlant, entry: AccountEntry) -> list[Any]:
 
 
 def _change(live: LivePlant, site: str, kind: str, action: str, name: str, role: str) -> Any:
+    """Carry out one action on an account, and return the message to show. `site` is the base URL for links."""
     plant = live.plant
     match action:
         case "add" if kind == Kind.TOKEN:
@@ -133,6 +143,7 @@ def _change(live: LivePlant, site: str, kind: str, action: str, name: str, role:
 
 
 def _secret(words: str, secret: str) -> list[Any]:
+    """Return the components that show a new token or link."""
     return [html.Div(f"{words}:", className="note"), html.Code(secret, id="secret")]
 
 

@@ -1,4 +1,8 @@
-"""A plug-in twin on its unit's screen: its headline, its numbers, and its course if that is a `fedtwin.Course`."""
+"""Fills the screen of a unit whose twin is a plug-in, about which the pages know nothing.
+
+It shows the advice's headline, a tile for each number in the advice, and a plot if the twin's course is a
+`fedtwin.Course`.
+"""
 
 from dataclasses import fields, replace
 from html import escape
@@ -16,22 +20,24 @@ _UNITS: Final = {
 }  # fmt: skip
 
 
-def any_twin(page: Readout, state: UnitState, live: LivePlant, unit: str, view: str) -> Readout:
+def any_twin(readout: Readout, state: UnitState, live: LivePlant, unit: str, view: str) -> Readout:
+    """Return the readout with the twin's advice, tiles and plot filled in."""
     assert state.advice is not None and state.course is not None
     zone, advice = live.plant.config.timezone, state.advice
     if plotted := state.course.keys() >= {field.name for field in fields(Course)}:
-        page = replace(page, figure=_figure(state, zone, f"{unit} {state.heat}"))
+        readout = replace(readout, figure=_figure(state, zone, f"{unit} {state.heat}"))
     if state.status != "running":
-        page = over(page, state, zone)
+        readout = over(readout, state, zone)
     else:
         tiles = tuple(_tile(name, value, zone) for name, value in advice.items() if type(value) in (int, float))
         tone = advice["tone"] if advice.get("tone") in ("act", "warn") else ""
-        page = replace(page, headline=advice["headline"], detail=advice.get("detail", ""), tone=tone, tiles=tiles)
-    return replace(page, tone=page.tone + " plots" * plotted)
+        readout = replace(readout, headline=advice["headline"], detail=advice.get("detail", ""), tone=tone, tiles=tiles)
+    # The CSS class "plots" makes the plot visible.
+    return replace(readout, tone=readout.tone + " plots" * plotted)
 
 
 def _tile(name: str, value: float, zone: str) -> Tile:
-    """A name ends in its unit, as in `superheat_k`."""
+    """Return the tile of one number. Its unit is read from the end of its name, as in `superheat_k`."""
     if name.endswith("_ms"):
         name, text = name.removesuffix("_ms"), local(int(value), zone, "%H:%M")
     else:
@@ -41,6 +47,7 @@ def _tile(name: str, value: float, zone: str) -> Tile:
 
 
 def _figure(state: UnitState, zone: str, key: str) -> parts.Figure:
+    """Plot the course so far, its forecast while the heat runs, the readings and the limits."""
     assert state.course is not None
     course, times, running = state.course, parts.local_times(state.as_of_ms, zone), state.status == "running"
     data: list[Any] = []
@@ -48,8 +55,8 @@ def _figure(state: UnitState, zone: str, key: str) -> parts.Figure:
         curve = course[name]
         data += parts.curve(times(curve["time_ms"]), curve["value"], curve["low"], curve["high"], name == "ahead")
     pairs = zip(course["readings_ms"], course["readings"], strict=True)
-    taken = [{"time_ms": ms, "value": value, "trusted": True} for ms, value in pairs]
-    data += parts.readings(taken, times, "Reading", ".4g", -float("inf"), float("inf"))
+    readings = [{"time_ms": ms, "value": value, "trusted": True} for ms, value in pairs]
+    data += parts.readings(readings, times, "Reading", ".4g", -float("inf"), float("inf"))
     shapes = [parts.level(limit) for limit in course["limits"]] + [parts.moment(*times([state.as_of_ms]))] * running
     layout = parts.layout(key, shapes)
     layout["xaxis"] |= {"anchor": "y"}

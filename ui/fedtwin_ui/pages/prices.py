@@ -1,4 +1,7 @@
-"""Prices and stock: what stands, a form to change it, and who changed it when."""
+"""The Prices view of a ladle furnace: the present prices and stock, a form to change them, and a log of changes.
+
+A "term" is one price or one stock limit, such as `SiMn.price_per_kg`.
+"""
 
 from typing import Any, Final
 
@@ -21,6 +24,7 @@ _OTHERS: Final = {"Electricity": "electricity_price_per_kwh", "CO2e, in the advi
 
 
 def layout() -> html.Div:
+    """Return the empty form beside the empty log of changes."""
     form = [
         html.Div(id="price-form", className="scrolls"),
         html.Div([forms.hint(_HINT), html.Button("Store", id="store-prices")], className="row"),
@@ -31,9 +35,12 @@ def layout() -> html.Div:
 
 
 def add_callbacks(app: Dash, screens: forms.Screens) -> None:
+    """Add this view's callbacks to the unit screen's Dash application."""
+
     @app.callback(Output("price-form", "children"), Input("screen", "value"))
     @reads
     def form(screen: str) -> html.Table:
+        """Build the form for the chosen unit, with a row for each of its materials."""
         if screen not in screens:
             raise PreventUpdate
         live, unit = screens[screen]
@@ -41,8 +48,10 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
 
         def cells(name: str) -> list[Any]:
             key, example = forms.key(name), terms[name].quantity.unit
-            typing = dcc.Input(id={"term": key}, value="", placeholder=example, inputMode="numeric", autoComplete="off")
-            return [html.Span(id={"standing": key}), typing]
+            text_input = dcc.Input(
+                id={"term": key}, value="", placeholder=example, inputMode="numeric", autoComplete="off"
+            )
+            return [html.Span(id={"standing": key}), text_input]
 
         materials = prices.ladle_materials(live.plant.config, unit)
         rows = [[name, *cells(f"{name}.price_per_kg"), *cells(f"{name}.stock_kg")] for name in materials]
@@ -59,6 +68,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @reads
     async def show(ids: object, view: str, due: object, screen: str) -> Any:
+        """Fill in the present values and the log of changes."""
         names = list(forms.typed(ctx.inputs_list[0], "standing"))
         if view != "prices":
             raise PreventUpdate
@@ -75,6 +85,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @operates
     async def store(clicks: int | None, values: object, screen: str) -> Any:
+        """Store the typed values, and clear the fields unless they were refused."""
         if ctx.triggered_id != "store-prices":
             raise PreventUpdate
         texts = forms.typed(ctx.states_list[0], "term")
@@ -85,6 +96,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
 
 
 def _standing(live: LivePlant, unit: str, names: list[str]) -> tuple[list[str], html.Table]:
+    """Return the present value of each named term as text, and the table of changes."""
     terms, values = prices.terms(live.plant.config, unit), prices.standing_terms(live, unit)
     texts = [NONE if values.get(name) is None else prices.amount(values[name], terms[name].quantity) for name in names]
     log = [[forms.when(live, each.entered_ms), each.author, each.unit, each.words] for each in prices.changes(live)]

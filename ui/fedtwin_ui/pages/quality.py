@@ -1,4 +1,7 @@
-"""The data-quality page: when each unit was last heard of, and the dead letters."""
+"""The Data quality page: when each unit last sent an event, and the dead letters.
+
+A dead letter is a message that could not be stored. A developer can retry or discard them here.
+"""
 
 from typing import Any
 
@@ -16,6 +19,8 @@ from fedtwin_ui.pages.page import Page, Plants
 
 
 def build(app: Dash, plants: Plants) -> list[Any]:
+    """Add the page's callbacks to `app`, and return its layout."""
+
     @app.callback(
         Output("units", "children"),
         Output("waiting", "children"),
@@ -28,6 +33,7 @@ def build(app: Dash, plants: Plants) -> list[Any]:
     )
     @reads_all
     async def refresh(plant: str, _: object, __: object, listed: list[str]) -> tuple[Any, ...]:
+        """Redraw both tables. The list of reasons is replaced only if it has changed."""
         found, refusal = await forms.on_plant(plants, plant, _look)
         if refusal:
             return "", f"Not known: {refusal}.", "", no_update
@@ -45,6 +51,7 @@ def build(app: Dash, plants: Plants) -> list[Any]:
     )
     @develops_all
     async def act(_: int, __: int, plant: str, reason: str | None) -> html.Div:
+        """Retry the dead letters, or discard them once that is confirmed."""
         work = _retry if ctx.triggered_id == "retry" else _discard
         return forms.answer(*await forms.on_plant(plants, plant, lambda live: work(live, reason)))
 
@@ -57,18 +64,19 @@ def build(app: Dash, plants: Plants) -> list[Any]:
         dcc.ConfirmDialog(id="sure", message="Delete all dead letters with this reason? That cannot be undone."),
     ]
     hint = "Mend plant.toml, then retry: it is read anew. Restart the server to use it for new messages too."
-    dead = [
+    letter_controls = [
         html.Div(id="waiting"),
         html.Div(choice, className="row for-developers"),
         html.Div(hint, className="hint for-developers"),
     ]
     return [
         html.Section([html.H2("Units"), html.Div(id="units")], id="heard"),
-        html.Section([html.H2("Dead letters"), *dead, html.Div(id="answer"), html.Div(id="letters")]),
+        html.Section([html.H2("Dead letters"), *letter_controls, html.Div(id="answer"), html.Div(id="letters")]),
     ]
 
 
 def _look(live: LivePlant) -> tuple[Any, ...]:
+    """Return the table of units, a summary and a table of the dead letters, and their reasons."""
     config, (total, groups) = live.plant.config, waiting(live.plant)
     with live.plant.store.engine.connect() as connection:
         active = unit_activity(connection)
@@ -90,17 +98,26 @@ def _look(live: LivePlant) -> tuple[Any, ...]:
     )
 
 
-def _row(live: LivePlant, each: Letters) -> list[Any]:
-    example = [html.Div(f"{each.topic}, {each.place}", className="hint"), html.Code(each.payload)]
-    return [each.detail, f"{each.messages:,}", forms.when(live, each.first_ms), forms.when(live, each.last_ms), example]
+def _row(live: LivePlant, group: Letters) -> list[Any]:
+    """Return the table row for the dead letters with one reason, with the newest as an example."""
+    example = [html.Div(f"{group.topic}, {group.place}", className="hint"), html.Code(group.payload)]
+    return [
+        group.detail,
+        f"{group.messages:,}",
+        forms.when(live, group.first_ms),
+        forms.when(live, group.last_ms),
+        example,
+    ]
 
 
 def _retry(live: LivePlant, reason: str | None) -> str:
+    """Read the dead letters again, all or those with this reason, and say how many could be stored."""
     mended = retry_letters(live.plant, *([letters.c.reason == reason] if reason else []))
     return f"Stored {mended:,}" if mended else "Tried again, and none could be stored"
 
 
 def _discard(live: LivePlant, reason: str | None) -> str:
+    """Delete the dead letters with this reason, and say how many there were."""
     if not reason:
         raise InputError("choose a reason")
     return f"Discarded {discard_letters(live.plant, letters.c.reason == reason):,}"

@@ -1,4 +1,9 @@
-"""The operator's screen: the choice of unit and view, the advice, and the live view of the heat."""
+"""The operator's screen, which shows one unit live: the advice for its heat, above a choice of views.
+
+A view is a tab, such as Temperature or Corrections; their modules are in `unit_views`. The layout holds all views at
+once, and a CSS class shows the chosen one. The live values come from `draw`, by way of `live_updates`. The views with
+forms have Dash callbacks of their own.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,6 +26,8 @@ from fedtwin_ui.pages.readout import ladle
 
 
 class _Process(NamedTuple):
+    """The screen of one built-in process: its main twin, the function that fills it, and its views."""
+
     twin: str
     draw: Draw
     views: tuple[str, ...]
@@ -48,6 +55,7 @@ _PLOTTED: Final = ("advice", "temperature", "chemistry")
 _FORMS: Final = {
     "set-points": set_points, "history": history, "corrections": corrections, "what-if": what_if, "prices": prices
 }  # fmt: skip
+# Each of these is both a field of the readout and the id of the element that shows it.
 _TEXTS: Final = (
     "heat", "labels", "clock", "alarm", "detail", "estimate", "band", "dip", "dip_note", "aim", "aim_note",
     "cautions", "assumed", "model", "source",
@@ -56,7 +64,10 @@ _PLOT: Final[Any] = {"displaylogo": False, "modeBarButtons": [["autoScale2d"]], 
 
 
 def views_of(live: LivePlant, unit: str) -> tuple[str, ...]:
-    """The one to open on comes first: a ladle's dashboard, where grades give it something to aim at."""
+    """Return the names of a unit's views, beginning with the one to open on.
+
+    A ladle opens on its dashboard if the plant's grades give the chemistry something to aim at.
+    """
     config = live.plant.config
     if (known := _PROCESSES.get(config.units[unit].process)) is None:
         return "advice", "footprint", "corrections"
@@ -65,13 +76,15 @@ def views_of(live: LivePlant, unit: str) -> tuple[str, ...]:
 
 
 def draw(screen: str, live: LivePlant, unit: str, view: str, other_heat: str = "") -> dict[str, Any]:
-    """What a view of a unit shows now, as properties by id."""
+    """Return what one view of a unit shows at this moment, as component properties by id."""
     readout = read_unit(live, unit, view)
-    own = {"plot": {"figure": readout.figure}} if view in _PLOTTED else {}
+    view_properties = {"plot": {"figure": readout.figure}} if view in _PLOTTED else {}
     if view in accounts.VIEWS:
-        own = accounts.draw(live, unit, other_heat or readout.shown_heat, view)
+        view_properties = accounts.draw(live, unit, other_heat or readout.shown_heat, view)
     if view == "dashboard":
-        own = {name: {"children": readout.panels.get(name, empty)} for name, empty in dashboard.EMPTY.items()}
+        view_properties = {
+            name: {"children": readout.panels.get(name, empty)} for name, empty in dashboard.EMPTY.items()
+        }
     stored = {
         "running-heat": readout.running_heat,
         "shown-heat": readout.shown_heat,
@@ -87,21 +100,24 @@ def draw(screen: str, live: LivePlant, unit: str, view: str, other_heat: str = "
         "page": {"className": readout.freshness},
         "set-aim": {"disabled": readout.running_heat is None},
         "furnace-tiles": {"children": [_tile(tile) for tile in readout.tiles]},
-    } | own
+    } | view_properties
 
 
 def read_unit(live: LivePlant, unit: str, view: str) -> Readout:
+    """Return a unit's readout, filled by the function that suits its process."""
     process = live.plant.config.units[unit].process
     if known := _PROCESSES.get(process):
         return read_out(live, unit, known.twin, known.draw, view)
-    if twins := twins_of(process):
+    if twins := twins_of(process):  # A twin with `hold` is one for heat treatment.
         return read_out(live, unit, twins[0].name, batch if hasattr(twins[0], "hold") else any_twin, view)
     detail = f"No installed twin follows the process {process!r} live."
     return replace(read_out(live, unit, "", any_twin, view), headline="No live twin", detail=detail)
 
 
 def _build(app: Dash, plants: Plants) -> Callable[[], html.Div]:
+    """Add the callbacks of the screen and its views to `app`, and return a function that makes the layout."""
     screens = forms.screens_of(plants)
+    # The browser passes each tick of "pulse" on to the open view's "-due" store, so that only that view refreshes.
     due = [Output(f"{view}-due", "data") for view in _FORMS]
     app.clientside_callback(ClientsideFunction("page", "due"), due, Input("pulse", "data"), State("view", "value"))
     app.clientside_callback(ClientsideFunction("page", "linked"), Input("pages", "id"), State("screen", "options"))
@@ -111,6 +127,7 @@ def _build(app: Dash, plants: Plants) -> Callable[[], html.Div]:
     @app.callback(Output("view", "options"), Output("view", "value"), Input("screen", "value"), State("view", "value"))
     @reads
     def navigate(screen: str, view: str | None) -> tuple[Any, ...]:
+        """List the chosen unit's views, and keep the open one if the unit has it."""
         place = screens.get(screen) or next(iter(screens.values()), None)
         views = views_of(*place) if place else ("advice",)
         return [{"value": name, "label": _VIEWS[name]} for name in views], no_update if view in views else views[0]
@@ -131,6 +148,7 @@ def _build(app: Dash, plants: Plants) -> Callable[[], html.Div]:
     )
     @operates
     async def enter_aim(*values: Any) -> tuple[Any, ...]:
+        """Store the aim temperature and time that were typed for the running heat."""
         screen, heat, temperature, time = values[-4:]
         _, refusal = await forms.attempt(
             screens, screen, lambda live, unit: set_aim(live, unit, heat, temperature or "", time or "")
@@ -143,11 +161,14 @@ def _build(app: Dash, plants: Plants) -> Callable[[], html.Div]:
 
 
 def _tile(tile: Tile) -> html.Div:
+    """Return a tile as a component."""
     parts = [html.H2(tile.title), html.Div(tile.value, className="value"), html.Div(tile.note, className="note")]
     return html.Div(parts, className=f"tile {tile.kind}")
 
 
 def _layout(screens: list[str]) -> html.Div:
+    """Return the screen's empty layout, with a tab for each of these units."""
+
     def tile(title: str, value: str, note: str) -> list[Any]:
         return [html.H2(title), html.Div(id=value, className="value"), html.Div(id=note, className="note")]
 

@@ -1,9 +1,8 @@
-"""The arc furnace's set-points: what stands, a form to change it, and who changed it when."""
+"""The Set-points view of an arc furnace: the present set-points, a form to change them, and a log of changes."""
 
 from typing import Any
 
-from dash import ALL, Dash, Input, Output, State, html, no_update
-from dash.dcc import Input as Typing
+from dash import ALL, Dash, Input, Output, State, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
 from fedtwin.access.acting import actor
@@ -16,11 +15,12 @@ from fedtwin_ui.pages.frame import NONE
 
 
 def layout() -> html.Div:
+    """Return the form, with a row for each set-point, beside the empty log of changes."""
     rows = [
         [
             html.Label(quantity.label.capitalize(), htmlFor=f"new-{name}"),
             *(html.Span(id={"stands": column, "name": name}) for column in ("now", "next")),
-            Typing(id=f"new-{name}", value="", placeholder=quantity.unit, inputMode="numeric", autoComplete="off"),
+            dcc.Input(id=f"new-{name}", value="", placeholder=quantity.unit, inputMode="numeric", autoComplete="off"),
         ]
         for name, (quantity, _) in SET_POINTS.items()
     ]
@@ -38,6 +38,8 @@ def layout() -> html.Div:
 
 
 def add_callbacks(app: Dash, screens: forms.Screens) -> None:
+    """Add this view's callbacks to the unit screen's Dash application."""
+
     @app.callback(
         Output({"stands": "now", "name": ALL}, "children"),
         Output({"stands": "next", "name": ALL}, "children"),
@@ -48,6 +50,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @reads
     async def show(view: str, screen: str, _: object) -> Any:
+        """Fill in the present set-points and the log of changes."""
         if view != "set-points" or not (shown := (await forms.attempt(screens, screen, _standing))[0]):
             raise PreventUpdate
         return shown
@@ -63,6 +66,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @operates
     async def store(_: int, screen: str, heat: str | None, *typed: str | None) -> list[Any]:
+        """Store the typed set-points, and clear the fields unless they were refused."""
         texts = {name: text or "" for name, text in zip(SET_POINTS, typed, strict=True)}
         done, refusal = await forms.attempt(
             screens, screen, lambda live, unit: set_points(live, unit, actor().name, heat, texts)
@@ -71,6 +75,8 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
 
 
 def _standing(live: LivePlant, unit: str) -> tuple[list[str], list[str], html.Table]:
+    """Return the set-points of the running heat and of later heats as texts, and the table of changes."""
+
     def texts(values: dict[str, Any]) -> list[str]:
         return [
             NONE if values.get(name) is None else f"{values[name] / factor:g} {quantity.unit}"
@@ -78,6 +84,6 @@ def _standing(live: LivePlant, unit: str) -> tuple[list[str], list[str], html.Ta
         ]
 
     state, _ = look(live, unit, "eaf")
-    own = state.advice["set_points"] if state and state.advice and state.status == "running" else {}
+    of_running_heat = state.advice["set_points"] if state and state.advice and state.status == "running" else {}
     log = [forms.said(live, line) for line in journal.lines(live, unit, set_points=True)]
-    return texts(own), texts(standing_set_points(live, unit)), forms.table(["When", "Who", "What"], log)
+    return texts(of_running_heat), texts(standing_set_points(live, unit)), forms.table(["When", "Who", "What"], log)

@@ -1,4 +1,4 @@
-"""The shift report, for any shift."""
+"""The Shift report page: how each unit and each heat of a shift did on temperature, grade, cost and CO2e."""
 
 from collections.abc import Iterable, Iterator
 from itertools import compress
@@ -31,6 +31,8 @@ _MEANING: Final = (
 
 
 def _build(app: Dash, plants: Plants) -> html.Section:
+    """Add the page's callback to `app`, and return its layout."""
+
     @app.callback(
         Output("shift-title", "children"),
         Output("shift-report", "children"),
@@ -43,6 +45,7 @@ def _build(app: Dash, plants: Plants) -> html.Section:
     )
     @reads
     async def show(plant: str, day: str | None, *values: Any) -> Any:
+        """Show the chosen shift. The store "chosen" keeps a time within it, or None to follow the latest shift."""
         cause, chosen = ctx.triggered_id, values[-1]
 
         def work(live: LivePlant) -> tuple[str, list[Any], int | None]:
@@ -65,14 +68,20 @@ def _build(app: Dash, plants: Plants) -> html.Section:
 
 
 def _report(report: ShiftReport, config: PlantConfig) -> Iterator[Any]:
-    melts = any(unit.process in WINDOWS_K for unit in config.units.values())
+    """Yield the table of units, notes on what is left out, and the table of heats.
+
+    A plant without an arc or ladle furnace does not get the columns that apply only to those.
+    """
+    has_melt_shop = any(unit.process in WINDOWS_K for unit in config.units.values())
 
     def table(head: list[str], rows: Iterable[list[Any]]) -> html.Table:
-        kept = [melts or title not in _OF_MELTING for title in head]
+        kept = [has_melt_shop or title not in _OF_MELTING for title in head]
         return forms.table([*compress(head, kept)], ([*compress(row, kept)] for row in rows))
 
-    judged = [*_OF_MELTING[:2], "kWh/t", f"{report.currency}/t", "kg CO2e/t", *_OF_MELTING[2:]]
-    yield html.Div(table(["Unit", "Heats", "Steel, t", *judged], map(_unit_row, report.units)), className="large")
+    result_columns = [*_OF_MELTING[:2], "kWh/t", f"{report.currency}/t", "kg CO2e/t", *_OF_MELTING[2:]]
+    yield html.Div(
+        table(["Unit", "Heats", "Steel, t", *result_columns], map(_unit_row, report.units)), className="large"
+    )
     for unit in report.units:
         lacking = {"price": unit.without_price, "CO2e factor": unit.without_factor}
         notes = [f"no {what} for {', '.join(map(input_label, names))}" for what, names in lacking.items() if names]
@@ -80,17 +89,19 @@ def _report(report: ShiftReport, config: PlantConfig) -> Iterator[Any]:
             yield forms.hint(f"Left out at {unit.unit}: {'; '.join(notes)}.")
     rows = [_heat_row(heat, config.timezone) for unit in report.units for heat in unit.heats]
     if rows:
-        yield table(["Unit", "Heat", "Began", "Grade", *judged], rows)
+        yield table(["Unit", "Heat", "Began", "Grade", *result_columns], rows)
     else:
         yield html.Div("This shift has no finished heat.", className="note")
-    yield forms.hint(f"{_COUNTED} {_MEANING * melts}{COVERS.replace('This', 'CO2e')}")
+    yield forms.hint(f"{_COUNTED} {_MEANING * has_melt_shop}{COVERS.replace('This', 'CO2e')}")
 
 
 def _unit_row(unit: UnitReport) -> list[Any]:
-    def rate(found: Rate) -> Any:
-        if not found.of:
+    """Return the table row with a unit's totals for the shift."""
+
+    def rate(share: Rate) -> Any:
+        if not share.of:
             return NONE
-        return [f"{100 * found.hits / found.of:.0f} % ", html.Span(f"({found.hits} of {found.of})", className="hint")]
+        return [f"{100 * share.hits / share.of:.0f} % ", html.Span(f"({share.hits} of {share.of})", className="hint")]
 
     return [
         unit.unit,
@@ -103,18 +114,25 @@ def _unit_row(unit: UnitReport) -> list[Any]:
 
 
 def _heat_row(heat: HeatReport, timezone: str) -> list[Any]:
-    found, totals, mass_t = heat.account, heat.account.totals, heat.account.footprint.steel_mass_t
+    """Return the table row of one heat."""
+    account, totals, mass_t = heat.account, heat.account.totals, heat.account.footprint.steel_mass_t
     dip = NONE if totals.temperature_c is None else f"{totals.temperature_c:.0f} °C"
-    amounts = totals.flows.get(ELECTRICITY), found.cost, found.footprint.kg_co2e
+    amounts = totals.flows.get(ELECTRICITY), account.cost, account.footprint.kg_co2e
+    if account.temperature_hit is False:
+        on_temperature: Any = forms.trouble(f"no, {dip}")
+    else:
+        on_temperature = f"{'yes, ' * bool(account.temperature_hit)}{dip}"
+    if account.missed:
+        in_grade: Any = forms.trouble(f"no, {', '.join(account.missed)}")
+    else:
+        in_grade = NONE if account.missed is None else "yes"
     return [
         totals.unit,
         totals.heat,
         local(totals.start_ms or totals.first_ms, timezone),
         totals.grade or "",
-        forms.trouble(f"no, {dip}")
-        if found.temperature_hit is False
-        else f"{'yes, ' * bool(found.temperature_hit)}{dip}",
-        forms.trouble(f"no, {', '.join(found.missed)}") if found.missed else NONE if found.missed is None else "yes",
+        on_temperature,
+        in_grade,
         *(_number(None if amount is None or not mass_t else amount / mass_t) for amount in amounts),
         *(
             {True: "yes", False: "no", None: NONE}[each]
@@ -124,6 +142,7 @@ def _heat_row(heat: HeatReport, timezone: str) -> list[Any]:
 
 
 def _number(value: float | None) -> str:
+    """Format a number with one decimal, or as a dash if it is unknown."""
     return NONE if value is None else f"{value:,.1f}"
 
 

@@ -1,4 +1,8 @@
-"""What if the operator chose a dose: the advice makes up the rest, and shows where the heat would land."""
+"""The What-if view of a ladle furnace, in which the operator tries a dose of their own for any material.
+
+The chemistry twin advises the remaining additions around it, and the view compares the predicted result with that of
+the original advice. Nothing is stored until the operator fixes the doses for the heat.
+"""
 
 from dataclasses import asdict, replace
 from time import monotonic
@@ -22,6 +26,7 @@ from fedtwin_ui.pages.frame import NONE
 
 _PULSE_S: Final = 0.8
 _TYPING_S: Final = 3.0
+# For each unit: when the twin's inputs were last read from the database, and those inputs.
 _read: Final[dict[tuple[Store, str], tuple[float, Question]]] = {}
 _HINT: Final = (
     "Type a dose, or 0 to do without. The advice makes up the rest. "
@@ -30,6 +35,7 @@ _HINT: Final = (
 
 
 def layout() -> html.Div:
+    """Return the empty form beside the empty table of the outcome."""
     buttons = [forms.hint(_HINT), html.Button("Clear", id="clear-doses"), html.Button("Fix", id="fix-doses")]
     form = [html.Div(id="dose-form", className="scrolls"), html.Div(buttons, className="row")]
     form.append(html.Div(id="doses-answer", role="status"))
@@ -37,7 +43,8 @@ def layout() -> html.Div:
 
 
 def add_callbacks(app: Dash, screens: forms.Screens) -> None:
-    # The form is drawn anew for each heat, so that a dose cannot slip to the next.
+    """Add this view's callbacks to the unit screen's Dash application."""
+
     @app.callback(
         Output("dose-form", "children"),
         Input("screen", "value"),
@@ -46,6 +53,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @reads
     def form(screen: str, *_: object) -> Any:
+        """Build the empty form. It is built anew for each heat, so that a typed dose cannot slip to the next."""
         if screen not in screens:
             raise PreventUpdate
         live, unit = screens[screen]
@@ -73,6 +81,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @reads
     async def show(doses: object, view: str, due: object, screen: str) -> Any:
+        """Compare the typed doses with the advice, on each keystroke and each refresh."""
         if view != "what-if":
             raise PreventUpdate
         texts, typing = forms.typed(ctx.inputs_list[0], "dose"), ctx.triggered_id != "what-if-due"
@@ -90,6 +99,7 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
     )
     @operates
     async def fix(clicks: int | None, doses: object, screen: str, heat: str | None) -> Any:
+        """Store the typed doses for the running heat, so that its advice keeps to them."""
         if ctx.triggered_id != "fix-doses":
             raise PreventUpdate
         texts = forms.typed(ctx.states_list[0], "dose")
@@ -100,6 +110,10 @@ def add_callbacks(app: Dash, screens: forms.Screens) -> None:
 
 
 def compare(live: LivePlant, unit: str, texts: dict[str, str], typing: bool) -> tuple[list[str], list[str], list[Any]]:
+    """Return each material's mass as advised and as tried, and the components that compare the two outcomes.
+
+    `texts` has the typed dose of each material. `typing` says that a keystroke caused the call.
+    """
     config = live.plant.config
     state, _ = look(live, unit, TWIN)
     if state is None or state.status != "running" or (advised := state.advice) is None:
@@ -109,40 +123,52 @@ def compare(live: LivePlant, unit: str, texts: dict[str, str], typing: bool) -> 
     if doses:
         asked = _question(live, unit, state, _TYPING_S if typing else _PULSE_S)
         tried = asdict(asked.twin.advise(*replace(asked, heat=with_settings(asked.heat, doses)).arguments))
-    both, ends = (advised, tried), (landings(advised), landings(tried))
+    both, end_values = (advised, tried), (landings(advised), landings(tried))
     rows = [
-        [label(name), forms.limits(each["min"], each["max"]), landing_cells(ends[0].get(name))[0], *landing_cells(each)]
-        for name, each in ends[1].items()
+        [
+            label(name),
+            forms.limits(each["min"], each["max"]),
+            landing_cells(end_values[0].get(name))[0],
+            *landing_cells(each),
+        ]
+        for name, each in end_values[1].items()
     ]
-    sums = {
+    totals = {
         "Electricity": [NONE if each["energy_kwh"] is None else f"{each['energy_kwh']:,.0f} kWh" for each in both],
         "Cost": [money(each["cost"], each["currency"]) for each in both],
         "CO2e": [f"{_kg_co2e(config, each):,.0f} kg" for each in both],
     }
     table = forms.table(
-        ["", "Grade", "As advised", "What if", ""], [*rows, *([k, "", *v, ""] for k, v in sums.items())]
+        ["", "Grade", "As advised", "What if", ""],
+        [*rows, *([title, "", *cells, ""] for title, cells in totals.items())],
     )
     outcome = [html.H2(tried["headline"]), table if rows else forms.hint(tried["detail"])]
     return _masses(advised, texts), _masses(tried, texts), outcome
 
 
-def _question(live: LivePlant, unit: str, state: UnitState, oldest_s: float) -> Question:
-    """Reading the heat and the model takes longer than the advice, so the pulse does it and typing need not."""
-    read_s, asked = _read.get((live.plant.store, unit), (0.0, None))
-    if asked is None or monotonic() - read_s > oldest_s or asked.heat.heat[0] != state.heat:
-        asked = next(
+def _question(live: LivePlant, unit: str, state: UnitState, max_age_s: float) -> Question:
+    """Return the twin's inputs for the running heat, from the cache if they are at most `max_age_s` old.
+
+    Reading the heat and the model takes longer than the advice. So the regular refresh does it, and typing need not
+    wait.
+    """
+    read_s, inputs = _read.get((live.plant.store, unit), (0.0, None))
+    if inputs is None or monotonic() - read_s > max_age_s or inputs.heat.heat[0] != state.heat:
+        inputs = next(
             each for each in questions(live.plant, unit, state.heat, at=state.as_of_ms) if each.twin.name == TWIN
         )
-        _read[live.plant.store, unit] = monotonic(), asked
-    return asked
+        _read[live.plant.store, unit] = monotonic(), inputs
+    return inputs
 
 
 def _masses(advice: Record, materials: dict[str, str]) -> list[str]:
+    """Return the advised mass of each material as text, and mark those that are fixed."""
     doses = {dose["material"]: f"{dose['mass_kg']:g} kg" for dose in advice["doses"]}
     fixed = {offer["material"] for offer in advice["offers"] if offer["fixed_kg"] is not None}
     return [f"{doses.get(name, '0 kg')}, fixed" if name in fixed else doses.get(name, NONE) for name in materials]
 
 
 def _kg_co2e(plant: PlantDescription, advice: Record) -> float:
+    """Return the CO2e of the advised additions and electricity, in kg."""
     added = sum(dose["mass_kg"] * material_kg_co2e_per_kg(plant, dose["material"]) for dose in advice["doses"])
     return float(added + (advice["energy_kwh"] or 0) * electricity_kg_co2e_per_kwh(plant))

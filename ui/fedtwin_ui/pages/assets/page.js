@@ -1,5 +1,5 @@
-// Keeps asking the server what the page should show. When the server dies the page keeps its last values, so only the
-// browser can tell that they are stale.
+// Keeps a Dash page up to date. It polls the route /live, whose answer holds component properties by id, and sets them.
+// If the server dies, the page would go on showing its last values, so this script also marks them as stale.
 (() => {
   const STALE_MS = 5000;
   const PULSE_MS = 900;
@@ -11,6 +11,7 @@
 
   setInterval(() => document.body.classList.toggle("offline", performance.now() - answeredAt > STALE_MS), 500);
 
+  // Sets those properties that have changed since they were last set.
   function show(parts) {
     for (const [id, props] of Object.entries(parts)) {
       const text = JSON.stringify(props);
@@ -20,6 +21,7 @@
     window.store?.getState().history?.past?.splice(0); // Dash keeps every change for its undo, without limit.
   }
 
+  // Changes the store "pulse" about once a second, which makes the page's own callbacks refresh.
   function pulse() {
     // Dash drops an answer once it has asked again, so a slow callback would never be heard.
     if (answeredAt - pulsedAt < PULSE_MS || document.querySelector("main [data-dash-is-loading]")) return;
@@ -29,8 +31,8 @@
 
   const signInUrl = () => `/login?${new URLSearchParams({ next: location.pathname })}`;
 
-  // So that an operator can sign in again between two heats, and does not lose the advice in the middle of one.
-  function warn(minutesLeft) {
+  // Warns that the session is about to end, so that an operator can sign in again between two heats.
+  function warnOfSignOut(minutesLeft) {
     const soon = minutesLeft > 0 && minutesLeft <= WARNING_MIN;
     show({
       ending: { hidden: !soon },
@@ -39,8 +41,8 @@
     });
   }
 
-  // The session or the role is gone. Asking goes on, since the person may sign in again in another tab.
-  function shut(status, why) {
+  // Hides the page when the session or the role is gone. Polling goes on, since the person may sign in in another tab.
+  function showRefusal(status, why) {
     const signIn = { children: "Sign in", href: signInUrl() };
     show({
       refusal: { children: status === 401 ? "You are no longer signed in." : `No longer shown: ${why}.` },
@@ -49,13 +51,14 @@
     document.body.classList.add("shut");
   }
 
-  // Another person or other roles get other links and controls, and the same unit.
+  // Loads the page again on the same unit, since another person or other roles get other links and controls.
   function reload(query) {
     const screen = query.get("screen");
     location.replace(location.pathname + (screen ? `?${new URLSearchParams({ screen })}` : ""));
   }
 
-  async function follow(query, stop) {
+  // Polls /live until the signal `stop` is aborted.
+  async function poll(query, stop) {
     let tag = "";
     while (!stop.aborted) {
       const asking = new AbortController();
@@ -64,14 +67,14 @@
       stop.onabort = giveUp;
       try {
         const answer = await fetch(`/live?${query}`, { headers: { "If-None-Match": tag }, signal: asking.signal });
-        if ([401, 403].includes(answer.status)) shut(answer.status, (await answer.json()).detail);
+        if ([401, 403].includes(answer.status)) showRefusal(answer.status, (await answer.json()).detail);
         if (!answer.ok && answer.status !== 304) throw new Error(answer.statusText);
         if (answer.headers.get("X-Standing") !== document.getElementById("standing-mark").value) return reload(query);
         if (answer.ok) {
           show(await answer.json());
           tag = answer.headers.get("ETag");
         }
-        warn(Number(answer.headers.get("X-Minutes-Left")));
+        warnOfSignOut(Number(answer.headers.get("X-Minutes-Left")));
         document.body.dataset.rights = answer.headers.get("X-Rights");
         document.body.classList.remove("shut");
         answeredAt = performance.now();
@@ -86,20 +89,21 @@
   window.dash_clientside = {
     ...window.dash_clientside,
     page: {
+      // Starts polling anew whenever the plant, the unit or the view is changed.
       watch() {
         const inputs = window.dash_clientside.callback_context.inputs_list;
         watching?.abort();
         watching = new AbortController();
         const query = [["page", location.pathname], ...inputs.map(({ id, value }) => [id, value ?? ""])];
-        follow(new URLSearchParams(query), watching.signal);
+        poll(new URLSearchParams(query), watching.signal);
       },
-      // A link or a bookmark may name the unit. It counts once, so that a reload keeps a later choice.
+      // Selects the unit that a link or a bookmark names. That counts once, so that a reload keeps a later choice.
       linked(_, screens) {
         const screen = new URLSearchParams(location.search).get("screen");
         history.replaceState(null, "", location.pathname);
         if (screens.includes(screen)) window.dash_clientside.set_props("screen", { value: screen });
       },
-      // Only the open view reads the store again.
+      // Passes the pulse on to the open view alone, so that hidden views do not query the database.
       due(pulse, view) {
         const { no_update, callback_context } = window.dash_clientside;
         return callback_context.outputs_list.map(({ id }) => (id === `${view}-due` ? pulse : no_update));

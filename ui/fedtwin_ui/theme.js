@@ -1,5 +1,6 @@
-// Light or dark as the system says, unless this browser has pinned one: by the button #theme, or by ?theme=dark.
-// A click elsewhere closes the menu.
+// Switches the pages between the light and the dark theme. They follow the operating system, unless a theme was chosen
+// in this browser with the button #theme or with ?theme=dark in the address. The choice is applied by changing the
+// media condition of the dark rule in base.css. This script also closes the menu More on a click outside it.
 (() => {
   const CONDITIONS = { auto: "screen and (prefers-color-scheme: dark)", dark: "screen", light: "not all" };
   const NAMES = Object.keys(CONDITIONS);
