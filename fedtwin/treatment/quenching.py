@@ -1,4 +1,7 @@
-"""`quench`: what a steel becomes on cooling, and for a part, which temper then gives it a hardness."""
+"""`fedtwin.quench`: predict the phases and hardness of a steel after cooling, and plan the temper that follows.
+
+This module checks the options and gathers the answer. The metallurgy is in `fedtwin_twins.heat_treatment.steel`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -18,7 +21,7 @@ from fedtwin_twins.heat_treatment.steel import composition, cooling
 from fedtwin_twins.heat_treatment.steel.austenite import Austenite, Point
 from fedtwin_twins.heat_treatment.steel.part import LOAD, plain_word
 
-_DEPTHS: Final = np.linspace(0, 1, 9)
+_DEPTHS: Final = np.linspace(0, 1, 9)  # The reported places in a part, from its surface (0) to its core (1).
 _CCT_RATES_K_PER_S: Final = np.array([300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01])
 _MOST_HRC: Final = 100
 _LIMITS: Final = {each.name: each for each in TWIN.schema.inputs}
@@ -26,20 +29,22 @@ _LIMITS: Final = {each.name: each for each in TWIN.schema.inputs}
 
 @dataclass(frozen=True)
 class Quenched:
-    steel: dict[str, float]
-    model: str
+    """What `fedtwin.quench` returns: the steel's hardness and phases, and its critical temperatures."""
+
+    steel: dict[str, float]  # The analysis in mass %.
+    model: str  # The model's version, or "priors".
     cooling: str  # in words
     hardness_hv: float | None  # at the steady rate, or in a part's core; None for a Jominy curve or a CCT diagram
     hardness_hrc: float | None  # None outside the scale too
     fractions: dict[str, float] | None
-    points: list[Point]
+    points: list[Point]  # The result at each distance, depth or rate.
     austenitise_c: float
     ae3_c: float
     ae1_c: float
     bainite_start_c: float
     martensite_start_c: float
     ideal_diameter_mm: float | None  # None outside the tables of ASTM A255
-    critical_rate_k_per_s: float | None
+    critical_rate_k_per_s: float | None  # The slowest steady cooling that leaves 99 % martensite.
     cautions: list[str]
     curves: list[Curve]
     temper: Optimum | None = None
@@ -63,10 +68,67 @@ def quench(
     tested_at: str | None = None,
     directory: str | Path | None = None,
 ) -> Quenched:
-    """One of `jominy`, `rate_k_per_s`, `bar_mm` with its `quenchant`, and `cct` says how the steel is cooled.
+    """Predict the phases and hardness of a carbon or low-alloy steel after cooling.
 
-    `steel` is a grade, an analysis such as "C=0.41,Mn=0.8", or both. The model is that of the plant in
-    `directory`, or else the priors.
+    Say how the steel is cooled with exactly one of `jominy`, `rate_k_per_s`, `bar_mm` and `cct`. For a part,
+    `temper_to_hrc` also finds the shortest temper that gives that hardness. No plant is needed.
+
+    Parameters
+    ----------
+    steel : str or mapping
+        A grade such as `"42CrMo4"`, an analysis in mass % such as `"C=0.41,Mn=0.8"` or `{"C": 0.41, "Mn": 0.8}`, or
+        both, as in `"42CrMo4,C=0.44"`.
+    jominy : bool, default False
+        Cool the steel as a Jominy end-quench bar.
+    rate_k_per_s : float, optional
+        Cool the steel at this steady rate, in K/s.
+    bar_mm : float, optional
+        Quench a part of this diameter or thickness, in mm. It needs a `quenchant`.
+    cct : bool, default False
+        Compute the continuous-cooling-transformation (CCT) diagram.
+    quenchant : str, optional
+        `"oil"`, `"polymer"`, `"water"`, `"brine"`, `"gas"` or `"air"`.
+    shape : str, optional
+        The part's shape: `"cylinder"` (the default), `"plate"` or `"sphere"`.
+    agitation : float, optional
+        A factor on the quenchant's heat transfer, from 0.3 to 3. The default, 1, is moderate.
+    grain_size : float, optional
+        The ASTM number of the austenite grain. If it is not given, 8 is assumed.
+    austenitise_c : float, optional
+        The austenitising temperature in °C. The default is 845, or about 30 K above Ae3 if that is more.
+    jominy_distance_mm : float, optional
+        The measured Jominy distance to half martensite, in mm. The kinetics are moved towards it.
+    temper_to_hrc : str or pair of float, optional
+        The hardness that the part should have after tempering, in HRC, such as `"30..34"` or `(30, 34)`.
+    load_t : float, optional
+        The mass of all parts in the tempering furnace, in tonnes. The default is 0.1.
+    tested_at : str, optional
+        Where `temper_to_hrc` applies: `"surface"` (the default), `"three_quarter_radius"`, `"half_radius"` or `"core"`.
+    directory : str or Path, optional
+        The folder of the plant whose models are used. Without it, the priors are used.
+
+    Returns
+    -------
+    QuenchResult
+        `points` has the hardness and the phase fractions at each distance, depth or rate. `hardness_hv`, `hardness_hrc`
+        and `fractions` are those at the steady rate or in the part's core. It also has the critical temperatures,
+        `ideal_diameter_mm`, `critical_rate_k_per_s`, `cautions` and `curves` to plot. `temper` is the tempering
+        schedule, as `optimise` returns it.
+
+    Raises
+    ------
+    InputError
+        If the steel is unknown or not low-alloy, a number is out of range, or the options do not go together.
+
+    Examples
+    --------
+    Quench a bar of 60 mm in oil, and temper it to between 30 and 34 HRC.
+
+    >>> bar = fedtwin.quench("42CrMo4", bar_mm=60, quenchant="oil", temper_to_hrc=(30, 34))
+    >>> round(bar.points[0].hardness_hrc), round(bar.hardness_hrc)  # at the surface and in the core
+    (52, 46)
+    >>> bar.temper.best.settings
+    {'temper_c': 590.0, 'temper_min': 60.0}
     """
     analysis = composition.parse_steel(steel)
     if [jominy, rate_k_per_s is not None, bar_mm is not None, cct].count(True) != 1:
@@ -89,64 +151,76 @@ def quench(
     if temper_to_hrc is not None and max(side or 0 for side in limits("--temper-to-hrc", temper_to_hrc)) > _MOST_HRC:
         raise InputError(f"--temper-to-hrc is above {_MOST_HRC}: give Rockwell C, not Brinell, Vickers or MPa")
     model, label = model_in_use(TWIN, directory) if directory else (TWIN.priors, "priors")
-    hot = Austenite(model, analysis, austenitise_c, grain_size=grain_size, jominy_distance_mm=jominy_distance_mm)
+    austenite = Austenite(model, analysis, austenitise_c, grain_size=grain_size, jominy_distance_mm=jominy_distance_mm)
     cautions, curves = composition.cautions(analysis), []
     if jominy:
-        words, residence = "end quench", hot.end_quenched()
-        points, curves = hot.points(residence, cooling.JOMINY_MM), [hot.jominy_curve()]
+        description, residence = "end quench", austenite.end_quenched()
+        points, curves = austenite.points(residence, cooling.JOMINY_MM), [austenite.jominy_curve()]
     elif bar_mm is not None:
         if not quenchant:
             raise InputError(f"say what the part is quenched in, such as --in oil; or {', '.join(cooling.QUENCHANTS)}")
         shape, quenchant = plain_word(shape or ""), plain_word(quenchant)
-        body, stirring = Body.of(shape, bar_mm, STEEL), agitation or 1.0
-        points = hot.points(hot.across(body, quenchant, stirring, 1 - _DEPTHS), _DEPTHS * bar_mm / 2)
-        words, curves = f"{shape} of {bar_mm:g} mm in {quenchant}", [hot.section_curve(body, quenchant, stirring)]
+        body, agitation_factor = Body.of(shape, bar_mm, STEEL), agitation or 1.0
+        points = austenite.points(
+            austenite.across(body, quenchant, agitation_factor, 1 - _DEPTHS), _DEPTHS * bar_mm / 2
+        )
+        description, curves = (
+            f"{shape} of {bar_mm:g} mm in {quenchant}",
+            [austenite.section_curve(body, quenchant, agitation_factor)],
+        )
         cautions += cracking(analysis, quenchant)
     else:
-        words, curves = "steady cooling" + ("" if cct else f" at {rate_k_per_s:g} K/s"), hot.cct() if cct else []
-        points = hot.points(cooling.steady(_CCT_RATES_K_PER_S if rate_k_per_s is None else [rate_k_per_s]))
+        description, curves = (
+            "steady cooling" + ("" if cct else f" at {rate_k_per_s:g} K/s"),
+            austenite.cct() if cct else [],
+        )
+        points = austenite.points(cooling.steady(_CCT_RATES_K_PER_S if rate_k_per_s is None else [rate_k_per_s]))
 
-    one, critical = None if jominy or cct else points[-1], hot.critical_rate_k_per_s()
-    tabled = analysis["B"] < composition.BORON_PCT and all(
+    main_point = None if jominy or cct else points[-1]  # at the steady rate, or in the core
+    critical_rate = austenite.critical_rate_k_per_s()
+    within_astm_tables = analysis["B"] < composition.BORON_PCT and all(
         analysis[name] <= most for name, most in composition.A255_LIMITS.items()
     )
-    found = Quenched(
+    result = Quenched(
         steel=analysis,
         model=label,
-        cooling=words,
-        hardness_hv=one.hardness_hv if one else None,
-        hardness_hrc=one.hardness_hrc if one else None,
-        fractions=one.fractions if one else None,
+        cooling=description,
+        hardness_hv=main_point.hardness_hv if main_point else None,
+        hardness_hrc=main_point.hardness_hrc if main_point else None,
+        fractions=main_point.fractions if main_point else None,
         points=points,
-        austenitise_c=hot.start_c,
+        austenitise_c=austenite.start_c,
         ae3_c=round(float(composition.ae3_c(analysis))),
         ae1_c=round(float(composition.ae1_c(analysis))),
         bainite_start_c=round(float(composition.bainite_start_c(analysis))),
         martensite_start_c=round(float(composition.martensite_start_c(analysis))),
-        ideal_diameter_mm=round(float(composition.ideal_diameter_mm(analysis)), 1) if tabled else None,
-        critical_rate_k_per_s=critical and float(f"{critical:.3g}"),
+        ideal_diameter_mm=round(float(composition.ideal_diameter_mm(analysis)), 1) if within_astm_tables else None,
+        critical_rate_k_per_s=critical_rate and float(f"{critical_rate:.3g}"),
         cautions=cautions,
         curves=curves,
     )
     if temper_to_hrc is None:
-        return found
+        return result
     given = {
         "steel": ",".join(f"{name}={pct:f}".rstrip("0").rstrip(".") for name, pct in analysis.items() if pct),
         "size_mm": bar_mm,
         "shape": shape,
         "quenchant": quenchant,
         "agitation": agitation,
-        "austenitise_c": hot.start_c,
+        "austenitise_c": austenite.start_c,
         "grain_size": grain_size,
         "jominy_distance_mm": jominy_distance_mm,
         "load_kg": load_kg,
         "tested_at": tested_at,
         "hardness_hrc": temper_to_hrc,
     }
-    return replace(found, temper=answer(pose(temper.TWIN, *model_in_use(temper.TWIN, directory), given, model)))
+    temper_model, temper_label = model_in_use(temper.TWIN, directory)
+    request = pose(temper.TWIN, temper_model, temper_label, given, model)
+    return replace(result, temper=answer(request))
 
 
 def _only_with(option: str, value: Any, others: Mapping[str, Any]) -> None:
+    """Raise `InputError` if one of the `others` is given without the option that it belongs to."""
     for name, other in others.items():
         if value is None and other is not None:
             raise InputError(f"--{name} goes with {option}")

@@ -1,4 +1,8 @@
-"""Tables that a user names for one question: trials for `recipe`, and micrographs for `recrystallisation`."""
+"""Read the tables that a user passes to `fedtwin.optimise` without importing them into a plant.
+
+A table of trials has one experiment in each row, and the `recipe` twin is fitted to it on the spot. The table that
+lists micrographs is read with the same functions.
+"""
 
 import re
 from collections.abc import Sequence
@@ -22,25 +26,32 @@ _NO_VALUE = frozenset({"-", "\N{EN DASH}", "na", "n/a", "nan", "null", "none", "
 def model_of_table(
     path: Path, settings: Sequence[str], results: Sequence[str], part: Sequence[str], seed: int
 ) -> tuple[Model, list[str]]:
-    """The `recipe` model of a table with a trial in each row, and what was left out of it."""
+    """Fit the `recipe` twin to a table of trials. Return the model, and messages about the rows left out.
+
+    `settings` names the columns that were set, `results` those that were measured, and `part` those that describe the
+    part.
+    """
     names = [*part, *settings, *results]
     if not settings or not results:
         raise InputError("name the table's columns: --settings A,B for what was set, --results C,D for what came out")
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"the column {twice[0]} is named twice")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"the column {repeated[0]} is named twice")
     table = whole_table(path, names)
     columns = {name: numbers(table, name, words=name not in results) for name in names}
+    # A value differs from itself only if it is NaN, and this test also works on columns of text.
     complete = np.all([filled(table[name]) & (columns[name] == columns[name]) for name in settings], axis=0)
+    # The model takes one row for each reading, so the columns of results are stacked.
     measured = np.concatenate([np.where(complete, columns[name], np.nan) for name in results])
-    of_reading, used = np.repeat(np.array(results, object), len(table)), np.isfinite(measured)
-    if empty := [name for name in results if name not in of_reading[used]]:
+    result_names, used = np.repeat(np.array(results, object), len(table)), np.isfinite(measured)
+    if empty := [name for name in results if name not in result_names[used]]:
         raise InputError(f"{table.file} has no row with all settings and a number for {empty[0]}")
     inputs = {name: np.tile(columns[name], len(results))[used] for name in (*part, *settings)}
     left_out = table.aside(~complete, "rows left out for an empty setting", table[settings[0]])
-    return recipe.fitted(inputs, part, of_reading[used], measured[used], seed, {}), [str(each) for each in left_out]
+    return recipe.fitted(inputs, part, result_names[used], measured[used], seed, {}), [str(each) for each in left_out]
 
 
 def whole_table(path: Path, names: Sequence[str]) -> Table:
+    """Read these columns of a table, and refuse it if a line is unreadable or it has no rows or too many."""
     table = read_table(path, names, Spelling())
     if table.set_aside:
         raise InputError(str(table.set_aside[0]))
@@ -50,18 +61,21 @@ def whole_table(path: Path, names: Sequence[str]) -> Table:
 
 
 def numbers(table: Table, name: str, words: bool = False) -> Floats:
-    """NaN where a cell is empty. With `words`, a column that has mostly no numbers is returned as text."""
+    """Return a column as numbers, with NaN for an empty cell. Raise `InputError` for a cell that is no number.
+
+    With `words`, a column that has more words than numbers is returned as text instead.
+    """
     try:
         values = parse_numbers(table[name], table.spelling)
     except Ambiguous as error:
         where = f"{table.file}, line {table.lines[error.row]}: {table[name][error.row].as_py()!r} in {name}"
         raise InputError(f"{where} reads in two ways; save the table with commas between cells, or as .xlsx") from None
     texts = np.array(table[name].fill_null("-").to_pylist(), object)
-    wrong = ~np.isfinite(values) & np.array([text.casefold() not in _NO_VALUE for text in texts])
-    # "6.5 h" and "12 h" are numbers with their unit, and no choice of words.
-    units = {found[1] if (found := _WITH_UNIT.fullmatch(text)) else None for text in texts[wrong]}
-    if words and wrong.sum() > np.isfinite(values).sum() and (None in units or len(units) > 1):
+    not_a_number = ~np.isfinite(values) & np.array([text.casefold() not in _NO_VALUE for text in texts])
+    # "6.5 h" and "12 h" are numbers with a unit. Such a column is refused, and not taken for a choice of words.
+    units = {match[1] if (match := _WITH_UNIT.fullmatch(text)) else None for text in texts[not_a_number]}
+    if words and not_a_number.sum() > np.isfinite(values).sum() and (None in units or len(units) > 1):
         return texts
-    if faults := table.aside(wrong, f"not a number in {name}", table[name]):
+    if faults := table.aside(not_a_number, f"not a number in {name}", table[name]):
         raise InputError(str(faults[0]))
     return values

@@ -1,4 +1,9 @@
-"""The `ageing` twin: from the size of an A356 casting and its T6 schedule to its properties, time and energy."""
+"""The `ageing` twin: predict the properties, time and energy of a T6 heat treatment of an A356 casting.
+
+T6 is solution treatment, a quench and artificial ageing. `t6_simulation` computes the state in which a schedule leaves
+the core of the part. This module turns that state into strength, hardness and elongation with parameters that are
+fitted to a plant's tests, and states the problem for the optimiser.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -20,8 +25,8 @@ from fedtwin_twins.heat_treatment.soak import Hold
 from fedtwin_twins.heat_treatment.t6 import Cycle
 from fedtwin_twins.plant import Section
 
-# The volume in cubes of the least dimension, and the `power` of the body: blocks of 1:2:3, plates of 1:8:8, and
-# cylinders four diameters long.
+# For each shape, its volume in cubes of its least dimension, and the `power` of its `Body`. Blocks have sides of 1:2:3,
+# plates of 1:8:8, and cylinders are four diameters long.
 SHAPES: Final = {
     "block": (6.0, 5 / 6),
     "cube": (1.0, 2.0),
@@ -33,8 +38,12 @@ SCHEDULE: Final = ("solution_c", "solution_h", "ageing_c", "ageing_h")
 HOTTEST_C: Final = 548.0  # the Al-Si-Mg2Si eutectic melts at about 555 °C
 HOTTEST_WITH_COPPER_C: Final = 498.0  # copper-rich phases melt from 505 °C
 MOST_COPPER_PCT: Final = 0.25
+# Batches that agree in these share one `T6Setup`.
 _RIG: Final = ("mass_kg", "thickness_mm", "shape", "quench", "furnace_h_w_per_m2_k", "ramp_k_per_min", "Mg", "sdas_um")
-_KNOWN_WORDS: Final = "a known word for shape or quench"  # so that another does not pass for the default
+_INPUTS_WITH_DEFAULTS: Final = ("furnace_h_w_per_m2_k", "ramp_k_per_min", "Mg")
+# The name of a derived input that is missing if the shape or the quench is an unknown word. Such a batch is then left
+# out, and does not pass for the default.
+_KNOWN_WORDS: Final = "a known word for shape or quench"
 _UNITS: Final = {
     "yield_mpa": "MPa",
     "tensile_mpa": "MPa",
@@ -50,6 +59,8 @@ _UNITS: Final = {
 
 
 class Casting(Section):
+    """An A356 casting and its furnace, as the user describes them to the optimiser."""
+
     mass_kg: float = Field(ge=0.01, le=5000, description="Mass of one part")
     shape: Literal["block", "cube", "plate", "cylinder", "sphere"] = Field("block", description="Shape")
     thickness_mm: float | None = Field(None, ge=1, le=1500, description="Thickest section; else from mass and shape")
@@ -67,12 +78,14 @@ class Casting(Section):
 
 
 def _input(name: str, default: float | None = None) -> Input:
-    """With the range that `Casting` has for it."""
+    """Return a batch input with the range of the `Casting` field of that name."""
     low, high = Casting.model_fields[name].metadata
     return Input(name, low.ge, high.le, default)
 
 
 class AgeingTwin(Calibrated):
+    """The twin of T6 heat treatment. The parameters of the alloy are federated, and those of the shop stay local."""
+
     name = process = "ageing"
     tolerance, error_unit, noise_floor = 10.0, "MPa", 5.0
     part = Casting
@@ -92,7 +105,7 @@ class AgeingTwin(Calibrated):
             Input("ageing_h", 0, 1000),
             _input("thickness_mm", OPTIONAL),
             _input("sdas_um", OPTIONAL),
-            *(_input(name, Casting.model_fields[name].default) for name in _RIG[4:7]),
+            *(_input(name, Casting.model_fields[name].default) for name in _INPUTS_WITH_DEFAULTS),
         ),
         results=(
             Result("yield_mpa", 10, "MPa", 40, 450),
@@ -120,33 +133,46 @@ class AgeingTwin(Calibrated):
     by_grade = (Parameter("matrix_mpa", 0, 5, -19, 40), Parameter("log_peak_time", 0, 0.15, -2, 2))
 
     def complete(self, columns: Columns) -> Columns:
-        """Add the fields of `Cycle`, which no fitted parameter changes."""
-        known = np.ones(len(columns["shape"]), bool)
+        """Simulate each batch's cycle and add the fields of `T6Outcome`, which no fitted parameter changes."""
+        words_are_known = np.ones(len(columns["shape"]), bool)
         for name, default, words in (("shape", "block", SHAPES), ("quench", "water", t6.QUENCHANTS)):
-            spelt = np.array(["_".join(text.casefold().split()) or default for text in columns[name]], object)
-            columns, known = columns | {name: spelt}, known & np.isin(spelt, list(words))
-        columns[_KNOWN_WORDS] = np.where(known, 1.0, np.nan)
-        filled, usable = self.defaulted(columns)
-        found, schedules = np.full((len(known), len(Cycle._fields)), np.nan), np.array([filled[n] for n in SCHEDULE]).T
-        rigs = pd.DataFrame({name: filled[name][usable] for name in _RIG}).groupby(list(_RIG), dropna=False).ngroup()
-        for rows in (usable[each] for each in rigs.groupby(rigs).indices.values()):
-            rig = rig_of({name: filled[name][rows[0]] for name in _RIG})
-            found[rows] = t6.cycles(rig, np.ascontiguousarray(schedules[rows]))
-        return columns | dict(zip(Cycle._fields, found.T, strict=True))
+            normalised = np.array(["_".join(text.casefold().split()) or default for text in columns[name]], object)
+            columns, words_are_known = columns | {name: normalised}, words_are_known & np.isin(normalised, list(words))
+        columns[_KNOWN_WORDS] = np.where(words_are_known, 1.0, np.nan)
+        filled, usable = self.fill_defaults(columns)
+        outcomes = np.full((len(words_are_known), len(Cycle._fields)), np.nan)
+        schedules = np.array([filled[name] for name in SCHEDULE]).T
+        setup_numbers = (
+            pd.DataFrame({name: filled[name][usable] for name in _RIG}).groupby(list(_RIG), dropna=False).ngroup()
+        )
+        for rows in (usable[each] for each in setup_numbers.groupby(setup_numbers).indices.values()):
+            setup = rig_of({name: filled[name][rows[0]] for name in _RIG})
+            outcomes[rows] = t6.cycles(setup, np.ascontiguousarray(schedules[rows]))
+        return columns | dict(zip(Cycle._fields, outcomes.T, strict=True))
 
     def results(self, values: Values, inputs: Mapping[str, Floats], /) -> dict[str, Floats]:
-        slowness = np.exp(values["log_quench_sensitivity"] + values["log_quench_slowness"])
+        """Compute the mechanical properties from the outcome of each batch's cycle.
+
+        - Yield strength in MPa is the matrix's, plus solid-solution hardening, plus precipitation hardening.
+        - Elongation in % is 5 * exp(log_elongation + ductility_loss * (250 - yield) / 91) * (1 - exp(-rounding) / 2).
+        - Tensile strength in MPa is yield + work_hardening_mpa * log10(1 + elongation).
+        - Hardness in HV is linear in the yield strength.
+        - Toughness in MJ/m³ is the mean of the two strengths times the elongation.
+        """
+        quench_slowness = np.exp(values["log_quench_sensitivity"] + values["log_quench_slowness"])
         progress = t6.ageing_progress(
             inputs["aged_h"], inputs["ageing_c"], 4 * np.exp(values["log_peak_time"]), 1e3 * values["ageing_kj_per_mol"]
         )
-        kept_pct = t6.kept_pct(inputs["solute_pct"], slowness * inputs["quench_factor"])
+        kept_pct = t6.kept_pct(inputs["solute_pct"], quench_slowness * inputs["quench_factor"])
         dissolved, precipitated = t6.hardening_shares(kept_pct, progress)
         yield_mpa = (
             values["matrix_mpa"] + values["solid_solution_mpa"] * dissolved + values["precipitates_mpa"] * precipitated
         )
         # At one casting quality, the logarithm of elongation falls as strength rises. Sharp silicon halves it.
-        softer = values["ductility_loss"] * (250 - yield_mpa) / 91
-        elongation_pct = 5 * np.exp(values["log_elongation"] + softer) * (1 - np.exp(-inputs["rounding"]) / 2)
+        log_ductility_gain = values["ductility_loss"] * (250 - yield_mpa) / 91
+        elongation_pct = (
+            5 * np.exp(values["log_elongation"] + log_ductility_gain) * (1 - np.exp(-inputs["rounding"]) / 2)
+        )
         tensile_mpa = yield_mpa + values["work_hardening_mpa"] * np.log10(1 + elongation_pct)
         return {
             "yield_mpa": yield_mpa,
@@ -158,35 +184,45 @@ class AgeingTwin(Calibrated):
         }
 
     def set_point_c(self, inputs: Mapping[str, Floats], /) -> Floats:
+        """Return the ageing temperature of each batch."""
         return inputs["ageing_c"]
 
     def hold(self, known: Mapping[str, Any]) -> Hold | None:
-        """The soak that the planned cycle gives the core, in the `stage` that the batch is in."""
+        """Return the soak that the planned cycle gives the core, in the `stage` that the batch is in."""
         stage = "ageing" if known["stage"].strip().casefold() in ("ageing", "aging") else "solution"
         if np.isnan([known[_KNOWN_WORDS], known["mass_kg"], known[f"{stage}_c"], known[f"{stage}_h"]]).any():
             return None
-        known = {**known, **{name: Casting.model_fields[name].default for name in _RIG[4:7] if np.isnan(known[name])}}
-        cycle = Cycle(*t6.cycles(rig_of(known), np.array([[known[f"{stage}_c"], known[f"{stage}_h"]] * 2]))[0])
+        known = {
+            **known,
+            **{name: Casting.model_fields[name].default for name in _INPUTS_WITH_DEFAULTS if np.isnan(known[name])},
+        }
+        # The stage is simulated as the first of a cycle, since both stages start from cold.
+        schedule = [known[f"{stage}_c"], known[f"{stage}_h"]] * 2
+        cycle = Cycle(*t6.cycles(rig_of(known), np.array([schedule]))[0])
         soak_h = max(cycle.solution_soak_h, 0.5 if stage == "solution" else 0.0)
         medium = Medium((known["furnace_h_w_per_m2_k"],), emissivity=t6.EMISSIVITY)
         return Hold(body_of(known), medium, known[f"{stage}_c"], 60 * soak_h, t6.SOAK_WITHIN_K)
 
     def problem(self, model: Model, part: Casting, /) -> Problem:
+        """Return the problem of choosing both temperatures and times for a casting, by default for the least time."""
         load_kg = part.load_kg or part.mass_kg
         if load_kg < part.mass_kg:
             raise InputError(f"load_kg is {load_kg:g}, less than one part of {part.mass_kg:g} kg")
         furnace = Furnace.sized_for(load_kg, part.power_kw)
-        ramp_k_per_min = min(part.ramp_k_per_min, 1 / (60 * float(furnace.ramp_h(load_kg, ALUMINIUM, ROOM_C + 1))))
-        rig = rig_of(part.model_dump() | {"ramp_k_per_min": ramp_k_per_min})
+        hours_per_k = float(furnace.ramp_h(load_kg, ALUMINIUM, ROOM_C + 1))
+        ramp_k_per_min = min(part.ramp_k_per_min, 1 / (60 * hours_per_k))
+        setup = rig_of(part.model_dump() | {"ramp_k_per_min": ramp_k_per_min})
 
         def properties(cycle: Mapping[str, Floats]) -> dict[str, Prediction]:
+            """Predict the properties after these cycles, with intervals that stay above zero."""
             found = self.expected(model, {**cycle, "grade": np.full(len(cycle["aged_h"]), part.grade)})
             return {
                 name: Prediction(it.value, np.maximum(it.low, it.value / 10), it.high) for name, it in found.items()
             }
 
         def evaluate(settings: Mapping[str, Floats]) -> dict[str, Prediction | Floats]:
-            found = t6.cycles(rig, np.column_stack([settings[name] for name in SCHEDULE]))
+            """Return the properties, time and energy of each schedule."""
+            found = t6.cycles(setup, np.column_stack([settings[name] for name in SCHEDULE]))
             cycle, energy_kwh = dict(zip(Cycle._fields, found.T, strict=True)), np.zeros(len(found))
             for stage in ("solution", "ageing"):
                 set_c, ramp_h = settings[f"{stage}_c"], (settings[f"{stage}_c"] - ROOM_C) / (60 * ramp_k_per_min)
@@ -195,38 +231,49 @@ class AgeingTwin(Calibrated):
             return {**cycle, **others, **properties({**settings, **cycle})}
 
         def curves(best: Mapping[str, float]) -> list[Curve]:
+            """Return the temperatures, the dissolved Mg and the yield strength over the time of one schedule."""
             cycle = np.empty(len(Cycle._fields))
-            rows = t6.course(rig, np.array([best[name] for name in SCHEDULE]), 4, cycle)
-            hours, around_c, core_c, surface_c, solute_pct, factor, aged_h = rows[rows[:, 0] <= cycle[-1]].T
-            so_far = {"solute_pct": solute_pct, "quench_factor": factor, "aged_h": aged_h, "rounding": 0 * hours}
-            strength = properties(so_far | {"ageing_c": np.array(best["ageing_c"])})["yield_mpa"]
-            ageing = hours >= hours[np.argmax(aged_h > 0)]
-            quench = ~ageing & (hours >= hours[np.argmax((around_c == rig.quenchant_c) & (core_c > 300))])
-            seconds = (3600 * (hours[quench] - hours[quench][0])).tolist()
+            rows = t6.course(setup, np.array([best[name] for name in SCHEDULE]), 4, cycle)
+            hours, around_c, core_c, surface_c, solute_pct, quench_factor, aged_h = rows[rows[:, 0] <= cycle[-1]].T
+            state_so_far = {
+                "solute_pct": solute_pct,
+                "quench_factor": quench_factor,
+                "aged_h": aged_h,
+                "rounding": 0 * hours,
+            }
+            strength = properties(state_so_far | {"ageing_c": np.array(best["ageing_c"])})["yield_mpa"]
+            in_ageing = hours >= hours[np.argmax(aged_h > 0)]
+            in_quench = ~in_ageing & (hours >= hours[np.argmax((around_c == setup.quenchant_c) & (core_c > 300))])
+            seconds = (3600 * (hours[in_quench] - hours[in_quench][0])).tolist()
             lines = {"furnace": around_c, "surface": surface_c, "core": core_c}
-            band = (each[ageing].tolist() for each in (hours, strength.value, strength.low, strength.high))
+            band = (each[in_ageing].tolist() for each in (hours, strength.value, strength.low, strength.high))
             return [
                 *(Curve(name, "time, h", "temperature, °C", hours.tolist(), it.tolist()) for name, it in lines.items()),
                 *(
-                    Curve(name, "time in the quench, s", "temperature, °C", seconds, lines[name][quench].tolist())
+                    Curve(name, "time in the quench, s", "temperature, °C", seconds, lines[name][in_quench].tolist())
                     for name in ("surface", "core")
                 ),
-                Curve("core", "time, h", "Mg dissolved, %", hours[~ageing].tolist(), solute_pct[~ageing].tolist()),
+                Curve(
+                    "core", "time, h", "Mg dissolved, %", hours[~in_ageing].tolist(), solute_pct[~in_ageing].tolist()
+                ),
                 Curve("core", "time, h", "yield strength when cold, MPa", *band),
             ]
 
-        coppery = part.Cu > MOST_COPPER_PCT
-        hottest_c = (HOTTEST_WITH_COPPER_C if coppery else HOTTEST_C) - part.tolerance_k
-        melts = f"{'copper-rich phases melt from 505' if coppery else 'the alloy starts to melt at 555'} °C"
-        known = partial(self.known, model, part.grade)
-        seen_c = known("solution_c", None) or (500, HOTTEST_C)
-        usual_c = min(max(seen_c[1], 470), hottest_c)  # a plant that stays cooler may have copper that is not told
+        has_much_copper = part.Cu > MOST_COPPER_PCT
+        hottest_c = (HOTTEST_WITH_COPPER_C if has_much_copper else HOTTEST_C) - part.tolerance_k
+        melting_reason = (
+            f"{'copper-rich phases melt from 505' if has_much_copper else 'the alloy starts to melt at 555'} °C"
+        )
+        known_range = partial(self.known_range, model, part.grade)
+        seen_c = known_range("solution_c", None) or (500, HOTTEST_C)
+        # A plant whose batches stay cooler may have more copper in its alloy than the user has given.
+        usual_c = min(max(seen_c[1], 470), hottest_c)
         held_back = (
             f"solution_c is kept to {usual_c:g}, as in the plant's hottest batch;"
             f" if the alloy has no more than {part.Cu:g} % Cu, give solution_c=..{hottest_c:g}"
         )
-        cautions = self.unfamiliar(model, part.model_dump(exclude_none=True))
-        if coppery or not 0.25 <= part.Mg <= 0.45:
+        cautions = self.extrapolation_cautions(model, part.model_dump(exclude_none=True))
+        if has_much_copper or not 0.25 <= part.Mg <= 0.45:
             cautions.append("the analysis is outside A356, which has 0.25 to 0.45 % Mg and at most 0.25 % Cu")
         if not model.notes["seen"]:
             cautions.append(
@@ -235,13 +282,19 @@ class AgeingTwin(Calibrated):
         return Problem(
             (
                 Variable(
-                    "solution_c", "°C", 470, hottest_c, 1, (usual_c - 10, usual_c), seen_c,
+                    "solution_c",
+                    "°C",
+                    470,
+                    hottest_c,
+                    1,
+                    (usual_c - 10, usual_c),
+                    seen_c,
                     held_back=held_back * (usual_c < hottest_c),
-                    why=f"{melts}, and the furnace may overshoot by {part.tolerance_k:g} K",
+                    why=f"{melting_reason}, and the furnace may overshoot by {part.tolerance_k:g} K",
                 ),
-                Variable("solution_h", "h", 0.1, 48, 0.05, (0.5, 24), known("solution_h", None), log=True),
-                Variable("ageing_c", "°C", 120, 240, 1, (150, 190), known("ageing_c", (150, 210))),
-                Variable("ageing_h", "h", 0, 200, 0.05, (0.5, 36), known("ageing_h", None), log=True),
+                Variable("solution_h", "h", 0.1, 48, 0.05, (0.5, 24), known_range("solution_h", None), log=True),
+                Variable("ageing_c", "°C", 120, 240, 1, (150, 190), known_range("ageing_c", (150, 210))),
+                Variable("ageing_h", "h", 0, 200, 0.05, (0.5, 36), known_range("ageing_h", None), log=True),
             ),
             _UNITS,
             evaluate,
@@ -253,22 +306,24 @@ class AgeingTwin(Calibrated):
             curves=curves,
             cautions=lambda _: cautions,
             extras=lambda _: {"thickness_mm": body_of(part.model_dump()).size_mm, "ramp_k_per_min": ramp_k_per_min},
-        )  # fmt: skip
+        )
 
 
 def body_of(part: Mapping[Any, Any]) -> Body:
+    """Return the body that stands for a casting. Without a given thickness, that follows from mass and shape."""
     cubes, power = SHAPES[part["shape"]]
     by_mass_mm = 1000 * (part["mass_kg"] / ALUMINIUM.density_kg_per_m3 / cubes) ** (1 / 3)
     return Body(by_mass_mm if pd.isna(part["thickness_mm"]) else part["thickness_mm"], power, ALUMINIUM)
 
 
 def rig_of(part: Mapping[Any, Any]) -> t6.Rig:
+    """Return the simulation's setup for a casting. Without a given dendrite arm spacing, a typical one is taken."""
     body = body_of(part)
     # The spacing goes with the cube root of the freezing time, and that with the square of volume over surface.
     typical_um = np.clip(40 * (body.size_mm / 2 / (body.power + 1) / 15) ** (2 / 3), 20, 80)
     sdas_um = typical_um if pd.isna(part["sdas_um"]) else part["sdas_um"]
-    furnace = (part["furnace_h_w_per_m2_k"], part["quench"], part["ramp_k_per_min"])
-    return t6.rig(mesh_of(body, t6.NODES), *furnace, part["Mg"], sdas_um)
+    equipment = (part["furnace_h_w_per_m2_k"], part["quench"], part["ramp_k_per_min"])
+    return t6.rig(mesh_of(body, t6.NODES), *equipment, part["Mg"], sdas_um)
 
 
 TWIN: Final = AgeingTwin()

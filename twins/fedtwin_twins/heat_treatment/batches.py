@@ -1,4 +1,9 @@
-"""What makes a model of batches a `Twin`: its examples from events, and its advice on a running batch."""
+"""The base class of the heat-treatment twins, which treat parts in batches.
+
+A batch is stored as a heat, and its furnace as a unit. A twin lists in a `BatchSchema` the inputs that it needs of a
+batch, such as size and set point, and the results that it predicts, such as hardness. From that, `BatchTwin` turns
+events into training examples and advises on a running batch.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -17,9 +22,9 @@ from fedtwin_twins.heats import Heats, Indices
 from fedtwin_twins.learning.gate import FEWEST_JUDGED
 from fedtwin_twins.plant import PlantDescription
 
-Columns = dict[str, NDArray[Any]]
+Columns = dict[str, NDArray[Any]]  # An array for each name, with an element for each batch or reading.
 
-OPTIONAL: Final = float("nan")
+OPTIONAL: Final = float("nan")  # The default of an input that may be missing.
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,11 @@ class Input:
     default: float | None = None  # `OPTIONAL` reaches the model as NaN
 
     def allows(self, values: Floats) -> Mask:
+        """Return which values are within the range, or are missing where that is allowed."""
         return np.where(np.isnan(values), self.default is not None, (values >= self.low) & (values <= self.high))
 
     def complaint(self, value: float) -> str:
+        """Return the message for a value that is missing or out of range."""
         if np.isnan(value):
             return f"{self.name} is missing"
         return f"{self.name} is {value:g}, and must be from {self.low:g} to {self.high:g}"
@@ -53,6 +60,8 @@ class Result:
 
 @dataclass(frozen=True)
 class Schema:
+    """The inputs and results of a twin's batches."""
+
     inputs: tuple[Input, ...]
     results: tuple[Result, ...]
     group_by: tuple[str, ...]  # the inputs that make the material; one material is never split between fit and test
@@ -61,6 +70,8 @@ class Schema:
 
 @dataclass(frozen=True)
 class Expected:
+    """The prediction of one result of a running batch, with its 90 % interval."""
+
     name: str
     unit: str
     value: float
@@ -70,6 +81,8 @@ class Expected:
 
 @dataclass(frozen=True)
 class BatchAdvice:
+    """What the operator is told about a running batch."""
+
     headline: str
     expected: list[Expected]
     core_c: float | None = None
@@ -78,36 +91,43 @@ class BatchAdvice:
 
 @dataclass(frozen=True)
 class BatchState:
+    """The advice on a running batch, and the progress of its soak if that can be followed."""
+
     advice: BatchAdvice
     soak: Soak | None
 
 
 class BatchTwin(ABC):
-    """The `Twin` half of the contract. A subclass adds the `Learnable` half, `process` and `schema`.
+    """A twin of batches, which prepares examples from events and advises on a running batch.
 
-    `Examples.inputs` has a column for each input and text, and whatever `complete` adds.
+    A subclass adds `process`, `schema` and the methods of `Learnable`. `Examples.inputs` has a column for each input
+    and text of the schema, and whatever `derive_inputs` adds.
     """
 
     schema: Schema
     longest_gap_ms = 30 * 24 * HOUR_MS  # the laboratory may take weeks
 
     @abstractmethod
-    def predict(self, model: Model, examples: Examples, /) -> Prediction: ...
+    def predict(self, model: Model, examples: Examples, /) -> Prediction:
+        """Predict the result that each example names, with its 90 % interval."""
 
     def schema_of(self, heats: Heats, plant: PlantDescription) -> Schema:
-        """For a twin whose names depend on the plant."""
+        """Return the schema. A twin whose names depend on the plant's events overrides this."""
         return self.schema
 
     def complete(self, columns: Columns) -> Columns:
-        """Fill inputs from others, such as the analysis from the grade. Missing is NaN; defaults come afterwards."""
+        """Return the columns with inputs derived from others, such as the analysis from the grade.
+
+        A missing number is NaN here. The schema's defaults are applied afterwards.
+        """
         return columns
 
     def hold(self, known: Mapping[str, Any]) -> Hold | None:
-        """What the batch is in the furnace for, if the twin follows a soak. What is not known is NaN."""
+        """Return the soak that a batch with these inputs should get, or None. An unknown number is NaN."""
         return None
 
     def prepare(self, heats: Heats, plant: PlantDescription) -> Examples:
-        """A row for each result of each batch whose inputs were known before it, and are within their ranges."""
+        """Return an example for each measured result whose inputs were known before it and are within their ranges."""
         schema, events = self.schema_of(heats, plant), heats.events
         value, names = events["value"].to_numpy(), np.full(len(events), "", object)
         current = heats.is_a("measurement") & (events["until_ms"].to_numpy() == NEVER_MS)
@@ -125,10 +145,10 @@ class BatchTwin(ABC):
         ).take(_usable(schema, columns, len(rows)))
         return replace(examples, group=_groups(schema, examples))
 
-    def tried(self, values: Mapping[str, ArrayLike], name: str | Sequence[str]) -> tuple[Examples, Mask]:
-        """Examples without readings, to predict the result `name` for these inputs, and which of them are usable.
+    def examples_and_usable(self, values: Mapping[str, ArrayLike], name: str | Sequence[str]) -> tuple[Examples, Mask]:
+        """Return examples without readings for predicting the result `name`, and a mask of those with valid inputs.
 
-        Inputs and names broadcast.
+        The values and the names are broadcast against each other.
         """
         schema = self.schema
         count = max(np.size(np.asarray(each)) for each in (name, *values.values()))
@@ -138,42 +158,45 @@ class BatchTwin(ABC):
         return _examples(schema, columns, np.full(count, name, object)), _usable(schema, columns, count)
 
     def asked(self, values: Mapping[str, ArrayLike], name: str | Sequence[str]) -> Examples:
-        """As `tried`, but an input that is missing or out of its range is an error."""
-        examples, usable = self.tried(values, name)
+        """Return examples for predicting the result `name`. Raise `InputError` if an input is missing or invalid."""
+        examples, usable = self.examples_and_usable(values, name)
         if not usable.all():
             raise InputError("; ".join(_complaints(self.schema, examples.inputs)))
         return examples
 
     def follow(self, model: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> BatchState:
+        """Return the expected results of a running batch and the progress of its soak, as known at `as_of_ms`."""
         schema, now = self.schema_of(heat, plant), np.array([as_of_ms])
         columns = self._filled(schema, _known(heat, schema, np.zeros(1, np.int64), now + 1, now))
-        complaints, expected = _complaints(schema, columns), []
-        if not complaints and schema.results:
+        errors, expected = _complaints(schema, columns), []
+        if not errors and schema.results:
             names = np.array([result.name for result in schema.results], object)
             repeated = {name: np.repeat(column, len(names), 0) for name, column in columns.items()}
-            found = self.predict(model, _examples(schema, repeated, names))
-            numbers = np.array([found.value, found.low, found.high]).T
+            prediction = self.predict(model, _examples(schema, repeated, names))
+            numbers = np.array([prediction.value, prediction.low, prediction.high]).T
             expected = [
-                Expected(result.name, result.unit, *(float(f"{number:.3g}") for number in three))
-                for result, three in zip(schema.results, numbers, strict=True)
-                if np.isfinite(three).all() and result.low <= three[0] <= result.high
+                Expected(result.name, result.unit, *(float(f"{number:.3g}") for number in estimate))
+                for result, estimate in zip(schema.results, numbers, strict=True)
+                if np.isfinite(estimate).all() and result.low <= estimate[0] <= result.high
             ]
-        sound = {
+        valid_inputs = {
             each.name: np.where(each.allows(columns[each.name]), columns[each.name], np.nan) for each in schema.inputs
         }
-        hold = self.hold({name: column[0] for name, column in (columns | sound).items()})
-        if soak := hold and follow_soak(heat, hold, as_of_ms):
+        plan = self.hold({name: column[0] for name, column in (columns | valid_inputs).items()})
+        if soak := plan and follow_soak(heat, plan, as_of_ms):
             return BatchState(BatchAdvice(soak.headline, expected, round(soak.core_c), soak.done_ms), soak)
         if not expected:
-            return BatchState(BatchAdvice(f"Cannot predict: {'; '.join(complaints) or 'no result is known'}", []), None)
+            return BatchState(BatchAdvice(f"Cannot predict: {'; '.join(errors) or 'no result is known'}", []), None)
         first = expected[0]
         headline = f"Expect {first.name} of {first.value:g} ({first.low:g} to {first.high:g})"
         return BatchState(BatchAdvice(headline, expected), None)
 
     def advise(self, model: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> BatchAdvice:
+        """Return the advice on a running batch."""
         return self.follow(model, heat, plant, as_of_ms).advice
 
     def _filled(self, schema: Schema, columns: Columns) -> Columns:
+        """Derive the inputs that follow from others, and then give the missing ones their defaults."""
         columns = self.complete(columns)
         return columns | {
             each.name: np.where(np.isnan(columns[each.name]), each.default, columns[each.name])
@@ -183,15 +206,18 @@ class BatchTwin(ABC):
 
 
 def _usable(schema: Schema, columns: Columns, count: int) -> Mask:
+    """Return the rows in which every input is allowed."""
     return np.asarray(np.all([np.ones(count, bool), *(each.allows(columns[each.name]) for each in schema.inputs)], 0))
 
 
 def _complaints(schema: Schema, columns: Mapping[str, Any]) -> list[str]:
+    """Return a message for each input that is missing or out of range in some row."""
     wrong = ((each, columns[each.name][~each.allows(columns[each.name])]) for each in schema.inputs)
     return [each.complaint(values[0]) for each, values in wrong if len(values)]
 
 
 def _examples(schema: Schema, columns: Columns, names: NDArray[np.object_]) -> Examples:
+    """Build examples from columns of inputs, with no unit, heat, time or measured value."""
     count = len(names)
     blank, zeros = np.full(count, "", object), np.zeros(count, np.int64)
     quantities = {result.name: Quantity(result.tolerance, result.unit) for result in schema.results}
@@ -200,37 +226,46 @@ def _examples(schema: Schema, columns: Columns, names: NDArray[np.object_]) -> E
 
 
 def _named(events: pd.DataFrame, name: str) -> Mask:
+    """Return which events have this name, in any letter case."""
     names = events["name"].cat
     return np.array([each.casefold() == name.casefold() for each in names.categories], bool)[names.codes.to_numpy()]
 
 
 def _known(heats: Heats, schema: Schema, batch: Indices, before_ms: Indices, as_of_ms: Indices) -> Columns:
-    """For each of these batches, the last value of each input from before `before_ms` that was known at `as_of_ms`."""
-    events, of_event = heats.events, heats.of_event
-    time_ms, received_ms, until_ms = (events[name].to_numpy() for name in ("time_ms", "received_ms", "until_ms"))
-    stated, value = heats.is_a("setting") | heats.is_a("measurement"), events["value"].to_numpy()
+    """Return, for each of these batches, the last value of each input from before `before_ms`.
 
-    def last(name: str, among: Mask, values: NDArray[Any], missing: float | str) -> NDArray[Any]:
+    Only events that had been received, and not yet withdrawn, at `as_of_ms` count.
+    """
+    events, batch_of_event = heats.events, heats.of_event
+    time_ms, received_ms, until_ms = (events[name].to_numpy() for name in ("time_ms", "received_ms", "until_ms"))
+    can_be_input, value = heats.is_a("setting") | heats.is_a("measurement"), events["value"].to_numpy()
+
+    def last_value(name: str, among: Mask, values: NDArray[Any], missing: float | str) -> NDArray[Any]:
         rows = np.flatnonzero(among & _named(events, name))
         found = np.full(len(batch), missing, values.dtype)
-        first, at = (np.searchsorted(of_event[rows], batch, side) for side in ("left", "right"))
-        waiting = np.flatnonzero(at > first)
-        while len(waiting):
-            at[waiting] -= 1
-            row, as_of = rows[at[waiting]], as_of_ms[waiting]
-            known = (time_ms[row] < before_ms[waiting]) & (received_ms[row] <= as_of) & (as_of < until_ms[row])
-            found[waiting[known]] = values[row[known]]
-            waiting = waiting[~known & (at[waiting] > first[waiting])]
+        first, cursor = (np.searchsorted(batch_of_event[rows], batch, side) for side in ("left", "right"))
+        # All batches step back through their own events together, until each finds one that was known.
+        searching = np.flatnonzero(cursor > first)
+        while len(searching):
+            cursor[searching] -= 1
+            row, as_of = rows[cursor[searching]], as_of_ms[searching]
+            known = (time_ms[row] < before_ms[searching]) & (received_ms[row] <= as_of) & (as_of < until_ms[row])
+            found[searching[known]] = values[row[known]]
+            searching = searching[~known & (cursor[searching] > first[searching])]
         return found
 
-    numbers = stated & np.isfinite(value)
-    columns = {each.name: last(each.name, numbers, value, np.nan) for each in schema.inputs}
+    numbers = can_be_input & np.isfinite(value)
+    columns = {each.name: last_value(each.name, numbers, value, np.nan) for each in schema.inputs}
     texts = events["text"].to_numpy(object)
-    return columns | {name: last(name, heats.is_a("setting"), texts, "") for name in schema.texts}
+    return columns | {name: last_value(name, heats.is_a("setting"), texts, "") for name in schema.texts}
 
 
 def _groups(schema: Schema, examples: Examples) -> Indices:
-    """Materials, numbered as they first appear. A shop with too few to judge a fit by holds out whole settings."""
+    """Number the groups of examples that are held out together when a fit is judged.
+
+    A group is a material, as `group_by` defines it. Where there are too few materials to judge a fit by, a group is one
+    combination of all inputs.
+    """
     group = np.zeros(len(examples), np.int64)
     for names in (schema.group_by, [*(each.name for each in schema.inputs), *schema.texts]):
         if names and len(np.unique(group)) < FEWEST_JUDGED:

@@ -1,7 +1,10 @@
-"""Heat conduction in one dimension: the one solver of every heat-treatment twin.
+"""Solve heat conduction in one dimension, for the heating and cooling of parts in all heat-treatment twins.
 
-Finite volumes around nodes that run from the core to the surface, stepped by a two-stage Rosenbrock method. It is
-L-stable and of second order, and needs one tridiagonal factorisation a step.
+Describe the part as a `Body` and its surroundings as a `Medium`, and call `conduct`. Properties are constant, and there
+is no latent heat.
+
+The part is divided into finite volumes around nodes that run from the core to the surface. Time is stepped by a
+two-stage Rosenbrock method, which is L-stable and of second order, and needs one tridiagonal factorisation a step.
 """
 
 from dataclasses import dataclass, replace
@@ -17,14 +20,17 @@ from fedtwin_twins.errors import InputError
 
 KELVIN: Final = 273.15
 ROOM_C: Final = 20.0
-SHAPES: Final = {"plate": 0.0, "cylinder": 1.0, "sphere": 2.0}  # the power of the radius in the area
-_STEFAN_BOLTZMANN: Final = 5.67e-8
-_GAMMA: Final = 1 - 0.5**0.5
+# The area through which heat flows grows with the distance from the core to this power.
+SHAPES: Final = {"plate": 0.0, "cylinder": 1.0, "sphere": 2.0}
+_STEFAN_BOLTZMANN: Final = 5.67e-8  # W/m²/K⁴
+_GAMMA: Final = 1 - 0.5**0.5  # The constant of the Rosenbrock method that makes it L-stable.
 _SHORTEST_STEP_S: Final = 1e-6
 
 
 @dataclass(frozen=True)
 class Metal:
+    """The thermal properties of a metal, taken as independent of temperature."""
+
     density_kg_per_m3: float
     heat_capacity_j_per_kg_k: float
     conductivity_w_per_m_k: float
@@ -36,14 +42,18 @@ ALUMINIUM: Final = Metal(2680.0, 960.0, 160.0)
 
 @dataclass(frozen=True)
 class Medium:
-    """How the surroundings take or give heat. With several `surface_c`, the coefficient is linear between them."""
+    """The surroundings of a part, such as a furnace's air or a quenchant, as a heat-transfer coefficient.
+
+    `h_w_per_m2_k` has the coefficient at each of the part's surface temperatures `surface_c`, and is linear between
+    them. That describes boiling. Radiation with `emissivity` comes on top.
+    """
 
     h_w_per_m2_k: tuple[float, ...]
     surface_c: tuple[float, ...] = (0.0,)
     emissivity: float = 0.0
 
     def scaled(self, factor: float) -> "Medium":
-        """With more or less agitation, or with only this share of the surface exposed."""
+        """Return the medium with convection and radiation multiplied by a factor, as for a partly shielded surface."""
         return replace(
             self, h_w_per_m2_k=tuple(factor * h for h in self.h_w_per_m2_k), emissivity=factor * self.emissivity
         )
@@ -51,7 +61,11 @@ class Medium:
 
 @dataclass(frozen=True)
 class Body:
-    """`size_mm` is the thickness or diameter. A `power` between those of `SHAPES` stands for a shape between them."""
+    """A part, reduced to one dimension.
+
+    `size_mm` is its thickness or diameter. `power` is 0 for a plate, 1 for a cylinder and 2 for a sphere, and a value
+    between these stands for a shape between them.
+    """
 
     size_mm: float
     power: float
@@ -59,67 +73,77 @@ class Body:
 
     @classmethod
     def of(cls, shape: str, size_mm: float, metal: Metal) -> "Body":
+        """Return a plate, a cylinder or a sphere of this thickness or diameter."""
         if shape not in SHAPES:
             raise InputError(f"there is no shape {shape!r}; choose from: {', '.join(SHAPES)}")
         return cls(size_mm, SHAPES[shape], metal)
 
     @classmethod
     def block(cls, sides_mm: tuple[float, float, float], metal: Metal) -> "Body":
-        """The body with the block's least thickness and its ratio of surface to volume."""
+        """Return the body that has a block's least thickness and its ratio of surface to volume."""
         return cls(min(sides_mm), sum(min(sides_mm) / side for side in sides_mm) - 1, metal)
 
     @property
     def kg_per_m2(self) -> float:
-        """The mass behind each square metre of surface."""
+        """Return the mass behind each square metre of surface: density * half thickness / (power + 1)."""
         return self.metal.density_kg_per_m3 * self.size_mm / 2000 / (self.power + 1)
 
 
 class Mesh(NamedTuple):
-    """Per square metre of surface, which is at the last node."""
+    """The finite volumes of a body, per square metre of its surface. The last node is at the surface."""
 
     position_mm: Floats  # from the core
     capacity_j_per_k: Floats
     conductance_w_per_k: Floats  # between each node and the next
-    side_w_per_k: Floats  # a rod that is cooled at its end also loses heat through its side
-    side_w_per_k4: Floats
+    side_w_per_k: Floats  # A rod that is cooled at its end also loses heat through its side, by convection.
+    side_w_per_k4: Floats  # And by radiation.
 
 
 @dataclass(frozen=True)
 class Temperatures:
+    """The temperature of each node of a part over time."""
+
     times_s: Floats
     nodes_c: Floats  # a row for each time, from the core to the surface
     mesh: Mesh
 
     @property
     def core_c(self) -> Floats:
+        """Return the core's temperature at each time."""
         return self.nodes_c[:, 0]
 
     @property
     def surface_c(self) -> Floats:
+        """Return the surface's temperature at each time."""
         return self.nodes_c[:, -1]
 
     @property
     def mean_c(self) -> Floats:
+        """Return the part's mean temperature at each time, weighted by heat capacity."""
         return np.asarray(self.nodes_c @ self.mesh.capacity_j_per_k / self.mesh.capacity_j_per_k.sum())
 
 
 def mesh_at(position_mm: Floats, power: float, metal: Metal) -> Mesh:
-    """A mesh with these nodes, of which the first is at 0."""
-    radius_m, share = position_mm[-1] / 1000, position_mm / position_mm[-1]
-    faces = np.concatenate([[0.0], (share[1:] + share[:-1]) / 2, [1.0]])
+    """Build a mesh with nodes at these distances from the core. The first must be 0."""
+    radius_m, relative_radius = position_mm[-1] / 1000, position_mm / position_mm[-1]
+    faces = np.concatenate([[0.0], (relative_radius[1:] + relative_radius[:-1]) / 2, [1.0]])
     volume_m3 = radius_m * np.diff(faces ** (power + 1)) / (power + 1)
     capacity = volume_m3 * metal.density_kg_per_m3 * metal.heat_capacity_j_per_kg_k
-    conductance = metal.conductivity_w_per_m_k * faces[1:-1] ** power / (radius_m * np.diff(share))
-    return Mesh(position_mm, capacity, conductance, np.zeros(len(share)), np.zeros(len(share)))
+    conductance = metal.conductivity_w_per_m_k * faces[1:-1] ** power / (radius_m * np.diff(relative_radius))
+    return Mesh(position_mm, capacity, conductance, np.zeros(len(relative_radius)), np.zeros(len(relative_radius)))
 
 
 @lru_cache(maxsize=256)
 def mesh_of(body: Body, nodes: int = 21) -> Mesh:
+    """Build a mesh of a body with evenly spaced nodes."""
     return mesh_at(np.linspace(0, body.size_mm / 2, nodes), body.power, body.metal)
 
 
 def rod(position_mm: Floats, diameter_mm: float, metal: Metal, air: Medium) -> Mesh:
-    """A rod whose end is the surface, and whose side is in air at the surroundings' temperature."""
+    """Build the mesh of a rod that is cooled at one end, such as a Jominy bar.
+
+    The cooled end is the mesh's surface. The rod's side is in `air` at the temperature of the surroundings.
+    """
     mesh = mesh_at(position_mm, 0.0, metal)
     side_m2 = mesh.capacity_j_per_k / (metal.density_kg_per_m3 * metal.heat_capacity_j_per_kg_k) * 4000 / diameter_mm
     return mesh._replace(
@@ -128,12 +152,12 @@ def rod(position_mm: Floats, diameter_mm: float, metal: Metal, air: Medium) -> M
 
 
 def graded_s(duration_s: float, first_s: float, count: int) -> Floats:
-    """Times from 0 whose steps start small and grow in proportion, as a quench or a cold charge needs."""
+    """Return `count` times from 0 whose steps start small and grow geometrically, as a quench or cold charge needs."""
     return np.asarray(first_s * np.expm1(np.linspace(0, np.log1p(duration_s / first_s), count)))
 
 
 def surface_of(medium: Medium) -> tuple[Floats, Floats, float]:
-    """A medium as the compiled functions take it."""
+    """Return a medium as the compiled functions take it: surface temperatures, their coefficients, and emissivity."""
     return np.array(medium.surface_c, float), np.array(medium.h_w_per_m2_k, float), float(medium.emissivity)
 
 
@@ -145,10 +169,11 @@ def conduct(
     start_c: ArrayLike = ROOM_C,
     tolerance_k: float = 0.5,
 ) -> Temperatures:
-    """The temperatures at `times_s`, between which the surroundings' are linear. A time given twice makes a jump.
+    """Compute a part's temperatures at `times_s`.
 
-    `start_c` is one number, or the last row of the stage before. Steps are divided until a first-order method would
-    err by `tolerance_k` in each; the error of the result is far smaller.
+    The temperature of the surroundings is linear between the times, and a time that is given twice makes a jump.
+    `start_c` is one number, or the last row of the stage before. Steps are divided until a first-order method would err
+    by `tolerance_k` in each; the error of the result is far smaller.
     """
     mesh = mesh_of(body) if isinstance(body, Body) else body
     times = np.array(times_s, float)
@@ -162,6 +187,7 @@ def conduct(
 
 @compiled(error_model="numpy")
 def _coefficient(surface: tuple[Floats, Floats, float], surface_c: float) -> float:
+    """Interpolate the medium's heat-transfer coefficient, in W/m²/K, at this surface temperature."""
     at_c, h, _ = surface
     if surface_c <= at_c[0]:
         return float(h[0])
@@ -175,21 +201,31 @@ def _coefficient(surface: tuple[Floats, Floats, float], surface_c: float) -> flo
 def heat_flows_w(
     mesh: Mesh, surface: tuple[Floats, Floats, float], nodes_c: Floats, surroundings_c: float, into: Floats
 ) -> None:
-    """Write the heat that flows into each node. Over `mesh.capacity_j_per_k` it is the rate of warming."""
-    around_k4, last, inwards = (surroundings_c + KELVIN) ** 4, len(nodes_c) - 1, 0.0
+    """Write into `into` the net heat flow into each node. Divided by the node's capacity, it is the rate of warming.
+
+    Between nodes, q = conductance * dT. At the surface, q = h * (T_around - T) + emissivity * sigma * (T_around^4 -
+    T^4), with temperatures in kelvin.
+    """
+    around_k4, last, to_inside = (surroundings_c + KELVIN) ** 4, len(nodes_c) - 1, 0.0
     for i in range(last + 1):
-        colder_k, colder_k4 = surroundings_c - nodes_c[i], around_k4 - (nodes_c[i] + KELVIN) ** 4
+        difference_k, difference_k4 = surroundings_c - nodes_c[i], around_k4 - (nodes_c[i] + KELVIN) ** 4
         if i < last:
             from_outside = mesh.conductance_w_per_k[i] * (nodes_c[i + 1] - nodes_c[i])
         else:
-            from_outside = _coefficient(surface, nodes_c[i]) * colder_k + surface[2] * _STEFAN_BOLTZMANN * colder_k4
-        into[i] = from_outside - inwards + mesh.side_w_per_k[i] * colder_k + mesh.side_w_per_k4[i] * colder_k4
-        inwards = from_outside
+            from_outside = (
+                _coefficient(surface, nodes_c[i]) * difference_k + surface[2] * _STEFAN_BOLTZMANN * difference_k4
+            )
+        into[i] = from_outside - to_inside + mesh.side_w_per_k[i] * difference_k + mesh.side_w_per_k4[i] * difference_k4
+        to_inside = from_outside
 
 
 @compiled(error_model="numpy", fastmath={"contract"})
 def _solve(conductance: Floats, pivots: Floats, values: Floats) -> None:
-    """Each node waits for the one before, so that wait is kept to one fused multiplication and addition."""
+    """Solve the factorised tridiagonal system in place. `values` holds the right-hand side, and then the solution.
+
+    `pivots` are the reciprocals of the pivots. Each node depends on the one before, so that chain is kept to one fused
+    multiplication and addition for speed.
+    """
     values[0] = carried = values[0] * pivots[0]
     for i in range(1, len(values)):
         values[i] = carried = conductance[i - 1] * pivots[i] * carried + values[i] * pivots[i]
@@ -199,53 +235,69 @@ def _solve(conductance: Floats, pivots: Floats, values: Floats) -> None:
 
 @compiled(error_model="numpy")
 def march(
-    mesh: Mesh, surface: tuple[Floats, Floats, float], times_s: Floats, around_c: Floats, now: Floats, tolerance: float
+    mesh: Mesh,
+    surface: tuple[Floats, Floats, float],
+    times_s: Floats,
+    around_c: Floats,
+    nodes_c: Floats,
+    tolerance: float,
 ) -> Floats:
-    """`conduct` for compiled callers. `now` is the start, and is left at the end. Bad input gives NaN."""
-    count, capacity, conductance = len(now), mesh.capacity_j_per_k, mesh.conductance_w_per_k
-    found = np.full((len(times_s), count), np.nan)
-    pivots, first, second, trial = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
-    wanted_s = np.inf
+    """Step the temperatures through `times_s`, and return a row for each time. This is `conduct` for compiled code.
+
+    `nodes_c` holds the starting temperatures, and is overwritten with the final ones. Bad input gives rows of NaN. Each
+    step solves two linear systems with one matrix. The sum of their solutions estimates the error, which decides
+    whether the step is accepted and how long the next one is.
+    """
+    count, capacity, conductance = len(nodes_c), mesh.capacity_j_per_k, mesh.conductance_w_per_k
+    history_c = np.full((len(times_s), count), np.nan)
+    pivots, stage_1, stage_2, trial = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
+    next_step_s = np.inf
     for row in range(len(times_s)):
-        span_s = left_s = times_s[row] - times_s[max(row - 1, 0)]
+        span_s = remaining_s = times_s[row] - times_s[max(row - 1, 0)]
         if not span_s >= 0:
-            return found
-        while left_s > 0:
-            step_s = left_s / max(np.ceil(left_s / wanted_s), 1.0)
-            ramp = (around_c[row] - around_c[row - 1]) / span_s
-            before_c, inverse = around_c[row] - ramp * left_s, 1 / (_GAMMA * step_s)
+            return history_c
+        while remaining_s > 0:
+            step_s = remaining_s / max(np.ceil(remaining_s / next_step_s), 1.0)
+            ramp_k_per_s = (around_c[row] - around_c[row - 1]) / span_s
+            before_c, inverse = around_c[row] - ramp_k_per_s * remaining_s, 1 / (_GAMMA * step_s)
             # The method keeps its order with any Jacobian, so the slope of the boiling curve is left out of it.
-            film = _coefficient(surface, now[-1])
-            glow = 4 * surface[2] * _STEFAN_BOLTZMANN
-            inner = pivot = 0.0
+            convection_h = _coefficient(surface, nodes_c[-1])
+            radiation_slope = 4 * surface[2] * _STEFAN_BOLTZMANN
+            inner_conductance = pivot = 0.0
             for i in range(count):
-                outer = conductance[i] if i < count - 1 else film + glow * (now[i] + KELVIN) ** 3
-                pivots[i] = pivot = 1 / (
-                    capacity[i] * inverse + outer + inner + mesh.side_w_per_k[i] - inner**2 * pivot
+                outer_conductance = (
+                    conductance[i] if i < count - 1 else convection_h + radiation_slope * (nodes_c[i] + KELVIN) ** 3
                 )
-                inner = outer
-            drift = _GAMMA * step_s * ramp * (film + glow * (before_c + KELVIN) ** 3)
-            heat_flows_w(mesh, surface, now, before_c, first)
-            first[-1] += drift
-            _solve(conductance, pivots, first)
+                pivots[i] = pivot = 1 / (
+                    capacity[i] * inverse
+                    + outer_conductance
+                    + inner_conductance
+                    + mesh.side_w_per_k[i]
+                    - inner_conductance**2 * pivot
+                )
+                inner_conductance = outer_conductance
+            ramp_term = _GAMMA * step_s * ramp_k_per_s * (convection_h + radiation_slope * (before_c + KELVIN) ** 3)
+            heat_flows_w(mesh, surface, nodes_c, before_c, stage_1)
+            stage_1[-1] += ramp_term
+            _solve(conductance, pivots, stage_1)
             for i in range(count):
-                trial[i] = now[i] + first[i] / _GAMMA
-            heat_flows_w(mesh, surface, trial, before_c + ramp * step_s, second)
-            second[-1] -= drift
+                trial[i] = nodes_c[i] + stage_1[i] / _GAMMA
+            heat_flows_w(mesh, surface, trial, before_c + ramp_k_per_s * step_s, stage_2)
+            stage_2[-1] -= ramp_term
             for i in range(count):
-                second[i] -= 2 * capacity[i] * inverse * first[i]
-            _solve(conductance, pivots, second)
+                stage_2[i] -= 2 * capacity[i] * inverse * stage_1[i]
+            _solve(conductance, pivots, stage_2)
             error = 1e-12
             for i in range(count):
-                error = max(error, abs(first[i] + second[i]) / (2 * _GAMMA * tolerance))
-            if not np.isfinite(second[0]) or wanted_s < _SHORTEST_STEP_S:
-                return found
+                error = max(error, abs(stage_1[i] + stage_2[i]) / (2 * _GAMMA * tolerance))
+            if not np.isfinite(stage_2[0]) or next_step_s < _SHORTEST_STEP_S:
+                return history_c
             if error <= 1:
                 for i in range(count):
-                    now[i] += (3 * first[i] + second[i]) / (2 * _GAMMA)
-                left_s -= step_s
-            if error > 1 or step_s > wanted_s / 2:
-                wanted_s = step_s * min(max(0.9 / np.sqrt(error), 0.1), 4.0)
+                    nodes_c[i] += (3 * stage_1[i] + stage_2[i]) / (2 * _GAMMA)
+                remaining_s -= step_s
+            if error > 1 or step_s > next_step_s / 2:
+                next_step_s = step_s * min(max(0.9 / np.sqrt(error), 0.1), 4.0)
         for i in range(count):
-            found[row, i] = now[i]
-    return found
+            history_c[row, i] = nodes_c[i]
+    return history_c

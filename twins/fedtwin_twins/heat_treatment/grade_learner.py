@@ -1,4 +1,12 @@
-"""A physical model of batches, fitted by least squares, whose intervals include what is unsure of its parameters."""
+"""Fit the parameters of a physical model to a plant's batches, with offsets for each grade.
+
+The `ageing` and `recrystallisation` twins build on this. They supply the equations, and least squares fits the
+parameters. A prediction's interval combines the scatter of readings with the uncertainty of the parameters, which is
+kept as random draws from their posterior distribution.
+
+The vector of fitted values has the common parameters first, then the offsets of each grade, and last the offsets of any
+other grade. A grade's slot is its position in that order.
+"""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -18,66 +26,87 @@ from fedtwin_twins.learning.equation import EquationLearner
 from fedtwin_twins.learning.intervals import NORMAL_HALF_WIDTH_SD, interval, needed_factor
 from fedtwin_twins.learning.least_squares import Problem
 
-Values = Mapping[str, Floats]  # by parameter; each broadcasts against the batches
+Values = Mapping[str, Floats]  # The values by parameter name. Each broadcasts against the batches.
 
 _DRAWS: Final = 40
 _FOLDS: Final = 5
-_SAME_K: Final = 5.0
-_OF_ONE_PART: Final = ("mass_kg", "thickness_mm", "sdas_um", "shape")  # never taken over for another part
+_SAME_K: Final = 5.0  # Set points that round to the same multiple of this count as one.
+# These never become defaults for another part.
+_OF_ONE_PART: Final = ("mass_kg", "thickness_mm", "sdas_um", "shape")
 _MOST_GRADES: Final = 40  # the commonest get offsets of their own
 
 
 class Calibrated(EquationLearner, BatchTwin):
-    """Each `grade` has its own offsets to the parameters in `by_grade`, so that materials are not pooled."""
+    """A twin of batches whose physical parameters are fitted by least squares.
+
+    Each `grade` has its own offsets to the parameters in `by_grade`, so that different materials are not pooled.
+    """
 
     by_grade: tuple[Parameter, ...]
-    noise_floors: Mapping[str, float]  # by result
+    noise_floors: Mapping[str, float]  # The standard deviation of a reading at best, by result.
 
     @abstractmethod
     def results(self, values: Values, inputs: Mapping[str, Floats], /) -> Mapping[str, Floats]:
-        """Every result of every batch."""
+        """Compute every result of every batch from the physical equations, for these parameter values."""
 
     @abstractmethod
     def set_point_c(self, inputs: Mapping[str, Floats], /) -> Floats:
-        """The temperature that decides each batch. Errors at one temperature go together."""
+        """Return the temperature that matters most for each batch. Batches at one temperature tend to err alike."""
 
     def scatter(self, name: str, value: Floats) -> Floats | float:
-        """How a reading's scatter varies with its size, as a factor."""
+        """Return the factor by which the scatter of a reading varies with its value."""
         return 1.0
 
     def equation(self, values: Floats, examples: Examples, /) -> Floats:
-        """For examples with the columns that `_problem` adds."""
-        found = self.results(self._values(values, examples.inputs["slot"]), examples.inputs)
-        return np.asarray(np.choose(examples.inputs["kind"], [found[name] for name in self.noise_floors]))
+        """Return the expected readings. The examples need the columns `slot` (the grade) and `kind` (the result)."""
+        results = self.results(self._values(values, examples.inputs["slot"]), examples.inputs)
+        return np.asarray(np.choose(examples.inputs["kind"], [results[name] for name in self.noise_floors]))
 
     def predict(self, model: Model, examples: Examples, /) -> Prediction:
-        found = self.expected(model, examples.inputs)
+        """Predict the result that each example names, with its 90 % interval."""
+        by_name = self.expected(model, examples.inputs)
         rows = [examples.name == name for name in self.noise_floors]
-        each = [found[name] for name in self.noise_floors]
-        return Prediction(*(np.select(rows, [vars(one)[side] for one in each]) for side in ("value", "low", "high")))
+        predictions = [by_name[name] for name in self.noise_floors]
+        return Prediction(
+            *(
+                np.select(rows, [vars(prediction)[side] for prediction in predictions])
+                for side in ("value", "low", "high")
+            )
+        )
 
     def expected(self, model: Model, inputs: Mapping[str, Floats]) -> dict[str, Prediction]:
-        """Every result, from the fitted values and from draws of their posterior."""
-        both = np.vstack([model.arrays["values"], model.arrays["draws"]])
-        found = {}
-        for name, drawn in self.results(self._values(both, slots(model.notes["grades"], inputs)), inputs).items():
-            value = drawn[0]
-            spread = np.sort(np.abs(drawn[1:] - value), axis=0)[round(0.9 * len(drawn)) - 2]
-            noise = model.notes["noise"].get(name, 0.0) * self.scatter(name, value)
-            found[name] = interval(value, np.hypot(spread, noise), model, np.full(len(value), name, object))
-        return found
+        """Predict every result of every batch.
 
-    def known(self, model: Model, grade: str, name: str, published: Span | None) -> Span | None:
-        """The range of an input in the batches of this grade, else in all or, before any, the published one."""
+        The interval's half width combines the readings' scatter with the distance from the fitted prediction that nine
+        in ten posterior draws stay within.
+        """
+        fitted_and_draws = np.vstack([model.arrays["values"], model.arrays["draws"]])
+        predictions = {}
+        for name, drawn in self.results(
+            self._values(fitted_and_draws, slots(model.notes["grades"], inputs)), inputs
+        ).items():
+            value = drawn[0]
+            parameter_spread = np.sort(np.abs(drawn[1:] - value), axis=0)[round(0.9 * len(drawn)) - 2]
+            noise = model.notes["noise"].get(name, 0.0) * self.scatter(name, value)
+            predictions[name] = interval(
+                value, np.hypot(parameter_spread, noise), model, np.full(len(value), name, object)
+            )
+        return predictions
+
+    def known_range(self, model: Model, grade: str, name: str, published: Span | None) -> Span | None:
+        """Return an input's range in the grade's batches, or in all for a new grade, or else the `published` one."""
         seen = _batches(model, grade)["seen"].get(name)
         return (seen[0], seen[1]) if seen else published
 
-    def usual_part(self, model: Model, told: Mapping[str, Any]) -> dict[str, Any]:
-        """What the batches of the grade, by default the commonest, had in common. For a new grade, what all had."""
-        return dict(_batches(model, str(told.get("grade", model.notes["commonest"])))["usual"])
+    def usual_part(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the inputs that all batches of the grade had in common, as defaults for a part.
 
-    def unfamiliar(self, model: Model, part: Mapping[str, Any]) -> list[str]:
-        """How the part differs from the batches that the model was fitted to."""
+        The grade is by default the plant's commonest. A new grade gets what all the plant's batches had in common.
+        """
+        return dict(_batches(model, str(given.get("grade", model.notes["commonest"])))["usual"])
+
+    def extrapolation_cautions(self, model: Model, part: Mapping[str, Any]) -> list[str]:
+        """Return a caution for each way in which the part differs from the batches that the model was fitted to."""
         grade, cautions = _grade(part["grade"]), []
         seen = _batches(model, grade)["seen"]
         for name, value in part.items():
@@ -91,8 +120,8 @@ class Calibrated(EquationLearner, BatchTwin):
             cautions.append(f"the plant has no batches of the grade {grade or '(none)'}; it has: {fitted}")
         return cautions
 
-    def defaulted(self, columns: Columns) -> tuple[Columns, Indices]:
-        """The columns with their defaults, and the rows that are then within all ranges."""
+    def fill_defaults(self, columns: Columns) -> tuple[Columns, Indices]:
+        """Return the columns with their defaults filled in, and the rows that are then within all ranges."""
         inputs = self.schema.inputs
         filled = columns | {
             each.name: np.nan_to_num(columns[each.name], nan=each.default)
@@ -102,14 +131,15 @@ class Calibrated(EquationLearner, BatchTwin):
         return filled, np.flatnonzero(np.all([each.allows(filled[each.name]) for each in inputs], axis=0))
 
     def _values(self, values: Floats, slot: Indices) -> Values:
-        """After the common parameters come the offsets of each grade, and last those of any other grade."""
-        common = len(self.parameters)
-        found = {each.name: values[..., index, None] for index, each in enumerate(self.parameters)}
+        """Return each parameter by name, with the offset of each batch's grade added."""
+        common_count = len(self.parameters)
+        by_name = {each.name: values[..., index, None] for index, each in enumerate(self.parameters)}
         for index, each in enumerate(self.by_grade):
-            found[each.name] = found[each.name] + values[..., common + index + len(self.by_grade) * slot]
-        return found
+            by_name[each.name] = by_name[each.name] + values[..., common_count + index + len(self.by_grade) * slot]
+        return by_name
 
     def _problem(self, examples: Examples) -> Problem:
+        """Build the least-squares problem for the common parameters and the offsets of all grades."""
         grades = grades_of(examples)
         offsets = [
             replace(each, name=f"{each.name} of {grade or 'batches without a grade'}")
@@ -120,29 +150,32 @@ class Calibrated(EquationLearner, BatchTwin):
         floors = np.array(list(self.noise_floors.values()))[kinds]
         parameters = (*self.parameters, *offsets)
         slot = slots(grades, examples.inputs)
-        coded = replace(examples, inputs={**examples.inputs, "slot": slot, "kind": kinds})
-        common = [[each.name for each in self.parameters].index(offset.name) for offset in self.by_grade]
+        indexed_examples = replace(examples, inputs={**examples.inputs, "slot": slot, "kind": kinds})
+        offset_parameters = [[each.name for each in self.parameters].index(offset.name) for offset in self.by_grade]
 
         def equation(values: Floats) -> Floats:
-            return self.equation(values, coded)
+            return self.equation(values, indexed_examples)
 
         def jacobian(values: Floats) -> Floats:
-            """On the rows of its grade, an offset does what its parameter does."""
+            """Differentiate by the common parameters only: on its grade's rows, an offset has the same slope."""
             slopes = least_squares.differences(self.parameters, equation, values)
-            of_grades = slopes[:, None, common] * (slot[:, None] == np.arange(len(grades) + 1))[:, :, None]
-            slopes[:, len(self.parameters) :] = of_grades.reshape(len(slot), len(offsets))
+            offset_slopes = (
+                slopes[:, None, offset_parameters] * (slot[:, None] == np.arange(len(grades) + 1))[:, :, None]
+            )
+            slopes[:, len(self.parameters) :] = offset_slopes.reshape(len(slot), len(offsets))
             return slopes
 
         return Problem(parameters, examples.measured, equation, floors, jacobian, kinds)
 
     def _model(self, examples: Examples, shared: Floats | None) -> Model:
+        """Fit the model, and note the scatter of each result and the range of the batches."""
         problem = self._problem(examples)
-        found = least_squares.fit(problem, shared)
-        fitted, noise = self._at_unseen_temperatures(examples, problem, found), {}
+        fit = least_squares.fit(problem, shared)
+        held_out, noise = self._at_unseen_temperatures(examples, problem, fit), {}
         for name, floor in self.noise_floors.items():
             rows, half_width = examples.name == name, 2 * NORMAL_HALF_WIDTH_SD * floor
-            widths = np.broadcast_to(half_width * self.scatter(name, fitted[rows]), rows.sum())
-            noise[name] = half_width * needed_factor((examples.measured - fitted)[rows], widths)
+            widths = np.broadcast_to(half_width * self.scatter(name, held_out[rows]), rows.sum())
+            noise[name] = half_width * needed_factor((examples.measured - held_out)[rows], widths)
         table = pd.DataFrame({name: examples.inputs[name] for name in (*self._numbers, *self.schema.texts)})
         table["grade"] = table["grade"].map(_grade)
         notes = {
@@ -151,16 +184,16 @@ class Calibrated(EquationLearner, BatchTwin):
             "commonest": table["grade"].mode().min() if len(table) else "",
             "grades": list(grades_of(examples)),
             "noise": noise,
-            "parameters": least_squares.notes(problem.parameters, found)["parameters"][: -len(self.by_grade)],
+            "parameters": least_squares.notes(problem.parameters, fit)["parameters"][: -len(self.by_grade)],
         }
-        return Model({"values": found.values, "draws": _draws(problem.parameters, found)}, notes)
+        return Model({"values": fit.values, "draws": _draws(problem.parameters, fit)}, notes)
 
     @property
     def _numbers(self) -> list[str]:
         return [each.name for each in self.schema.inputs]
 
     def _summary(self, table: pd.DataFrame) -> dict[str, Any]:
-        """Of some batches: the range or the words of each input, and what all had in common."""
+        """Summarise batches: `seen` has the range or the words of each input, and `usual` what all had in common."""
         if not len(table):
             return {"seen": {}, "usual": {}}
         numbers = table[self._numbers].dropna(axis=1, how="all")
@@ -169,20 +202,21 @@ class Calibrated(EquationLearner, BatchTwin):
         common = table.loc[:, (table == table.iloc[0]).all() & ~table.columns.isin(_OF_ONE_PART)]
         return {"seen": seen, "usual": next(iter(common.head(1).to_dict("records")), {})}
 
-    def _at_unseen_temperatures(self, examples: Examples, problem: Problem, found: least_squares.Fit) -> Floats:
-        """Each reading as expected by a fit without its temperature, where its grade has at least two others."""
+    def _at_unseen_temperatures(self, examples: Examples, problem: Problem, fit: least_squares.Fit) -> Floats:
+        """Predict each reading by a fit without its temperature, where its grade has at least two other ones."""
         levels = pd.Series(np.round(self.set_point_c(examples.inputs) / _SAME_K), dtype=float)
-        ranks = levels.groupby(slots(grades_of(examples), examples.inputs))
-        fold = np.where(ranks.transform("nunique") > 2, ranks.rank(method="dense") % _FOLDS, -1)
-        expected, floor = problem.equation(found.values), problem.noise_floor * found.noise_factor
-        for held in fold == np.unique(fold[fold >= 0])[:, None]:
-            blind = np.where(held, np.inf, floor)
-            without = replace(problem, noise_floor=blind, noise_known=True, start=found.values, settled=0.5)
-            expected[held] = problem.equation(least_squares.fit(without).values)[held]
+        levels_by_grade = levels.groupby(slots(grades_of(examples), examples.inputs))
+        fold = np.where(levels_by_grade.transform("nunique") > 2, levels_by_grade.rank(method="dense") % _FOLDS, -1)
+        expected, floor = problem.equation(fit.values), problem.noise_floor * fit.noise_factor
+        for held_out in fold == np.unique(fold[fold >= 0])[:, None]:
+            noise = np.where(held_out, np.inf, floor)  # Infinite noise takes a reading out of the fit.
+            reduced_problem = replace(problem, noise_floor=noise, noise_known=True, start=fit.values, settled=0.5)
+            expected[held_out] = problem.equation(least_squares.fit(reduced_problem).values)[held_out]
         return expected
 
 
 def _batches(model: Model, grade: str) -> Mapping[str, Any]:
+    """Return the summary of the grade's batches, or of all batches if the model does not know the grade."""
     return model.notes["by_grade"].get(_grade(grade), model.notes)  # type: ignore[no-any-return]
 
 
@@ -191,21 +225,22 @@ def _grade(text: str) -> str:
 
 
 def slots(grades: Sequence[str], inputs: Mapping[str, Floats]) -> Indices:
-    """The place of each batch's grade among these; the next one if it is not there."""
+    """Return the position of each batch's grade among `grades`, or `len(grades)` for any other grade."""
     of_row, texts = pd.factorize(inputs["grade"].astype(object))
     places = [grades.index(grade) if (grade := _grade(text)) in grades else len(grades) for text in texts]
     return np.array(places, np.int64)[of_row]
 
 
 def grades_of(examples: Examples) -> tuple[str, ...]:
+    """Return the grades that get offsets of their own, in alphabetical order."""
     grades, counts = np.unique([_grade(text) for text in examples.inputs["grade"]], return_counts=True)
     return tuple(sorted(grades[np.argsort(-counts, kind="stable")[:_MOST_GRADES]].tolist()))
 
 
-def _draws(parameters: tuple[Parameter, ...], found: least_squares.Fit) -> Floats:
-    """From the normal approximation of the posterior, as a Latin hypercube so that few draws do."""
+def _draws(parameters: tuple[Parameter, ...], fit: least_squares.Fit) -> Floats:
+    """Draw parameter values from the normal approximation of the posterior, as a Latin hypercube so that few do."""
     sd, low, high = (least_squares.column(parameters, name) for name in ("sd", "low", "high"))
     quantiles = np.tile(ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS), (len(sd), 1))
-    root = np.linalg.cholesky(np.linalg.inv(found.information * np.outer(sd, sd) + np.eye(len(sd))))
+    covariance_root = np.linalg.cholesky(np.linalg.inv(fit.information * np.outer(sd, sd) + np.eye(len(sd))))
     normal = np.random.default_rng(0).permuted(quantiles, axis=1)
-    return np.asarray(np.clip(found.values + sd * (root @ normal).T, low, high))
+    return np.asarray(np.clip(fit.values + sd * (covariance_root @ normal).T, low, high))

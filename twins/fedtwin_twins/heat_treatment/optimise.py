@@ -1,4 +1,8 @@
-"""The best schedule for a specification, with what holds it, what drives it and where it extrapolates."""
+"""Solve a twin's optimisation problem, and explain the schedule that was found.
+
+`solve` directs the search in `schedule_search`. It then reports the limits that the best schedule lies on, the effect
+of each setting, and where the model extrapolates.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -15,12 +19,14 @@ from fedtwin_twins.heat_treatment.search import Search, from_scale, pareto_front
 from fedtwin_twins.learning.intervals import NORMAL_HALF_WIDTH_SD
 
 _FIRST_TRIES: Final = 256
-_KEPT_SHARE: Final = 0.8  # of the widest margin that any schedule has: the last fifth costs out of all proportion
+# At most this share of the widest margin that any schedule has is demanded, since the last fifth costs out of all
+# proportion.
+_KEPT_SHARE: Final = 0.8
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """One output of one schedule."""
+    """The prediction of one output for one schedule, with its limits."""
 
     value: float
     low: float  # the 90 % interval; equal to `value` where nothing is uncertain
@@ -32,13 +38,15 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Schedule:
+    """A value for each setting, and the outputs that are expected of them."""
+
     settings: dict[str, float]
     outputs: dict[str, Estimate]
 
 
 @dataclass(frozen=True)
 class Driver:
-    """What a change of one setting does to each output, at the best schedule."""
+    """How much each output changes when one setting of the best schedule moves by `change`."""
 
     name: str
     change: float
@@ -47,16 +55,19 @@ class Driver:
 
 @dataclass(frozen=True)
 class Optimum:
+    """The optimiser's answer: the best schedule, its alternatives, and what a user should know before running it."""
+
     headline: str
-    feasible: bool  # or else `best` is only the nearest to the specification, and must not be run as if it met it
+    # If false, `best` is only the nearest to the specification, and must not be run as if it met it.
+    feasible: bool
     best: Schedule
     goal: Goal
     trade_off: Goal | None
     front: list[Schedule]  # within the specification, from the best goal to the best trade-off
     margin: float  # the share of each interval's half width that was kept clear of the limits
     drivers: list[Driver]  # the strongest first
-    binding: list[str]  # the limits that hold the result
-    extrapolation: list[str]
+    binding: list[str]  # The limits and bounds that the best schedule lies on.
+    extrapolation: list[str]  # Messages about settings outside the range that the model rests on.
     cautions: list[str]
     curves: list[Curve]
     variables: tuple[Variable, ...]  # with `low` and `high` as they were searched
@@ -77,7 +88,9 @@ def solve(
     margin: float = 1.0,
     seed: int = 0,
 ) -> Optimum:
-    """`wanted` has the specification of outputs and the limits of variables; equal limits fix a variable.
+    """Find the best schedule of a problem, and the Pareto front of the goal against the trade-off.
+
+    `wanted` has the specification of outputs and the limits of variables. Equal limits fix a variable.
 
     The cheapest schedule lies on a limit, where half the parts would fail. So values stay `margin` half widths of their
     interval inside the specification or, where no schedule can, nearly as far as any can.
@@ -93,34 +106,35 @@ def solve(
     if not 0 <= margin <= 3:
         raise InputError("the margin must be from 0 to 3 half widths of the interval")
 
-    done = search.recall()
-    search.only_tried = bool(len(done) and {goal.name, *search.limits} & set(problem.doubted))
+    past_trials = search.recall()
+    search.only_tried = bool(len(past_trials) and {goal.name, *search.limits} & set(problem.unreliable_outputs))
     if not search.only_tried:
         search.run(search.rng.random((_FIRST_TRIES if search.free else 1, len(search.free))))
+    # First find how wide a margin can be kept at all, then optimise the goal with that margin.
     best = search.tried
     if search.slack(best).max() < margin / _KEPT_SHARE:
         best = search.evolve(lambda results: -np.minimum(search.slack(results), margin / _KEPT_SHARE), 0.5)
-    widest = float(search.slack(best).max())
-    kept = min(margin, _KEPT_SHARE * widest) if widest >= 0 else widest
-    best, front = search.evolve(lambda results: search.rank(results, goal, kept)), best[:0]
-    if widest >= 0 and search.free and trade_off and trade_off.name != goal.name:
-        front = pareto_front(search, goal, trade_off, kept)
+    widest_margin = float(search.slack(best).max())
+    kept_margin = min(margin, _KEPT_SHARE * widest_margin) if widest_margin >= 0 else widest_margin
+    best, front = search.evolve(lambda results: search.rank(results, goal, kept_margin)), best[:0]
+    if widest_margin >= 0 and search.free and trade_off and trade_off.name != goal.name:
+        front = pareto_front(search, goal, trade_off, kept_margin)
         best = front[:1]
 
-    schedule, others = _schedule(search, best[0]), [_schedule(search, row) for row in front]
-    trials = next_trials(search, goal, best, done) if problem.tried and search.free else best[:0]
-    settings, binding = schedule.settings, _binding(search, best, kept)
+    schedule, front_schedules = _schedule(search, best[0]), [_schedule(search, row) for row in front]
+    trials = next_trials(search, goal, best, past_trials) if problem.past_trials and search.free else best[:0]
+    settings, binding = schedule.settings, _binding(search, best, kept_margin)
     return Optimum(
-        headline=_headline(search, schedule, goal, widest >= 0),
-        feasible=widest >= 0,
+        headline=_headline(search, schedule, goal, widest_margin >= 0),
+        feasible=widest_margin >= 0,
         best=schedule,
         goal=goal,
         trade_off=trade_off if len(front) else None,
-        front=others,
-        margin=max(kept, 0.0),
+        front=front_schedules,
+        margin=max(kept_margin, 0.0),
         drivers=[] if search.only_tried else _drivers(search, settings, goal),
         binding=binding,
-        extrapolation=_extrapolation(search, schedule, others),
+        extrapolation=_extrapolation(search, schedule, front_schedules),
         cautions=[*problem.cautions(settings), *_held_back(search, wanted or {})],
         curves=problem.curves(settings),
         variables=search.variables,
@@ -131,81 +145,93 @@ def solve(
 
 
 def _schedule(search: Search, row: Floats) -> Schedule:
-    found = dict(zip(search.names, row.tolist(), strict=True))
+    """Convert one row of the search's results to a `TreatmentSchedule`."""
+    by_name = dict(zip(search.names, row.tolist(), strict=True))
     outputs = {
-        name: _estimate(found[name], unit, search.limits.get(name)) for name, unit in search.problem.outputs.items()
+        name: _estimate(by_name[name], unit, search.limits.get(name)) for name, unit in search.problem.outputs.items()
     }
-    return Schedule({each.name: found[each.name][0] for each in search.variables}, outputs)
+    return Schedule({each.name: by_name[each.name][0] for each in search.variables}, outputs)
 
 
 def _estimate(triple: list[float], unit: str, limits: Range | None) -> Estimate:
+    """Build an estimate from a value and the ends of its interval, with its chance to lie within the limits."""
     value, low, high = triple
     if limits is None or low == high:
         return Estimate(value, low, high, unit, limits or (None, None))
     least, most = limits
-    below = 0.0 if least is None else ndtr(NORMAL_HALF_WIDTH_SD * (least - value) / (value - low or high - value))
-    above = 0.0 if most is None else ndtr(NORMAL_HALF_WIDTH_SD * (value - most) / (high - value or value - low))
-    return Estimate(value, low, high, unit, limits, max(float(1 - below - above), 0.0))
+    chance_below = (
+        0.0 if least is None else ndtr(NORMAL_HALF_WIDTH_SD * (least - value) / (value - low or high - value))
+    )
+    chance_above = 0.0 if most is None else ndtr(NORMAL_HALF_WIDTH_SD * (value - most) / (high - value or value - low))
+    return Estimate(value, low, high, unit, limits, max(float(1 - chance_below - chance_above), 0.0))
 
 
 def _extrapolation(search: Search, best: Schedule, front: list[Schedule]) -> list[str]:
-    found = []
-    for each in search.variables:
-        low, high = each.known or (-np.inf, np.inf)
+    """Return a message for each setting, of the best schedule or the front, that is outside its known range."""
+    messages = []
+    for variable in search.variables:
+        low, high = variable.known or (-np.inf, np.inf)
         outside = f"outside {low:g} to {high:g}, the range that the model rests on"
-        if not low <= best.settings[each.name] <= high:
-            found.append(f"{each.name} = {best.settings[each.name]:g} is {outside}")
-        elif not all(low <= other.settings[each.name] <= high for other in front):
-            found.append(f"part of the Pareto front has {each.name} {outside}")
-    return found
+        if not low <= best.settings[variable.name] <= high:
+            messages.append(f"{variable.name} = {best.settings[variable.name]:g} is {outside}")
+        elif not all(low <= other.settings[variable.name] <= high for other in front):
+            messages.append(f"part of the Pareto front has {variable.name} {outside}")
+    return messages
 
 
 def _held_back(search: Search, wanted: Mapping[str, Range]) -> list[str]:
+    """Return the reasons why variables were searched short of their hard bound, where the user set no upper limit."""
     unlimited = (each for each in search.variables if wanted.get(each.name, (None, None))[1] is None)
     return [each.held_back for each in unlimited if each.held_back and each.usual and each.high == each.usual[1]]
 
 
 def _binding(search: Search, best: Floats, margin: float) -> list[str]:
-    sides, found = ("lower", "upper"), []
+    """Describe the limits of outputs and the bounds of variables that the best schedule lies on."""
+    sides, descriptions = ("lower", "upper"), []
     for (name, side), slack in search.slacks(best).items():
         limit = search.limits[name][side]
         if slack[0] < max(margin, 0) + 0.1 or np.isclose(best[0, search.names.index(name), 0], limit or 0, rtol=0.01):
-            found.append(f"the {sides[side]} limit of {name}, {limit:g}")
-    for each in search.free:
-        value = best[0, search.names.index(each.name), 0]
-        bounds = zip(sides, (each.low, each.high), strict=True)
-        found += [f"the {side} bound of {each.name}, {bound:g}" for side, bound in bounds if value == bound]
-    return found
+            descriptions.append(f"the {sides[side]} limit of {name}, {limit:g}")
+    for variable in search.free:
+        value = best[0, search.names.index(variable.name), 0]
+        bounds = zip(sides, (variable.low, variable.high), strict=True)
+        descriptions += [f"the {side} bound of {variable.name}, {bound:g}" for side, bound in bounds if value == bound]
+    return descriptions
 
 
 def _drivers(search: Search, settings: Mapping[str, float], goal: Goal) -> list[Driver]:
-    """Each setting moved by a tenth of its range, a time by half at most; upwards if there is room."""
+    """Return the effect of moving each setting, with the strongest on the goal and the limited outputs first.
+
+    A setting moves by a tenth of its usual range, and a logarithmic one by at most half its value. It moves upwards if
+    there is room.
+    """
     moved = {name: np.full(len(search.variables) + 1, value) for name, value in settings.items()}
     changes = []
-    for row, each in enumerate(search.allowed, 1):
-        value, (low, high) = settings[each.name], each.usual or (each.low, each.high)
-        low, high = (low, high) if low < high else (each.low, each.high)
-        tenth = (to_scale(each, high) - to_scale(each, low)) / 10
-        size = float(from_scale(each, to_scale(each, value) + tenth)) - value
-        size = min(size, value / 2) if each.log else size
-        size = max(round(size / each.step), 1) * each.step
-        changes.append(round(size if value + size <= each.high else -min(size, value - each.low), 10))
-        moved[each.name][row] += changes[-1]
+    for row, variable in enumerate(search.allowed, 1):
+        value, (low, high) = settings[variable.name], variable.usual or (variable.low, variable.high)
+        low, high = (low, high) if low < high else (variable.low, variable.high)
+        tenth = (to_scale(variable, high) - to_scale(variable, low)) / 10
+        size = float(from_scale(variable, to_scale(variable, value) + tenth)) - value
+        size = min(size, value / 2) if variable.log else size
+        size = max(round(size / variable.step), 1) * variable.step
+        changes.append(round(size if value + size <= variable.high else -min(size, value - variable.low), 10))
+        moved[variable.name][row] += changes[-1]
     values = search.results(moved)[:, : len(search.problem.outputs), 0]
     effects = values[1:] - values[0]
     effects[np.abs(effects) < 1e-4 * np.abs(values[0])] = 0
-    matters = [name in search.limits or name == goal.name for name in search.problem.outputs]
-    shares = (np.abs(effects) / np.maximum(np.abs(effects).sum(axis=0), 1e-12))[:, matters].sum(axis=1)
+    is_goal_or_limited = [name in search.limits or name == goal.name for name in search.problem.outputs]
+    importance = (np.abs(effects) / np.maximum(np.abs(effects).sum(axis=0), 1e-12))[:, is_goal_or_limited].sum(axis=1)
     return [
         Driver(
             search.variables[i].name, changes[i], dict(zip(search.problem.outputs, effects[i].tolist(), strict=True))
         )
-        for i in np.argsort(-shares, kind="stable")
+        for i in np.argsort(-importance, kind="stable")
         if changes[i]
     ]
 
 
 def _headline(search: Search, best: Schedule, goal: Goal, feasible: bool) -> str:
+    """Sum up the answer in one line: the goal's value, or the outputs that miss the specification."""
     if not feasible:
         missed = [
             f"{name} {each.value:.4g} {each.unit}".rstrip()

@@ -1,4 +1,9 @@
-"""`quench`: phase fractions and hardness of a low-alloy steel after cooling. docs/quench.md describes it."""
+"""The `quench` twin: predict the phase fractions and hardness of a low-alloy steel after cooling.
+
+This module reads a plant's batches and states the problem for the optimiser. The model itself is in
+`steel/quench_model.py`. It takes each cooling as a residence: the seconds that the steel spends in each band of
+temperature.
+"""
 
 from collections.abc import Mapping
 from functools import cache
@@ -32,13 +37,17 @@ _COOLING: Final = (
     Input("depth_mm", 0, SIZE.high / 2, 0.0),
     AGITATION,
 )
-_T500: Final = Input("t500_s", 1e-3, 1e7)  # follows from any other account of the cooling
-# From colder than this the steel was not all austenite, even if Grange's equation errs.
+# The time to cool to 500 °C. If it is not given, it is derived from any other description of the cooling.
+_T500: Final = Input("t500_s", 1e-3, 1e7)
+# A derived input that leaves out batches from more than 20 K below Ae3. They were not all austenite, even if Grange's
+# equation errs.
 _ABOVE_AE3: Final = Input("austenitise_c above Ae3", -20, 600, OPTIONAL)
-_OUT_OF_THE_BATH_C: Final = 150.0
+_OUT_OF_THE_BATH_C: Final = 150.0  # A part stays in the quenchant until its core is this cool.
 
 
 class Quench(Phases, BatchTwin):
+    """The twin of austenitising and quenching."""
+
     name = process = "quench"
     tolerance, error_unit = 30.0, "HV"
     part = SteelPart
@@ -54,82 +63,106 @@ class Quench(Phases, BatchTwin):
     )
 
     def complete(self, columns: Columns) -> Columns:
+        """Fill in the analysis from the grade and the usual austenitising, and add the inputs of the kinetics."""
         columns = composition.with_grades(columns)
-        # A batch with a number out of range is left out afterwards. Until then it must do no harm.
-        sound = {}
+        # A batch with a number out of range is left out afterwards. Until then, the default stands in for it.
+        valid = {}
         for each in self.schema.inputs:
-            found, default = columns[each.name], np.nan if each.default is None else each.default
-            sound[each.name] = np.where((found >= each.low) & (found <= each.high), found, default)
-        sound["C"] = np.nan_to_num(sound["C"], nan=0.4)
-        least_c = hardening_c(sound)
-        for each_set in (sound, columns):
-            given_c = each_set["austenitise_c"]
-            each_set["austenitise_c"] = np.where(np.isnan(given_c), usual_austenitise_c(least_c), given_c)
-        columns[_ABOVE_AE3.name] = np.round(sound["austenitise_c"] - least_c)
-        steel, of_steel = _distinct({each.name: sound[each.name] for each in (*composition.INPUTS, *_AUSTENITISING)})
-        ways = {each.name: sound[each.name] for each in (_AUSTENITISING[0], *_COOLING, _T500)}
-        way, of_way = _distinct(ways | {name: columns[name] for name in ("shape", "quenchant")})
-        residence = _residences(way)
-        t500_s = np.where(np.isnan(columns["t500_s"]), cooling.time_to_500_s(residence)[of_way], columns["t500_s"])
-        return columns | {"t500_s": t500_s} | described(steel, np.nan_to_num(residence, nan=1.0), of_steel, of_way)
+            values, default = columns[each.name], np.nan if each.default is None else each.default
+            valid[each.name] = np.where((values >= each.low) & (values <= each.high), values, default)
+        valid["C"] = np.nan_to_num(valid["C"], nan=0.4)
+        least_c = hardening_c(valid)
+        for table in (valid, columns):
+            given_c = table["austenitise_c"]
+            table["austenitise_c"] = np.where(np.isnan(given_c), usual_austenitise_c(least_c), given_c)
+        columns[_ABOVE_AE3.name] = np.round(valid["austenitise_c"] - least_c)
+        # The kinetics and the conduction are computed once for each distinct steel and each distinct cooling.
+        steels, steel_index = _distinct(
+            {each.name: valid[each.name] for each in (*composition.INPUTS, *_AUSTENITISING)}
+        )
+        cooling_inputs = {each.name: valid[each.name] for each in (_AUSTENITISING[0], *_COOLING, _T500)}
+        coolings, cooling_index = _distinct(cooling_inputs | {name: columns[name] for name in ("shape", "quenchant")})
+        residence = _residences(coolings)
+        t500_s = np.where(
+            np.isnan(columns["t500_s"]), cooling.time_to_500_s(residence)[cooling_index], columns["t500_s"]
+        )
+        return (
+            columns
+            | {"t500_s": t500_s}
+            | described(steels, np.nan_to_num(residence, nan=1.0), steel_index, cooling_index)
+        )
 
     def hold(self, known: Mapping[str, Any]) -> Hold | None:
+        """Return the soak at the austenitising temperature."""
         return hold_of(known, known["austenitise_c"], known["austenitise_min"])
 
     def problem(self, model: Model, part: SteelPart, /) -> Problem:
+        """Return the problem of choosing the austenitising and the agitation for a part, by default for least time."""
         least_c = 5 * float(np.ceil(hardening_c(part.analysis) / 5))
-        ends, warm = np.array([1.0, 0.0]), cache(lambda set_point_c: heat_up(part, set_point_c))
+        heat_up_to = cache(lambda set_point_c: heat_up(part, set_point_c))
 
         def austenite(set_point_c: float, soak_min: float) -> Austenite:
             return Austenite(model, part.analysis, set_point_c, soak_min, part.grain_size, part.jominy_distance_mm)
 
         @cache
         def quench(set_point_c: float, agitation: float) -> tuple[Floats, float, float]:
-            """The residences at the surface and the core, the minutes in the bath, and the widest difference in K."""
-            course, residence = cooling.quenched(part.body, part.quenchant, agitation, set_point_c)
-            cold_s = reached_at(course.times_s, -course.core_c, -_OUT_OF_THE_BATH_C) or course.times_s[-1]
-            return residence[[-1, 0]], cold_s / 60, float((course.core_c - course.surface_c).max())
+            """Return the residences at surface and core, the minutes in the bath, and their widest difference in K."""
+            temperatures, residence = cooling.quenched(part.body, part.quenchant, agitation, set_point_c)
+            bath_s = (
+                reached_at(temperatures.times_s, -temperatures.core_c, -_OUT_OF_THE_BATH_C) or temperatures.times_s[-1]
+            )
+            return residence[[-1, 0]], bath_s / 60, float((temperatures.core_c - temperatures.surface_c).max())
 
         def evaluate(settings: Mapping[str, Floats]) -> Outcome:
+            """Return the hardness, martensite, temperature difference, time and energy of each schedule."""
             set_point_c, soak_min = settings["austenitise_c"], settings["austenitise_min"]
             residences, bath_min, gradient_k = zip(*map(quench, set_point_c, settings["agitation"]), strict=True)
-            one, rows = austenite(set_point_c[0], soak_min[0]), np.repeat(np.arange(len(soak_min)), len(ends))
-            each = {name: np.repeat(column, len(soak_min)) for name, column in one.columns.items()} | dict(settings)
-            inputs = {name: column[rows] for name, column in each.items()}
-            found = self.structures(model, inputs | described(each, np.concatenate(residences), rows))
-            hrc, martensite = (one.read(found, name) for name in ("hardness_hrc", "martensite_fraction"))
+            steel = austenite(set_point_c[0], soak_min[0])
+            rows = np.repeat(np.arange(len(soak_min)), 2)  # Each schedule has a row for the surface and the core.
+            columns = {name: np.repeat(column, len(soak_min)) for name, column in steel.columns.items()} | dict(
+                settings
+            )
+            inputs = {name: column[rows] for name, column in columns.items()}
+            structures = self.structures(model, inputs | described(columns, np.concatenate(residences), rows))
+            hrc, martensite = (steel.read(structures, name) for name in ("hardness_hrc", "martensite_fraction"))
             return {
                 "surface_hrc": _every_other(hrc, 0),
                 "core_hrc": _every_other(hrc, 1),
                 "core_martensite": _every_other(martensite, 1),
                 "gradient_k": np.array(gradient_k),
-                **furnace_outputs(part, list(map(warm, set_point_c)), soak_min, np.array(bath_min)),
+                **furnace_outputs(part, list(map(heat_up_to, set_point_c)), soak_min, np.array(bath_min)),
             }
 
         def curves(settings: Mapping[str, float]) -> list[Curve]:
-            one = austenite(settings["austenitise_c"], settings["austenitise_min"])
-            course, _ = cooling.quenched(part.body, part.quenchant, settings["agitation"], one.start_c)
-            shown = course.times_s <= 66 * quench(one.start_c, settings["agitation"])[1]
+            """Return the heating and cooling curves, the hardness profile, the Jominy curve and the CCT diagram."""
+            steel = austenite(settings["austenitise_c"], settings["austenitise_min"])
+            temperatures, _ = cooling.quenched(part.body, part.quenchant, settings["agitation"], steel.start_c)
+            bath_min = quench(steel.start_c, settings["agitation"])[1]
+            shown = temperatures.times_s <= 66 * bath_min  # in seconds, and a tenth longer than the time in the bath
             return [
-                *warm(one.start_c).curves(one.austenitise_min),
+                *heat_up_to(steel.start_c).curves(steel.austenitise_min),
                 *(
                     Curve(
                         name,
                         f"time in the {part.quenchant}, s",
                         "°C",
-                        *np.round([course.times_s, it], 2)[:, shown].tolist(),
+                        *np.round([temperatures.times_s, curve_c], 2)[:, shown].tolist(),
                     )
-                    for name, it in (("surface", course.surface_c), ("core", course.core_c))
+                    for name, curve_c in (("surface", temperatures.surface_c), ("core", temperatures.core_c))
                 ),
-                one.section_curve(part.body, part.quenchant, settings["agitation"]),
-                one.jominy_curve(),
-                *one.cct(),
+                steel.section_curve(part.body, part.quenchant, settings["agitation"]),
+                steel.jominy_curve(),
+                *steel.cct(),
             ]
 
-        too_cold = "below that the steel does not turn wholly to austenite, and above it the grain coarsens fast"
+        reason_for_bounds = (
+            "below that the steel does not turn wholly to austenite, and above it the grain coarsens fast"
+        )
         return Problem(
             variables=(
-                Variable("austenitise_c", "°C", least_c + 20, 1050, 5, (least_c + 45, least_c + 85), why=too_cold),
+                Variable(
+                    "austenitise_c", "°C", least_c + 20, 1050, 5, (least_c + 45, least_c + 85), why=reason_for_bounds
+                ),
                 Variable("austenitise_min", "min", 10, 600, 5, (30, 30), why="carbides need time to dissolve"),
                 Variable("agitation", "", AGITATION.low, AGITATION.high, 0.1, (0.6, 1.5), (0.5, 2.0)),
             ),
@@ -145,47 +178,64 @@ class Quench(Phases, BatchTwin):
 FURNACE_UNITS: Final = {"heat_up_min": "min", "time_h": "h", "energy_kwh": "kWh"}
 
 
-def furnace_outputs(part: SteelPart, ups: list[HeatUp], soak_min: Floats, after_min: Any = 0.0) -> dict[str, Floats]:
-    set_point_c, ramp_min, up_min = np.array([(up.set_point_c, up.ramp_min, up.minutes) for up in ups]).T
-    hours = (up_min + soak_min) / 60
+def furnace_outputs(
+    part: SteelPart, heat_ups: list[HeatUp], soak_min: Floats, after_min: Any = 0.0
+) -> dict[str, Floats]:
+    """Return the heat-up time, the total time and the energy of each schedule.
+
+    `after_min` is time outside the furnace, such as in the quenchant, which draws no energy.
+    """
+    set_point_c, ramp_min, heat_up_min = np.array(
+        [(heating.set_point_c, heating.ramp_min, heating.minutes) for heating in heat_ups]
+    ).T
+    hours = (heat_up_min + soak_min) / 60
     energy_kwh = part.furnace.energy_kwh(part.load_kg, STEEL, set_point_c, hours, ramp_min / 60)
-    return {"heat_up_min": up_min, "time_h": hours + after_min / 60, "energy_kwh": energy_kwh}
+    return {"heat_up_min": heat_up_min, "time_h": hours + after_min / 60, "energy_kwh": energy_kwh}
 
 
 def cautions(part: SteelPart) -> list[str]:
+    """Return the cautions about a part's steel and its quenchant."""
     return composition.cautions(part.analysis) + cracking(part.analysis, part.quenchant)
 
 
 def cracking(analysis: Mapping[str, float], quenchant: str) -> list[str]:
-    hard = analysis["C"] + analysis["Cr"] / 5 > 0.5
-    return [f"this steel may crack in {quenchant}"] if hard and quenchant in ("water", "brine") else []
+    """Return a caution if a steel with C + Cr / 5 above 0.5 % is quenched in water or brine."""
+    prone_to_crack = analysis["C"] + analysis["Cr"] / 5 > 0.5
+    return [f"this steel may crack in {quenchant}"] if prone_to_crack and quenchant in ("water", "brine") else []
 
 
-def _every_other(found: Prediction, first: int) -> Prediction:
-    return Prediction(found.value[first::2], found.low[first::2], found.high[first::2])
+def _every_other(prediction: Prediction, first: int) -> Prediction:
+    """Return every second prediction from `first`: 0 gives the surfaces, and 1 the cores."""
+    return Prediction(prediction.value[first::2], prediction.low[first::2], prediction.high[first::2])
 
 
 def _distinct(columns: Columns) -> tuple[Columns, Indices]:
-    """The different rows, and which of them each row is."""
+    """Return the distinct rows of the columns, and for each original row its index among them."""
     index = pd.DataFrame(columns).groupby(list(columns), sort=False, dropna=False).ngroup().to_numpy()
     firsts = np.unique(index, return_index=True)[1]
     return {name: column[firsts] for name, column in columns.items()}, index.astype(np.int64)
 
 
-def _residences(way: Columns) -> Floats:
-    """From the most direct account of each cooling; NaN where there is none."""
-    found = cooling.newtonian(way["austenitise_c"], way["t500_s"])
-    found = np.where(np.isnan(found), cooling.steady(way["cooling_rate_k_per_s"]), found)
-    for row in np.flatnonzero(np.isnan(found[:, 0])):
-        start_c, size_mm, at_mm = (way[name][[row]] for name in ("austenitise_c", "size_mm", "jominy_position_mm"))
-        shape, quenchant = plain_word(way["shape"][row]), plain_word(way["quenchant"][row])
+def _residences(coolings: Columns) -> Floats:
+    """Return the residence of each cooling, or NaN if it is not described.
+
+    The first description that is given counts: the time to 500 °C, a steady rate, a position on a Jominy bar, or a
+    part's size and quenchant.
+    """
+    residences = cooling.newtonian(coolings["austenitise_c"], coolings["t500_s"])
+    residences = np.where(np.isnan(residences), cooling.steady(coolings["cooling_rate_k_per_s"]), residences)
+    for row in np.flatnonzero(np.isnan(residences[:, 0])):
+        start_c, size_mm, at_mm = (coolings[name][[row]] for name in ("austenitise_c", "size_mm", "jominy_position_mm"))
+        shape, quenchant = plain_word(coolings["shape"][row]), plain_word(coolings["quenchant"][row])
         if np.isfinite(at_mm):
-            found[row] = cooling.between(cooling.JOMINY_NODES_MM, cooling.jominy(start_c.item()), at_mm)
+            residences[row] = cooling.between(cooling.JOMINY_NODES_MM, cooling.jominy(start_c.item()), at_mm)
         elif np.isfinite(size_mm) and shape in SHAPES and quenchant in cooling.QUENCHANTS:
             body = Body.of(shape, size_mm.item(), STEEL)
-            part, residence = cooling.quenched(body, quenchant, way["agitation"][row], start_c.item())
-            found[row] = cooling.between(part.mesh.position_mm, residence, abs(size_mm / 2 - way["depth_mm"][row]))
-    return found
+            part, residence = cooling.quenched(body, quenchant, coolings["agitation"][row], start_c.item())
+            residences[row] = cooling.between(
+                part.mesh.position_mm, residence, abs(size_mm / 2 - coolings["depth_mm"][row])
+            )
+    return residences
 
 
 TWIN: Final = Quench()

@@ -1,4 +1,11 @@
-"""The `recipe` twin: any settings against any results, with no physics."""
+"""The `recipe` twin: predict any results from any settings, for a process that has no physical model.
+
+It learns from trials, which are a plant's batches or the rows of a table. Each result gets a surrogate: a regression
+model from `surrogate/`. The trials stay in the model, so it never leaves the plant. Plants federate only a small
+network, whose prediction each surrogate takes as one more input.
+
+A setting is a number or a word, such as `medium=oil`. Only numbers are searched by the optimiser.
+"""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -26,18 +33,20 @@ Settings = Mapping[str, NDArray[Any]]  # a column of numbers, or of texts, for e
 
 MOST_SETTINGS: Final = 100
 MOST_RESULTS: Final = 20
-_MOST_CHOICES: Final = 20  # a text with more is an order number or a remark
-_UNKNOWN: Final = 1e6  # the half width for a result that no batch has shown
+_MOST_CHOICES: Final = 20  # A text with more values than this is an order number or a remark, and is ignored.
+_UNKNOWN: Final = 1e6  # The half width of the interval for a result that no batch has shown.
 _CURVE_POINTS: Final = 41
 
 
 class Choices(Section):
-    """The settings that are words, such as `medium=oil`. By default each is the newest batch's."""
+    """The settings that are words, such as `medium=oil`. Each defaults to its value in the newest batch."""
 
     model_config = ConfigDict(extra="allow")
 
 
 class RecipeTwin(BatchTwin):
+    """The twin of a process without physics. Its schema is read from the plant's events unless one is given."""
+
     name = process = "recipe"
     version, tolerance, error_unit = 1, 1.0, "tolerances"
     stages = (shared_network.STAGE,)
@@ -48,12 +57,12 @@ class RecipeTwin(BatchTwin):
         self._last: tuple[Model, dict[str, Surrogate]] | None = None
 
     def schema_of(self, heats: Heats, plant: PlantDescription) -> Schema:
-        """Every setting is an input, and every measurement but the furnace's a result."""
+        """Return a schema with every setting as an input, and every measurement but the furnace's as a result."""
         if self._schema:
             return self._schema
         events = heats.events.assign(key=heats.events["name"].map(str.casefold))
         settings = events[heats.is_a("setting")].groupby("key", observed=True)
-        numbers, texts, of_part = [], [], []
+        numbers, texts, part_names = [], [], []
         for _, rows in settings:
             name = min(rows["name"].unique())
             if rows["value"].notna().mean() >= 0.5:
@@ -62,59 +71,73 @@ class RecipeTwin(BatchTwin):
                 texts.append(name)
             else:
                 continue
-            of_part += [name] * bool((rows["where"] == "part").any())
+            part_names += [name] * bool((rows["where"] == "part").any())
         measured = events[
             heats.is_a("measurement") & (events["where"] != "furnace") & (events["key"] != "temperature_c")
         ]
+        # A result's tolerance is a quarter of its standard deviation, to one digit.
         results = [
             Result(min(rows["name"].unique()), float(f"{np.nan_to_num(rows['value'].std()) / 4:.1g}") or 1.0, "")
             for key, rows in measured.groupby("key", observed=True)
             if key not in settings.groups
         ]
-        return Schema(tuple(numbers), tuple(results), tuple(of_part), tuple(texts))
+        return Schema(tuple(numbers), tuple(results), tuple(part_names), tuple(texts))
 
     def prepare(self, heats: Heats, plant: PlantDescription) -> Examples:
+        """Return the examples. Their `labels` name the settings that describe the part."""
         schema = self.schema_of(heats, plant)
         return replace(BatchTwin.prepare(RecipeTwin(schema), heats, plant), labels=schema.group_by)
 
     def follow(self, model: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> BatchState:
-        """A running batch has no results yet, so their names are the model's."""
-        own = self.schema_of(heat, plant)
-        bound = RecipeTwin(replace(own, results=tuple(Result(name, 1.0, "") for name in model.notes["checks"])))
-        bound._last = model, self._surrogates(model)
-        return BatchTwin.follow(bound, model, heat, plant, as_of_ms)
+        """Predict the results of a running batch. It has none yet, so their names are taken from the model."""
+        schema = self.schema_of(heat, plant)
+        twin = RecipeTwin(replace(schema, results=tuple(Result(name, 1.0, "") for name in model.notes["checks"])))
+        twin._last = model, self._surrogates(model)
+        return BatchTwin.follow(twin, model, heat, plant, as_of_ms)
 
     def start(self, seed: int) -> Arrays:
+        """Return the first weights of the federated network."""
         return shared_network.start(seed)
 
     def fit(self, examples: Examples, seed: int) -> Model:
+        """Fit the surrogates to the plant's own trials, without a federated network."""
         return self.adapt({}, examples, seed)
 
     def update(self, shared: Arrays, examples: Examples, asked: Round) -> Update:
+        """Train the federated network on the plant's trials for one round."""
         settings = _as_numbers(examples.inputs)
         return shared_network.update(shared, settings, examples.name, examples.measured, len(examples.groups), asked)
 
     def adapt(self, shared: Arrays, examples: Examples, seed: int) -> Model:
+        """Fit the surrogates, with the prediction of the federated network as one more input."""
         return fitted(examples.inputs, examples.labels, examples.name, examples.measured, seed, shared)
 
     def predict(self, model: Model, examples: Examples, /) -> Prediction:
+        """Predict the result that each example names, with its 90 % interval."""
         return self.expected(model, examples.inputs, examples.name)
 
     def expected(self, model: Model, settings: Settings, names: NDArray[np.object_]) -> Prediction:
+        """Predict, for each row of settings, the result that `names` gives for that row."""
         inputs = _inputs(settings, model.notes["columns"], names, weights_of(model.arrays))
         value, half_width = np.zeros(len(names)), np.full(len(names), _UNKNOWN)
         if weights_of(model.arrays):
+            # A result without a surrogate gets the federated network's prediction, which is the last input.
             value = np.sinh(np.clip(inputs[:, -1], -20, 20))
             half_width = 1 + np.abs(value)
-        for name, each in self._surrogates(model).items():
+        for name, surrogate in self._surrogates(model).items():
             if (rows := np.array([it.casefold() == name.casefold() for it in names], bool)).any():
-                value[rows], half_width[rows] = each.predict(inputs[rows])
+                value[rows], half_width[rows] = surrogate.predict(inputs[rows])
         return interval(value, half_width, model, names)
 
     def faults(self, model: Model, examples: Examples, /) -> list[str]:
+        """Return no faults, since there is no physics that a fit could violate."""
         return []
 
     def problem(self, model: Model, part: Choices, /) -> Problem:
+        """Return the problem of choosing the numeric settings within the range of the trials.
+
+        By default the first result is maximised, and traded off against the second.
+        """
         checks = {name: Check(**each) for name, each in model.notes["checks"].items()}
         if not checks:
             raise InputError(
@@ -124,11 +147,11 @@ class RecipeTwin(BatchTwin):
         table = pd.DataFrame(model.arrays["tried"], columns=model.notes["columns"])
         words = _chosen(model, part.model_dump())
         numeric = [name for name in model.notes["numeric"] if table[name].notna().any()]
-        of_part = [name for name in numeric if name in model.notes["of_part"]]
+        part_names = [name for name in numeric if name in model.notes["of_part"]]
         if not numeric:
             raise InputError("none of the settings is a number, so there is nothing to search")
-        with_word = table[list(_as_numbers(_words(words, 1)))] == 1
-        table = table[numeric].fillna(table[of_part].median())
+        has_chosen_word = table[list(_as_numbers(_words(words, 1)))] == 1
+        table = table[numeric].fillna(table[part_names].median())
         variables, filled = safe_bounds.of_trials(table), table.fillna(table.median())
 
         def evaluate(settings: Mapping[str, Floats]) -> dict[str, Prediction]:
@@ -136,58 +159,70 @@ class RecipeTwin(BatchTwin):
             given = {**settings, **_words(words, count)}
             return {name: self.expected(model, given, np.full(count, name, object)) for name in checks}
 
-        (first, *others), tried = checks, table[with_word.all(axis=1)].dropna().drop_duplicates()
+        first_result, *other_results = checks
+        tried = table[has_chosen_word.all(axis=1)].dropna().drop_duplicates()
         return Problem(
             variables,
             dict.fromkeys(checks, ""),
             evaluate,
-            Goal(first, most=True),
-            Goal(others[0], most=True) if others else None,
-            curves=lambda best: _curves([it for it in variables if it.name not in of_part], best, evaluate),
+            Goal(first_result, most=True),
+            Goal(other_results[0], most=True) if other_results else None,
+            curves=lambda best: _curves([it for it in variables if it.name not in part_names], best, evaluate),
             cautions=lambda best: [
                 *(_verdict(name, check) for name, check in checks.items() if not check.beats_mean),
                 *safe_bounds.strays(filled, best),
                 *(f"{name} is taken as {word}" for name, word in words.items() if name not in part.model_dump()),
             ],
             extras=lambda _: {"checks": model.notes["checks"]},
-            tried={name: tried[name].to_numpy() for name in numeric},
-            doubted=tuple(name for name, check in checks.items() if not check.beats_mean),
-            placed=partial(safe_bounds.for_material, table, of_part, with_word),
+            past_trials={name: tried[name].to_numpy() for name in numeric},
+            unreliable_outputs=tuple(name for name, check in checks.items() if not check.beats_mean),
+            variables_for=partial(safe_bounds.for_material, table, part_names, has_chosen_word),
         )
 
     def _surrogates(self, model: Model) -> dict[str, Surrogate]:
-        """Kept from call to call, since each factorises its covariance on first use."""
+        """Return the surrogate of each result. They are cached, since each factorises a matrix on first use."""
         last = self._last
         if last is None or last[0] is not model:
             arrays = [(*key.partition("/")[::2], array) for key, array in model.arrays.items()]
-            found = {
+            surrogates = {
                 name: Surrogate({key: array for owner, key, array in arrays if owner == str(index)})
                 for index, name in enumerate(model.notes["results"])
             }
-            last = self._last = model, found
+            last = self._last = model, surrogates
         return last[1]
 
 
 def fitted(
-    settings: Settings, of_part: Sequence[str], names: NDArray[np.object_], measured: Floats, seed: int, shared: Arrays
+    settings: Settings,
+    part_names: Sequence[str],
+    names: NDArray[np.object_],
+    measured: Floats,
+    seed: int,
+    shared: Arrays,
 ) -> Model:
-    """From a row for each reading, oldest first. `of_part` names the settings that describe the part."""
+    """Fit a surrogate for each result, from one row for each reading, oldest first.
+
+    `names` has the result that each row measured, and `part_names` the settings that describe the part. `shared` has
+    the weights of the federated network, or is empty.
+    """
     numbers, results = _as_numbers(settings), list(dict.fromkeys(names))
     if len(settings) > MOST_SETTINGS or len(results) > MOST_RESULTS:
         raise InputError(f"recipe takes at most {MOST_SETTINGS} settings and {MOST_RESULTS} results")
     if results and not numbers:
         raise InputError("recipe found results but no settings: give each batch its values as `setting` events")
     inputs, arrays, checks = _inputs(settings, list(numbers), names, shared), dict(shared), {}
-    is_part = [column in of_part or column.partition("=")[0] in of_part for column in numbers] + [False] * bool(shared)
+    is_part = [column in part_names or column.partition("=")[0] in part_names for column in numbers] + [False] * bool(
+        shared
+    )
     for index, name in enumerate(results):
-        found, check = blend.fit(inputs[names == name], np.array(is_part), measured[names == name], seed)
-        arrays |= {f"{index}/{key}": array for key, array in found.arrays.items()}
+        surrogate, check = blend.fit(inputs[names == name], np.array(is_part), measured[names == name], seed)
+        arrays |= {f"{index}/{key}": array for key, array in surrogate.arrays.items()}
         checks[name] = asdict(check)
     notes = {
         "columns": list(numbers),
         "numeric": [name for name, column in settings.items() if column.dtype != object],
         "words": {name: _word(column[-1]) for name, column in settings.items() if column.dtype == object and results},
-        "of_part": list(of_part),
+        "of_part": list(part_names),
         "results": results,
         "checks": checks,
     }
@@ -200,11 +235,12 @@ def _word(text: str) -> str:
 
 
 def _words(words: Mapping[str, str], count: int) -> Settings:
+    """Return a column of `count` equal words for each setting."""
     return {name: np.full(count, word, object) for name, word in words.items()}
 
 
 def _as_numbers(settings: Settings) -> dict[str, Floats]:
-    """A text becomes a column of 0 and 1 for each of its words, named as `medium=oil`."""
+    """Return the settings as numbers. A text becomes a column of 0 and 1 for each word, named as `medium=oil`."""
     numbers = {name: column for name, column in settings.items() if column.dtype != object}
     for name in settings.keys() - numbers.keys():
         words = np.array([_word(text) for text in settings[name]], str)
@@ -213,17 +249,22 @@ def _as_numbers(settings: Settings) -> dict[str, Floats]:
 
 
 def _inputs(settings: Settings, columns: Sequence[str], names: NDArray[np.object_], shared: Arrays) -> Floats:
+    """Return the surrogates' inputs in the order of `columns`, followed by the federated network's prediction if any.
+
+    A missing number is NaN, and a word that does not occur is 0.
+    """
     numbers = _as_numbers(settings)
-    known = {name.casefold(): column for name, column in numbers.items()} | numbers
-    found = [
-        known.get(name, known.get(name.casefold(), np.full(len(names), 0.0 if "=" in name else np.nan)))
+    by_name = {name.casefold(): column for name, column in numbers.items()} | numbers
+    input_columns = [
+        by_name.get(name, by_name.get(name.casefold(), np.full(len(names), 0.0 if "=" in name else np.nan)))
         for name in columns
     ]
-    found += [shared_network.hint(shared, numbers, names)] if shared else []
-    return np.array(found, float).reshape(len(found), len(names)).T
+    input_columns += [shared_network.hint(shared, numbers, names)] if shared else []
+    return np.array(input_columns, float).reshape(len(input_columns), len(names)).T
 
 
 def _chosen(model: Model, given: Mapping[str, Any]) -> dict[str, str]:
+    """Return the word of each text setting: the user's, which some trial must have had, or else the newest trial's."""
     words = dict(model.notes["words"])
     for key, text in given.items():
         name = next((each for each in words if each.casefold() == key.casefold()), None)
@@ -237,19 +278,33 @@ def _chosen(model: Model, given: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _curves(variables: Sequence[Variable], best: Mapping[str, float], evaluate: Any) -> list[Curve]:
+    """Return each result against each free variable, with the other settings as in the best schedule."""
     curves = []
-    for each in variables:
-        along = each.low + (each.high - each.low) * np.linspace(0, 1, _CURVE_POINTS) ** (3 if each.log else 1)
-        found = evaluate({name: np.full(len(along), value) for name, value in best.items()} | {each.name: along})
+    for variable in variables:
+        values = variable.low + (variable.high - variable.low) * np.linspace(0, 1, _CURVE_POINTS) ** (
+            3 if variable.log else 1
+        )
+        predictions = evaluate(
+            {name: np.full(len(values), value) for name, value in best.items()} | {variable.name: values}
+        )
         curves += [
-            Curve(name, each.name, name, along.tolist(), it.value.tolist(), it.low.tolist(), it.high.tolist())
-            for name, it in found.items()
-            if each.low < each.high
+            Curve(
+                name,
+                variable.name,
+                name,
+                values.tolist(),
+                result.value.tolist(),
+                result.low.tolist(),
+                result.high.tolist(),
+            )
+            for name, result in predictions.items()
+            if variable.low < variable.high
         ]
     return curves
 
 
 def _verdict(name: str, check: Check) -> str:
+    """Return the caution for a result whose surrogate could not be checked, or did not beat the mean."""
     if check.rmse is None:
         return f"{name} has only {check.groups} distinct {check.left_out}, too few to check the surrogate"
     return (

@@ -1,4 +1,9 @@
-"""The `recrystallisation` twin: from an anneal of worked metal to its recrystallised fraction and grain size."""
+"""The `recrystallisation` twin: predict the recrystallised fraction and grain size of annealed, worked metal.
+
+An anneal is one hold, or any logged or planned course of temperature. Either is condensed to a history: the hours that
+the core spends at each of a few temperatures. The equations are in `annealing/jmak.py`, and their parameters are fitted
+to a plant's specimens.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -32,11 +37,14 @@ from fedtwin_twins.heats import Heats
 from fedtwin_twins.learning import least_squares
 from fedtwin_twins.plant import PlantDescription
 
-_ENERGY_OVER_MELTING: Final = 18.0  # Q / (R Tm), as for self-diffusion
-_USUAL_STRAIN: Final = -np.log(0.4)
+# The prior activation energy Q as Q / (R * melting point), as for self-diffusion.
+_ENERGY_OVER_MELTING: Final = 18.0
+_USUAL_STRAIN: Final = -np.log(0.4)  # The true strain of a reduction by 60 %.
 
 
 class RecrystallisationTwin(Calibrated):
+    """The twin of recrystallisation annealing. Each grade has its own offsets to the kinetics."""
+
     name = process = "recrystallisation"
     tolerance, error_unit, noise_floor = 10.0, "%", 3.0
     part = Anneal
@@ -78,13 +86,14 @@ class RecrystallisationTwin(Calibrated):
         self._logged = logged  # the history of the one batch that `follow` is about
 
     def complete(self, columns: Columns) -> Columns:
+        """Fill in the metal's typical temperatures, and add the condensed `history` of each planned hold."""
         metal = np.array([metal_named(text) for text in columns["metal"]], object)
         for index, name in enumerate(("melting_c", "one_hour_c")):
             typical = np.array([METALS[each][index] if each in METALS else np.nan for each in metal])
             columns = columns | {name: np.where(np.isnan(columns[name]), typical, columns[name])}
         histories = np.zeros((len(metal), 2, jmak.BINS))
         histories[:, 0, 0], histories[:, 1] = columns["anneal_min"] / 60, columns["anneal_c"][:, None]
-        planned, usable = np.isfinite(histories).all(axis=(1, 2)), self.defaulted(columns)[1]
+        planned, usable = np.isfinite(histories).all(axis=(1, 2)), self.fill_defaults(columns)[1]
         for row in usable[(planned & np.isfinite(columns["thickness_mm"]))[usable]]:
             hours, around_c = np.array([0, columns["anneal_min"][row] / 60]), np.full(2, columns["anneal_c"][row])
             histories[row] = jmak.condensed(*core_course(hours, around_c, metal[row], columns["thickness_mm"][row]))
@@ -93,27 +102,35 @@ class RecrystallisationTwin(Calibrated):
         return columns | {"metal": np.where(np.isin(metal, list(METALS)), metal, "steel"), "history": histories}
 
     def prepare(self, heats: Heats, plant: PlantDescription) -> Examples:
-        """A log of temperatures counts in place of the planned hold."""
+        """Return the examples, with a batch's logged temperatures in place of its planned hold where it has a log."""
         examples, events = super().prepare(heats, plant), heats.events
-        histories, own = examples.inputs["history"].copy(), np.full(len(examples), -1)
-        batch, logs = heats.of_event, heats.is_a("measurement", "temperature_c")
-        rows = np.flatnonzero(np.isin(batch, batch[logs]) & heats.is_a("measurement") & ~logs)
+        histories, unplanned_batch = examples.inputs["history"].copy(), np.full(len(examples), -1)
+        batch, is_temperature = heats.of_event, heats.is_a("measurement", "temperature_c")
+        rows = np.flatnonzero(np.isin(batch, batch[is_temperature]) & heats.is_a("measurement") & ~is_temperature)
         keys = zip(heats.unit[batch[rows]], heats.heat[batch[rows]], events["time_ms"].to_numpy()[rows], strict=True)
-        with_log = dict(zip(keys, batch[rows], strict=True))
-        for row, key in enumerate(zip(examples.unit, examples.heat, examples.time_ms, strict=True) if with_log else ()):
+        logged_batches = dict(zip(keys, batch[rows], strict=True))
+        for row, key in enumerate(
+            zip(examples.unit, examples.heat, examples.time_ms, strict=True) if logged_batches else ()
+        ):
             part = (examples.inputs[name][row] for name in ("metal", "thickness_mm"))
-            if (
-                key in with_log
-                and (found := logged_history(heats.one(with_log[key]), key[2] - 1, key[2], *part)) is not None
-            ):
+            if key not in logged_batches:
+                continue
+            measured_ms = key[2]
+            history = logged_history(heats.one(logged_batches[key]), measured_ms - 1, measured_ms, *part)
+            if history is not None:
                 planned = np.isfinite(histories[row]).all()
-                histories[row], own[row] = found, -1 if planned else with_log[key]
+                histories[row], unplanned_batch[row] = history, -1 if planned else logged_batches[key]
         usable = np.isfinite(histories).all(axis=(1, 2))
-        group = pd.MultiIndex.from_arrays([examples.group, own]).factorize()[0] if len(own) else examples.group
+        # Batches that are described by their log alone share no settings, so each is a group of its own.
+        group = (
+            pd.MultiIndex.from_arrays([examples.group, unplanned_batch]).factorize()[0]
+            if len(unplanned_batch)
+            else examples.group
+        )
         return replace(examples, group=group, inputs={**examples.inputs, "history": histories}).take(usable)
 
     def follow(self, model: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> BatchState:
-        """Expects what the planned hold gives or, without a plan, what the log has done so far."""
+        """Predict what the planned hold will give or, without a plan, what the logged anneal has given so far."""
         metals = heat.events["text"][heat.is_a("setting", "metal")]
         thickness_mm = heat.latest("setting", "thickness_mm") or np.nan
         logged = logged_history(
@@ -122,6 +139,7 @@ class RecrystallisationTwin(Calibrated):
         return Calibrated.follow(RecrystallisationTwin(logged), model, heat, plant, as_of_ms)
 
     def hold(self, known: Mapping[str, Any]) -> Hold | None:
+        """Return the planned soak: the time in the furnace, less the time until the core is within 10 K."""
         if np.isnan([known["anneal_c"], known["anneal_min"]]).any():
             return None
         thickness_mm, set_c = np.nan_to_num(known["thickness_mm"], nan=0.01), known["anneal_c"]
@@ -132,6 +150,15 @@ class RecrystallisationTwin(Calibrated):
         return Hold(*plate(known["metal"], thickness_mm), set_c, float(soak_min))
 
     def results(self, values: Values, inputs: Mapping[str, Floats], /) -> dict[str, Floats]:
+        """Compute the recrystallised fraction and the grain size of each batch.
+
+        The history is converted to the equivalent hours at `one_hour_c`. With the strain relative to that of 60 % cold
+        work, the time of half recrystallisation is exp(log_half_time) / strain^strain_power hours, and the JMAK law
+        gives the fraction.
+
+        New grains have the size exp(log_new_grain_um) * sqrt(start size / 50 µm) * strain^-0.6. The cube of their size
+        then grows in proportion to the equivalent hours and the fraction.
+        """
         strain = -np.log1p(-inputs["reduction_pct"] / 100) / _USUAL_STRAIN
         energy = _ENERGY_OVER_MELTING * jmak.GAS_J_PER_MOL_K * (inputs["melting_c"] + KELVIN)
         hours = jmak.equivalent_h(inputs["history"], inputs["one_hour_c"], energy * np.exp(values["log_energy"]))
@@ -143,34 +170,40 @@ class RecrystallisationTwin(Calibrated):
         return {"recrystallised_pct": 100 * fraction, "grain_size_um": grain_um}
 
     def set_point_c(self, inputs: Mapping[str, Floats], /) -> Floats:
+        """Return the peak temperature of each batch."""
         return np.asarray(inputs["history"][:, 1].max(axis=1))
 
-    def usual_part(self, model: Model, told: Mapping[str, Any]) -> dict[str, Any]:
-        """Another metal takes nothing from the plant's, least of all its melting point."""
-        usual = super().usual_part(model, told)
-        return usual if told.get("metal") in (None, usual.get("metal")) else {}
+    def usual_part(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the plant's defaults for a part, or none for another metal, whose melting point would be wrong."""
+        usual = super().usual_part(model, given)
+        return usual if given.get("metal") in (None, usual.get("metal")) else {}
 
     def scatter(self, name: str, value: Floats) -> Floats:
-        """A fraction is hardest to read, and varies most, halfway."""
+        """Return the relative scatter of a reading. A fraction's is greatest halfway, and a grain size's grows."""
         return 0.15 + 1.7 * np.sqrt(value / 100 * (1 - value / 100)) if name == "recrystallised_pct" else value / 40
 
     def problem(self, model: Model, part: Anneal, /) -> Problem:
-        if part.metal not in (fitted := model.notes["seen"].get("metal", METALS)):
+        """Return the problem of choosing the annealing temperature and time, by default for the least time."""
+        if part.metal not in (fitted_metals := model.notes["seen"].get("metal", METALS)):
             raise InputError(
-                f"the plant's model knows {', '.join(fitted)} only: ask for {part.metal} without the plant"
+                f"the plant's model knows {', '.join(fitted_metals)} only: ask for {part.metal} without the plant"
             )
         usual_melting_c, one_hour_c, metal, _ = METALS[part.metal]
         melting_c, one_hour_c = part.melting_c or usual_melting_c, part.one_hour_c or one_hour_c
-        (hottest_c, why), known = hottest(part.metal, melting_c), partial(self.known, model, part.grade)
+        (hottest_c, why), known_range = hottest(part.metal, melting_c), partial(self.known_range, model, part.grade)
         furnace, points = Furnace.sized_for(part.load_kg), points_of(part.history)
 
         def furnace_course(anneal_c: float, anneal_min: float) -> tuple[Floats, Floats]:
-            """A history is stretched to last `anneal_min`, and scaled above room temperature to peak at `anneal_c`."""
+            """Return the hours and temperatures of the furnace for one schedule.
+
+            A given history is stretched to last `anneal_min`, and scaled above room temperature to peak at `anneal_c`.
+            """
             minutes, course_c = (np.array([0.0, 1.0]), np.full(2, anneal_c)) if points is None else points
             course_c = ROOM_C + (course_c - ROOM_C) * (anneal_c - ROOM_C) / (course_c.max() - ROOM_C)
             return (minutes - minutes[0]) / np.ptp(minutes) * anneal_min / 60, course_c
 
-        def expected(histories: list[Floats]) -> dict[str, Prediction]:
+        def predict_histories(histories: list[Floats]) -> dict[str, Prediction]:
+            """Predict the results of these condensed histories, with intervals cut to what is possible."""
             given = part.model_dump() | {"melting_c": melting_c, "one_hour_c": one_hour_c}
             inputs = {name: np.full(len(histories), value) for name, value in given.items()}
             fraction, grain = self.expected(model, inputs | {"history": np.array(histories)}).values()
@@ -182,48 +215,59 @@ class RecrystallisationTwin(Calibrated):
             }
 
         def evaluate(settings: Mapping[str, Floats]) -> dict[str, Prediction | Floats]:
+            """Return the fraction, grain size, time and energy of each schedule."""
             peak_c, hours = settings["anneal_c"], settings["anneal_min"] / 60
             courses = [furnace_course(*pair) for pair in zip(peak_c, settings["anneal_min"], strict=True)]
             mean_c = np.array([np.trapezoid(course_c, at_h) for at_h, course_c in courses]) / hours
-            # To the walls, a course below its peak is like a ramp that loses as much.
+            # For the walls' loss, the time below the peak is replaced by a ramp with the same mean temperature.
             ramp_h = 2 * hours * (peak_c - mean_c) / (peak_c - ROOM_C)
-            found = expected(
+            predictions = predict_histories(
                 [jmak.condensed(*core_course(*it, part.metal, part.thickness_mm or np.nan)) for it in courses]
             )
             return {
-                **found,
+                **predictions,
                 "time_h": hours,
                 "energy_kwh": furnace.energy_kwh(part.load_kg, metal, peak_c, hours, ramp_h),
             }
 
         def curves(best: Mapping[str, float]) -> list[Curve]:
+            """Return the temperatures, the fraction and the grain size over the time of one schedule."""
             course = furnace_course(best["anneal_c"], best["anneal_min"])
             hours = np.union1d(np.linspace(0, course[0][-1], 100), course[0])
             core_c = np.interp(hours, *core_course(*course, part.metal, part.thickness_mm or np.nan))
-            found = expected([jmak.condensed(hours[:stop], core_c[:stop]) for stop in range(1, len(hours) + 1)])
+            predictions = predict_histories(
+                [jmak.condensed(hours[:stop], core_c[:stop]) for stop in range(1, len(hours) + 1)]
+            )
             minutes, labels = (60 * hours).tolist(), ("recrystallised, %", "grain size, µm")
             return [
                 Curve("furnace", "time, min", "temperature, °C", (60 * course[0]).tolist(), course[1].tolist()),
                 Curve("core", "time, min", "temperature, °C", minutes, core_c.tolist()),
                 *(
                     Curve("core", "time, min", label, minutes, it.value.tolist(), it.low.tolist(), it.high.tolist())
-                    for label, it in zip(labels, found.values(), strict=False)
+                    for label, it in zip(labels, predictions.values(), strict=False)
                 ),
             ]
 
-        cautions = self.unfamiliar(model, part.model_dump(exclude_none=True) | {"melting_c": melting_c})
+        cautions = self.extrapolation_cautions(model, part.model_dump(exclude_none=True) | {"melting_c": melting_c})
         if not model.notes["seen"]:
             cautions.append(
                 "from textbook priors, whose times may be off by a factor of 20: fit a dozen specimens first"
             )
-        seen_c = known("anneal_c", (one_hour_c - 100, one_hour_c + 200)) or (0, 0)
-        usual: list[Any] = [(min(seen_c[0], hottest_c - 1), min(seen_c[1], hottest_c)), known("anneal_min", (1, 6000))]
+        seen_c = known_range("anneal_c", (one_hour_c - 100, one_hour_c + 200)) or (0, 0)
+        usual_ranges: list[Any] = [
+            (min(seen_c[0], hottest_c - 1), min(seen_c[1], hottest_c)),
+            known_range("anneal_min", (1, 6000)),
+        ]
         held_back = ""
-        if part.metal == "ferritic_stainless" and not model.notes["seen"] and usual[0][0] < 850 < usual[0][1]:
-            usual[0] = (usual[0][0], 850)
+        if (
+            part.metal == "ferritic_stainless"
+            and not model.notes["seen"]
+            and usual_ranges[0][0] < 850 < usual_ranges[0][1]
+        ):
+            usual_ranges[0] = (usual_ranges[0][0], 850)
             held_back = "anneal_c is kept to 850, since 430 forms austenite above; for a stabilised grade give a range"
         if points is not None:
-            usual = [(points[1].max(),) * 2, (np.ptp(points[0]),) * 2]
+            usual_ranges = [(points[1].max(),) * 2, (np.ptp(points[0]),) * 2]
         return Problem(
             (
                 Variable(
@@ -232,12 +276,14 @@ class RecrystallisationTwin(Calibrated):
                     50,
                     hottest_c,
                     1,
-                    usual[0],
+                    usual_ranges[0],
                     seen_c,
                     why=why,
                     held_back=held_back * (points is None),
                 ),
-                Variable("anneal_min", "min", 0.05, 1e6, 0.05, usual[1], known("anneal_min", None), log=True),
+                Variable(
+                    "anneal_min", "min", 0.05, 1e6, 0.05, usual_ranges[1], known_range("anneal_min", None), log=True
+                ),
             ),
             {"recrystallised_pct": "%", "grain_size_um": "µm", "astm_number": "", "time_h": "h", "energy_kwh": "kWh"},
             evaluate,
@@ -250,16 +296,21 @@ class RecrystallisationTwin(Calibrated):
         )
 
     def _problem(self, examples: Examples) -> least_squares.Problem:
-        """Far from the right time scale every fraction is 0 or 100, and has no slope. So each grade's is sought."""
+        """Build the least-squares problem, and start each grade's time scale at the best value of a coarse scan.
+
+        Far from the right time scale every fraction is 0 or 100 %, so least squares would find no slope to follow.
+        """
         problem = super()._problem(examples)
-        start, rows = least_squares.column(problem.parameters, "prior"), examples.name == "recrystallised_pct"
-        shifts, slot = np.array(sorted(np.arange(-15, 15.1, 0.5), key=abs)), slots(grades_of(examples), examples.inputs)
-        of_grades, errors = slice(len(self.parameters), None, len(self.by_grade)), []
+        start, is_fraction = least_squares.column(problem.parameters, "prior"), examples.name == "recrystallised_pct"
+        shifts = np.array(sorted(np.arange(-15, 15.1, 0.5), key=abs))  # The smallest shift wins a tie.
+        slot = slots(grades_of(examples), examples.inputs)
+        half_time_offsets = slice(len(self.parameters), None, len(self.by_grade))
+        errors = []
         for shift in shifts:
-            start[of_grades] = shift
-            missed = np.abs(problem.equation(start) - problem.measured) * rows
-            errors.append(np.bincount(slot, missed, len(start[of_grades])).round())
-        start[of_grades] = shifts[np.argmin(errors, axis=0)]
+            start[half_time_offsets] = shift
+            absolute_errors = np.abs(problem.equation(start) - problem.measured) * is_fraction
+            errors.append(np.bincount(slot, absolute_errors, len(start[half_time_offsets])).round())
+        start[half_time_offsets] = shifts[np.argmin(errors, axis=0)]
         return replace(problem, start=start)
 
 

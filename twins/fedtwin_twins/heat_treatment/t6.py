@@ -1,7 +1,12 @@
-"""The six stages of a T6 cycle of A356: temperatures by conduction, and the kinetics at the core.
+"""Simulate the T6 heat treatment of an A356 casting: temperatures by conduction, and the kinetics at its core.
+
+The cycle has four stages. Solution treatment dissolves magnesium and rounds the silicon. The quench loses some of the
+dissolved magnesium. Ageing precipitates the rest, which hardens the alloy. The part then cools in air. The `ageing`
+twin turns the outcome into strength and hardness.
 
 The forms are those of Evancho and Staley for the quench and of Shercliff and Ashby for ageing. The constants are this
-project's calibration to the alloy's usual behaviour, not published values: docs/ageing.md says how far to trust them.
+project's calibration to the alloy's usual behaviour, not published values: the manual's page on ageing says how far to
+trust them.
 """
 
 from typing import Final, NamedTuple
@@ -12,15 +17,16 @@ from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.heat_treatment.conduction import KELVIN, ROOM_C, Medium, Mesh, march, surface_of
 
-Surface = tuple[Floats, Floats, float]
+Surface = tuple[Floats, Floats, float]  # A medium as the compiled functions take it.
 
 GAS_J_PER_MOL_K: Final = 8.314
-AGEING_J_PER_MOL: Final = 145e3
-SOAK_WITHIN_K: Final = 5.0
+AGEING_J_PER_MOL: Final = 145e3  # The activation energy of ageing.
+SOAK_WITHIN_K: Final = 5.0  # The soak counts while the core is this near the set point.
 HANDLING_C: Final = 60.0  # the cycle ends when the core is this cool
-CAST_SHARE_DISSOLVED: Final = 0.4
+CAST_SHARE_DISSOLVED: Final = 0.4  # The share of the magnesium that is already in solution as cast.
 EMISSIVITY: Final = 0.2
 STILL_AIR: Final = Medium((10.0,), emissivity=EMISSIVITY)
+# The heat transfer of each quenchant, and its temperature in °C.
 QUENCHANTS: Final = {  # and their temperature
     "water": (Medium((5000.0,)), 25.0),
     "hot_water": (Medium((2000.0,)), 70.0),
@@ -28,12 +34,15 @@ QUENCHANTS: Final = {  # and their temperature
     "air": (Medium((100.0,), emissivity=EMISSIVITY), ROOM_C),
 }
 NODES: Final = 9  # aluminium conducts so well that more change the quench factor by under 0.5 %
-_AGEING_REFERENCE_K: Final = 453.15
-_TOLERANCE_K: Final = 2.0
+_AGEING_REFERENCE_K: Final = 453.15  # 180 °C
+_TOLERANCE_K: Final = 2.0  # of each step of the conduction solver
+_LOSS_PER_QUENCH_FACTOR: Final = 0.00501  # -ln(0.995): a quench factor of 1 loses 0.5 % of the solute
+_REFERENCE_MG_PCT: Final = 0.3  # The strengths of the `ageing` twin are stated for this much dissolved Mg.
+_SOLUTION, _QUENCH, _AGEING, _COOLING = range(4)
 
 
 class Rig(NamedTuple):
-    """The part and the equipment, as the compiled functions take them."""
+    """The part and the equipment, in the form that the compiled functions take."""
 
     mesh: Mesh
     furnace: Surface
@@ -46,11 +55,11 @@ class Rig(NamedTuple):
 
 
 class Cycle(NamedTuple):
-    """What a cycle leaves in the core, and how long it takes."""
+    """The state in which a T6 cycle leaves the core, and how long the cycle takes."""
 
     solute_pct: float  # Mg in solution before the quench
-    rounding: float  # of the silicon, in time constants
-    quench_factor: float
+    rounding: float  # How far the silicon has rounded, in time constants.
+    quench_factor: float  # The integral of `quench_factor_per_s`. A slower quench has a greater one.
     aged_h: float  # the time at the set point that ages as much as ramp, hold and cooling together
     solution_soak_h: float  # with the core within `SOAK_WITHIN_K` of the set point
     ageing_soak_h: float
@@ -58,6 +67,7 @@ class Cycle(NamedTuple):
 
 
 def rig(mesh: Mesh, furnace_h: float, quenchant: str, ramp_k_per_min: float, mg_pct: float, sdas_um: float) -> Rig:
+    """Build the setup of a part. `furnace_h` is the furnace's heat-transfer coefficient in W/m²/K."""
     medium, medium_c = QUENCHANTS[quenchant]
     surfaces = (surface_of(each) for each in (Medium((furnace_h,), emissivity=EMISSIVITY), medium, STILL_AIR))
     return Rig(mesh, *surfaces, medium_c, ramp_k_per_min / 60, float(mg_pct), float(sdas_um))  # type: ignore[call-arg, arg-type]
@@ -65,71 +75,94 @@ def rig(mesh: Mesh, furnace_h: float, quenchant: str, ramp_k_per_min: float, mg_
 
 @compiled(error_model="numpy")
 def solvus_pct(temperature_c: float) -> float:
-    """The most Mg that the matrix holds."""
+    """Return the most Mg, in mass %, that the matrix can dissolve: 0.55 * exp(-5600 K * (1 / T - 1 / 813.15 K))."""
     return float(0.55 * np.exp(-5600 * (1 / (temperature_c + KELVIN) - 1 / 813.15)))
 
 
 @compiled(error_model="numpy")
 def dissolving_per_s(temperature_c: float, sdas_um: float) -> float:
-    """By diffusion of Mg over half a dendrite arm spacing."""
+    """Return the rate constant at which Mg dissolves, by diffusion over half a dendrite arm spacing.
+
+    k = pi^2 * D / (spacing / 2)^2, with D = 1.49e-5 m²/s * exp(-120.5 kJ/mol / (R * T)).
+    """
     diffusivity_m2_per_s = 1.49e-5 * np.exp(-120500 / (GAS_J_PER_MOL_K * (temperature_c + KELVIN)))
     return float(np.pi**2 * diffusivity_m2_per_s / (0.5e-6 * sdas_um) ** 2)
 
 
 @compiled(error_model="numpy")
 def rounding_per_s(temperature_c: float, sdas_um: float) -> float:
-    """The silicon rounds by diffusion too, with a time constant of 1.5 h at 540 °C and 40 µm."""
+    """Return the rate at which the silicon rounds by diffusion. Its time constant is 1.5 h at 540 °C and 40 µm."""
     return dissolving_per_s(temperature_c, sdas_um) / 36
 
 
 @compiled(error_model="numpy")
 def quench_factor_per_s(temperature_c: float) -> float:
-    """One over the time in which 0.5 % of the solute is lost. It is 0.84 s at the nose, 349 °C."""
+    """Return how fast the quench factor grows at this temperature, in the form of Evancho and Staley.
+
+    It is 1 / t, where t = 0.00501 * k2 * exp((k3 * k4^2 / (k4 - T)^2 + k5) / (R * T)) is the time in which 0.5 % of the
+    solute is lost. The constants are k2 = 2.1e-10 s, k3 = 1200 J/mol, k4 = 813 K and k5 = 120 kJ/mol. That time is
+    shortest, 0.84 s, at 349 °C. Outside 200 to 517 °C nothing is lost.
+    """
     if not 200 <= temperature_c <= 517:
         return 0.0
     kelvin = temperature_c + KELVIN
-    return float(
-        np.exp(-(1200 * 813**2 / (813 - kelvin) ** 2 + 120e3) / (GAS_J_PER_MOL_K * kelvin)) / 0.00501 / 2.1e-10
-    )
+    barrier_j_per_mol = 1200 * 813**2 / (813 - kelvin) ** 2 + 120e3  # of nucleation, plus that of diffusion
+    return float(np.exp(-barrier_j_per_mol / (GAS_J_PER_MOL_K * kelvin)) / _LOSS_PER_QUENCH_FACTOR / 2.1e-10)
 
 
 @compiled(error_model="numpy")
 def ageing_speed(temperature_c: float) -> float:
-    """Relative to that at 180 °C."""
+    """Return the speed of ageing relative to that at T0 = 180 °C: (T0 / T) * exp(Q / R * (1 / T0 - 1 / T))."""
     ratio = _AGEING_REFERENCE_K / (temperature_c + KELVIN)
     return float(ratio * np.exp(AGEING_J_PER_MOL / (GAS_J_PER_MOL_K * _AGEING_REFERENCE_K) * (1 - ratio)))
 
 
 def ageing_progress(hours: Floats, temperature_c: Floats, peak_h: Floats, energy_j_per_mol: Floats) -> Floats:
-    """1 is near the peak, which takes `peak_h` at 180 °C."""
+    """Return how far ageing has gone, where 1 is near the peak of strength.
+
+    P = hours / peak_h * (T0 / T) * exp(Q / R * (1 / T0 - 1 / T)), in the form of Shercliff and Ashby. `peak_h` is the
+    time to the peak at T0 = 180 °C.
+    """
     ratio = _AGEING_REFERENCE_K / (temperature_c + KELVIN)
     return hours / peak_h * ratio * np.exp(energy_j_per_mol / (GAS_J_PER_MOL_K * _AGEING_REFERENCE_K) * (1 - ratio))
 
 
 def kept_pct(solute_pct: Floats, quench_factor: Floats) -> Floats:
-    return solute_pct * np.exp(-0.00501 * quench_factor)
+    """Return the Mg, in mass %, that is still dissolved after the quench: solute * exp(-0.00501 * quench factor)."""
+    return solute_pct * np.exp(-_LOSS_PER_QUENCH_FACTOR * quench_factor)
 
 
-def hardening_shares(kept_pct: Floats, progress: Floats) -> tuple[Floats, Floats]:
-    """Of the solid solution and of the precipitates, each as a multiple of its strength at 0.3 % Mg."""
-    left, mg, root = np.exp(-2 * progress), kept_pct / 0.3, np.sqrt(progress)
-    return np.cbrt(mg * left) ** 2, np.sqrt(mg * (1 - left)) * 2 * np.cbrt(root) / (1 + root)
+def hardening_shares(solute_pct: Floats, progress: Floats) -> tuple[Floats, Floats]:
+    """Return the hardening by the solid solution and by precipitates, as multiples of their strengths at 0.3 % Mg.
+
+    With m = Mg / 0.3 %, the ageing progress P and the share still dissolved s = exp(-2 * P), these are (m * s)^(2/3)
+    and sqrt(m * (1 - s)) * 2 * P^(1/6) / (1 + P^(1/2)), in the form of Shercliff and Ashby.
+    """
+    dissolved_share = np.exp(-2 * progress)
+    relative_mg = solute_pct / _REFERENCE_MG_PCT
+    root_progress = np.sqrt(progress)
+    solid_solution = np.cbrt(relative_mg * dissolved_share) ** 2
+    precipitates = np.sqrt(relative_mg * (1 - dissolved_share)) * 2 * np.cbrt(root_progress) / (1 + root_progress)
+    return solid_solution, precipitates
 
 
 @compiled(error_model="numpy")
 def time_constant_s(mesh: Mesh, surface: Surface) -> float:
-    """Of the core, a little too long: radiation is left out, and the resistance inside is that of steady heating."""
-    inside, delay_s = mesh.capacity_j_per_k[0], 0.0
+    """Estimate the time constant with which the core follows its surroundings.
+
+    It is a little too long, since radiation is left out and the resistance inside is that of steady heating.
+    """
+    capacity_inside, delay_s = mesh.capacity_j_per_k[0], 0.0
     for i in range(len(mesh.conductance_w_per_k)):
-        delay_s += inside / mesh.conductance_w_per_k[i]
-        inside += mesh.capacity_j_per_k[i + 1]
-    return float(inside / surface[1][0] + delay_s)
+        delay_s += capacity_inside / mesh.conductance_w_per_k[i]
+        capacity_inside += mesh.capacity_j_per_k[i + 1]
+    return float(capacity_inside / surface[1][0] + delay_s)
 
 
 # From here on loops stand in for NumPy's array functions, which would treble the time to compile.
 @compiled(error_model="numpy")
 def _times_s(ramp_s: float, settling_s: float, hold_s: float, power: float, counts: tuple[int, int, int]) -> Floats:
-    """So many steps on the ramp, while the part settles, and on the rest of the hold."""
+    """Return the times of one stage. `counts` has the steps on the ramp, while the part settles, and afterwards."""
     times, (ramp, settling, rest) = np.zeros(counts[0] + counts[1] + counts[2] + 1), counts
     for i in range(1, ramp + 1):
         times[i] = ramp_s * np.sqrt(i / ramp)  # little happens while it is cold
@@ -142,13 +175,13 @@ def _times_s(ramp_s: float, settling_s: float, hold_s: float, power: float, coun
 
 @compiled(error_model="numpy")
 def _integral(step_s: float, before: float, after: float) -> float:
-    """Of a rate that changes exponentially, as one with an activation energy nearly does."""
+    """Integrate over one step a rate that changes exponentially, as one with an activation energy nearly does."""
     return step_s * ((after - before) / np.log(after / before) if abs(after - before) > 1e-6 * after else after)
 
 
 @compiled(error_model="numpy")
 def _reached_s(times: Floats, nodes_c: Floats, towards_c: float, within_k: float) -> float:
-    """When the core, which closes in exponentially, is this near; the last time if it never is."""
+    """Return when the core, closing in exponentially, is within `within_k` of a temperature; else the last time."""
     for i in range(len(times)):
         before, gap = abs(nodes_c[max(i - 1, 0), 0] - towards_c), abs(nodes_c[i, 0] - towards_c)
         if gap <= within_k:
@@ -158,57 +191,77 @@ def _reached_s(times: Floats, nodes_c: Floats, towards_c: float, within_k: float
 
 
 @compiled(error_model="numpy")
-def course(rig: Rig, schedule: Floats, detail: int, cycle: Floats) -> Floats:
-    """For solution °C and hours, ageing °C and hours: write the fields of `Cycle`, and return the course.
+def course(setup: Rig, schedule: Floats, detail: int, outcome: Floats) -> Floats:
+    """Simulate one T6 cycle, write the fields of `T6Outcome` into `outcome`, and return the history.
 
-    Its rows are hours, surroundings, core, surface, solute, quench factor and `aged_h`.
+    `schedule` has the solution temperature in °C and its hours, then the ageing temperature and its hours. `detail`
+    multiplies the number of time steps. The history has a row for each time, with the hours, the temperatures of the
+    surroundings, the core and the surface, the dissolved Mg, the quench factor and `aged_h`.
     """
-    rows, now = np.empty((106 * detail, 7)), np.full(len(rig.mesh.position_mm), ROOM_C)
-    solute, rounding, factor, aged_s, row, start_s = CAST_SHARE_DISSOLVED * rig.mg_pct, 0.0, 0.0, 0.0, 0, 0.0
-    at_set_point = ageing_speed(schedule[2])
-    for stage in range(4):  # solution, quench, ageing and cooling; the first and third have a ramp and a hold
-        surface = (rig.furnace, rig.quenchant, rig.furnace, rig.air)[stage]
-        aim_c = (schedule[0], rig.quenchant_c, schedule[2], ROOM_C)[stage]
-        slow_s = time_constant_s(rig.mesh, surface)
-        if stage % 2 == 0:
-            ramp_s, hold_s = (aim_c - ROOM_C) / rig.ramp_k_per_s, 3600 * schedule[stage + 1]
-            times = _times_s(ramp_s, min(hold_s, 8 * slow_s), hold_s, 1.3, (8 * detail, 20 * detail, 2 * detail))
+    rows = np.empty((106 * detail, 7))  # enough for the times of all four stages
+    current_c = np.full(len(setup.mesh.position_mm), ROOM_C)
+    solute_pct = CAST_SHARE_DISSOLVED * setup.mg_pct
+    rounding, quench_factor, aged_s = 0.0, 0.0, 0.0
+    row, start_s = 0, 0.0
+    speed_at_set_point = ageing_speed(schedule[2])
+    for stage in (_SOLUTION, _QUENCH, _AGEING, _COOLING):
+        in_furnace = stage in (_SOLUTION, _AGEING)  # These stages have a ramp and a hold.
+        surface = (setup.furnace, setup.quenchant, setup.furnace, setup.air)[stage]
+        target_c = (schedule[0], setup.quenchant_c, schedule[2], ROOM_C)[stage]
+        lag_s = time_constant_s(setup.mesh, surface)
+        if in_furnace:
+            ramp_s, hold_s = (target_c - ROOM_C) / setup.ramp_k_per_s, 3600 * schedule[stage + 1]
+            times = _times_s(ramp_s, min(hold_s, 8 * lag_s), hold_s, 1.3, (8 * detail, 20 * detail, 2 * detail))
         else:
-            ramp_s, hold_s = 0.0, (4 if stage == 1 else 2) * slow_s
-            times = _times_s(ramp_s, hold_s, hold_s, 2.0, (0 * detail, (32 if stage == 1 else 10) * detail, 0 * detail))
-        around = np.empty(len(times))
+            ramp_s, hold_s = 0.0, (4 if stage == _QUENCH else 2) * lag_s
+            steps = (32 if stage == _QUENCH else 10) * detail
+            times = _times_s(ramp_s, hold_s, hold_s, 2.0, (0 * detail, steps, 0 * detail))
+        surroundings_c = np.empty(len(times))
         for i in range(len(times)):
-            around[i] = aim_c - rig.ramp_k_per_s * max(ramp_s - times[i], 0.0)
-        nodes, rate = march(rig.mesh, surface, times, around, now, _TOLERANCE_K), 0.0  # it leaves `now` at the end
+            surroundings_c[i] = target_c - setup.ramp_k_per_s * max(ramp_s - times[i], 0.0)
+        nodes_c = march(
+            setup.mesh, surface, times, surroundings_c, current_c, _TOLERANCE_K
+        )  # This also updates `current_c`.
+        rate = 0.0
         for i in range(len(times)):
-            core_c, before, step_s = nodes[i, 0], rate, times[i] - times[max(i - 1, 0)]
-            if stage == 0:
-                rate = dissolving_per_s(core_c, rig.sdas_um)
-                gone = _integral(step_s, before, rate) if i else 0.0
-                limit = min(rig.mg_pct, solvus_pct(core_c - 0.35 * (core_c - nodes[max(i - 1, 0), 0])))
-                solute += max(limit - solute, 0.0) * -np.expm1(-gone)
-                rounding += gone * rounding_per_s(core_c, rig.sdas_um) / rate
-            elif stage == 1:
+            core_c, previous_rate, step_s = nodes_c[i, 0], rate, times[i] - times[max(i - 1, 0)]
+            if stage == _SOLUTION:
+                rate = dissolving_per_s(core_c, setup.sdas_um)
+                time_constants = _integral(step_s, previous_rate, rate) if i else 0.0
+                during_step_c = core_c - 0.35 * (core_c - nodes_c[max(i - 1, 0), 0])
+                soluble_pct = min(setup.mg_pct, solvus_pct(during_step_c))
+                solute_pct += max(soluble_pct - solute_pct, 0.0) * -np.expm1(-time_constants)
+                rounding += time_constants * rounding_per_s(core_c, setup.sdas_um) / rate
+            elif stage == _QUENCH:
                 rate = quench_factor_per_s(core_c)
-                factor += step_s * (before + rate) / 2
+                quench_factor += step_s * (previous_rate + rate) / 2
             else:
-                rate = ageing_speed(core_c) / at_set_point
-                aged_s += _integral(step_s, before, rate) if i else 0.0
+                rate = ageing_speed(core_c) / speed_at_set_point
+                aged_s += _integral(step_s, previous_rate, rate) if i else 0.0
             hours = (start_s + times[i]) / 3600
-            for column, value in enumerate((hours, around[i], core_c, nodes[i, -1], solute, factor, aged_s / 3600)):
+            for column, value in enumerate(
+                (hours, surroundings_c[i], core_c, nodes_c[i, -1], solute_pct, quench_factor, aged_s / 3600)
+            ):
                 rows[row, column] = value
             row += 1
-        if stage % 2 == 0:
-            cycle[4 + stage // 2] = (times[-1] - _reached_s(times, nodes, aim_c, SOAK_WITHIN_K)) / 3600
-        start_s += _reached_s(times, nodes, aim_c, HANDLING_C - ROOM_C) if stage == 3 else times[-1]
-    cycle[0], cycle[1], cycle[2], cycle[3], cycle[6] = solute, rounding, factor, aged_s / 3600, start_s / 3600
+        if in_furnace:
+            # The fields 4 and 5 are `solution_soak_h` and `ageing_soak_h`.
+            outcome[4 + stage // 2] = (times[-1] - _reached_s(times, nodes_c, target_c, SOAK_WITHIN_K)) / 3600
+        start_s += _reached_s(times, nodes_c, target_c, HANDLING_C - ROOM_C) if stage == _COOLING else times[-1]
+    outcome[0], outcome[1], outcome[2], outcome[3], outcome[6] = (
+        solute_pct,
+        rounding,
+        quench_factor,
+        aged_s / 3600,
+        start_s / 3600,
+    )
     return rows[:row]
 
 
 @compiled(error_model="numpy")
-def cycles(rig: Rig, schedules: Floats) -> Floats:
-    """The fields of `Cycle` for each schedule."""
-    found = np.empty((len(schedules), 7))
+def cycles(setup: Rig, schedules: Floats) -> Floats:
+    """Simulate many schedules, and return a row with the fields of `T6Outcome` for each."""
+    outcomes = np.empty((len(schedules), 7))
     for row in range(len(schedules)):
-        course(rig, schedules[row], np.int64(1), found[row])  # type: ignore[arg-type]
-    return found
+        course(setup, schedules[row], np.int64(1), outcomes[row])  # type: ignore[arg-type]
+    return outcomes

@@ -1,4 +1,8 @@
-"""`temper`: the hardness of a quenched steel after tempering. docs/temper.md describes it."""
+"""The `temper` twin: predict the hardness of a quenched steel after tempering.
+
+This module reads a plant's batches and states the problem for the optimiser. The model itself is in
+`steel/temper_model.py`. Where the hardness after the quench is not measured, the `quench` twin predicts it.
+"""
 
 from collections.abc import Mapping
 from functools import cache
@@ -20,13 +24,17 @@ from fedtwin_twins.heat_treatment.steel.softening import Softening, equivalent_m
 
 _TEMPER_C: Final = Input("temper_c", 50, 780)
 _QUENCHED: Final = Input("quenched_hrc", -60, 78, OPTIONAL)
-_BRITTLE_C: Final = (250, 400)
+_BRITTLE_C: Final = (250, 400)  # Tempering in this range embrittles most steels.
 _SEGREGATING_C: Final = (400, 575)  # phosphorus gathers at the grain boundaries, unless Mo holds it
-_BELOW_AE1_K: Final = 30  # Grange's equation and a furnace's thermocouples are each good to about half of this
-_SOUND_MARTENSITE: Final = 0.5
+# Tempering stays this far below Ae1. Grange's equation and a furnace's thermocouples are each good to about half of
+# this.
+_BELOW_AE1_K: Final = 30
+_SOUND_MARTENSITE: Final = 0.5  # A core with a smaller fraction gets a caution.
 
 
 class TemperedPart(SteelPart):
+    """A steel part to be tempered, with how it was quenched and where its hardness is tested."""
+
     tested_at: Literal["surface", "three_quarter_radius", "half_radius", "core"] = Field(
         "surface", description="Where the specified hardness is measured"
     )
@@ -36,10 +44,12 @@ class TemperedPart(SteelPart):
 
 
 class Temper(Softening, BatchTwin):
+    """The twin of tempering."""
+
     name = process = "temper"
     tolerance, error_unit = 2.0, "HRC"
     part = TemperedPart
-    follows = ("quench",)
+    follows = ("quench",)  # The optimiser also passes the model of this earlier process to `problem`.
     schema = Schema(
         inputs=(
             *composition.INPUTS,
@@ -56,20 +66,25 @@ class Temper(Softening, BatchTwin):
     )
 
     def complete(self, columns: Columns) -> Columns:
-        """Without a measured hardness after the quench, that of the part's surface by the priors of `quench`."""
+        """Fill in the analysis from the grade, and the hardness after the quench.
+
+        If that was not measured and the size is known, the priors of `quench` predict it for the surface.
+        """
         columns = composition.with_grades(columns)
         hrc = columns["quenched_hrc"]
         hrc = np.where(np.isnan(hrc), hrc_from_hv(columns["quenched_hv"], beyond=True), hrc)
         if len(rows := np.flatnonzero(np.isnan(hrc) & np.isfinite(columns["size_mm"]))):
             known = {name: columns[name][rows] for name in (*composition.ELEMENTS, "size_mm", "shape", "quenchant")}
-            examples, usable = quench.TWIN.tried(known, "hardness_hrc")
+            examples, usable = quench.TWIN.examples_and_usable(known, "hardness_hrc")
             hrc[rows[usable]] = quench.TWIN.predict(quench.TWIN.priors, examples.take(usable)).value
         return columns | {"quenched_hrc": hrc}
 
     def hold(self, known: Mapping[str, Any]) -> Hold | None:
+        """Return the soak at the tempering temperature."""
         return hold_of(known, known["temper_c"], known["temper_min"])
 
     def problem(self, model: Model, part: TemperedPart, quench_model: Model | None = None, /) -> Problem:
+        """Return the problem of choosing the tempering temperature and time for a part, by default for least time."""
         steel = Austenite(
             quench_model or quench.TWIN.priors,
             part.analysis,
@@ -77,63 +92,77 @@ class Temper(Softening, BatchTwin):
             grain_size=part.grain_size,
             jominy_distance_mm=part.jominy_distance_mm,
         )
+        # Place 0 is where the hardness is tested. The places from 1 on run from the core to the surface.
         radii = np.r_[PLACES[part.tested_at], np.linspace(0, 1, 21)]
         structure = steel.cooled(steel.across(part.body, part.quenchant, part.agitation, radii))
-        found, core_martensite = steel.read(structure, "hardness_hrc"), float(structure.value[2, 1])
-        quenched_hrc = np.array([found.value, found.low, found.high])
+        as_quenched, core_martensite = steel.read(structure, "hardness_hrc"), float(structure.value[2, 1])
+        quenched_hrc = np.array([as_quenched.value, as_quenched.low, as_quenched.high])
         if part.quenched_hrc is not None:
+            # Shift the whole profile to agree with the measurement, but not beyond the hardness of martensite.
             hardest_hrc = max(
                 steel.read(steel.cooled(cooling.steady([1e3])), "hardness_hrc").value[0], part.quenched_hrc
             )
-            quenched_hrc = np.minimum(quenched_hrc + part.quenched_hrc - found.value[0], hardest_hrc)
+            quenched_hrc = np.minimum(quenched_hrc + part.quenched_hrc - as_quenched.value[0], hardest_hrc)
             quenched_hrc[:, radii == radii[0]] = part.quenched_hrc
         quenched_hrc = quenched_hrc.clip(_QUENCHED.low, _QUENCHED.high)
 
         @cache
-        def warm(set_point_c: float) -> tuple[HeatUp, float]:
-            """Also the minutes at the set point that the way up is worth, less what the first of the soak lacks."""
-            up = heat_up(part, set_point_c)
-            minutes = np.linspace(0, up.minutes + 30, 40)
-            course_c = np.interp(minutes, up.part.times_s / 60, up.part.mean_c)
-            return up, equivalent_min(minutes, course_c, set_point_c) - 30
+        def heat_up_to(set_point_c: float) -> tuple[HeatUp, float]:
+            """Return the heat-up, and the minutes to add to the soak for the tempering that happens during it.
+
+            The first 30 min of the soak are included, since the part is then still a little below the set point.
+            """
+            heating = heat_up(part, set_point_c)
+            minutes = np.linspace(0, heating.minutes + 30, 40)
+            mean_c = np.interp(minutes, heating.part.times_s / 60, heating.part.mean_c)
+            return heating, equivalent_min(minutes, mean_c, set_point_c) - 30
 
         def tempered(set_point_c: Floats, soak_min: Floats, place: Any) -> Prediction:
-            """The quench's uncertainty is added to the temper's."""
-            minutes = soak_min + np.array([warm(each)[1] for each in set_point_c])
+            """Predict the tempered hardness at a place. The interval combines the quench's and the temper's."""
+            minutes = soak_min + np.array([heat_up_to(each)[1] for each in set_point_c])
             given = np.broadcast_arrays(set_point_c, minutes, quenched_hrc[:, place].reshape(3, -1))
-            asked = dict(zip(("temper_c", "temper_min", "quenched_hrc"), (each.ravel() for each in given), strict=True))
-            three = self.predict(model, self.asked({**part.analysis, **asked}, "hardness_hrc"))
-            value, softer, harder = three.value.reshape(3, -1)
-            own = (three.high - three.value)[: len(value)]
-            return Prediction(value, value - np.hypot(own, value - softer), value + np.hypot(own, harder - value))
+            inputs = dict(
+                zip(("temper_c", "temper_min", "quenched_hrc"), (each.ravel() for each in given), strict=True)
+            )
+            predictions = self.predict(model, self.asked({**part.analysis, **inputs}, "hardness_hrc"))
+            value, softer, harder = predictions.value.reshape(3, -1)
+            temper_half_width = (predictions.high - predictions.value)[: len(value)]
+            return Prediction(
+                value,
+                value - np.hypot(temper_half_width, value - softer),
+                value + np.hypot(temper_half_width, harder - value),
+            )
 
         def evaluate(settings: Mapping[str, Floats]) -> Outcome:
+            """Return the hardness, time and energy of each schedule."""
             set_point_c, soak_min = settings["temper_c"], settings["temper_min"]
             return {
                 "hardness_hrc": tempered(set_point_c, soak_min, 0),
                 "core_hrc": tempered(set_point_c, soak_min, 1),
-                **quench.furnace_outputs(part, [warm(each)[0] for each in set_point_c], soak_min),
+                **quench.furnace_outputs(part, [heat_up_to(each)[0] for each in set_point_c], soak_min),
             }
 
         hottest_c = min(5 * np.floor((float(composition.ae1_c(part.analysis)) - _BELOW_AE1_K) / 5), 720.0)
 
         def curves(settings: Mapping[str, float]) -> list[Curve]:
+            """Return the heating curves, the hardness across the part, and the hardness against temperature."""
             set_point_c, soak_min = np.array([settings["temper_c"]]), np.array([settings["temper_min"]])
-            every_c, depths_mm = np.arange(150, hottest_c + 1, 10), (1 - radii[1:]) * part.size_mm / 2
+            temperatures_c, depths_mm = np.arange(150, hottest_c + 1, 10), (1 - radii[1:]) * part.size_mm / 2
             lines = {
                 ("as quenched", "below the surface, mm"): (depths_mm, Prediction(*quenched_hrc[:, 1:])),
                 ("tempered", "below the surface, mm"): (depths_mm, tempered(set_point_c, soak_min, slice(1, None))),
                 (part.tested_at.replace("_", " "), f"tempered for {soak_min[0]:g} min at, °C"): (
-                    every_c,
-                    tempered(every_c, soak_min, 0),
+                    temperatures_c,
+                    tempered(temperatures_c, soak_min, 0),
                 ),
             }
-            return warm(set_point_c[0])[0].curves(soak_min[0]) + [
+            return heat_up_to(set_point_c[0])[0].curves(soak_min[0]) + [
                 Curve(name, x_label, "HRC", *np.round([x, hrc.value, hrc.low, hrc.high], 2).tolist())
                 for (name, x_label), (x, hrc) in lines.items()
             ]
 
         def cautions(settings: Mapping[str, float]) -> list[str]:
+            """Return the cautions about embrittlement, a soft core and the limits of the model."""
             set_point_c, soak_min = settings["temper_c"], settings["temper_min"]
             hrc = tempered(np.array([set_point_c]), np.array([soak_min]), 0).value[0]
             checks = {

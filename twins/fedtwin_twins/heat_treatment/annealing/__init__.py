@@ -1,1 +1,1 @@
-"""The physics of `recrystallisation`."""
+"""The physics of the `recrystallisation` twin: the temperatures of an anneal, and the JMAK kinetics."""

@@ -1,4 +1,8 @@
-"""An anneal: the metal, how hot it may get, and the course of its temperature as planned or as logged."""
+"""The metals that can be annealed, how hot each may get, and the temperature history of an anneal.
+
+A history is either planned, as text such as "0:20,30:700,90:700", or logged as events. Where the part has a thickness,
+the temperature of its core follows from the furnace's by conduction.
+"""
 
 from typing import Final, Literal
 
@@ -12,7 +16,8 @@ from fedtwin_twins.heat_treatment.conduction import ALUMINIUM, KELVIN, STEEL, Bo
 from fedtwin_twins.heats import Heats
 from fedtwin_twins.plant import Section
 
-# Textbook figures: where melting starts, where half recrystallises in an hour after 60 % cold work, and emissivity.
+# Textbook figures for each metal: the °C at which melting starts, the °C at which half recrystallises in an hour after
+# 60 % cold work, the thermal properties, and the emissivity.
 METALS: Final = {
     "steel": (1480.0, 620.0, STEEL, 0.6),
     "if_steel": (1520.0, 660.0, STEEL, 0.6),
@@ -31,6 +36,8 @@ _MOST_POINTS: Final = 1000
 
 
 class Anneal(Section):
+    """A cold-worked part and its anneal, as the user describes them to the optimiser."""
+
     metal: Literal[
         "steel", "if_steel", "ferritic_stainless", "austenitic_stainless", "aluminium", "copper", "tungsten"
     ] = Field("steel", description="Metal")
@@ -51,7 +58,7 @@ class Anneal(Section):
 
 
 def hottest(metal: str, melting_c: float) -> tuple[float, str]:
-    """The highest set point in °C, and the reason."""
+    """Return the highest allowed set point in °C, and the reason for it."""
     limits = [
         (
             float(np.floor(_HOTTEST_SHARE * (melting_c + KELVIN) - KELVIN)),
@@ -66,26 +73,32 @@ def hottest(metal: str, melting_c: float) -> tuple[float, str]:
 
 
 def metal_named(text: str) -> str:
+    """Return a metal's name as `METALS` spells it. An empty text means steel."""
     return "_".join(text.casefold().replace("aluminum", "aluminium").split()) or "steel"
 
 
 def plate(metal: str, thickness_mm: float) -> tuple[Body, Medium]:
+    """Return a plate of this metal and the furnace's heat transfer to it. An unknown metal is taken as steel."""
     _, _, properties, emissivity = METALS.get(metal, METALS["steel"])
     return Body.of("plate", thickness_mm, properties), Medium((_FURNACE_H,), emissivity=emissivity)
 
 
 def core_course(hours: Floats, furnace_c: Floats, metal: str, thickness_mm: float) -> tuple[Floats, Floats]:
-    """The course of a plate's core that goes in cold. Without a thickness, it is the furnace's."""
+    """Return the hours and core temperatures of a plate that goes in cold, or the furnace's if it has no thickness."""
     if not thickness_mm > 0 or hours[-1] <= 0:
         return hours, furnace_c
-    fine = np.union1d(graded_s(hours[-1], 0.002 * thickness_mm, 60)[:-1], np.linspace(0, hours[-1], 30))
-    fine, order = np.append(hours, fine[1:-1]), np.argsort(np.append(hours, fine[1:-1]), kind="stable")
-    around_c = np.append(furnace_c, np.interp(fine[len(hours) :], hours, furnace_c))[order]
-    return fine[order], conduct(*plate(metal, thickness_mm), 3600 * fine[order], around_c, tolerance_k=2.0).core_c
+    fine_h = np.union1d(graded_s(hours[-1], 0.002 * thickness_mm, 60)[:-1], np.linspace(0, hours[-1], 30))
+    fine_h = np.append(hours, fine_h[1:-1])
+    order = np.argsort(fine_h, kind="stable")  # A time that is given twice is a jump, and must keep its order.
+    around_c = np.append(furnace_c, np.interp(fine_h[len(hours) :], hours, furnace_c))[order]
+    return fine_h[order], conduct(*plate(metal, thickness_mm), 3600 * fine_h[order], around_c, tolerance_k=2.0).core_c
 
 
 def logged_history(heat: Heats, until_ms: int, as_of_ms: int, metal: str, thickness_mm: float) -> Floats | None:
-    """The condensed history of one batch, from the part's own thermocouple or else from the furnace's."""
+    """Return the condensed history of one batch up to `until_ms`, or None if it has fewer than two readings.
+
+    The part's own thermocouple is used if it has two readings, and else the furnace's.
+    """
     events = heat.events[heat.is_a("measurement", "temperature_c")]
     known = (events["time_ms"] <= until_ms) & (events["received_ms"] <= as_of_ms) & (events["until_ms"] > as_of_ms)
     events = events[known & events["value"].between(0, METALS.get(metal, METALS["tungsten"])[0])]
@@ -98,14 +111,15 @@ def logged_history(heat: Heats, until_ms: int, as_of_ms: int, metal: str, thickn
 
 
 def points_of(text: str) -> tuple[Floats, Floats] | None:
+    """Parse a text of minutes:°C pairs into the minutes and the temperatures. Return None for an empty text."""
     if not text:
         return None
     try:
-        minutes, course_c = np.array([pair.split(":") for pair in text.split(",")], float).T
+        minutes, temperatures_c = np.array([pair.split(":") for pair in text.split(",")], float).T
     except ValueError:
         raise ValueError("write it as minutes:°C with commas between, such as 0:20,30:700,90:700") from None
     if not (np.all(np.diff(minutes) >= 0) and 0 < np.ptp(minutes) <= 1e6 and len(minutes) <= _MOST_POINTS):
         raise ValueError(f"it needs 2 to {_MOST_POINTS} points whose times rise")
-    if not (course_c.min() >= 0 and 50 <= course_c.max() < 3500):
+    if not (temperatures_c.min() >= 0 and 50 <= temperatures_c.max() < 3500):
         raise ValueError("its temperatures must be from 0 to 3500 °C, and reach 50 °C")
-    return minutes, course_c
+    return minutes, temperatures_c

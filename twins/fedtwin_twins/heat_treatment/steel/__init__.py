@@ -1,1 +1,1 @@
-"""The physics and the learners of `quench` and `temper`."""
+"""The metallurgy of low-alloy steel, and the models of the `quench` and `temper` twins that are built on it."""

@@ -1,4 +1,9 @@
-"""What one steel does on cooling: at a steady rate, along a Jominy bar, across a part, and as a CCT diagram."""
+"""Predict what one austenitised steel becomes on cooling.
+
+`AustenitisedSteel` joins a steel to a model of the `quench` twin. It gives the phases and hardness at a steady rate,
+along a Jominy bar or across a part, and the continuous-cooling-transformation (CCT) diagram. A cooling is passed as a
+residence: the seconds spent in each band of temperature.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +22,7 @@ from fedtwin_twins.heat_treatment.steel import composition, cooling, kinetics
 from fedtwin_twins.heat_treatment.steel.phases import PHASES, Phases, Structures, described
 
 HOTTEST_C: Final = 1250.0
+# The places at which hardness is tested, from the core (0) to the surface (1).
 PLACES: Final = {"surface": 1.0, "three_quarter_radius": 0.75, "half_radius": 0.5, "core": 0.0}
 _MODEL: Final = Phases()
 _RATES_K_PER_S: Final = np.logspace(3.5, -3.5, 141)
@@ -25,7 +31,7 @@ _TRACE: Final = 0.01  # the share at which a phase is said to start
 
 @dataclass(frozen=True)
 class Point:
-    """The steel after one cooling."""
+    """The hardness and the phases of the steel after one cooling."""
 
     position_mm: float | None  # from the Jominy bar's end, or from a part's surface
     rate_k_per_s: float  # at 700 °C
@@ -38,18 +44,18 @@ class Point:
 
 
 def hardening_c(analysis: composition.Analysis) -> Floats:
-    """The least temperature from which the steel hardens fully."""
+    """Return the least temperature from which the steel hardens fully: the higher of Ae3 and Ae1."""
     return np.maximum(composition.ae3_c(analysis), composition.ae1_c(analysis))
 
 
 def usual_austenitise_c(least_c: Floats) -> Floats:
-    """845 °C, or 30 K above `hardening_c` where that is more."""
+    """Return 845 °C or, if that is more, 30 K above `least_c`, rounded up to 5 K."""
     return np.maximum(cooling.AUSTENITISE_C, 5.0 * np.ceil(least_c / 5 + 6))
 
 
 @dataclass(frozen=True)
 class Austenite:
-    """A steel, ready to be cooled, as a model sees it."""
+    """A steel at its austenitising temperature, with the model that predicts its cooling."""
 
     model: Model
     analysis: Mapping[str, float]
@@ -60,6 +66,7 @@ class Austenite:
 
     @cached_property
     def start_c(self) -> float:
+        """Return the temperature from which cooling starts. Raise `InputError` if the given one is out of range."""
         least_c = hardening_c(self.analysis)
         if self.austenitise_c is None:
             return float(usual_austenitise_c(least_c))
@@ -70,28 +77,32 @@ class Austenite:
 
     @cached_property
     def columns(self) -> dict[str, Any]:
+        """Return the analysis and the austenitising as the model's inputs, with NaN for what is not known."""
         names = ("austenitise_min", "grain_size", "jominy_distance_mm")
         given = {**self.analysis, "austenitise_c": self.start_c} | {name: getattr(self, name) for name in names}
         return {name: np.nan if value is None else float(value) for name, value in given.items()}
 
     def cooled(self, residence: Floats) -> Structures:
+        """Predict the phase fractions and the hardness after each of these coolings."""
         return _MODEL.structures(self.model, self.columns | described(self.columns, residence))
 
-    def read(self, found: Structures, name: str) -> Prediction:
-        return _MODEL.readings(self.model, found, name)
+    def read(self, structures: Structures, name: str) -> Prediction:
+        """Return one result of the microstructures, such as "hardness_hrc", with its 90 % interval."""
+        return _MODEL.readings(self.model, structures, name)
 
     def end_quenched(self) -> Floats:
-        """The residences at the Jominy bar's standard distances."""
+        """Return the residences at the standard distances of a Jominy bar."""
         return cooling.jominy(self.start_c)[cooling.JOMINY_ROWS]
 
     def across(self, body: Body, quenchant: str, agitation: float, radii: Floats) -> Floats:
-        """The residences at these shares of the way from a part's core to its surface."""
+        """Return the residences in a quenched part, at these shares of the way from its core to its surface."""
         part, residence = cooling.quenched(body, quenchant, agitation, self.start_c)
         return cooling.between(part.mesh.position_mm, residence, radii * body.size_mm / 2)
 
     def points(self, residence: Floats, positions_mm: Floats | None = None) -> list[Point]:
-        found = self.cooled(residence)
-        hv, fractions = self.read(found, "hardness_hv"), found.value[:3].T
+        """Return the rounded results of these coolings, as they are reported to the user."""
+        structures = self.cooled(residence)
+        hv, fractions = self.read(structures, "hardness_hv"), structures.value[:3].T
         retained = fractions[:, 2] * composition.retained_share(self.analysis)
         hrc = [None if np.isnan(each) else each for each in hrc_from_hv(hv.value).round(1).tolist()]
         columns: list[Any] = [
@@ -105,9 +116,11 @@ class Austenite:
         return [Point(*row) for row in zip(*columns, strict=True)]
 
     def jominy_curve(self) -> Curve:
+        """Return the hardness along a Jominy bar."""
         return self._hardness("Jominy curve", "from the quenched end, mm", cooling.JOMINY_MM, self.end_quenched())
 
     def section_curve(self, body: Body, quenchant: str, agitation: float) -> Curve:
+        """Return the hardness of a quenched part from its surface to its core."""
         depths = np.linspace(0, 1, 21)
         residence = self.across(body, quenchant, agitation, 1 - depths)
         return self._hardness("as quenched", "below the surface, mm", depths * body.size_mm / 2, residence)
@@ -118,19 +131,20 @@ class Austenite:
         return Curve(name, x_label, "HRC", *lines)
 
     def critical_rate_k_per_s(self) -> float | None:
-        """The slowest steady cooling that leaves 99 % martensite."""
-        other = np.maximum.accumulate(1 - self.cooled(cooling.steady(_RATES_K_PER_S)).value[2])
-        if not other[0] < _TRACE < other[-1]:
+        """Return the slowest steady cooling that leaves 99 % martensite, or None if it is outside the rates tried."""
+        not_martensite = np.maximum.accumulate(1 - self.cooled(cooling.steady(_RATES_K_PER_S)).value[2])
+        if not not_martensite[0] < _TRACE < not_martensite[-1]:
             return None
-        return float(np.exp(np.interp(np.log(_TRACE), np.log(other), np.log(_RATES_K_PER_S))))
+        return float(np.exp(np.interp(np.log(_TRACE), np.log(not_martensite), np.log(_RATES_K_PER_S))))
 
     def cct(self) -> list[Curve]:
-        """Where the phases start and end on steady cooling, over the time since it began."""
+        """Return the lines of the CCT diagram: where the phases start and end on steady cooling, against time."""
         edges_c, rates = kinetics.EDGES_C[-2::-1], _RATES_K_PER_S[10:-10:2]
+        # Exposure is inversely proportional to the rate, so one cooling at 1 K/s serves all rates.
         inputs = self.columns | described(self.columns, _down_to(edges_c))
         inputs["exposure"] = (inputs["exposure"] - np.log(rates)[:, None, None]).reshape(-1, 3)
-        inputs["log_rate"] = np.full(len(inputs["exposure"]), 4.0)
-        soft, bainite, austenite, _ = _MODEL.structures(self.model, inputs).value.reshape(4, len(rates), -1)
+        inputs["log_rate"] = np.full(len(inputs["exposure"]), 4.0)  # This only affects hardness, which is not used.
+        ferrite_pearlite, bainite, austenite, _ = _MODEL.structures(self.model, inputs).value.reshape(4, len(rates), -1)
 
         def line(name: str, temperatures_c: Floats) -> Curve:
             drawn = temperatures_c < self.start_c
@@ -138,20 +152,21 @@ class Austenite:
             return Curve(name, "time of steady cooling, s", "°C", times_s, temperatures_c[drawn].round(1).tolist())
 
         def reached_c(shares: Floats, share: float) -> Floats:
+            """Return, for each rate, the temperature at which the transformed share is reached, or NaN if never."""
             logits = logit(np.maximum.accumulate(shares, axis=1).clip(1e-12, 1 - 1e-12))
             return np.array([np.interp(logit(share), row, edges_c, right=np.nan) for row in logits])
 
-        start_c = np.where(austenite[:, -1] > _TRACE, composition.martensite_start_c(self.analysis), np.nan)
+        martensite_c = np.where(austenite[:, -1] > _TRACE, composition.martensite_start_c(self.analysis), np.nan)
         lines = {
-            "ferrite or pearlite starts": reached_c(soft, _TRACE),
+            "ferrite or pearlite starts": reached_c(ferrite_pearlite, _TRACE),
             "bainite starts": reached_c(bainite, _TRACE),
-            "half transformed": reached_c(soft + bainite, 0.5),
-            "transformed": reached_c(soft + bainite, 1 - _TRACE),
-            "martensite starts": start_c,
+            "half transformed": reached_c(ferrite_pearlite + bainite, 0.5),
+            "transformed": reached_c(ferrite_pearlite + bainite, 1 - _TRACE),
+            "martensite starts": martensite_c,
         }
         return [line(name, at_c) for name, at_c in lines.items() if np.isfinite(at_c).any()]
 
 
 def _down_to(temperatures_c: Floats) -> Floats:
-    """Cooling at 1 K/s that stops at each of these."""
+    """Return the residences of cooling at 1 K/s that stops at each of these temperatures."""
     return np.asarray(cooling.steady([1.0]) * (temperatures_c[:, None] < kinetics.BANDS_C))

@@ -1,4 +1,8 @@
-"""A low-alloy steel: its analysis in mass %, its critical temperatures and its ideal diameter."""
+"""The analysis of a low-alloy steel, and what follows from it by published equations.
+
+This module parses grades and analyses, and computes the critical temperatures and the ideal diameter. All amounts are
+in mass %.
+"""
 
 import difflib
 import re
@@ -23,6 +27,7 @@ INPUTS: Final = (
     ),
 )
 ELEMENTS: Final = tuple(each.name for each in INPUTS)
+# Elements that are accepted up to these amounts, and have no effect.
 _TRACES: Final = {
     "P": 0.2,
     "S": 0.4,
@@ -35,7 +40,7 @@ _TRACES: Final = {
     "Co": 0.3,
     "Pb": 0.4,
 }
-BORON_PCT: Final = 0.0005  # from here on it deepens the hardening
+BORON_PCT: Final = 0.0005  # From this amount on, boron deepens the hardening.
 _KINETICS_RANGE: Final = {"C": (0.1, 0.5), "Mn": (0, 2), "Si": (0, 1), "Ni": (0, 4), "Cr": (0, 3), "Mo": (0, 1)}
 
 # The multiplying factors of ASTM A255: up to each mass %, the coefficients of a polynomial in it.
@@ -50,11 +55,13 @@ A255_LIMITS: Final = {name: max(pieces) for name, pieces in _A255.items()}
 
 
 def _tabulated(pieces: dict[float, tuple[float, ...]]) -> Floats:
+    """Tabulate one element's multiplying factor from 0 to 10 % in steps of 0.01 %."""
     amounts = np.minimum(np.arange(1000) / 100, max(pieces))
     return np.select([amounts <= most for most in pieces], [polyval(amounts, it) for it in pieces.values()])
 
 
-# One table, in which each element has a stretch of 10 %.
+# All multiplying factors in one table, so that one interpolation serves all elements. Each element has a stretch of 10
+# % of the table's axis, from its value in `_STARTS_PCT`.
 _FACTORS: Final = np.concatenate([_tabulated(pieces) for pieces in _A255.values()])
 _PLACES_PCT, _STARTS_PCT = np.arange(len(_FACTORS)) / 100, 10.0 * np.arange(len(_A255))
 
@@ -94,18 +101,24 @@ _BY_KEY: Final = {
     name.casefold(): _RESIDUALS | {element: pct for element, pct in zip(ELEMENTS, values, strict=False) if pct}
     for name, values in GRADES.items()
 }
-# AISI or SAE, a closing E or H, a delivery state such as +QT, the S of 42CrMoS4 and the k of Ck45.
+# The parts of a grade's name that are ignored: AISI or SAE, a closing E or H, a delivery state such as +QT, the S of
+# 42CrMoS4 and the k of Ck45.
 _SAME_ANALYSIS: Final = re.compile(r"aisi|sae|[eh]?(\+[a-z]+)*$|(?<=[or])s(?=\d)|(?<=^c)k")
+# Matches "C=0.41" or "Mn: 0,8 %".
 _AMOUNT: Final = re.compile(r"(?<![^\s,;])([A-Za-z]+)\s*[=:]\s*(-?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE]-\d+)?)\s*%?")
 
 
 def grade_analysis(grade: str) -> dict[str, float]:
-    """Empty for a grade that is not listed. Case and spaces do not matter."""
+    """Return a grade's typical analysis, or an empty one if it is not listed. Case and spaces do not matter."""
     return _BY_KEY.get(_SAME_ANALYSIS.sub("", "".join(grade.casefold().split())).lstrip("-/"), {})
 
 
 def parse_steel(steel: str | Mapping[str, float]) -> dict[str, float]:
-    """A grade, an analysis such as "C=0.41,Mn=0.8", or a grade and then the elements in which this melt differs."""
+    """Return the mass % of each of `ELEMENTS`. Raise `InputError` for an unknown grade or an amount out of range.
+
+    `steel` is a grade, an analysis such as "C=0.41,Mn=0.8", or a grade and then the elements in which this melt
+    differs.
+    """
     if isinstance(steel, str):
         pairs = [(name, float(amount.replace(",", "."))) for name, amount in _AMOUNT.findall(steel)]
         grade = _AMOUNT.sub("", steel).strip(" \t,;")
@@ -124,16 +137,16 @@ def parse_steel(steel: str | Mapping[str, float]) -> dict[str, float]:
         if element not in (*ELEMENTS, *_TRACES):
             raise InputError(f"{name!r} is not one of the elements {', '.join([*ELEMENTS, *_TRACES])}")
         given[element] = float(amount)
-    found = grade_analysis(grade) | given
+    analysis = grade_analysis(grade) | given
     for each in (*INPUTS, *(Input(name, 0, most, 0.0) for name, most in _TRACES.items())):
-        amount = found.get(each.name, np.nan if each.default is None else each.default)
+        amount = analysis.get(each.name, np.nan if each.default is None else each.default)
         if not each.low <= amount <= each.high:
             raise InputError(f"{each.complaint(amount)}: give the mass % of a carbon or low-alloy steel")
-    return {name: float(found.get(name, 0.0)) for name in ELEMENTS}
+    return {name: float(analysis.get(name, 0.0)) for name in ELEMENTS}
 
 
 def with_grades(columns: Columns) -> Columns:
-    """Elements that a batch does not report are its grade's, or else none. Carbon stays missing."""
+    """Fill the elements that a batch does not report from its grade, or else with 0. Unknown carbon stays NaN."""
     grades, index = np.unique(columns["grade"].astype(str), return_inverse=True)
     typical = [grade_analysis(grade) for grade in grades]
     missing = {
@@ -143,7 +156,10 @@ def with_grades(columns: Columns) -> Columns:
 
 
 def linear(steel: Analysis, constant: Any, **per_pct: float) -> Floats:
-    """Plain numbers stay plain, which for one steel is many times faster than arrays."""
+    """Return the constant plus each named element's mass % times its coefficient.
+
+    Plain numbers are not turned into arrays, which for one steel is many times faster.
+    """
     total: Floats = constant
     for name, factor in per_pct.items():
         total = total + factor * steel[name]
@@ -151,52 +167,70 @@ def linear(steel: Analysis, constant: Any, **per_pct: float) -> Floats:
 
 
 def ae3_c(steel: Analysis) -> Floats:
-    """Where ferrite can first form. Grange's equation, which is in °F."""
+    """Return Ae3 in °C, below which ferrite can form.
+
+    Grange's equation, in °F: Ae3 = 1570 - 323 C - 25 Mn + 80 Si - 32 Ni - 3 Cr.
+    """
     return (linear(steel, 1570, C=-323, Mn=-25, Si=80, Ni=-32, Cr=-3) - 32) / 1.8
 
 
 def ae1_c(steel: Analysis) -> Floats:
-    """Where pearlite can first form, and austenite on heating. Grange's equation."""
+    """Return Ae1 in °C, below which pearlite can form, and above which austenite forms on heating.
+
+    Grange's equation, in °F: Ae1 = 1333 - 25 Mn + 40 Si - 26 Ni + 42 Cr.
+    """
     return (linear(steel, 1333, Mn=-25, Si=40, Ni=-26, Cr=42) - 32) / 1.8
 
 
 def bainite_start_c(steel: Analysis) -> Floats:
-    """Li et al., Metall. Mater. Trans. B 29B (1998)."""
+    """Return the temperature in °C below which bainite can form.
+
+    Bs = 637 - 58 C - 35 Mn - 15 Ni - 34 Cr - 41 Mo, from Li et al., Metall. Mater. Trans. B 29B (1998).
+    """
     return linear(steel, 637, C=-58, Mn=-35, Ni=-15, Cr=-34, Mo=-41)
 
 
 def martensite_start_c(steel: Analysis) -> Floats:
-    """As in Li et al."""
+    """Return the temperature in °C at which martensite starts to form.
+
+    Ms = 539 - 423 C - 30.4 Mn - 17.7 Ni - 12.1 Cr - 7.5 Mo - 7.5 Si, as in Li et al.
+    """
     return linear(steel, 539, C=-423, Mn=-30.4, Ni=-17.7, Cr=-12.1, Mo=-7.5, Si=-7.5)
 
 
 def retained_share(steel: Analysis, lowest_c: float = 25.0) -> Floats:
-    """Of the austenite that reaches the martensite start, the share that stays. Koistinen and Marburger."""
+    """Return the share of the austenite at Ms that is still untransformed at `lowest_c`.
+
+    Koistinen and Marburger's equation: share = exp(-0.011 / K * (Ms - T)).
+    """
     return np.exp(-0.011 * np.maximum(martensite_start_c(steel) - lowest_c, 0))
 
 
 def ideal_diameter_mm(steel: Analysis) -> Floats:
-    """The bar with half martensite at its centre after a perfect quench: ASTM A255, grain size 7, without boron.
+    """Return the diameter of the bar that has half martensite at its centre after a perfect quench.
 
-    An element counts only up to its amount in `A255_LIMITS`, where the standard's table ends.
+    It is 25.4 mm times the product of the elements' multiplying factors, by ASTM A255 for grain size 7 and without
+    boron. An element counts only up to its amount in `A255_LIMITS`, where the standard's table ends.
     """
     places_pct = np.array([steel[name] for name in _A255]).T + _STARTS_PCT
     return np.asarray(25.4 * np.interp(places_pct, _PLACES_PCT, _FACTORS).prod(axis=-1))
 
 
 def cautions(steel: Mapping[str, float]) -> list[str]:
-    """How the steel lies outside what the kinetics were made for."""
-    found = [
+    """Return a caution for each way in which the steel lies outside what the equations were made for."""
+    messages = [
         f"{name} = {steel[name]:g} % is outside {low:g} to {high:g} %, the range of the kinetics"
         for name, (low, high) in _KINETICS_RANGE.items()
         if not low <= steel[name] <= high
     ]
     if sum(steel[name] for name in ("Mn", "Ni", "Cr", "Mo")) > 5:
-        found.append("Mn, Ni, Cr and Mo add up to more than 5 %, the limit of the hardness equations")
+        messages.append("Mn, Ni, Cr and Mo add up to more than 5 %, the limit of the hardness equations")
     if steel["B"] >= BORON_PCT:
-        found.append("boron is not modelled, so the steel hardens deeper than shown: give its measured Jominy distance")
+        messages.append(
+            "boron is not modelled, so the steel hardens deeper than shown: give its measured Jominy distance"
+        )
     if not steel["Mn"]:
-        found.append("no Mn is given, and it is taken as 0, although nearly every steel has 0.3 % or more")
+        messages.append("no Mn is given, and it is taken as 0, although nearly every steel has 0.3 % or more")
     if steel["Cr"] > 0.5 and not steel["Mo"]:
-        found.append("Mo is taken as 0: the 0.02 % that most melts have would harden this steel deeper")
-    return found
+        messages.append("Mo is taken as 0: the 0.02 % that most melts have would harden this steel deeper")
+    return messages

@@ -1,4 +1,8 @@
-"""The ways in which steel is cooled, each as the residence that the kinetics take."""
+"""The ways of cooling steel: at a steady rate, by Newton's law, as a Jominy bar, or as a part in a quenchant.
+
+Each is returned as a residence, which is what the kinetics take: the seconds that the steel spends in each band of
+temperature of `kinetics.BANDS_C`. An array of residences has a row for each cooling or place.
+"""
 
 from functools import lru_cache
 from typing import Final
@@ -11,8 +15,9 @@ from fedtwin_twins.errors import InputError
 from fedtwin_twins.heat_treatment.conduction import ROOM_C, STEEL, Body, Medium, Temperatures, conduct, graded_s, rod
 from fedtwin_twins.heat_treatment.steel.kinetics import BAND_K, BANDS_C, EDGES_C, residence_s
 
-AUSTENITISE_C: Final = 845.0
-# Typical of moderate agitation, with the bath's temperature: convection, the peak of boiling, and the vapour film.
+AUSTENITISE_C: Final = 845.0  # The usual temperature from which steel is quenched.
+# The heat transfer at moderate agitation, and the bath's temperature in °C. From a cold to a hot surface, a liquid's
+# typical coefficients are those of convection, the peak of boiling, and the vapour film.
 QUENCHANTS: Final = {
     "air": (Medium((10.0,), emissivity=0.8), ROOM_C),
     "gas": (Medium((500.0,), emissivity=0.3), 40.0),  # nitrogen at about 10 bar
@@ -23,35 +28,40 @@ QUENCHANTS: Final = {
 }
 JOMINY_MM: Final = np.array([1.5, 3, 5, 7, 9, 11, 13, 15, 20, 25, 30, 35, 40, 45, 50])  # as in ISO 642
 JOMINY_NODES_MM: Final = np.unique(np.r_[JOMINY_MM, 0, 0.5, 1, 2.2, 4, 6, 8, 17.5, 22.5, 57, 65, 75, 87, 100])
+# The positions of the standard distances among the nodes.
 JOMINY_ROWS: Final = np.searchsorted(JOMINY_NODES_MM, JOMINY_MM)
 JOMINY_BAR: Final = rod(100 - JOMINY_NODES_MM[::-1], 25.4, STEEL, Medium((10.0,), emissivity=0.3))
 JOMINY_JET: Final = Medium((12_000.0,))
 _JOMINY_TIMES_S: Final = graded_s(2000, 0.3, 64)
-_AROUND_700: Final = 1.0 * (np.abs(BANDS_C - 700) < BAND_K)
+_AROUND_700: Final = 1.0 * (np.abs(BANDS_C - 700) < BAND_K)  # 1 for the two bands next to 700 °C, and else 0.
 
 
 def steady(rate_k_per_s: ArrayLike) -> Floats:
-    """Cooling at constant rates: a row for each."""
+    """Return the residence of cooling at each of these constant rates."""
     return np.outer(1 / np.asarray(rate_k_per_s, float), np.full(len(BANDS_C), BAND_K))
 
 
 def newtonian(start_c: ArrayLike, t500_s: ArrayLike) -> Floats:
-    """Cooling in proportion to the excess over the room's temperature, which reaches 500 °C after `t500_s`."""
+    """Return the residence of cooling by Newton's law that reaches 500 °C after `t500_s`.
+
+    T - T_room = (T_start - T_room) * exp(-t / tau), so the time in a band is tau times the logarithm of the ratio of
+    the excess temperatures at its edges.
+    """
     excess_k = np.asarray(start_c, float).reshape(-1, 1) - ROOM_C
-    folds = np.diff(np.log(np.minimum(np.append(EDGES_C[:-1], np.inf) - ROOM_C, excess_k)))
-    return np.asarray(folds * np.reshape(t500_s, (-1, 1)) / np.log(excess_k / (500 - ROOM_C)))
+    time_constants = np.diff(np.log(np.minimum(np.append(EDGES_C[:-1], np.inf) - ROOM_C, excess_k)))
+    return np.asarray(time_constants * np.reshape(t500_s, (-1, 1)) / np.log(excess_k / (500 - ROOM_C)))
 
 
 @lru_cache(maxsize=64)
 def jominy(start_c: float) -> Floats:
-    """The end-quenched bar: a row for each of `JOMINY_NODES_MM`."""
+    """Return the residence at each of `JOMINY_NODES_MM` from the quenched end of a Jominy bar."""
     bar = conduct(JOMINY_BAR, JOMINY_JET, _JOMINY_TIMES_S, ROOM_C, start_c, tolerance_k=8.0)
     return residence_s(bar.times_s, bar.nodes_c)[::-1]
 
 
 @lru_cache(maxsize=1024)
 def quenched(body: Body, quenchant: str, agitation: float, start_c: float) -> tuple[Temperatures, Floats]:
-    """The temperatures, and a residence for each node from the core to the surface."""
+    """Simulate a quench. Return the part's temperatures, and the residence of each node from core to surface."""
     if quenchant not in QUENCHANTS:
         raise InputError(f"there is no quenchant {quenchant!r}; choose from: {', '.join(QUENCHANTS)}")
     medium, bath_c = QUENCHANTS[quenchant]
@@ -64,15 +74,19 @@ def quenched(body: Body, quenchant: str, agitation: float, start_c: float) -> tu
 
 
 def between(nodes_mm: Floats, residence: Floats, at_mm: Floats) -> Floats:
-    """The residence at places between the nodes."""
+    """Interpolate the residence linearly at places between the nodes."""
     place = np.interp(at_mm, nodes_mm, np.arange(len(nodes_mm)))
-    before = np.minimum(place.astype(int), len(nodes_mm) - 2)
-    return np.asarray(residence[before] + (place - before)[:, None] * (residence[before + 1] - residence[before]))
+    node_before = np.minimum(place.astype(int), len(nodes_mm) - 2)
+    return np.asarray(
+        residence[node_before] + (place - node_before)[:, None] * (residence[node_before + 1] - residence[node_before])
+    )
 
 
 def time_to_500_s(residence: Floats) -> Floats:
+    """Return the seconds that each cooling spends above 500 °C."""
     return np.asarray(residence @ (BANDS_C > 500))
 
 
 def rate_at_700_k_per_s(residence: Floats) -> Floats:
+    """Return the mean rate of each cooling between 710 and 690 °C."""
     return np.asarray(2 * BAND_K / np.maximum(residence @ _AROUND_700, 1e-9))

@@ -1,4 +1,8 @@
-"""The learner of the steel twins: published physics, with corrections that are sums of parameters times features.
+"""The learner of the `quench` and `temper` twins: published physics with fitted corrections.
+
+A correction is a number that enters the physics, such as a shift of the bainite curve. A feature is a number that is
+known of a reading, such as the steel's scaled carbon content. Each correction is a sum of terms, and each term is a
+fitted parameter times one feature.
 
 So the Jacobian needs one run of the physics for each correction, however many parameters there are.
 """
@@ -23,7 +27,7 @@ _ROUNDS: Final = 12
 
 @dataclass(frozen=True)
 class Effect:
-    """A parameter: what one feature adds to one correction."""
+    """A fitted parameter, with its prior and bounds, that multiplies one feature and adds to one correction."""
 
     correction: str
     feature: str
@@ -35,75 +39,86 @@ class Effect:
 
     @property
     def name(self) -> str:
+        """Return the parameter's name, such as "bainite.Mn"."""
         return f"{self.correction}.{self.feature}"
 
 
 def slopes(physics: Callable[[Floats], Floats], corrections: Floats) -> Floats:
-    """Of each reading by each of its corrections."""
+    """Return the derivative of each reading by each of its corrections, by forward differences."""
     nudged = [physics(corrections + each[:, None]) for each in _STEP * np.eye(len(corrections))]
     return np.asarray((nudged - physics(corrections)) / _STEP)
 
 
 class EffectLearner(EquationLearner):
-    """A subclass's `predict` scales its intervals by `Model.notes["width"]`."""
+    """Fits correction terms by least squares. A subclass's `predict` scales its intervals by `notes["width"]`."""
 
-    unfitted_width: float  # of the priors' intervals, over those of a good fit
+    unfitted_width: float  # How many times wider the priors' intervals are than those of a good fit.
 
-    def __init__(self, effects: tuple[Effect, ...], corrections: tuple[str, ...]) -> None:
-        """`corrections` names the rows of the array that `physics` takes; it has a column for each reading."""
-        self.parameters = tuple(Parameter(it.name, it.prior, it.sd, it.low, it.high, it.shared) for it in effects)
+    def __init__(self, terms: tuple[Effect, ...], corrections: tuple[str, ...]) -> None:
+        """Set up the parameters. `corrections` names the rows of the array that the physics takes."""
+        self.parameters = tuple(
+            Parameter(term.name, term.prior, term.sd, term.low, term.high, term.shared) for term in terms
+        )
         self.priors = Model({"values": least_squares.column(self.parameters, "prior")}, {"width": self.unfitted_width})
         self._corrections = corrections
-        self._features = list(dict.fromkeys(it.feature for it in effects))
-        self._adds_to = np.array([self._corrections.index(it.correction) for it in effects])
-        self._times = np.array([self._features.index(it.feature) for it in effects])
+        self._features = list(dict.fromkeys(term.feature for term in terms))
+        self._correction_index = np.array([self._corrections.index(term.correction) for term in terms])
+        self._feature_index = np.array([self._features.index(term.feature) for term in terms])
 
     @abstractmethod
     def features(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """On scales that are the same in every plant."""
+        """Return the features by name, on scales that are the same in every plant."""
 
     @abstractmethod
     def physics(self, examples: Examples) -> Callable[[Floats], Floats]:
-        """From the corrections to the expected readings."""
+        """Return the function from the corrections, with a column for each example, to the expected readings."""
 
     @abstractmethod
     def noise(self, examples: Examples) -> Floats:
-        """The standard deviation by which each reading is weighed."""
+        """Return the standard deviation by which each reading is weighted."""
 
     @abstractmethod
     def lessons(self, examples: Examples) -> Examples:
-        """The rows to fit to, in the units of `physics`."""
+        """Return the rows to fit to, with readings in the units of `physics`."""
 
     @property
     def stages(self) -> tuple[Stage, ...]:
+        """Return the one stage of the federation, in which the shared parameters are fitted."""
         return (Stage("shared", _ROUNDS, super().stages[0].parameters),)
 
     def corrections(self, values: Floats, inputs: Mapping[str, Any]) -> Floats:
-        return self._summed(values, self._table(inputs))
+        """Return the corrections for these parameter values, as an array by correction and reading."""
+        return self._sum_terms(values, self._feature_table(inputs))
 
     def equation(self, values: Floats, examples: Examples, /) -> Floats:
+        """Return the expected readings for these parameter values."""
         return self.physics(examples)(self.corrections(values, examples.inputs))
 
-    def _table(self, inputs: Mapping[str, Any]) -> Floats:
+    def _feature_table(self, inputs: Mapping[str, Any]) -> Floats:
+        """Return the features as an array by feature and reading."""
         features, table = self.features(inputs), np.empty((len(self._features), np.asarray(inputs["C"]).size))
         for row, name in enumerate(self._features):
             table[row] = features[name]
         return table
 
-    def _summed(self, values: Floats, table: Floats) -> Floats:
+    def _sum_terms(self, values: Floats, table: Floats) -> Floats:
+        """Sum each parameter times its feature into its correction."""
         weights = np.zeros((len(self._corrections), len(table)))
-        weights[self._adds_to, self._times] = values
+        weights[self._correction_index, self._feature_index] = values
         return weights @ table
 
     def _problem(self, examples: Examples) -> Problem:
+        """Build the least-squares problem, with a Jacobian by the chain rule through the corrections."""
         examples = self.lessons(examples)
-        table, physics = self._table(examples.inputs), self.physics(examples)
+        table, physics = self._feature_table(examples.inputs), self.physics(examples)
 
         def jacobian(values: Floats) -> Floats:
-            return np.asarray(slopes(physics, self._summed(values, table))[self._adds_to] * table[self._times]).T
+            return np.asarray(
+                slopes(physics, self._sum_terms(values, table))[self._correction_index] * table[self._feature_index]
+            ).T
 
         def equation(values: Floats) -> Floats:
-            return physics(self._summed(values, table))
+            return physics(self._sum_terms(values, table))
 
         noise = self.noise(examples)
         return Problem(
@@ -111,6 +126,7 @@ class EffectLearner(EquationLearner):
         )
 
     def _model(self, examples: Examples, shared: Floats | None) -> Model:
+        """Fit the parameters and the width of the intervals. `shared` has the federation's values, if any."""
         if shared is None and not len(examples):
             return self.priors
         problem = self._problem(examples)
@@ -119,9 +135,10 @@ class EffectLearner(EquationLearner):
             means = iter(shared.tolist())
             priors = tuple(replace(each, prior=next(means)) if each.shared else each for each in self.parameters)
             problem = replace(problem, parameters=priors)
-        found = least_squares.fit(problem)
-        unfitted = Model({"values": found.values}, {"width": self.unfitted_width})
-        fitted = self.predict(unfitted, examples)
-        width = self.unfitted_width * calibrated(unfitted, examples.measured, fitted).widening
-        # Errors on known steels flatter, so they may not narrow it much. The gate then calibrates it on unseen ones.
-        return Model(unfitted.arrays, least_squares.notes(self.parameters, found) | {"width": max(width, 1.0)})
+        fit = least_squares.fit(problem)
+        uncalibrated = Model({"values": fit.values}, {"width": self.unfitted_width})
+        fitted = self.predict(uncalibrated, examples)
+        width = self.unfitted_width * calibrated(uncalibrated, examples.measured, fitted).widening
+        # Errors on the fitted steels are too small, so the width is kept to at least 1. The interval is calibrated
+        # later, on steels that the fit has not seen.
+        return Model(uncalibrated.arrays, least_squares.notes(self.parameters, fit) | {"width": max(width, 1.0)})

@@ -1,4 +1,8 @@
-"""What is each steel's own: offsets to a fitted model's corrections, as the random effects of a mixed model."""
+"""Fit offsets for each steel on top of a fitted model, as the random effects of a mixed model.
+
+The model's corrections hold for all steels. What remains of one steel's errors is explained by offsets of its own,
+whose normal priors keep them small unless the readings demand more.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,44 +19,48 @@ from fedtwin_twins.learning.least_squares import HUBER_SD
 
 _MOST_STEPS: Final = 60
 _SETTLED: Final = 1e-4  # a step that lowers the loss by less than this share ends the fit
-_SHARES: Final = (1.0, 0.5, 0.25, 0.1, 0.03, 0.01)  # of a step, tried in turn
+# The shares of a step that are tried in turn, until one lowers the loss.
+_SHARES: Final = (1.0, 0.5, 0.25, 0.1, 0.03, 0.01)
 
 
 @dataclass(frozen=True)
 class Offset:
-    """One number for each group of readings, which adds to some of the corrections."""
+    """One unknown number for each group of readings, which adds to some of the corrections."""
 
-    sd: Floats  # in each correction
-    group: Indices  # of each reading
+    sd: Floats  # The prior standard deviation of what it adds to each correction.
+    group: Indices  # The group of each reading.
 
 
-def likeliest(offsets: Sequence[Offset], misfit: Callable[[Floats], Floats]) -> Floats:
-    """The sum of the offsets, by correction and reading.
+def likeliest(effects: Sequence[Offset], misfit: Callable[[Floats], Floats]) -> Floats:
+    """Fit the effects, and return their sum as an array by correction and reading.
 
-    `misfit` goes from that to each reading's error in standard deviations, under Huber's loss. Unlike those of
-    `least_squares`, these Gauss-Newton steps are sparse, so the time grows only in proportion to the groups.
+    `misfit` takes such an array, and returns each reading's error in standard deviations. Huber's loss of these errors
+    is minimised together with the priors. The Gauss-Newton steps use sparse matrices, so the time grows only in
+    proportion to the number of groups.
     """
-    sds, count = np.array([each.sd for each in offsets]).T, len(offsets[0].group)
-    firsts = np.cumsum([0, *(each.group.max() + 1 for each in offsets)])
-    columns = np.array([each.group for each in offsets]) + firsts[:-1, None]
-    places = np.tile(np.arange(count), len(offsets)), columns.ravel()
+    sds, count = np.array([each.sd for each in effects]).T, len(effects[0].group)
+    first_columns = np.cumsum([0, *(each.group.max() + 1 for each in effects)])
+    columns = np.array([each.group for each in effects]) + first_columns[:-1, None]
+    jacobian_indices = np.tile(np.arange(count), len(effects)), columns.ravel()
 
-    def loss(own: Floats) -> float:
-        size = np.abs(misfit(sds @ own[columns]))
-        inner = np.minimum(size, HUBER_SD)
-        return float(inner @ (size - inner / 2) + own @ own / 2)
+    def loss(unknowns: Floats) -> float:
+        size = np.abs(misfit(sds @ unknowns[columns]))
+        capped = np.minimum(size, HUBER_SD)
+        return float(capped @ (size - capped / 2) + unknowns @ unknowns / 2)
 
-    lowest = loss(own := np.zeros(firsts[-1]))
+    lowest_loss = loss(unknowns := np.zeros(first_columns[-1]))
     for _ in range(_MOST_STEPS):
-        errors = misfit(at := sds @ own[columns])
-        root = np.maximum(np.abs(errors) / HUBER_SD, 1) ** -0.5
-        jacobian = sparse.csc_array(((root * (sds.T @ slopes(misfit, at))).ravel(), places), (count, len(own)))
-        curvature = (jacobian.T @ jacobian + sparse.eye_array(len(own))).tocsc()
-        step, before = -spsolve(curvature, jacobian.T @ (root * errors) + own), lowest
+        errors = misfit(summed := sds @ unknowns[columns])
+        root_weights = np.maximum(np.abs(errors) / HUBER_SD, 1) ** -0.5
+        jacobian = sparse.csc_array(
+            ((root_weights * (sds.T @ slopes(misfit, summed))).ravel(), jacobian_indices), (count, len(unknowns))
+        )
+        curvature = (jacobian.T @ jacobian + sparse.eye_array(len(unknowns))).tocsc()
+        step, loss_before = -spsolve(curvature, jacobian.T @ (root_weights * errors) + unknowns), lowest_loss
         for share in _SHARES:
-            if (after := loss(own + share * step)) < lowest:
-                own, lowest = own + share * step, after
+            if (loss_after := loss(unknowns + share * step)) < lowest_loss:
+                unknowns, lowest_loss = unknowns + share * step, loss_after
                 break
-        if before - lowest <= _SETTLED * before:
+        if loss_before - lowest_loss <= _SETTLED * loss_before:
             break
-    return np.asarray(sds @ own[columns])
+    return np.asarray(sds @ unknowns[columns])

@@ -1,4 +1,7 @@
-"""A steel part in a load, as the user or a batch's events describe it, and its way up to a furnace's temperature."""
+"""Describe a steel part in a furnace load, and compute how it heats up to the set point.
+
+The `quench` and `temper` twins share this. The description comes from the user or from a batch's events.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,12 +21,14 @@ from fedtwin_twins.plant import Section
 
 SIZE: Final = Input("size_mm", 0.5, 1500, OPTIONAL)
 LOAD: Final = Input("load_kg", 0, 200_000, OPTIONAL)
-WITHIN_K: Final = 10.0  # of the set point, from when the soak counts
+WITHIN_K: Final = 10.0  # The soak counts once the core is this near the set point.
 _FAN_FURNACE: Final = Medium((50.0,), emissivity=0.7)
 _SYNONYMS: Final = {"": "cylinder", "bar": "cylinder", "round": "cylinder", "flat": "plate", "ball": "sphere"}
 
 
 class SteelPart(Section):
+    """A steel part, its quenchant and its furnace load, as the user describes them to the optimiser."""
+
     steel: str = Field(
         description="A grade, or mass % as C=0.41,Mn=0.8",
         examples=["42CrMo4"],
@@ -50,46 +55,54 @@ class SteelPart(Section):
 
     @cached_property
     def analysis(self) -> dict[str, float]:
+        """Return the mass % of each element."""
         return composition.parse_steel(self.steel)
 
     @cached_property
     def body(self) -> Body:
+        """Return the part as the conduction solver takes it."""
         return Body.of(self.shape, self.size_mm, STEEL)
 
     @cached_property
     def furnace(self) -> Furnace:
+        """Return a typical furnace for the load."""
         return Furnace.sized_for(self.load_kg, self.furnace_kw)
 
 
 @dataclass(frozen=True)
 class HeatUp:
-    """From cold until the core is within `WITHIN_K` of the set point, and on until it is even."""
+    """The heating of a part from cold. `part` has its temperatures, which go on until it is evenly hot."""
 
     part: Temperatures
     set_point_c: float
-    ramp_min: float
-    minutes: float
+    ramp_min: float  # The time that the furnace takes to reach its set point.
+    minutes: float  # The time until the soak starts to count.
 
     def curves(self, soak_min: float) -> list[Curve]:
-        shown = np.linspace(0, self.minutes + soak_min, 150)
-        courses = {
-            "furnace": np.interp(shown, (0, self.ramp_min), (ROOM_C, self.set_point_c)),
-            "surface": np.interp(shown, self.part.times_s / 60, self.part.surface_c),
-            "core": np.interp(shown, self.part.times_s / 60, self.part.core_c),
+        """Return the temperatures of the furnace, the surface and the core until the end of the soak."""
+        shown_min = np.linspace(0, self.minutes + soak_min, 150)
+        curves_c = {
+            "furnace": np.interp(shown_min, (0, self.ramp_min), (ROOM_C, self.set_point_c)),
+            "surface": np.interp(shown_min, self.part.times_s / 60, self.part.surface_c),
+            "core": np.interp(shown_min, self.part.times_s / 60, self.part.core_c),
         }
         return [
-            Curve(name, "time in the furnace, min", "°C", shown.round(2).tolist(), course.round(1).tolist())
-            for name, course in courses.items()
+            Curve(name, "time in the furnace, min", "°C", shown_min.round(2).tolist(), curve_c.round(1).tolist())
+            for name, curve_c in curves_c.items()
         ]
 
 
 def plain_word(word: str) -> str:
+    """Return a word in lower case, with a synonym of a shape replaced. An empty word means a cylinder."""
     word = word.strip().casefold()
     return _SYNONYMS.get(word, word)
 
 
 def furnace_medium(body: Body, load_kg: float) -> Medium:
-    """Parts shield each other. The load is taken to show at most twice the surface of a loose cube of its mass."""
+    """Return the furnace's heat transfer to a part, reduced because the parts of a load shield each other.
+
+    The load is taken to expose at most twice the surface of a cube that holds it at 40 % density.
+    """
     if np.isnan(load_kg) or not load_kg:
         return _FAN_FURNACE
     outside_m2 = 12 * (load_kg / (0.4 * STEEL.density_kg_per_m3)) ** (2 / 3)
@@ -97,18 +110,19 @@ def furnace_medium(body: Body, load_kg: float) -> Medium:
 
 
 def heat_up(part: SteelPart, set_point_c: float) -> HeatUp:
+    """Simulate heating a part from cold, with the furnace ramping as fast as its power allows."""
     medium, body = furnace_medium(part.body, part.load_kg), part.body
     ramp_s = 3600 * float(part.furnace.ramp_h(part.load_kg, STEEL, set_point_c))
     resistance = 1 / medium.h_w_per_m2_k[0] + body.size_mm / 4000 / STEEL.conductivity_w_per_m_k
-    lag_s = 6 * body.kg_per_m2 * STEEL.heat_capacity_j_per_kg_k * resistance
-    times_s = np.r_[np.linspace(0, ramp_s, 30), ramp_s + lag_s * np.linspace(0, 1, 91)[1:] ** 2]
-    course = conduct(body, medium, times_s, np.interp(times_s, (0, ramp_s), (ROOM_C, set_point_c)))
-    hot_s = reached_at(times_s, course.core_c, set_point_c - WITHIN_K) or times_s[-1]
-    return HeatUp(course, set_point_c, ramp_s / 60, float(np.ceil(hot_s / 60)))
+    settling_s = 6 * body.kg_per_m2 * STEEL.heat_capacity_j_per_kg_k * resistance
+    times_s = np.r_[np.linspace(0, ramp_s, 30), ramp_s + settling_s * np.linspace(0, 1, 91)[1:] ** 2]
+    temperatures = conduct(body, medium, times_s, np.interp(times_s, (0, ramp_s), (ROOM_C, set_point_c)))
+    hot_s = reached_at(times_s, temperatures.core_c, set_point_c - WITHIN_K) or times_s[-1]
+    return HeatUp(temperatures, set_point_c, ramp_s / 60, float(np.ceil(hot_s / 60)))
 
 
 def hold_of(known: Mapping[str, Any], set_point_c: float, soak_min: float) -> Hold | None:
-    """What a batch with these settings is in the furnace for, if they tell."""
+    """Return the soak that a batch should get, or None if its shape, size, set point or time is not known."""
     shape = plain_word(known["shape"])
     if shape not in SHAPES or np.isnan([known["size_mm"], set_point_c, soak_min]).any():
         return None

@@ -1,8 +1,14 @@
-"""The model of `quench`: Li's kinetics with fitted corrections, then a softmax network, then Maynier's hardness.
+"""The model of the `quench` twin: the phase fractions and hardness of a steel after a cooling.
 
-The corrections are what steels have in common, and the network gives what is a known steel's own.
-Neither sees the cooling. They shift and stretch each phase's curve by the steel and its austenitising, so
-martensite cannot rise as cooling slows, whatever is fitted.
+A prediction has three steps:
+
+1. Li's kinetics give each phase's exposure (see `kinetics`), and Maynier's equations give its hardness.
+2. Fitted corrections, which hold for all steels, shift and stretch each phase's curve of transformed share against log
+exposure. For steels near those of the plant, a small network adds their own shifts.
+3. The phases share out the austenite, and the hardness is the mean of theirs, weighted by fraction.
+
+The numbers that step 2 hands to step 3 are called the state, and `_STATE_ROWS` names them. Neither the corrections nor
+the network see the cooling, so martensite cannot rise as cooling slows, whatever is fitted.
 
 The priors in atlas.json are the corrections fitted to Rose and Hougardy's atlas, as tabulated by Marohnić et al.,
 Materials 18, 564 (2025), under CC BY. `python -m benchmarks.steel_accuracy DATA ship` writes that file.
@@ -39,21 +45,29 @@ _SCALES: Final = {  # the centre and the spread of common low-alloy steels
 _USUAL_PACE: Final = np.array([-3.0, -2.4, -0.7])  # the log exposures of such a steel at 10 K/s
 _HALF: Final = kinetics.log_exposure_at(0.5)
 _SHARPNESS: Final = 8.0  # of the bend between a phase's early and late growth
-# Readings of one steel err together, so each counts as if it were about twice as uncertain as it is.
+# The standard deviation of each of `RESULTS` in a fit. Readings of one steel err together, so each counts as if it were
+# about twice as uncertain as it is.
 _NOISE: Final = np.array([0.3, 0.3, 0.3, 55.0])
+# The scatter of a fraction, and the relative scatter of a hardness.
 _SCATTER_FRACTION, _SCATTER_HV_SHARE = 0.04, 0.08
 _LOG_HARDEST_HV, _SATURATION = np.log(880.0), 16.0  # martensite levels off near 66 HRC, and this sharply
 
-# The rows of the state, which the corrections and then the network add to. All but the bends are logarithms or logits.
+# The rows of the state. For ferrite, pearlite and bainite: the log exposure; the log steepness of the curve early and
+# late; and the log exposure, from that at half, at which it bends between the two. Then the log hardness of each of
+# `PHASES`, and the logit of the most ferrite that can form.
 _STATE: Final = (
     *(f"{phase}{aspect}" for aspect in ("", "_early", "_late", "_bend") for phase in _KINETIC),
     *(f"{phase}_hv" for phase in PHASES),
     "most_ferrite",
 )
+# Corrections that change several rows of the state, or depend on the cooling rate.
 _OTHERS: Final = ("severity", "tester", *(f"{phase}_hv_per_decade" for phase in PHASES))
+# Corrections for how a measured Jominy distance is used.
 _OF_THE_DISTANCE: Final = ("jominy", "ferrite_pearlite_trust", "bainite_trust")
-_EARLY, _LATE, _BEND, _HV, _MOST_FERRITE = range(3, 16, 3)  # the first rows, after the three exposures
-# How far a steel's own curves lie from the model's, in log time: the centre, and four points about it.
+# The first row of each group in the state, after the three exposures.
+_EARLY, _LATE, _BEND, _HV, _MOST_FERRITE = range(3, 16, 3)
+# How far a steel's own curves of ferrite, pearlite and bainite may lie from the model's, in log time. The first row is
+# no shift, and the other four lie around it.
 _DOUBTS: Final = np.array([[0, 0, 0], *([soft, soft, bainite] for soft in (0.6, -0.6) for bainite in (0.35, -0.35))])
 _CENTRE: Final = np.zeros((1, 3))
 # The standard deviations of what a steel, and each austenitising of it, adds to these rows of the state.
@@ -65,19 +79,23 @@ _OFFSETS: Final = {
     ("bainite_bend",): (0.15, 0.1), ("most_ferrite",): (0.4, 0),
     ("ferrite_pearlite_hv",): (0.05, 0), ("bainite_hv",): (0.08, 0), ("martensite_hv",): (0.05, 0),
 }  # fmt: skip
-_OWN_NOISE: Final = np.array([0.08, 0.08, 0.08, 25.0])  # of a reading about its own steel's curves
+# The scatter of a reading about its own steel's curves.
+_OWN_NOISE: Final = np.array([0.08, 0.08, 0.08, 25.0])
 
-_MOST_SHIFTS: Final = np.array([2.0] * 3 + [1.0] * 6 + [0.5] * 3 + [0.2] * 3 + [2.0])  # by the network
+# The most that the network may add to each row of the state.
+_MOST_SHIFTS: Final = np.array([2.0] * 3 + [1.0] * 6 + [0.5] * 3 + [0.2] * 3 + [2.0])
 _SIZES: Final = (len(_SCALES) + 4, 64, 64, len(_STATE))
 _TRAINING: Final = network.Schedule(1000, 2e-2, 0.0)
-_REACH: Final = 0.2  # in spreads: how far from the steels that it was fitted to the network is heeded
+# The network fades out over this distance, in scaled features, from the steels that it was fitted to.
+_REACH: Final = 0.2
 _MOST_KNOWN: Final = 2000
 _FEWEST_STEELS_FOR_A_NETWORK: Final = 8
 _FEWEST_STEELS_FOR_AN_ATLAS: Final = 8
 
 EFFECTS: Final = (
     *(Effect(phase, "constant", 1.0) for phase in _KINETIC),
-    # Few steels cannot place a coefficient for each element. They can weigh three published measures of hardenability.
+    # A few steels cannot determine a coefficient for each element, but they can weigh three published measures of
+    # hardenability. So those have wide priors, and the elements narrow ones.
     *(Effect(phase, name, 0.3) for phase in _KINETIC for name in (f"li_{phase}", "astm", "maynier")),
     *(Effect(phase, name, 0.04) for phase in _KINETIC for name in _SCALES),
     *(Effect(phase, "overheating", 0.5, high=0.0) for phase in _KINETIC),  # coarser grain speeds no phase
@@ -108,32 +126,43 @@ ATLAS: Final = files(__package__).joinpath("atlas.json")
 
 @dataclass(frozen=True)
 class Structures:
-    """A row for each of `RESULTS`, and a column for each cooling."""
+    """Predicted phase fractions and hardness, with a row for each of `RESULTS` and a column for each cooling."""
 
     value: Floats
     half_width: Floats  # of the 90 % interval, before the model's widening
 
 
 def described(
-    steel: Analysis, residence: Floats, of_steel: Indices | None = None, of_residence: Indices | None = None
+    steel: Analysis, residence: Floats, steel_index: Indices | None = None, residence_index: Indices | None = None
 ) -> dict[str, Any]:
-    """What the model needs, from columns of steels and their austenitising; by default one steel, cooled in each way.
+    """Compute the model's inputs that no fitted parameter changes, for pairs of a steel and a cooling.
 
-    `grain_size` and `jominy_distance_mm` may be NaN.
+    `steel` has the analysis and the austenitising, in which `grain_size` and `jominy_distance_mm` may be NaN. The two
+    indices pick the steel and the residence of each pair. By default there is one steel, cooled in each way.
+
+    - `exposure` has the log exposure of each phase.
+    - `log_rate` is log10 of the cooling rate at 700 °C in K/h.
+    - `anchor` has the log exposures at the measured Jominy distance to half martensite, or NaN without one.
+    - `pace` has the log exposures at 10 K/s less those of a common steel, as a measure of hardenability.
+    - `overheating` is the scaled austenitising temperature, or 0 if the grain size is known.
     """
-    of_residence = np.arange(len(residence)) if of_residence is None else of_residence
-    of_steel = np.zeros(len(of_residence), np.int64) if of_steel is None else of_steel
+    residence_index = np.arange(len(residence)) if residence_index is None else residence_index
+    steel_index = np.zeros(len(residence_index), np.int64) if steel_index is None else steel_index
     given = np.array([steel[name] for name in ("grain_size", "austenitise_c", "jominy_distance_mm")], float)
-    constants, pace, overheating, measured = _austenitised(kinetics.constants(steel), given.reshape(3, -1))
+    constants, pace, overheating, with_distance = _austenitised(kinetics.constants(steel), given.reshape(3, -1))
     anchor = np.full(pace.shape, np.nan)
-    if len(measured):
+    if len(with_distance):
         bar = cooling.jominy(cooling.AUSTENITISE_C)
-        at_half = cooling.between(cooling.JOMINY_NODES_MM, bar, np.take(steel["jominy_distance_mm"], measured))
-        anchor[measured] = kinetics.log_exposures(constants, at_half, measured, np.arange(len(measured)))
-    of_each = {"anchor": anchor, "pace": pace, "overheating": overheating}
-    return (of_each if given.ndim == 1 else {name: column[of_steel] for name, column in of_each.items()}) | {
-        "exposure": kinetics.log_exposures(constants, residence, of_steel, of_residence),
-        "log_rate": _log_rate(cooling.rate_at_700_k_per_s(residence), of_residence),
+        residence_at_distance = cooling.between(
+            cooling.JOMINY_NODES_MM, bar, np.take(steel["jominy_distance_mm"], with_distance)
+        )
+        anchor[with_distance] = kinetics.log_exposures(
+            constants, residence_at_distance, with_distance, np.arange(len(with_distance))
+        )
+    by_steel = {"anchor": anchor, "pace": pace, "overheating": overheating}
+    return (by_steel if given.ndim == 1 else {name: column[steel_index] for name, column in by_steel.items()}) | {
+        "exposure": kinetics.log_exposures(constants, residence, steel_index, residence_index),
+        "log_rate": _log_rate(cooling.rate_at_700_k_per_s(residence), residence_index),
     }
 
 
@@ -142,13 +171,14 @@ _TEN_K_PER_S: Final = cooling.steady([10.0])
 
 @compiled
 def _austenitised(constants: Floats, given: Floats) -> tuple[Floats, Floats, Floats, Indices]:
-    """For each steel its constants at its grain size, its pace and its overheating; and which have a Jominy distance.
+    """Return each steel's constants at its grain size, its pace and its overheating, and which have a Jominy distance.
 
-    The pace is without the grain size, whose effect stays as published. Overheating stands in for an unknown one.
+    The pace is without the grain size, whose effect stays as published. Overheating stands in for an unknown grain
+    size. `constants` is changed in place.
     """
-    each, overheating = np.arange(len(constants)), np.zeros(len(constants))
-    pace = kinetics.log_exposures(constants, _TEN_K_PER_S.copy(), each, np.zeros_like(each))
-    for steel in each:
+    steels, overheating = np.arange(len(constants)), np.zeros(len(constants))
+    pace = kinetics.log_exposures(constants, _TEN_K_PER_S.copy(), steels, np.zeros_like(steels))
+    for steel in steels:
         grain_size, austenitise_c, _ = given[:, steel]
         finer = 0.0 if np.isnan(grain_size) else grain_size - kinetics.GRAIN_SIZE
         overheating[steel] = min(max((austenitise_c - 860) / 190, -0.3), 1.2) * np.isnan(grain_size)
@@ -160,21 +190,22 @@ def _austenitised(constants: Floats, given: Floats) -> tuple[Floats, Floats, Flo
 
 @compiled
 def _log_rate(rate_k_per_s: Floats, rows: Indices) -> Floats:
-    """Maynier's log10 of the K per hour, within the range of his equations."""
+    """Return log10 of the cooling rate in K/h for these rows, held within the range of Maynier's equations."""
     return np.array([min(max(np.log10(3600 * rate_k_per_s[row]), 1.0), 6.2) for row in rows])
 
 
 class Phases(EffectLearner):
-    """The corrections are shared. The network knows one plant's own steels, and stays there."""
+    """Predicts phases and hardness, and fits the model. The corrections are federated; the network stays local."""
 
     unfitted_width = 1.0
 
     def __init__(self) -> None:
-        fitted = json.loads(ATLAS.read_text("utf-8"))
-        effects = tuple(replace(each, prior=fitted.get(each.name, each.prior)) for each in EFFECTS)
-        super().__init__(effects, (*_STATE, *_OTHERS, *_OF_THE_DISTANCE))
+        atlas_priors = json.loads(ATLAS.read_text("utf-8"))
+        terms = tuple(replace(each, prior=atlas_priors.get(each.name, each.prior)) for each in EFFECTS)
+        super().__init__(terms, (*_STATE, *_OTHERS, *_OF_THE_DISTANCE))
 
     def features(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the scaled elements, three published measures of hardenability, and the overheating."""
         # Maynier's critical time for a structure of only ferrite and pearlite.
         maynier = composition.linear(inputs, 2 * inputs["Mo"] ** 0.5, C=0.43, Mn=0.49, Ni=0.78, Cr=0.27, Mo=0.38)
         return {
@@ -187,29 +218,39 @@ class Phases(EffectLearner):
         }
 
     def physics(self, examples: Examples) -> Callable[[Floats], Floats]:
-        corrected, asked = _kinetics(examples.inputs), _which(examples)
-        return lambda by: _expected(corrected(by)[0], asked)
+        """Return the function from the corrections to each example's fraction, or its hardness in HV."""
+        to_state, result_index = _kinetics(examples.inputs), _which(examples)
+        return lambda corrections: _expected(to_state(corrections)[0], result_index)
 
     def noise(self, examples: Examples) -> Floats:
+        """Return the standard deviation by which each reading is weighted."""
         return np.asarray(_NOISE[_which(examples)])
 
     def lessons(self, examples: Examples) -> Examples:
-        """Hardness in HV, and each reading again without its Jominy distance, since the next steel may have none."""
+        """Return the examples with hardness in HV, and a copy without the Jominy distance of each that has one.
+
+        The copies are there because the next steel may have no measured distance.
+        """
         in_hrc, count = examples.name == "hardness_hrc", len(examples)
         measured = np.where(in_hrc, hv_from_hrc(examples.measured, beyond=True), examples.measured)
         rows: Any = np.r_[np.arange(count), np.flatnonzero(np.isfinite(examples.inputs["anchor"][:, 0]))]
-        both = replace(examples, measured=measured).take(rows)
-        both.inputs["anchor"][count:] = np.nan
-        return both
+        extended = replace(examples, measured=measured).take(rows)
+        extended.inputs["anchor"][count:] = np.nan
+        return extended
 
     def fit(self, examples: Examples, seed: int) -> Model:
+        """Fit the corrections, and then the network if there are enough steels."""
         return self._with_network(super().fit(examples, seed), examples, seed)
 
     def adapt(self, shared: Arrays, examples: Examples, seed: int) -> Model:
+        """Fit as `fit` does, but with the federation's corrections as the priors."""
         return self._with_network(super().adapt(shared, examples, seed), examples, seed)
 
     def for_atlas(self, examples: Examples) -> dict[str, float]:
-        """What atlas.json holds. The atlas's own tester is left out, and so is its distrust of Jominy distances."""
+        """Fit the corrections to the atlas, and return the values that atlas.json holds.
+
+        The atlas's own tester and cooling severity are left out, and so is its distrust of Jominy distances.
+        """
         return {
             each.name: round(value, 4)
             for each, value in zip(EFFECTS, super().fit(examples, 0).arrays["values"].tolist(), strict=True)
@@ -217,33 +258,37 @@ class Phases(EffectLearner):
         }
 
     def structures(self, model: Model, inputs: Mapping[str, Any]) -> Structures:
-        state, surprise = _kinetics(inputs)(self.corrections(model.arrays["values"], inputs))
-        strange = np.full(state.shape[1], float("exact" not in model.notes))
+        """Predict the fractions and the hardness for inputs that include those of `kinetic_inputs`."""
+        state, jominy_mismatch = _kinetics(inputs)(self.corrections(model.arrays["values"], inputs))
+        unfamiliarity = np.full(state.shape[1], float("exact" not in model.notes))
         if "known" in model.arrays:
-            seen = self._network_inputs(inputs, surprise)
-            heeded = np.exp(-0.5 * (KDTree(model.arrays["known"]).query(seen[:, : len(_SCALES) + 1])[0] / _REACH) ** 2)
-            state += heeded * (_MOST_SHIFTS * np.tanh(network.as_function(model.arrays)(seen))).T
-            strange[:] = 1 - heeded
-        value, sd = _doubted(state, strange)
+            network_inputs = self._network_inputs(inputs, jominy_mismatch)
+            distance = KDTree(model.arrays["known"]).query(network_inputs[:, : len(_SCALES) + 1])[0]
+            network_weight = np.exp(-0.5 * (distance / _REACH) ** 2)
+            state += network_weight * (_MOST_SHIFTS * np.tanh(network.as_function(model.arrays)(network_inputs))).T
+            unfamiliarity[:] = 1 - network_weight
+        value, sd = _doubted(state, unfamiliarity)
         return Structures(value, NORMAL_HALF_WIDTH_SD * model.notes["width"] * sd)
 
-    def readings(self, model: Model, found: Structures, name: str) -> Prediction:
-        """One of `RESULTS`, or "hardness_hrc", with an interval that keeps to what can be."""
+    def readings(self, model: Model, structures: Structures, name: str) -> Prediction:
+        """Return one of `RESULTS`, or "hardness_hrc", with a calibrated interval that is cut to what is possible."""
         row = RESULTS.index(name.replace("_hrc", "_hv"))
-        wide = interval(found.value[row], found.half_width[row], model, name)
+        uncut = interval(structures.value[row], structures.half_width[row], model, name)
         if name.endswith("_fraction"):
-            return Prediction(wide.value, np.maximum(wide.low, 0), np.minimum(wide.high, 1))
-        hv = np.array([wide.value, np.maximum(wide.low, wide.value / 2), wide.high])
+            return Prediction(uncut.value, np.maximum(uncut.low, 0), np.minimum(uncut.high, 1))
+        hv = np.array([uncut.value, np.maximum(uncut.low, uncut.value / 2), uncut.high])
         return Prediction(*(hrc_from_hv(hv, beyond=True) if name == "hardness_hrc" else hv))
 
     def predict(self, model: Model, examples: Examples, /) -> Prediction:
-        found, three = self.structures(model, examples.inputs), np.empty((3, len(examples)))
+        """Predict the result that each example names, with its 90 % interval."""
+        structures, value_low_high = self.structures(model, examples.inputs), np.empty((3, len(examples)))
         for name in set(examples.name):
-            each, rows = self.readings(model, found, name), examples.name == name
-            three[:, rows] = each.value[rows], each.low[rows], each.high[rows]
-        return Prediction(*three)
+            prediction, rows = self.readings(model, structures, name), examples.name == name
+            value_low_high[:, rows] = prediction.value[rows], prediction.low[rows], prediction.high[rows]
+        return Prediction(*value_low_high)
 
     def faults(self, model: Model, examples: Examples, /) -> list[str]:
+        """Return a message if cooling half as fast would raise the martensite or the hardness of any example."""
         inputs = examples.inputs
         slower = {**inputs, "exposure": inputs["exposure"] + np.log(2), "log_rate": inputs["log_rate"] - np.log10(2)}
         rise = self.structures(model, slower).value - self.structures(model, inputs).value
@@ -251,150 +296,187 @@ class Phases(EffectLearner):
         return [f"{what} rises as cooling slows" for what, rises in checks.items() if rises.any()]
 
     def _problem(self, examples: Examples) -> Problem:
-        """Metallography of many steels is an atlas itself, perhaps the very one of the priors: it starts afresh."""
+        """Build the least-squares problem. With metallography of many steels, the published equations are the priors.
+
+        Such data are an atlas themselves, perhaps the very one behind the usual priors, which would then count twice.
+        """
         problem = super()._problem(examples)
         if len(set(examples.group[examples.name == "bainite_fraction"])) < _FEWEST_STEELS_FOR_AN_ATLAS:
             return problem
         pairs = zip(self.parameters, EFFECTS, strict=True)
         return replace(problem, parameters=tuple(replace(each, prior=effect.prior) for each, effect in pairs))
 
-    def _network_inputs(self, inputs: Mapping[str, Any], surprise: Floats) -> Floats:
-        features, held = self.features(inputs), np.log(inputs["austenitise_min"] / 15).clip(-2, 1)
+    def _network_inputs(self, inputs: Mapping[str, Any], jominy_mismatch: Floats) -> Floats:
+        """Return the network's inputs, with a row for each reading.
+
+        The columns are the scaled elements, the overheating, the log austenitising time, whether there is a Jominy
+        distance, and its mismatch.
+        """
+        features, log_time = self.features(inputs), np.log(inputs["austenitise_min"] / 15).clip(-2, 1)
         steel = (features[name] for name in (*_SCALES, "overheating"))
-        return np.column_stack([*steel, held, np.isfinite(inputs["anchor"][:, 0]), 2 * np.tanh(surprise / 2)])
+        return np.column_stack(
+            [*steel, log_time, np.isfinite(inputs["anchor"][:, 0]), 2 * np.tanh(jominy_mismatch / 2)]
+        )
 
     def _with_network(self, model: Model, examples: Examples, seed: int) -> Model:
-        """Least squares finds each steel's offsets, and the network learns them, so that they hold for melts nearby."""
+        """Return the model with a network that gives each steel's own shifts, unless there are too few steels.
+
+        The shifts are first fitted as random effects. The network learns them, so that they also hold for similar
+        melts.
+        """
         if len(examples.groups) < _FEWEST_STEELS_FOR_A_NETWORK:
             return model
-        lessons = self.lessons(examples)
-        state, surprise = _kinetics(lessons.inputs)(self.corrections(model.arrays["values"], lessons.inputs))
-        seen, asked = self._network_inputs(lessons.inputs, surprise), _which(lessons)
+        training = self.lessons(examples)
+        state, jominy_mismatch = _kinetics(training.inputs)(self.corrections(model.arrays["values"], training.inputs))
+        network_inputs, result_index = self._network_inputs(training.inputs, jominy_mismatch), _which(training)
         # A reading with a Jominy distance and its copy without one need different offsets.
-        steel = np.unique(seen[:, [*range(len(_SCALES)), -2]], axis=0, return_inverse=True)[1]
-        _, firsts, treatment = np.unique(
-            np.column_stack([steel, seen[:, len(_SCALES) :].round(1)]), axis=0, return_index=True, return_inverse=True
+        steel = np.unique(network_inputs[:, [*range(len(_SCALES)), -2]], axis=0, return_inverse=True)[1]
+        _, first_rows, treatment = np.unique(
+            np.column_stack([steel, network_inputs[:, len(_SCALES) :].round(1)]),
+            axis=0,
+            return_index=True,
+            return_inverse=True,
         )
         # The corrections blur the curves to suit all steels. Offsets that the known ones share sharpen them again.
-        own = [
+        effects = [
             offsets.Offset(np.where(np.isin(_STATE, rows), sd, 0.0), group)
-            for rows, (of_steel, of_treatment) in _OFFSETS.items()
-            for sd, group in ((of_steel, 0 * steel), (of_steel, steel), (of_treatment, treatment))
+            for rows, (steel_sd, treatment_sd) in _OFFSETS.items()
+            for sd, group in ((steel_sd, 0 * steel), (steel_sd, steel), (treatment_sd, treatment))
             if sd
         ]
         shifts = offsets.likeliest(
-            own, lambda by: (_expected(state + by, asked) - lessons.measured) / _OWN_NOISE[asked]
+            effects,
+            lambda added: (_expected(state + added, result_index) - training.measured) / _OWN_NOISE[result_index],
         )
-        known = np.unique(seen[:, : len(_SCALES) + 1].round(2), axis=0)
-        arrays = _learnt(seen[firsts], shifts.T[firsts], seed) | {"known": known[:: -(-len(known) // _MOST_KNOWN)]}
+        known_steels = np.unique(network_inputs[:, : len(_SCALES) + 1].round(2), axis=0)
+        stride = -(-len(known_steels) // _MOST_KNOWN)  # a division that rounds up
+        arrays = _learnt(network_inputs[first_rows], shifts.T[first_rows], seed) | {"known": known_steels[::stride]}
         return replace(model, arrays=model.arrays | arrays)
 
 
-def _learnt(seen: Floats, shifts: Floats, seed: int) -> Arrays:
-    """The weights of a network that gives these shifts of the state."""
+def _learnt(inputs: Floats, shifts: Floats, seed: int) -> Arrays:
+    """Train a network to give these shifts of the state, and return its weights."""
     import torch
 
-    features, wanted = (torch.tensor(each, dtype=torch.float32) for each in (seen, shifts / _MOST_SHIFTS))
+    features, targets = (torch.tensor(each, dtype=torch.float32) for each in (inputs, shifts / _MOST_SHIFTS))
 
     def loss(net: network.Network, batch: torch.Tensor) -> torch.Tensor:
-        return (net(features[batch]).tanh() - wanted[batch]).square().mean()
+        return (net(features[batch]).tanh() - targets[batch]).square().mean()
 
-    return network.train(network.start(_SIZES, seed), loss, len(seen), _TRAINING, seed)
+    return network.train(network.start(_SIZES, seed), loss, len(inputs), _TRAINING, seed)
 
 
 def _which(examples: Examples) -> Indices:
-    """Each row's place in `RESULTS`."""
+    """Return the position in `RESULTS` of what each example measures. Hardness on either scale is the last."""
     return np.select([examples.name == name for name in RESULTS[:3]], range(3), 3)
 
 
 def _kinetics(inputs: Mapping[str, Any]) -> Callable[[Floats], tuple[Floats, Floats]]:
-    """From the corrections to the state, and by how much the measured Jominy distance surprises the kinetics."""
+    """Return the function from the corrections to the state and the Jominy mismatch.
+
+    The mismatch is the log exposure by which the kinetics miss half martensite at a measured Jominy distance, or 0
+    without one. The phases are shifted by a fitted share of it, their trust.
+    """
     most_ferrite, exposure, log_rate = kinetics.ferrite_share(inputs), inputs["exposure"], inputs["log_rate"]
-    hv, anchored = kinetics.phase_hardness_hv(inputs, log_rate), np.isfinite(inputs["anchor"][:, 0])
+    hv, has_distance = kinetics.phase_hardness_hv(inputs, log_rate), np.isfinite(inputs["anchor"][:, 0])
 
-    def corrected(by: Floats) -> tuple[Floats, Floats]:
-        shifts, surprise = by[:-3].copy(), np.zeros(len(anchored))
-        if np.count_nonzero(anchored):
-            jominy, soft_trust, bainite_trust = by[-3:]
-            # Half the austenite goes by the phases together, each nearly as the square of its exposure.
-            gone = np.exp(2 * (inputs["anchor"].T + shifts[:3] - _HALF))
-            total = most_ferrite * gone[FERRITE] + gone[PEARLITE] + gone[BAINITE]
-            surprise = np.where(anchored, np.log(total) / 2 - jominy, 0.0)
-            shifts[:BAINITE] -= soft_trust * surprise
-            shifts[BAINITE] -= bainite_trust * surprise
-        return _state(shifts, most_ferrite.reshape(-1), exposure, hv, log_rate), surprise
+    def to_state(corrections: Floats) -> tuple[Floats, Floats]:
+        shifts, mismatch = corrections[:-3].copy(), np.zeros(len(has_distance))
+        if np.count_nonzero(has_distance):
+            jominy, ferrite_pearlite_trust, bainite_trust = corrections[-3:]
+            # There the phases together take half the austenite, each nearly as the square of its exposure.
+            transformed = np.exp(2 * (inputs["anchor"].T + shifts[:3] - _HALF))
+            total = most_ferrite * transformed[FERRITE] + transformed[PEARLITE] + transformed[BAINITE]
+            mismatch = np.where(has_distance, np.log(total) / 2 - jominy, 0.0)
+            shifts[:BAINITE] -= ferrite_pearlite_trust * mismatch
+            shifts[BAINITE] -= bainite_trust * mismatch
+        return _state(shifts, most_ferrite.reshape(-1), exposure, hv, log_rate), mismatch
 
-    return corrected
+    return to_state
 
 
 @compiled(error_model="numpy")
 def _state(shifts: Floats, most_ferrite: Floats, exposure: Floats, hv: Floats, log_rate: Floats) -> Floats:
-    """The published equations plus the `shifts`, whose rows are `_STATE` and `_OTHERS`: for one steel, or one each."""
+    """Return the state, with a column for each cooling: the published equations plus the `shifts`.
+
+    The rows of `shifts` are `_STATE_ROWS` and `_OTHER_CORRECTIONS`. It has one column, or one for each cooling.
+    """
     state = np.empty((_MOST_FERRITE + 1, len(log_rate)))
     for column in range(len(log_rate)):
-        steel, one = column % shifts.shape[1], state[:, column]
-        for row in range(len(one)):
-            one[row] = shifts[row, steel]
+        steel, values = column % shifts.shape[1], state[:, column]
+        for row in range(len(values)):
+            values[row] = shifts[row, steel]
         severity, tester, per_decade = shifts[-5, steel], shifts[-4, steel], shifts[-3:, steel]
         for phase in range(3):
-            one[phase] += exposure[column, phase] - severity
-            one[_HV + phase] += np.log(hv[phase, column]) + tester + per_decade[phase] * (log_rate[column] - 4.5)
-        one[_HV + 2] -= np.log1p(np.exp(_SATURATION * (one[_HV + 2] - _LOG_HARDEST_HV))) / _SATURATION
-        one[_MOST_FERRITE] += np.log(most_ferrite[steel] / (1 - most_ferrite[steel]))
+            values[phase] += exposure[column, phase] - severity
+            values[_HV + phase] += np.log(hv[phase, column]) + tester + per_decade[phase] * (log_rate[column] - 4.5)
+        # This is a smooth minimum of martensite's hardness and the greatest that it can have.
+        values[_HV + 2] -= np.log1p(np.exp(_SATURATION * (values[_HV + 2] - _LOG_HARDEST_HV))) / _SATURATION
+        values[_MOST_FERRITE] += np.log(most_ferrite[steel] / (1 - most_ferrite[steel]))
     return state
 
 
 @compiled(error_model="numpy")
 def _odds(log_exposure: float, early: float, late: float, bend: float) -> float:
-    """Li's curve, stretched by one factor before its bend and by another after it."""
-    past = log_exposure - _HALF - bend
-    beyond = max(past, 0.0) + np.log1p(np.exp(-_SHARPNESS * abs(past))) / _SHARPNESS
-    return float(np.exp(logit_of(_HALF + bend + early * past + (late - early) * beyond)))
+    """Return X / (1 - X) by Li's curve, stretched by the factor `early` before its bend and by `late` after it."""
+    from_bend = log_exposure - _HALF - bend
+    after_bend = max(from_bend, 0.0) + np.log1p(np.exp(-_SHARPNESS * abs(from_bend))) / _SHARPNESS
+    return float(np.exp(logit_of(_HALF + bend + early * from_bend + (late - early) * after_bend)))
 
 
 @compiled(error_model="numpy")
-def _transformed(state: Floats, doubts: Floats) -> Floats:
-    """`RESULTS`, by each row of `doubts`, by each column of the state."""
-    found, odds = np.empty((4, len(doubts), state.shape[1])), np.empty((3, len(doubts)))
+def _transformed(state: Floats, shifts: Floats) -> Floats:
+    """Return `RESULTS` as an array by result, by row of `shifts` to the log exposures, and by column of the state."""
+    results, odds = np.empty((4, len(shifts), state.shape[1])), np.empty((3, len(shifts)))
     for column in range(state.shape[1]):
-        one = state[:, column]
+        values = state[:, column]
         # No phase is softer than one that forms more slowly, so hardness cannot rise as cooling slows either.
-        soft_hv, beside_ferrite = np.exp(one[_HV]), np.exp(-one[_MOST_FERRITE])
-        bainite_hv = max(np.exp(one[_HV + 1]), soft_hv)
-        martensite_hv = max(np.exp(one[_HV + 2]), bainite_hv)
+        ferrite_pearlite_hv, odds_against_ferrite = np.exp(values[_HV]), np.exp(-values[_MOST_FERRITE])
+        bainite_hv = max(np.exp(values[_HV + 1]), ferrite_pearlite_hv)
+        martensite_hv = max(np.exp(values[_HV + 2]), bainite_hv)
         for phase in range(3):
-            early, late = np.exp(one[_EARLY + phase]), np.exp(one[_LATE + phase])
-            for row in range(len(doubts)):
-                odds[phase, row] = _odds(one[phase] + doubts[row, phase], early, late, one[_BEND + phase])
-        for row in range(len(doubts)):
-            of_ferrite, of_pearlite, of_bainite = odds[FERRITE, row], odds[PEARLITE, row], odds[BAINITE, row]
+            early, late = np.exp(values[_EARLY + phase]), np.exp(values[_LATE + phase])
+            for row in range(len(shifts)):
+                odds[phase, row] = _odds(values[phase] + shifts[row, phase], early, late, values[_BEND + phase])
+        for row in range(len(shifts)):
+            ferrite_odds, pearlite_odds, bainite_odds = odds[FERRITE, row], odds[PEARLITE, row], odds[BAINITE, row]
             # Each phase takes its share of the austenite that the one before left: a softmax with martensite at 0.
-            ferrite = of_ferrite / (1 + (1 + of_ferrite) * beside_ferrite)
-            soft = (ferrite + of_pearlite * (1 + ferrite)) * (1 + of_bainite)
-            martensite = 1 / (soft + of_bainite + 1)
-            soft, bainite = soft * martensite, of_bainite * martensite
-            found[0, row, column], found[1, row, column], found[2, row, column] = soft, bainite, martensite
-            found[3, row, column] = soft * soft_hv + bainite * bainite_hv + martensite * martensite_hv
-    return found
+            ferrite = ferrite_odds / (1 + (1 + ferrite_odds) * odds_against_ferrite)
+            ferrite_pearlite = (ferrite + pearlite_odds * (1 + ferrite)) * (1 + bainite_odds)
+            martensite = 1 / (ferrite_pearlite + bainite_odds + 1)
+            ferrite_pearlite, bainite = ferrite_pearlite * martensite, bainite_odds * martensite
+            results[0, row, column], results[1, row, column], results[2, row, column] = (
+                ferrite_pearlite,
+                bainite,
+                martensite,
+            )
+            results[3, row, column] = (
+                ferrite_pearlite * ferrite_pearlite_hv + bainite * bainite_hv + martensite * martensite_hv
+            )
+    return results
 
 
 @compiled
-def _doubted(state: Floats, strange: Floats) -> tuple[Floats, Floats]:
-    """`RESULTS` and their standard deviations. A `strange` steel gets the mean over what it may be like."""
-    found = _transformed(state, _DOUBTS)
-    value, sd = np.empty((4, len(strange))), np.empty((4, len(strange)))
+def _doubted(state: Floats, unfamiliarity: Floats) -> tuple[Floats, Floats]:
+    """Return `RESULTS` and their standard deviations, from the spread over `_UNCERTAINTY_SHIFTS` and the scatter.
+
+    With an `unfamiliarity` of 0 the value is that of the unshifted curves. With 1 it is the mean over all shifts, which
+    rounds off the transitions for a steel that the model does not know.
+    """
+    shifted = _transformed(state, _DOUBTS)
+    value, sd = np.empty((4, len(unfamiliarity))), np.empty((4, len(unfamiliarity)))
     for result in range(4):
-        for column in range(len(strange)):
-            centre, total, squares = found[result, 0, column], 0.0, 0.0
+        for column in range(len(unfamiliarity)):
+            centre, total, squares = shifted[result, 0, column], 0.0, 0.0
             for row in range(1, len(_DOUBTS)):
-                offset = found[result, row, column] - centre
+                offset = shifted[result, row, column] - centre
                 total, squares = total + offset, squares + offset**2
             scatter = _SCATTER_FRACTION if result < 3 else _SCATTER_HV_SHARE * centre
-            value[result, column] = centre + strange[column] * total / len(_DOUBTS)
+            value[result, column] = centre + unfamiliarity[column] * total / len(_DOUBTS)
             sd[result, column] = np.sqrt(squares / (len(_DOUBTS) - 1) + scatter**2)
     return value, sd
 
 
-def _expected(state: Floats, asked: Indices) -> Floats:
-    """For each column of the state, the one of `RESULTS` that is asked."""
-    return np.asarray(_transformed(np.ascontiguousarray(state), _CENTRE)[asked, 0, np.arange(len(asked))])
+def _expected(state: Floats, result_index: Indices) -> Floats:
+    """Return, for each column of the state, the one of `RESULTS` that `result_index` picks."""
+    return np.asarray(_transformed(np.ascontiguousarray(state), _CENTRE)[result_index, 0, np.arange(len(result_index))])

@@ -1,1 +1,1 @@
-"""The model of `recipe`: regression on a table of trials, with no physics."""
+"""The model of the `recipe` twin: regression on a table of trials, with no physics."""

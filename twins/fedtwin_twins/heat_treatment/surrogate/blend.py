@@ -1,4 +1,11 @@
-"""One result of a table of trials, as a blend of a Gaussian process and randomised trees, checked on unseen groups."""
+"""Predict one result of a table of trials by a blend of a Gaussian process and extremely randomised trees.
+
+The Gaussian process is smooth and gives the interval, while the trees can follow steps. Cross-validation on whole parts
+or whole settings sets the share of each and the width of the interval. It also checks whether the blend beats simply
+predicting the mean. If not, predictions away from the trials are shrunk towards the mean.
+
+`part_columns` marks the inputs that describe the part, such as its analysis. Rows that agree in them are of one part.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,54 +22,61 @@ from fedtwin_twins.learning.intervals import NORMAL_HALF_WIDTH_SD, needed_factor
 
 _TREES, _TREES_IN_CHECK = 100, 25
 _FOLDS: Final = 5
-_MOST_LEFT_OUT_SINGLY: Final = 20
-_MOST_KRIGED: Final = 1000  # the newest rows; the trees see all
+_MOST_LEFT_OUT_SINGLY: Final = 20  # Up to this many groups are left out one at a time.
+_MOST_KRIGED: Final = 1000  # The newest rows are used. The trees see all.
 _MOST_FOR_LENGTHS: Final = 500
-_RANKS: Final = np.linspace(0, 1, 33)
+_RANKS: Final = np.linspace(0, 1, 33)  # The quantiles at which a column's values are kept, for scaling it.
 _SERIES_DISCOUNT: Final = 0.7  # n rows of one part weigh in the trees as n to the power 0.3
-_NEAR: Final = 0.1  # of a column's range
-_SAME: Final = 0.05  # of a column's range: 499 and 501 °C, as logged, are one setting
+_NEAR: Final = 0.1  # The distance from a trial, in column ranges, over which shrinkage sets in.
+_SAME: Final = 0.05  # A share of a column's range: 499 and 501 °C, as logged, are one setting.
 _SKEWED: Final = 20  # a column whose greatest value is this many times its median is taken on a logarithmic scale
 
 
 @dataclass(frozen=True)
 class Check:
-    """How the surrogate did on groups that it had not seen, beside the mean of the others."""
+    """How well the surrogate predicted groups that it had not seen, compared with predicting the mean."""
 
     left_out: str  # "settings" or "parts"
     groups: int
     rows: int
     rmse: float | None  # None with too few groups to tell
-    mean_rmse: float | None
+    mean_rmse: float | None  # The error of predicting the mean of the other rows.
     r2: float | None
     beats_mean: bool  # by more than one standard error
 
 
 @dataclass(frozen=True)
 class Surrogate:
+    """The fitted blend for one result, held as plain arrays so that it can be stored in a model.
+
+    Of the arrays, `blend` has the Gaussian process's share, the widening of the interval and the shrinkage, and `level`
+    has the mean and the standard deviation of the result. `_fit_members` describes the others.
+    """
+
     arrays: Arrays
 
     def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
-        """The value and the half width of the 90 % interval. A missing input is taken as the table's median."""
-        smooth, rough, half_width = self.members(inputs)
-        share, widening, doubt = self.arrays["blend"]
-        value = share * smooth + (1 - share) * rough
-        if doubt:
-            value -= doubt * self.remoteness(inputs) * (value - self.arrays["level"][0])
+        """Return the values and the half widths of their 90 % intervals. A missing input is taken as the median."""
+        by_process, by_trees, half_width = self.members(inputs)
+        share, widening, shrinkage = self.arrays["blend"]
+        value = share * by_process + (1 - share) * by_trees
+        if shrinkage:
+            value -= shrinkage * self.remoteness(inputs) * (value - self.arrays["level"][0])
         return value, widening * half_width
 
     def remoteness(self, inputs: Floats) -> Floats:
-        """0 at a trial, and 1 well away from all."""
-        apart = cdist(_scaled(inputs, self.arrays)[0], self.arrays["inputs"]).min(axis=1)
-        return np.asarray(-np.expm1(-((apart / _NEAR) ** 2)))
+        """Return how far each row lies from the trials: 0 at a trial, and 1 well away from all."""
+        distance = cdist(_scaled(inputs, self.arrays)[0], self.arrays["inputs"]).min(axis=1)
+        return np.asarray(-np.expm1(-((distance / _NEAR) ** 2)))
 
     def members(self, inputs: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the Gaussian process's predictions, the trees' predictions, and the Gaussian process's half widths."""
         (scaled, for_trees), (mean, sd) = _scaled(inputs, self.arrays), self.arrays["level"]
-        smooth, spread = self._kriging.predict(scaled)
+        by_process, process_sd = self._kriging.predict(scaled)
         return (
-            mean + sd * smooth,
+            mean + sd * by_process,
             mean + sd * trees.averaged(self.arrays, for_trees),
-            NORMAL_HALF_WIDTH_SD * sd * spread,
+            NORMAL_HALF_WIDTH_SD * sd * process_sd,
         )
 
     @cached_property
@@ -70,73 +84,101 @@ class Surrogate:
         return gaussian_process.conditioned(*(self.arrays[name] for name in ("inputs", "of_part", "results", "logs")))
 
 
-def fit(inputs: Floats, of_part: Mask, results: Floats, seed: int) -> tuple[Surrogate, Check]:
-    """Whole parts are left out in turn or, where there are few parts, whole settings. Rows are oldest first."""
-    whole, left_out, group = _grown(inputs, of_part, results, _TREES, seed), "parts", _distinct(inputs[:, of_part])
+def fit(inputs: Floats, part_columns: Mask, results: Floats, seed: int) -> tuple[Surrogate, Check]:
+    """Fit the surrogate to rows that are oldest first, and check it by cross-validation.
+
+    Whole parts are left out in turn or, where there are few parts, whole settings.
+    """
+    arrays = _grown(inputs, part_columns, results, _TREES, seed)
+    left_out, group = "parts", _distinct(inputs[:, part_columns])
     if group.max() + 1 < 2 * FEWEST_JUDGED:
-        left_out, group = "settings", _distinct(np.round(_scaled(inputs, whole)[0] / _SAME))
+        left_out, group = "settings", _distinct(np.round(_scaled(inputs, arrays)[0] / _SAME))
     count = int(group.max()) + 1
     if count < FEWEST_JUDGED:
         check = Check(left_out, count, len(results), None, None, None, False)
-        return Surrogate(whole | {"blend": np.array([0.5, 2.0, 0.0])}), check
+        # Unchecked, the members get equal shares, the interval is doubled, and nothing is shrunk.
+        return Surrogate(arrays | {"blend": np.array([0.5, 2.0, 0.0])}), check
 
     folds = count if count <= _MOST_LEFT_OUT_SINGLY else _FOLDS
     fold = np.random.default_rng(seed).permutation(count)[group] % folds
-    smooth, rough, half_width, mean, remote, blended, answered = np.zeros((7, len(results)))
-    for held in fold == np.arange(folds)[:, None]:
-        trial = Surrogate(_grown(inputs[~held], of_part, results[~held], _TREES_IN_CHECK, seed))
-        (smooth[held], rough[held], half_width[held]), mean[held] = trial.members(inputs[held]), results[~held].mean()
-        remote[held] = trial.remoteness(inputs[held])
-    for held in fold == np.arange(folds)[:, None]:
-        share = _share(smooth[~held], rough[~held], results[~held])
-        blended[held] = share * smooth[held] + (1 - share) * rough[held]
-    claimed, real = blended - mean, results - mean
-    for held in fold == np.arange(folds)[:, None]:
-        doubt = _doubt(claimed[~held], real[~held], group[~held])
-        answered[held] = (blended - doubt * remote * claimed)[held]
+    # The members, then their shares, then the shrinkage are each fitted without the fold that they are applied to.
+    by_process, by_trees, half_width, mean, remote, blended, shrunk = np.zeros((7, len(results)))
+    for held_out in fold == np.arange(folds)[:, None]:
+        fold_surrogate = Surrogate(_grown(inputs[~held_out], part_columns, results[~held_out], _TREES_IN_CHECK, seed))
+        (by_process[held_out], by_trees[held_out], half_width[held_out]), mean[held_out] = (
+            fold_surrogate.members(inputs[held_out]),
+            results[~held_out].mean(),
+        )
+        remote[held_out] = fold_surrogate.remoteness(inputs[held_out])
+    for held_out in fold == np.arange(folds)[:, None]:
+        share = _share(by_process[~held_out], by_trees[~held_out], results[~held_out])
+        blended[held_out] = share * by_process[held_out] + (1 - share) * by_trees[held_out]
+    predicted_departure, real_departure = blended - mean, results - mean
+    for held_out in fold == np.arange(folds)[:, None]:
+        shrinkage = _doubt(predicted_departure[~held_out], real_departure[~held_out], group[~held_out])
+        shrunk[held_out] = (blended - shrinkage * remote * predicted_departure)[held_out]
 
-    ours, theirs, beats = (answered - results) ** 2, real**2, _beats(claimed, real, group)
-    r2 = float(1 - ours.mean() / results.var()) if results.var() else None
-    check = Check(left_out, count, len(results), float(ours.mean() ** 0.5), float(theirs.mean() ** 0.5), r2, beats)
-    blend = [
-        _share(smooth, rough, results),
-        needed_factor(answered - results, half_width),
-        _doubt(claimed, real, group),
+    squared_errors, mean_squared_errors, beats = (
+        (shrunk - results) ** 2,
+        real_departure**2,
+        _beats(predicted_departure, real_departure, group),
+    )
+    r2 = float(1 - squared_errors.mean() / results.var()) if results.var() else None
+    check = Check(
+        left_out,
+        count,
+        len(results),
+        float(squared_errors.mean() ** 0.5),
+        float(mean_squared_errors.mean() ** 0.5),
+        r2,
+        beats,
+    )
+    blend_values = [
+        _share(by_process, by_trees, results),
+        needed_factor(shrunk - results, half_width),
+        _doubt(predicted_departure, real_departure, group),
     ]
-    return Surrogate(whole | {"blend": np.array(blend)}), check
+    return Surrogate(arrays | {"blend": np.array(blend_values)}), check
 
 
 def is_skewed(column: Floats) -> bool:
+    """Return whether a column spans so many decades that it is better taken on a logarithmic scale."""
     return bool(np.nanmin(column) >= 0 and np.nanmax(column) > _SKEWED * typical(column))
 
 
 def typical(column: Floats) -> float:
+    """Return the median of a column's positive values, or infinity if it has none."""
     return float(np.median(positive)) if len(positive := column[column > 0]) else np.inf
 
 
-def _grown(inputs: Floats, of_part: Mask, results: Floats, count: int, seed: int) -> Arrays:
+def _grown(inputs: Floats, part_columns: Mask, results: Floats, tree_count: int, seed: int) -> Arrays:
+    """Fit the Gaussian process and the trees, and return their arrays with those that scale the inputs.
+
+    `knots` has the quantiles of each column. `knees` has, for a skewed column, the value above which its scale turns
+    logarithmic, and else 0. `logs` has the hyperparameters of the Gaussian process.
+    """
     filled = [known if len(known := column[np.isfinite(column)]) else np.zeros(1) for column in inputs.T]
     arrays = {
-        "of_part": of_part,
+        "of_part": part_columns,
         "medians": np.array([np.median(each) for each in filled]),
         "knees": np.array([typical(each) / 30 if is_skewed(each) else 0.0 for each in filled]),
         "knots": np.array([np.quantile(np.unique(each), _RANKS) for each in filled]),
         "level": np.array([results.mean(), results.std() or 0.05 * abs(results[0]) or 1.0]),
     }
-    (scaled, for_trees), standard = _scaled(inputs, arrays), (results - arrays["level"][0]) / arrays["level"][1]
-    some, part = (
-        np.random.default_rng(seed).permutation(len(results))[:_MOST_FOR_LENGTHS],
-        _distinct(inputs[:, of_part]),
-    )
-    logs = gaussian_process.likeliest(scaled[some], of_part, standard[some])
-    forest = trees.grown(for_trees, standard, np.bincount(part)[part].astype(float) ** -_SERIES_DISCOUNT, count, seed)
-    return arrays | forest | {"inputs": scaled[-_MOST_KRIGED:], "results": standard[-_MOST_KRIGED:], "logs": logs}
+    (scaled, for_trees), standardised = _scaled(inputs, arrays), (results - arrays["level"][0]) / arrays["level"][1]
+    sample = np.random.default_rng(seed).permutation(len(results))[:_MOST_FOR_LENGTHS]
+    part = _distinct(inputs[:, part_columns])
+    logs = gaussian_process.likeliest(scaled[sample], part_columns, standardised[sample])
+    row_weights = np.bincount(part)[part].astype(float) ** -_SERIES_DISCOUNT
+    forest = trees.grown(for_trees, standardised, row_weights, tree_count, seed)
+    return arrays | forest | {"inputs": scaled[-_MOST_KRIGED:], "results": standardised[-_MOST_KRIGED:], "logs": logs}
 
 
 def _scaled(inputs: Floats, arrays: Arrays) -> tuple[Floats, Floats]:
-    """From about 0 to 1; and the same with the sum of the part's columns, which for an analysis is the alloy content.
+    """Return the inputs scaled to about 0 to 1, and the same with one more column for the trees.
 
-    The part's columns go by rank, so that an element that few alloys have cannot carry a trend far out.
+    That column is the sum of the part's columns, which for an analysis is the alloy content. The part's columns are
+    scaled by rank, so that an element that few alloys have cannot carry a trend far out.
     """
     inputs = np.where(np.isnan(inputs), arrays["medians"], inputs)
     scaled = np.zeros(inputs.shape)
@@ -151,25 +193,26 @@ def _scaled(inputs: Floats, arrays: Arrays) -> tuple[Floats, Floats]:
     return scaled, np.column_stack([scaled, inputs[:, arrays["of_part"]].sum(axis=1)])
 
 
-def _share(smooth: Floats, rough: Floats, results: Floats) -> float:
-    """The Gaussian process's share by least squares, drawn to a half where the members differ little."""
-    apart, missed = smooth - rough, results - (smooth + rough) / 2
-    return float(np.clip(0.5 + apart @ missed / (apart @ apart + 25 * missed.var() + 1e-300), 0, 1))
+def _share(by_process: Floats, by_trees: Floats, results: Floats) -> float:
+    """Return the Gaussian process's share by least squares, drawn towards a half where the members differ little."""
+    difference, residual = by_process - by_trees, results - (by_process + by_trees) / 2
+    return float(np.clip(0.5 + difference @ residual / (difference @ difference + 25 * residual.var() + 1e-300), 0, 1))
 
 
-def _beats(claimed: Floats, real: Floats, group: Indices) -> bool:
-    """Whether these departures from the mean save more squared error than one standard error over the groups."""
-    saved = np.bincount(group, real**2 - (claimed - real) ** 2)[np.unique(group)]
+def _beats(predicted: Floats, real: Floats, group: Indices) -> bool:
+    """Return whether predicted departures from the mean save more squared error than one standard error of groups."""
+    saved = np.bincount(group, real**2 - (predicted - real) ** 2)[np.unique(group)]
     return bool(saved.mean() > saved.std(ddof=1) / np.sqrt(len(saved)))
 
 
-def _doubt(claimed: Floats, real: Floats, group: Indices) -> float:
-    """Unless it beats the mean, the share of a surrogate's departures from it that did not come true."""
-    if _beats(claimed, real, group):
+def _doubt(predicted: Floats, real: Floats, group: Indices) -> float:
+    """Return the share of the predicted departures from the mean that did not come true, or 0 if they beat the mean."""
+    if _beats(predicted, real, group):
         return 0.0
-    return float(np.clip(1 - claimed @ real / (claimed @ claimed + 1e-300), 0, 1))
+    return float(np.clip(1 - predicted @ real / (predicted @ predicted + 1e-300), 0, 1))
 
 
 def _distinct(inputs: Floats) -> Indices:
+    """Return a number for each row, which is the same for equal rows."""
     rows = np.column_stack([np.zeros(len(inputs)), np.nan_to_num(inputs, nan=-np.inf)])
     return np.unique(rows, axis=0, return_inverse=True)[1].ravel()

@@ -15,7 +15,8 @@ from scipy.spatial.distance import cdist
 
 from fedtwin_twins.contract import Floats, Mask
 
-# Of the surface, the trend, the part's offset and the scatter. The priors keep a dozen rows from fitting their noise.
+# The prior variances of the surface, the trend, the part's offset and the scatter. The priors keep a dozen rows from
+# fitting their noise.
 _PRIOR_VARIANCES: Final = np.array([0.7, 0.1, 0.05, 0.1])
 _PRIOR_LOG_SD: Final = 1.5
 _LENGTH_LOG_SD: Final = 1.0
@@ -24,44 +25,48 @@ _MOST_STEPS: Final = 40
 
 @dataclass(frozen=True)
 class Kriging:
+    """A Gaussian process that has been conditioned on rows of inputs and results."""
+
     inputs: Floats
     of_part: Mask  # the columns that describe the part
-    logs: Floats  # of the four variances, then of the lengths
-    weights: Floats
+    logs: Floats  # The logarithms of the four variances, and then of the length of each input.
+    weights: Floats  # The results, multiplied by the inverse of the covariance.
     root: Floats  # Cholesky factor of the covariance of the rows
 
     def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
-        """The mean and the standard deviation of a new reading."""
+        """Return the mean and the standard deviation of a new reading at each row of inputs."""
         variances = np.exp(self.logs[:4])
         terms, _ = _terms(self.logs, inputs, self.inputs, _same_part(inputs, self.inputs, self.of_part))
-        cross = sum(terms, np.zeros(()))
-        alone = variances @ [1, 1, self.of_part.any(), 1] + variances[1] * np.sum((inputs - 0.5) ** 2, axis=1)
-        explained = np.sum(solve_triangular(self.root, cross.T, lower=True, check_finite=False) ** 2, axis=0)
-        return cross @ self.weights, np.sqrt(np.maximum(alone - explained, variances[3]))
+        cross_covariance = sum(terms, np.zeros(()))
+        prior_variance = variances @ [1, 1, self.of_part.any(), 1] + variances[1] * np.sum((inputs - 0.5) ** 2, axis=1)
+        explained = np.sum(solve_triangular(self.root, cross_covariance.T, lower=True, check_finite=False) ** 2, axis=0)
+        return cross_covariance @ self.weights, np.sqrt(np.maximum(prior_variance - explained, variances[3]))
 
 
 def conditioned(inputs: Floats, of_part: Mask, results: Floats, logs: Floats) -> Kriging:
+    """Condition a Gaussian process on these rows. `logs` has its hyperparameters, from `fit_hyperparameters`."""
     terms, _ = _terms(logs, inputs, inputs, _same_part(inputs, inputs, of_part))
     root = _root(terms, logs)
     return Kriging(inputs, of_part, logs, cho_solve((root, True), results), root)
 
 
 def likeliest(inputs: Floats, of_part: Mask, results: Floats) -> Floats:
-    """The variances and lengths of the greatest posterior density, as logarithms."""
+    """Return the logarithms of the variances and lengths that have the greatest posterior density."""
     columns = inputs.shape[1]
     prior = np.log(np.append(_PRIOR_VARIANCES, np.full(columns, 0.5 * np.sqrt(max(columns, 1)))))
     sd = np.append(np.full(4, _PRIOR_LOG_SD), np.full(columns, _LENGTH_LOG_SD))
     same_part = _same_part(inputs, inputs, of_part)
 
     def loss(logs: Floats) -> tuple[float, Floats]:
+        """Return the negative logarithm of the posterior density, and its gradient."""
         terms, decay = _terms(logs, inputs, inputs, same_part)
         root = _root(terms, logs)
         weights = cho_solve((root, True), results, check_finite=False)
         inverse = dpotri(root, lower=True)[0]
         inverse += np.tril(inverse, -1).T
         slope = (inverse - np.outer(weights, weights)) / 2  # of the loss, by each covariance
-        scaled, pull = inputs / np.exp(logs[4:]), 3 * slope * decay
-        by_length = 2 * (pull.sum(axis=0) @ scaled**2 - np.sum(scaled * (pull @ scaled), axis=0))
+        scaled, weighted_slope = inputs / np.exp(logs[4:]), 3 * slope * decay
+        by_length = 2 * (weighted_slope.sum(axis=0) @ scaled**2 - np.sum(scaled * (weighted_slope @ scaled), axis=0))
         by_variance = [*(np.vdot(slope, term) for term in terms), np.exp(logs[3]) * np.trace(slope)]
         value = results @ weights / 2 + np.log(np.diag(root)).sum() + np.sum(((logs - prior) / sd) ** 2) / 2
         return float(value), np.append(by_variance, by_length) + (logs - prior) / sd**2
@@ -72,6 +77,11 @@ def likeliest(inputs: Floats, of_part: Mask, results: Floats) -> Floats:
 
 
 def _terms(logs: Floats, one: Floats, other: Floats, same_part: Mask) -> tuple[list[Floats], Floats]:
+    """Return the covariances of the surface, the trend and the part's offset between two sets of rows.
+
+    The Matérn 3/2 surface is variance * (1 + r) * exp(-r), where r is sqrt(3) times the distance in lengths. Its factor
+    variance * exp(-r) is returned too, for the gradient.
+    """
     variances, lengths = np.exp(logs[:4]), np.exp(logs[4:])
     distance = cdist(one * (3**0.5 / lengths), other * (3**0.5 / lengths))
     decay = variances[0] * np.exp(-distance)
@@ -80,10 +90,12 @@ def _terms(logs: Floats, one: Floats, other: Floats, same_part: Mask) -> tuple[l
 
 
 def _same_part(one: Floats, other: Floats, of_part: Mask) -> Mask:
+    """Return which pairs of rows agree in all columns that describe the part. With no such column, none do."""
     return (cdist(one[:, of_part], other[:, of_part]) < 1e-9) & of_part.any()
 
 
 def _root(terms: list[Floats], logs: Floats) -> Floats:
+    """Return the lower Cholesky factor of the covariance, with the scatter added on its diagonal."""
     covariance = terms[0] + terms[1] + terms[2]
     covariance[np.diag_indices_from(covariance)] += np.exp(logs[3])
     return cholesky(covariance, lower=True, check_finite=False)

@@ -1,4 +1,8 @@
-"""How far `recipe` may search: within the trials, and short of the hottest that the material has been through."""
+"""Set the bounds within which the optimiser may search the settings of the `recipe` twin.
+
+The twin knows no physics, and so no melting point. The search therefore stays within the range of the trials. A setting
+that looks like a temperature also stays below the hottest that the same material has been through.
+"""
 
 import re
 from collections.abc import Mapping
@@ -14,51 +18,71 @@ from fedtwin_twins.heat_treatment.problem import Range, Variable
 from fedtwin_twins.heat_treatment.surrogate import blend
 
 _SIMILAR_PARTS: Final = 5
-_WIDEST_PART_COLUMN: Final = 10.0  # an analysis in % counts as it is, and a size in mm for no more
-_MAY_MELT_FROM: Final = 350.0  # zinc alloys melt from about 380 °C
-_OVERSHOOT: Final = 10.0
+# When parts are compared, a column with a wider range is scaled down to this. An analysis in % then counts as it is,
+# and a size in mm does not outweigh it.
+_WIDEST_PART_COLUMN: Final = 10.0
+# A setting that reaches this may be a temperature that melts: zinc alloys do from about 380 °C.
+_MAY_MELT_FROM: Final = 350.0
+_OVERSHOOT: Final = 10.0  # By default a temperature stays this many degrees below the hottest trial.
+# A setting with one of these words in its name is not a temperature.
 _NO_TEMPERATURE: Final = re.compile(
     r"(?<![^\W_])(time|duration|h|hours|mins?|minutes|sec|seconds|speed|rpm|mm|kg|kw|mpa|bar)(?![^\W_])", re.IGNORECASE
 )
 
 
 def of_trials(table: pd.DataFrame) -> tuple[Variable, ...]:
-    found = []
+    """Return a variable for each column, bounded by the range of the trials and with a round step."""
+    variables = []
     for name in map(str, table):
         tried = table[name].dropna().to_numpy()
         low, high, log = float(tried.min()), float(tried.max()), blend.is_skewed(tried)
         step = 10.0 ** np.floor(np.log10((blend.typical(tried) / 20 if log else (high - low) / 30) or 1))
-        found.append(Variable(name, "", low, high, float(step), log=log, why="no trial lies outside"))
-    return tuple(found)
+        variables.append(Variable(name, "", low, high, float(step), log=log, why="no trial lies outside"))
+    return tuple(variables)
 
 
 def for_material(
-    table: pd.DataFrame, of_part: list[str], with_word: pd.DataFrame, given: Mapping[str, Range]
+    table: pd.DataFrame, part_names: list[str], has_chosen_word: pd.DataFrame, given: Mapping[str, Range]
 ) -> tuple[Variable, ...]:
-    """What suits one alloy melts another. `with_word` has a column for each word chosen, true in the trials with it."""
-    part, similar = _similar(table, of_part, given) if of_part else ({}, [table])
-    found = []
-    for each in of_trials(table):
-        if each.name in part:
-            found.append(replace(each, usual=(part[each.name],) * 2))
+    """Return the variables with bounds that are safe for the given material, since what suits one alloy melts another.
+
+    `part_names` are the columns that describe the part, and they are fixed. `has_chosen_word` has a column for each
+    word that was chosen, such as `alloy=7075`, which is true in the trials with that word.
+    """
+    part, similar_trials = _similar(table, part_names, given) if part_names else ({}, [table])
+    variables = []
+    for variable in of_trials(table):
+        if variable.name in part:
+            variables.append(replace(variable, usual=(part[variable.name],) * 2))
             continue
-        lows, highs = np.array([(rows[each.name].min(), rows[each.name].max()) for rows in similar]).T
-        lows, highs = np.nan_to_num(lows, nan=each.low), np.nan_to_num(highs, nan=each.low)
+        lows, highs = np.array([(rows[variable.name].min(), rows[variable.name].max()) for rows in similar_trials]).T
+        lows, highs = np.nan_to_num(lows, nan=variable.low), np.nan_to_num(highs, nan=variable.low)
         low, high = float(min(lows[0], np.median(lows))), float(max(highs[0], np.median(highs)))
-        if each.high < _MAY_MELT_FROM or each.log or _NO_TEMPERATURE.search(each.name):
-            found.append(replace(each, usual=(low, high)))
+        if variable.high < _MAY_MELT_FROM or variable.log or _NO_TEMPERATURE.search(variable.name):
+            variables.append(replace(variable, usual=(low, high)))
             continue
-        known_part = all(similar[0][name].iloc[0] == value for name, value in part.items())
-        own = table.loc[similar[0].index[with_word.loc[similar[0].index].all(axis=1)], each.name]
-        of_words = (np.nan_to_num(table.loc[rows, each.name].max(), nan=each.low) for _, rows in with_word.items())
-        hottest = float(np.nanmin([highs[0], highs[0] if known_part else np.median(highs), own.max(), *of_words]))
-        coolest = min(float(np.fmax(lows[0], own.min())), hottest)
-        found.append(_short_of(each, low, coolest, hottest))
-    return tuple(found)
+        # The setting may be a temperature. Its bound is the lowest of the hottest trials of the nearest part,
+        # of the similar parts if the part is new, of that part with the chosen words, and of each chosen word.
+        known_part = all(similar_trials[0][name].iloc[0] == value for name, value in part.items())
+        own_trials = table.loc[
+            similar_trials[0].index[has_chosen_word.loc[similar_trials[0].index].all(axis=1)], variable.name
+        ]
+        hottest_by_word = (
+            np.nan_to_num(table.loc[rows, variable.name].max(), nan=variable.low) for _, rows in has_chosen_word.items()
+        )
+        hottest = float(
+            np.nanmin([highs[0], highs[0] if known_part else np.median(highs), own_trials.max(), *hottest_by_word])
+        )
+        coolest = min(float(np.fmax(lows[0], own_trials.min())), hottest)
+        variables.append(_short_of(variable, low, coolest, hottest))
+    return tuple(variables)
 
 
 def _short_of(variable: Variable, low: float, coolest: float, hottest: float) -> Variable:
-    """Nothing shows that the hottest trial had any margin, so an overshoot must stay within what has been survived."""
+    """Return the variable with the hottest trial as its hard bound, and a usual range that stops short of it.
+
+    Nothing shows that the hottest trial had any margin, so a furnace's overshoot must stay within what was survived.
+    """
     name, usual = variable.name, max(hottest - _OVERSHOOT, coolest)
     held_back = (
         f"{name} is kept to {usual:g}, short of the hottest trial, since recipe knows no melting point;"
@@ -71,28 +95,34 @@ def _short_of(variable: Variable, low: float, coolest: float, hottest: float) ->
 
 
 def _similar(
-    table: pd.DataFrame, of_part: list[str], given: Mapping[str, Range]
+    table: pd.DataFrame, part_names: list[str], given: Mapping[str, Range]
 ) -> tuple[dict[str, float], list[pd.DataFrame]]:
-    """The part, with what is not told as in the most similar one; and the trials of each of the nearest parts."""
-    told = {name: given[name][0] for name in of_part if name in given}
-    if ranged := [name for name in told if given[name][0] != given[name][1]]:
+    """Return the part's description, and the trials of each of the most similar parts, nearest first.
+
+    What the user does not give of the part is taken from the most similar one.
+    """
+    given_values = {name: given[name][0] for name in part_names if name in given}
+    if ranged := [name for name in given_values if given[name][0] != given[name][1]]:
         raise InputError(f"{ranged[0]} describes the part and is not searched: give it one value")
-    parts = table[of_part].iloc[::-1].drop_duplicates()
+    parts = table[part_names].iloc[::-1].drop_duplicates()
     scale = ((parts.max() - parts.min()) / _WIDEST_PART_COLUMN).clip(lower=1)
 
     def nearest(values: Mapping[str, float | None]) -> pd.DataFrame:
-        apart = (((parts - pd.Series(values, dtype=float)) / scale) ** 2).sum(axis=1)
-        return parts.iloc[np.argsort(apart.to_numpy(), kind="stable")[:_SIMILAR_PARTS]][of_part]
+        squared_distance = (((parts - pd.Series(values, dtype=float)) / scale) ** 2).sum(axis=1)
+        return parts.iloc[np.argsort(squared_distance.to_numpy(), kind="stable")[:_SIMILAR_PARTS]][part_names]
 
-    part = {name: float(nearest(told)[name].iloc[0] if (it := told.get(name)) is None else it) for name in of_part}
-    return part, [table[(table[of_part] == each).all(axis=1)] for _, each in nearest(part).iterrows()]
+    part = {
+        name: float(nearest(given_values)[name].iloc[0] if (value := given_values.get(name)) is None else value)
+        for name in part_names
+    }
+    return part, [table[(table[part_names] == each).all(axis=1)] for _, each in nearest(part).iterrows()]
 
 
 def strays(table: pd.DataFrame, best: Mapping[str, float]) -> list[str]:
-    """A recipe inside every column's range may still lie far from every row."""
+    """Return a caution if the best schedule lies far from every trial, as it can even within each column's range."""
     span = (table.max() - table.min()).replace(0, 1)
-    rows = KDTree((table.drop_duplicates() / span).to_numpy())
-    gap = np.quantile(np.asarray(rows.query(rows.data, 2)[0])[:, 1], 0.9, method="lower")
-    far = rows.query((pd.Series(best)[table.columns] / span).to_numpy())[0] > gap
+    tree = KDTree((table.drop_duplicates() / span).to_numpy())
+    usual_gap = np.quantile(np.asarray(tree.query(tree.data, 2)[0])[:, 1], 0.9, method="lower")
+    far = tree.query((pd.Series(best)[table.columns] / span).to_numpy())[0] > usual_gap
     caution = "extrapolation: this is farther from every trial than nine in ten trials are from their nearest"
     return [caution] if far else []

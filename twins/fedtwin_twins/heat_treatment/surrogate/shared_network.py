@@ -1,7 +1,9 @@
-"""What plants share of their recipes: one small network for any names, whose answer a surrogate takes as a hint.
+"""The small neural network that plants federate for the `recipe` twin.
 
-A setting enters as waves of its value whose frequencies and phases follow from its name, and a result is read off the
-outputs in a direction that follows from its name. So the weights have one shape everywhere and no scale is a plant's.
+Each plant's surrogates take the network's prediction as one more input. Plants name their settings and results freely,
+yet the weights must have one shape everywhere and hold no plant's scales. So a setting enters as sine waves of its
+value, whose frequencies and phases follow from a hash of its name. Likewise, a result is read off the outputs in a
+direction that follows from its name.
 """
 
 from __future__ import annotations
@@ -22,15 +24,16 @@ if TYPE_CHECKING:
 STAGE: Final = Stage("network", 20)
 _SIZES: Final = (96, 64, 64, 16)
 _STEPS_A_ROUND: Final = 40
-_ROBUST_BEYOND: Final = 0.1  # of the logarithm of a result
+_ROBUST_BEYOND: Final = 0.1  # A greater error in the logarithm of a result counts linearly, not squared.
 
 
 def start(seed: int) -> Arrays:
+    """Return the network's first weights."""
     return network.start(_SIZES, seed)
 
 
 def hint(weights: Arrays, settings: Mapping[str, Floats], names: NDArray[Any]) -> Floats:
-    """The inverse hyperbolic sine of each result, which is about its logarithm."""
+    """Predict the inverse hyperbolic sine of each named result, which is about its logarithm."""
     outputs = network.as_function(weights)(_waves(settings, len(names)))
     return np.asarray(np.sum(outputs * _directions(names), axis=1))
 
@@ -38,30 +41,34 @@ def hint(weights: Arrays, settings: Mapping[str, Floats], names: NDArray[Any]) -
 def update(
     shared: Arrays, settings: Mapping[str, Floats], names: NDArray[Any], measured: Floats, groups: int, asked: Round
 ) -> Update:
+    """Train the shared weights on one plant's readings for one round of the federation."""
     import torch
 
     if not len(names):
         return Update(shared, 0, np.zeros(()))
-    waves, directions, aims = (
+    waves, directions, targets = (
         torch.tensor(each, dtype=torch.float32)
         for each in (_waves(settings, len(names)), _directions(names), np.arcsinh(measured))
     )
 
     def loss(net: network.Network, rows: Tensor) -> Tensor:
-        found = (net(waves[rows]) * directions[rows]).sum(1)
-        return torch.nn.functional.smooth_l1_loss(found, aims[rows], beta=_ROBUST_BEYOND)
+        predicted = (net(waves[rows]) * directions[rows]).sum(1)
+        return torch.nn.functional.smooth_l1_loss(predicted, targets[rows], beta=_ROBUST_BEYOND)
 
-    span = (asked.number / STAGE.rounds, (asked.number + 1) / STAGE.rounds)
-    weights = network.train(shared, loss, len(names), network.Schedule(_STEPS_A_ROUND, 0.01, 0.0, *span), asked.seed)
+    training_progress = (asked.number / STAGE.rounds, (asked.number + 1) / STAGE.rounds)
+    weights = network.train(
+        shared, loss, len(names), network.Schedule(_STEPS_A_ROUND, 0.01, 0.0, *training_progress), asked.seed
+    )
     return Update(weights, len(names), np.array(float(groups)))
 
 
 def _random(name: str) -> np.random.Generator:
+    """Return a random generator that gives the same numbers for this name in every plant."""
     return np.random.default_rng(list(hashlib.sha256(name.casefold().encode()).digest()))
 
 
 def _waves(settings: Mapping[str, Floats], rows: int) -> Floats:
-    """A setting that is 0 or missing adds nothing, so a plant need not list what it does not use."""
+    """Return the network's inputs. A setting that is 0 or missing adds nothing, so a plant need not list it."""
     waves = np.zeros((rows, _SIZES[0]))
     for name, values in settings.items():
         rng = _random(name)
@@ -71,6 +78,7 @@ def _waves(settings: Mapping[str, Floats], rows: int) -> Floats:
 
 
 def _directions(names: NDArray[Any]) -> Floats:
+    """Return, for each row, the weights with which the network's outputs are summed to give its result."""
     distinct, index = np.unique(names.astype(str), return_inverse=True)
     directions = [_random(name).choice([-0.25, 0.25], _SIZES[-1]) for name in distinct]
     return np.array(directions).reshape(-1, _SIZES[-1])[index]

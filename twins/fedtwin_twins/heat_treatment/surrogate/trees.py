@@ -1,4 +1,7 @@
-"""Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), grown by scikit-learn and kept as plain arrays."""
+"""Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), for the surrogate of the `recipe` twin.
+
+scikit-learn grows the trees. They are kept as plain arrays, so that a model can be stored and used without it.
+"""
 
 from typing import Final
 
@@ -10,7 +13,11 @@ _MOST_LEAVES: Final = 1000
 
 
 def grown(inputs: Floats, results: Floats, weights: Floats, count: int, seed: int) -> Arrays:
-    """All nodes of all trees in one list. A leaf is its own child."""
+    """Grow `count` trees, and return the nodes of all of them in one set of arrays.
+
+    `roots` has each tree's first node. A node sends a row to its second child if the row's `column` is above its
+    `threshold`, and else to its first. A leaf is its own child.
+    """
     from sklearn.ensemble import ExtraTreesRegressor
 
     forest = ExtraTreesRegressor(count, min_samples_leaf=len(results) // _MOST_LEAVES + 1, random_state=seed % 2**32)
@@ -29,6 +36,7 @@ def grown(inputs: Floats, results: Floats, weights: Floats, count: int, seed: in
 
 
 def averaged(forest: Arrays, inputs: Floats) -> Floats:
+    """Return the mean prediction of the trees. All rows descend all trees together, until each is at a leaf."""
     node, row = np.tile(forest["roots"], (len(inputs), 1)), np.arange(len(inputs))[:, None]
     while True:
         right = inputs[row, forest["column"][node]] > forest["threshold"][node]
