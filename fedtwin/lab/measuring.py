@@ -1,4 +1,4 @@
-"""`vickers`: the hardness of every indentation in some micrographs."""
+"""The command `fedtwin vickers`, which measures the hardness of every indentation in some micrographs."""
 
 import hashlib
 import os
@@ -20,20 +20,23 @@ from fedtwin_twins.hardness.vickers.standard import Conditions, Reading, is_cut,
 
 @dataclass(frozen=True)
 class Micrograph:
-    """What was found in one image: whole indentations first, and from the centre outwards."""
+    """The indentations found in one image. Whole ones come first, ordered from the image's centre outwards."""
 
     name: str
-    digest: str
+    digest: str  # a hash of the file's bytes, by which the same file is recognised when it is stored again
     size_px: Sequence[int]  # width and height
-    corners_px: Floats
-    doubt_px: Floats
+    corners_px: Floats  # for each indentation, x and y of its four corners
+    doubt_px: Floats  # for each indentation, the standard uncertainty of its four corners
 
-    def readings(self, test: Conditions) -> list[Reading]:
-        return readings(self.name, self.size_px, self.corners_px, self.doubt_px, test)
+    def readings(self, conditions: Conditions) -> list[Reading]:
+        """Return the diagonals, hardness and failed checks of each indentation, for this load and scale."""
+        return readings(self.name, self.size_px, self.corners_px, self.doubt_px, conditions)
 
 
 @dataclass(frozen=True)
 class VickersReport:
+    """What `vickers` found: the readings, the images that gave none, and what was stored in the plant."""
+
     readings: list[Reading] = field(default_factory=list)
     without_indentation: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)  # the reason, by image
@@ -54,13 +57,61 @@ def vickers(
     plant: str | Path = ".",
     progress: results.Progress = lambda _: None,
 ) -> VickersReport:
-    """Measure images, or folders of them. `output` is a CSV file, and `overlays` a folder.
+    """Measure the Vickers hardness of every indentation in some micrographs.
 
-    With `heat`, the readings that pass the checks are stored in the plant.
+    Each indentation is found, its diagonals are measured, and the checks of ISO 6507-1 that an image allows are made.
+    A hardness needs both the load and the scale. No plant is needed, unless the readings are to be stored.
+
+    Parameters
+    ----------
+    images : str, Path, or an iterable of them
+        PNG, JPEG, TIFF or BMP files, or folders of them.
+    load_kgf : float, optional
+        The test load in kilograms-force, so 0.2 for HV 0.2.
+    um_per_px : float, optional
+        The scale in micrometres per pixel. Scale bars in the image are not read.
+    light_metal : bool
+        Whether the specimen is a light metal, whose indentations must lie 6 diagonals apart instead of 3.
+    weights : str or Path, optional
+        A file written by `vickers_adapt`. By default the plant's own weights are used, or else the shipped ones.
+    output : str or Path, optional
+        A CSV file to write, with a row for each indentation.
+    overlays : str or Path, optional
+        A folder in which to write a copy of each image with the diagonals and results drawn on it.
+    heat : str, optional
+        A heat's number. If it is given, the readings that pass the checks are stored in the plant as `hardness_hv`
+        measurements of that heat. Storing the same image again replaces its earlier readings.
+    unit : str, optional
+        The unit on which to store the readings. By default it is the last one that the heat was on.
+    plant : str or Path
+        The plant's folder, for its own weights and for storing the readings.
+    progress : callable, optional
+        Called with a line of text before each image.
+
+    Returns
+    -------
+    VickersReport
+        `readings` has one item for each indentation. `without_indentation` lists the images that have none,
+        `unreadable` gives the reason for each image that could not be read, and `stored` says what was stored.
+
+    Raises
+    ------
+    InputError
+        If the load or scale is out of range, the weights or the plant cannot be read, a result cannot be written,
+        or `heat` is given without both the load and the scale.
+
+    Examples
+    --------
+    >>> report = fedtwin.vickers("indentation.png", load_kgf=1, um_per_px=0.5)
+    >>> reading = report.readings[0]
+    >>> [round(length) for length in reading.diagonals_um]
+    [45, 45]
+    >>> round(reading.hardness_hv, -2), reading.flags
+    (900.0, [])
     """
-    test, report = Conditions(load_kgf, um_per_px, light_metal), VickersReport()
+    conditions, report = Conditions(load_kgf, um_per_px, light_metal), VickersReport()
     paths = image_files([images] if isinstance(images, str | Path) else images)
-    networks = load_weights(weights, Path(plant))
+    network_weights = load_weights(weights, Path(plant))
     if output is not None:
         results.check_output(Path(output), ".csv")
     if overlays is not None:
@@ -73,36 +124,42 @@ def vickers(
 
             if load_kgf is None or um_per_px is None:
                 raise InputError("a heat needs a hardness, and that needs both the load and the scale")
-            place_of(live := LivePlant(stack.enter_context(open_plant(plant))), heat, unit)
-        for index, (path, overlay) in enumerate(zip(paths, results.overlay_names(paths), strict=True)):
-            name = os.fsencode(path).decode(errors="backslashreplace")  # An old archive's names are not UTF-8.
+            live = LivePlant(stack.enter_context(open_plant(plant)))
+            place_of(live, heat, unit)  # A wrong heat or unit is refused before any image is measured.
+        for index, (path, overlay_name) in enumerate(zip(paths, results.overlay_names(paths), strict=True)):
+            name = os.fsencode(path).decode(errors="backslashreplace")  # File names need not be UTF-8.
             progress(f"measuring {name} ({index + 1} of {len(paths)})")
             try:
-                grey, micrograph = examine(name, read_bytes(path), networks)
+                grey, micrograph = examine(name, read_bytes(path), network_weights)
             except InputError as error:
                 report.unreadable[name] = str(error)
                 continue
-            report.readings.extend(found := micrograph.readings(test))
-            if not found:
+            found_readings = micrograph.readings(conditions)
+            report.readings.extend(found_readings)
+            if not found_readings:
                 report.without_indentation.append(name)
             if overlays is not None:
-                results.write(Path(overlays, overlay), results.overlay(grey, found))
-            if heat is not None and (valid := [reading for reading in found if reading.valid]):
-                report.stored.append(record(live, heat, unit, "fedtwin vickers", micrograph.digest, valid))
-    if output is not None and len(report.unreadable) < len(paths):  # A mistyped name must not cost earlier results.
+                results.write(Path(overlays, overlay_name), results.overlay(grey, found_readings))
+            if heat is not None and (valid_readings := [reading for reading in found_readings if reading.valid]):
+                report.stored.append(record(live, heat, unit, "fedtwin vickers", micrograph.digest, valid_readings))
+    # If no image could be read, as after a mistyped name, a file with earlier results is not overwritten.
+    if output is not None and len(report.unreadable) < len(paths):
         results.write(Path(output), results.table(report.readings))
     return report
 
 
 def examine(name: str, data: bytes, weights: Arrays) -> tuple[Image, Micrograph]:
+    """Decode the bytes of an image file, and return the grey image with the indentations that are found in it."""
     grey = decode(data)
     from fedtwin_twins.hardness.vickers.locating import locate  # Torch takes a second or two to load.
 
     size_px = grey.shape[::-1]
-    found = sorted(
-        locate(weights, grey),
-        key=lambda it: (bool(is_cut(it.corners, size_px)), np.hypot(*(2 * it.corners.mean(axis=0) - size_px))),
-    )
+
+    def cut_and_distance(corners: Floats) -> tuple[bool, float]:
+        """Return a sort key that puts whole indentations first, from the image's centre outwards."""
+        return bool(is_cut(corners, size_px)), np.hypot(*(2 * corners.mean(axis=0) - size_px))
+
+    found = sorted(locate(weights, grey), key=lambda indentation: cut_and_distance(indentation.corners))
     corners = np.reshape([each.corners for each in found], (-1, 4, 2))
-    doubt_px = np.reshape([each.doubt_px for each in found], (-1, 4))
-    return grey, Micrograph(name, hashlib.sha256(data).hexdigest()[:32], size_px, corners, doubt_px)
+    uncertainty_px = np.reshape([each.doubt_px for each in found], (-1, 4))
+    return grey, Micrograph(name, hashlib.sha256(data).hexdigest()[:32], size_px, corners, uncertainty_px)

@@ -1,4 +1,7 @@
-"""Readings become `hardness_hv` measurements of a heat."""
+"""Store Vickers readings in a plant, as `hardness_hv` measurements of a heat.
+
+Both `fedtwin vickers --heat` and the Hardness page use this.
+"""
 
 from collections.abc import Sequence
 
@@ -16,7 +19,10 @@ from fedtwin_twins.hardness.vickers.standard import Reading
 
 
 def place_of(live: LivePlant, heat: str, unit: str | None) -> tuple[str, str, int | None]:
-    """The heat, its unit (by default the last that it was on) and the time of its last event there, if any."""
+    """Return the heat's tidied number, its unit, and the time of its last event there (None for a new heat).
+
+    Without `unit`, the unit is the last one that the heat was on. A new heat needs one, unless the plant has only one.
+    """
     heat, units = typed.name(heat, "the heat"), list(live.plant.config.units)
     if unit:
         if (unit := respell([unit], units)[0]) not in units:
@@ -32,21 +38,29 @@ def place_of(live: LivePlant, heat: str, unit: str | None) -> tuple[str, str, in
 
 
 def record(live: LivePlant, heat: str, unit: str | None, author: str, digest: str, readings: Sequence[Reading]) -> str:
-    """Store one image's readings. They replace what was stored from the same file, for whatever heat."""
+    """Store the readings of one image, and return a sentence that says what was stored.
+
+    `digest` identifies the image file. Readings that were stored from the same file are replaced, for whatever heat.
+    """
     heat, unit, last_ms = place_of(live, heat, unit)
-    key, now_ms = f"vickers:{digest}", live.clock()
-    # The hardness is the steel's as the heat left it. Dated days later, it would begin a new heat of that number.
+    record_id, now_ms = f"vickers:{digest}", live.clock()
+    # The readings are dated just after the heat's last event. Dated days later, when the laboratory measures,
+    # they would begin a new heat with the same number.
     first_ms = now_ms if last_ms is None else last_ms + 1
     times_ms = [first_ms + index for index in range(len(readings))]
     values = [reading.hardness_hv for reading in readings]
-    columns = {"kind": "measurement", "name": "hardness_hv", "where": "part", "value": values, "id": key}
+    columns = {"kind": "measurement", "name": "hardness_hv", "where": "part", "value": values, "id": record_id}
     events = event_table(time_ms=times_ms, received_ms=max(now_ms, *times_ms), unit=unit, heat=heat, **columns)
     results = ", ".join(reading.hardness for reading in readings)
-    words = f"Stored {results} from {readings[0].image} for {'the new ' * (last_ms is None)}heat {heat} on {unit}"
-    query = select(entries.c.heat, entries.c.action).where(entries.c.record == key).order_by(entries.c.number.desc())
+    which_heat = f"the new heat {heat}" if last_ms is None else f"heat {heat}"
+    message = f"Stored {results} from {readings[0].image} for {which_heat} on {unit}"
+    query = (
+        select(entries.c.heat, entries.c.action).where(entries.c.record == record_id).order_by(entries.c.number.desc())
+    )
     with live.plant.store.engine.connect() as connection:
         earlier = connection.execute(query.limit(1)).first()
     if earlier and earlier.action == "hardness":
-        words += f", in place of this image's readings for heat {earlier.heat}"
-    journal.append(live, events, Entry(key, unit, heat, now_ms, typed.name(author, "your name"), "hardness", words))
-    return words
+        message += f", in place of this image's readings for heat {earlier.heat}"
+    entry = Entry(record_id, unit, heat, now_ms, typed.name(author, "your name"), "hardness", message)
+    journal.append(live, events, entry)
+    return message

@@ -1,4 +1,8 @@
-"""The Vickers networks' weights: in a file, in a plant's database, or as shipped."""
+"""Load and store the weights of the neural networks that find Vickers indentations.
+
+fedtwin ships one set of weights. A laboratory can train its own with `fedtwin vickers-adapt`, and keep them in a file
+or in its plant's database. The store is imported only where it is needed, since measuring needs no plant.
+"""
 
 from importlib.resources import files
 from pathlib import Path
@@ -19,35 +23,39 @@ _DATABASE: Final = "the plant's database"
 
 
 def load_weights(path: str | Path | None = None, plant_directory: Path | None = None) -> Arrays:
-    """This file's, else the plant's own, else the shipped ones."""
+    """Return the weights in the file `path`, or else the plant's own, or else the shipped ones.
+
+    A plant's own weights are those in its database, or else those in `vickers.safetensors` in its folder.
+    """
     if plant_directory and not plant_directory.is_dir():
         raise InputError(f"the plant {plant_directory} is not a folder")
     if path is None and plant_directory:
-        if (plant_directory / "plant.toml").exists() and (stored := _stored(plant_directory)):
-            return _checked(stored, _DATABASE)
-        path = _own_file(plant_directory)
+        if (plant_directory / "plant.toml").exists() and (stored := _read_from_database(plant_directory)):
+            return _parse_weights(stored, _DATABASE)
+        path = _file_in_folder(plant_directory)
     try:
-        return _shipped() if path is None else _checked(Path(path).read_bytes(), path)
+        return _shipped_weights() if path is None else _parse_weights(Path(path).read_bytes(), path)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
 
 
 def plant_weights(plant: "Plant") -> Arrays:
-    """Those in its database, else those in its folder, else the shipped ones."""
+    """Return the weights in an open plant's database, or else those in its folder, or else the shipped ones."""
     from fedtwin.store.lab_weights import read_weights
 
     stored = read_weights(plant.store.engine)
-    return _checked(stored, _DATABASE) if stored else load_weights(_own_file(plant.directory))
+    return _parse_weights(stored, _DATABASE) if stored else load_weights(_file_in_folder(plant.directory))
 
 
 def adopt_weights(plant: "Plant", weights: Arrays) -> None:
+    """Store weights in the plant's database, which makes them the ones that it measures with."""
     from fedtwin.clock import wall_ms
     from fedtwin.store.lab_weights import add_weights
 
     add_weights(plant.store.engine, save(weights), wall_ms())
 
 
-def _stored(folder: Path) -> bytes | None:
+def _read_from_database(folder: Path) -> bytes | None:
     """Return the newest weights in the plant's database, or None. A missing SQLite file is not created for this."""
     from fedtwin.config import load_config
     from fedtwin.plant import open_plant, place_of
@@ -60,20 +68,23 @@ def _stored(folder: Path) -> bytes | None:
         return read_weights(plant.store.engine)
 
 
-def _own_file(folder: Path) -> Path | None:
+def _file_in_folder(folder: Path) -> Path | None:
     return folder / OWN if (folder / OWN).exists() else None
 
 
-def _shipped() -> Arrays:
+def _shipped_weights() -> Arrays:
     return load(files("fedtwin_twins.hardness.vickers").joinpath("weights.safetensors").read_bytes())
 
 
-def _checked(data: bytes, place: object) -> Arrays:
+def _parse_weights(data: bytes, source: object) -> Arrays:
+    """Return the weights in a safetensors file's bytes. They must be finite, and shaped like the shipped ones."""
     try:
         weights = load(data)
-    except (SafetensorError, KeyError):  # the second for a type of number that NumPy lacks
+    except (SafetensorError, KeyError):  # KeyError means a type of number that NumPy lacks.
         weights = {}
-    forms = [{name: (array.shape, array.dtype) for name, array in each.items()} for each in (weights, _shipped())]
-    if forms[0] != forms[1] or not all(np.isfinite(array).all() for array in weights.values()):
-        raise InputError(f"{place} does not hold weights from `fedtwin vickers-adapt`")
+    layouts = [
+        {name: (array.shape, array.dtype) for name, array in each.items()} for each in (weights, _shipped_weights())
+    ]
+    if layouts[0] != layouts[1] or not all(np.isfinite(array).all() for array in weights.values()):
+        raise InputError(f"{source} does not hold weights from `fedtwin vickers-adapt`")
     return weights

@@ -1,1 +1,1 @@
-"""A plant that is being served: what the server, its jobs and the pages all need to know of it."""
+"""What the server, its background jobs and the pages share about a plant that is being served."""

@@ -1,4 +1,9 @@
-"""A plant that is being served, and the state of its units as the worker writes it and the pages read it."""
+"""A plant that is being served, and the state of its units.
+
+`LivePlant` holds what one process knows in memory, such as the problems of its jobs. A `UnitState` is what one twin
+says about the heat on one unit's screen. The worker writes it to the database and the pages read it from there,
+so the two can run in different processes.
+"""
 
 import logging
 from collections.abc import Callable
@@ -15,71 +20,77 @@ from fedtwin.store import schema
 from fedtwin.store.database import first_line
 from fedtwin_connectors import kafka, mqtt
 
-HeldBack = Callable[[str], bool]  # whether the twin of this name must not be run yet
+HeldBack = Callable[[str], bool]  # tells whether the twin of this name must not be run yet, as while it compiles
 
 WORKER_ROLE: Final = "worker"
-ELSEWHERE: Final = "elsewhere: "  # before the role, in `problems`, where the problem is not this process's
-_ROUTINE: Final = (kafka.CONNECTING, mqtt.CONNECTING)
-_STALE_MS: Final = 7000
+ELSEWHERE: Final = "elsewhere: "  # marks a key of `LivePlant.problems` whose problem the heartbeat has found
+_ROUTINE_PROBLEMS: Final = (kafka.CONNECTING, mqtt.CONNECTING)  # These are shown, but not logged.
+_STALE_MS: Final = 7000  # The worker writes each state every second, so an older state means that it is stuck.
 _log: Final = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class LivePlant:
+    """An open plant with its clock and the health of its background jobs, shared by the threads of one process."""
+
     plant: Plant
-    source: str = "No live feed"
-    clock: Callable[[], int] = wall_ms
+    source: str = "No live feed"  # tells the operator where the events come from
+    clock: Callable[[], int] = wall_ms  # the plant's time, which differs from the wall clock in a replay
     opened_ms: int = field(default_factory=wall_ms)
-    # By role. Kept in memory, since the problem may be the database.
+    # What is wrong with each job. This is kept in memory, since the problem may be the database.
     problems: dict[str, str] = field(default_factory=dict)
-    # By unit, the heat of the newest message. A heat that is sent again changes nothing in the store, yet has arrived.
+    # For each unit, the heat of the newest message. The store cannot tell this, since a repeat changes nothing there.
     heard: dict[str, str] = field(default_factory=dict)
-    working: Event = field(default_factory=Event)  # set once the worker has been round all units
-    heard_ms: dict[str, int] = field(default_factory=dict)  # by ingester, when it last had a message
-    turned_s: dict[str, float] = field(default_factory=dict)  # by job, the monotonic time of its last round
-    standing_by: set[str] = field(default_factory=set)  # the jobs that another process has
+    working: Event = field(default_factory=Event)  # is set once the worker has been round all units
+    heard_ms: dict[str, int] = field(default_factory=dict)  # for each ingester, when it last had a message
+    turned_s: dict[str, float] = field(default_factory=dict)  # for each job, the monotonic time of its last loop
+    standing_by: set[str] = field(default_factory=set)  # the jobs that wait here, since another process runs them
 
     def report(self, role: str, problem: str | None, cause: Exception | None = None) -> bool:
-        """Note and log what is wrong with a role, or that nothing is. Returns whether that is news."""
+        """Record and log the problem of the job `role`, or None if it has none. Return whether that is a change."""
         problem, before = problem and first_line(problem), self.problems.get(role)
         if problem == before:
             return False
         fields = {"plant": self.plant.config.name, "role": role.removeprefix(ELSEWHERE)}
         if problem is None:
             self.problems.pop(role, None)
-            if before not in _ROUTINE:
+            if before not in _ROUTINE_PROBLEMS:
                 _log.info("Over: %s", before, extra=fields)
         else:
             self.problems[role] = problem
-            if problem not in _ROUTINE:
+            if problem not in _ROUTINE_PROBLEMS:
                 trace = None if isinstance(cause, OperationalError) else cause  # An outage is no fault of the code.
                 _log.warning("%s", problem, exc_info=trace, extra=fields)
         return True
 
     def own_problems(self) -> dict[str, str]:
+        """Return the problems that this process's jobs have reported, without those that the heartbeat has found."""
         return {role: problem for role, problem in self.problems.copy().items() if not role.startswith(ELSEWHERE)}
 
 
 @dataclass(frozen=True)
 class UnitState:
-    """The heat on a unit's screen. Unless it is running, all is as of its last event, and not to be acted on."""
+    """What one twin says about the heat on a unit's screen.
+
+    Unless the heat is running, everything is as of its last event, and the advice must not be acted on.
+    """
 
     status: Literal["empty", "running", "ended", "silent"] = "empty"
     heat: str = ""
     grade: str = ""
     start_ms: int = 0
     as_of_ms: int = 0
-    model: str = ""
-    origin: str = ""
+    model: str = ""  # the label of the model's version
+    origin: str = ""  # where that version came from, such as the priors or a fit
     advice: dict[str, Any] | None = None  # None if the twin failed
-    course: dict[str, Any] | None = None
-    warning: str = ""
-    silence: str = ""  # if the heat's events have stopped coming
-    fault: str = ""  # if the twin cannot be run at all, as with a damaged model
+    course: dict[str, Any] | None = None  # the twin's curves of the heat
+    warning: str = ""  # a message if events arrive with times in the future
+    silence: str = ""  # a message if the heat's events have stopped coming
+    fault: str = ""  # a message if the twin cannot be run at all, as with a damaged model
 
 
 def publish(plant: Plant, unit: str, twin: str, state: UnitState) -> None:
-    """Replace the unit's state, and add to the record of advice if the operator now sees something else."""
+    """Store the unit's state in place of the last one. If a running heat's advice has changed, log that too."""
     states, advice, now_ms = schema.states, schema.advice, wall_ms()
     # Only the worker writes these tables, so on PostgreSQL it need not wait for an import.
     with plant.store.engine.begin() as connection:
@@ -90,25 +101,25 @@ def publish(plant: Plant, unit: str, twin: str, state: UnitState) -> None:
         key = {"unit": unit, "heat": state.heat, "twin": twin}
         newest = select(advice.c.model, advice.c.body).filter_by(**key).order_by(advice.c.id.desc()).limit(1)
         if connection.execute(newest).first() != (state.model, state.advice):
-            shown = {"as_of_ms": state.as_of_ms, "shown_ms": now_ms, "model": state.model, "body": state.advice}
-            connection.execute(insert(advice), key | shown)
+            row = {"as_of_ms": state.as_of_ms, "shown_ms": now_ms, "model": state.model, "body": state.advice}
+            connection.execute(insert(advice), key | row)
 
 
 def troubled_units(live: LivePlant) -> set[str]:
-    """The jobs that are to blame for banners which only one unit's screen shows."""
-    states, found = schema.states, set()
+    """Return the jobs ("worker", "feed") that are to blame for warning banners that only one unit's screen shows."""
+    states, jobs = schema.states, set()
     query = select(states.c.written_ms, *(states.c.body[key].as_string() for key in ("silence", "fault")))
     with live.plant.store.engine.connect() as connection:
         for written_ms, silence, fault in connection.execute(query.where(states.c.written_ms >= live.opened_ms)):
             if wall_ms() - written_ms > _STALE_MS or fault:
-                found.add("worker")
+                jobs.add("worker")
             elif silence:
-                found.add("feed")
-    return found
+                jobs.add("feed")
+    return jobs
 
 
 def look(live: LivePlant, unit: str, twin: str) -> tuple[UnitState | None, list[str]]:
-    """The unit's state, if this server has computed one yet, and the reasons not to rely on it."""
+    """Return the unit's state, or None if none was computed since this server began, and the reasons to distrust it."""
     problems, states = list(dict.fromkeys(live.problems.copy().values())), schema.states
     query = select(states).filter_by(unit=unit, twin=twin).where(states.c.written_ms >= live.opened_ms)
     try:

@@ -1,4 +1,4 @@
-"""What a process counts, for Prometheus."""
+"""The Prometheus counters and timers that a serving process keeps, and gives out at `/metrics`."""
 
 from typing import Final
 

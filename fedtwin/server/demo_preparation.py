@@ -1,4 +1,4 @@
-"""The demo's heavy work, which runs apart: compiling, simulating the plants' past, and federating."""
+"""The slow preparation of `fedtwin demo`, which runs in a child process so that the pages can open at once."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,18 +9,21 @@ from fedtwin.plant import open_plant
 from fedtwin.simulator import Shop, plant_history
 from fedtwin.warming import TWINS, compile_furnaces, compile_quench
 
-COMPILED: Final = None
+COMPILED: Final = None  # the message that tells the parent process that the furnaces' twins are compiled
 
 
 def backstage(tell: Tell, shops: Mapping[Path, Shop], history_until_ms: int) -> None:
-    """Tells `COMPILED`, and then lines of progress and each federation's report."""
+    """Compile the twins, store each plant's simulated past, and federate the plants.
+
+    `tell` sends a message to the parent process: first `COMPILED`, then lines of progress and each federation's report.
+    """
     compile_furnaces()
     tell(COMPILED)
     for directory, shop in shops.items():
         tell(f"{shop.name}: simulating {shop.history_heats} past heats")
         with open_plant(directory) as plant:
             plant.store.append(plant_history(shop, history_until_ms))
-    from fedtwin.sharing.federating import federate  # Only now, since the first screen does not need Flower.
+    from fedtwin.sharing.federating import federate  # Flower loads slowly, and is not needed earlier.
 
     for twin in ("lf-temperature", *TWINS):
         tell(federate(twin, list(shops), progress=tell))

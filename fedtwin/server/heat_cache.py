@@ -1,4 +1,4 @@
-"""The heats that a unit's screen may show, each read and gathered only when it has changed."""
+"""A cache of the heats that a unit's screen may show, so that the worker reads a heat only when it has changed."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -14,45 +14,55 @@ from fedtwin.store.schema import heats
 from fedtwin_twins.events import NEVER_MS
 
 
-class _Kept(NamedTuple):
-    sighting: Sighting | None
-    position: int
-    times_ms: range  # The clock alone changes nothing within these.
+class _CacheEntry(NamedTuple):
+    snapshot: Sighting | None
+    position: int  # of the event log when the heat was read
+    valid_during_ms: range  # Within these times, only a new event can change the snapshot.
 
 
 class Sightings:
-    """Twins of one unit and one longest gap share them."""
+    """The cached heats of one unit. Twins share a cache if they split events into heats at the same `gap_ms`."""
 
     def __init__(self, store: Store, unit: str, gap_ms: int) -> None:
         self._store, self._unit, self._gap_ms = store, unit, gap_ms
-        self._kept: dict[str, _Kept] = {}
-        self._position = self._news = 0
+        self._entries: dict[str, _CacheEntry] = {}
+        self._position = self._last_change_position = 0
 
     def of(self, likely: Collection[str], others: Collection[str], now_ms: int) -> list[Sighting]:
-        """A price or a set-point marks no heat as changed, so those `likely` to be shown are read after any news."""
-        since, kept = self._position, self._kept
+        """Return a snapshot of each named heat that has begun, and forget all other heats.
+
+        The heats that are `likely` to be shown are read again after any new event of the unit, because a new price or
+        set-point affects them without marking them as changed. The `others` are read again once they are so marked.
+        """
+        since, entries = self._position, self._entries
         position, units = self._store.units_since(since)
-        if not units.isdisjoint(("", self._unit)):
-            self._news = position
-            if kept.keys() - likely:
+        if not units.isdisjoint(("", self._unit)):  # The empty name stands for any unit.
+            self._last_change_position = position
+            if entries.keys() - likely:
                 query = select(heats.c.heat).where(changed_since(self._unit, since))
                 with self._store.engine.connect() as connection:
                     changed = set(connection.scalars(query))
             else:
-                changed = set(kept)
-            kept = self._kept = {name: each for name, each in kept.items() if name not in changed}
-        self._position, found = position, {}
+                changed = set(entries)
+            entries = self._entries = {name: each for name, each in entries.items() if name not in changed}
+        self._position, needed = position, {}
         for name in {*likely, *others}:
-            old = kept.get(name)
-            current = old and now_ms in old.times_ms and (old.position >= self._news or name not in likely)
-            found[name] = old if old and current else self._read(name, now_ms)
-        self._kept = found
-        seen = [each.sighting for each in found.values() if each.sighting]
-        return [replace(each, as_of_ms=now_ms) if each.status == "running" else each for each in seen]
+            cached = entries.get(name)
+            is_valid = (
+                cached
+                and now_ms in cached.valid_during_ms
+                and (cached.position >= self._last_change_position or name not in likely)
+            )
+            needed[name] = cached if cached and is_valid else self._read(name, now_ms)
+        self._entries = needed
+        snapshots = [each.snapshot for each in needed.values() if each.snapshot]
+        return [replace(each, as_of_ms=now_ms) if each.status == "running" else each for each in snapshots]
 
-    def _read(self, name: str, now_ms: int) -> _Kept:
+    def _read(self, name: str, now_ms: int) -> _CacheEntry:
+        """Read a heat from the store, and work out until when the snapshot holds if no event arrives."""
         events = self._store.heat_events(self._unit, name)
         time_ms, received_ms, until_ms = (events[each].to_numpy() for each in ("time_ms", "received_ms", "until_ms"))
-        turns_ms = np.concatenate([received_ms, until_ms, time_ms - SKEW_MS, time_ms + SILENT_MS + 1])
-        lasts = range(now_ms, int(turns_ms.min(initial=NEVER_MS, where=turns_ms > now_ms)))
-        return _Kept(sight(events, self._unit, name, now_ms, self._gap_ms), self._position, lasts)
+        # The snapshot changes when an event becomes known, is withdrawn or comes due, and when the heat falls silent.
+        changes_ms = np.concatenate([received_ms, until_ms, time_ms - SKEW_MS, time_ms + SILENT_MS + 1])
+        valid_during_ms = range(now_ms, int(changes_ms.min(initial=NEVER_MS, where=changes_ms > now_ms)))
+        return _CacheEntry(sight(events, self._unit, name, now_ms, self._gap_ms), self._position, valid_during_ms)

@@ -1,4 +1,8 @@
-"""The jobs of a serving process: which each role has, and how they are kept running."""
+"""Choose the background jobs of a serving process, and keep them running.
+
+A job is a function that runs in a thread of its own until it is told to stop. A job that fails is started again.
+Some jobs, such as the worker, may run in only one process of a plant. The others stand by to take over.
+"""
 
 import logging
 import threading
@@ -22,15 +26,18 @@ from fedtwin_connectors.kafka_mock import Topic, mock_topic
 Job = Callable[[Event], None]  # works until the event is set
 
 ROLES: Final = ("ingest", "worker", "web")
-_MOST_IN_FLIGHT: Final = 500  # messages; the mock broker drops what it has no room for
-_AGAIN_S: Final = 1.0
+_MAX_IN_FLIGHT: Final = 500  # messages; the mock broker drops what it has no room for
+_RETRY_S: Final = 1.0
 _log: Final = logging.getLogger(__name__)
 
 
 def jobs_of(
     plant: Plant, roles: Collection[str], replay: Replay | None, held_back: HeldBack, stack: ExitStack
 ) -> tuple[LivePlant, dict[str, Job]]:
-    """A plant with a replay never touches its real brokers."""
+    """Return the plant as a `LivePlant`, and by name the jobs that these roles need.
+
+    A plant with a replay never touches its real brokers. It gets a mock broker, which lasts as long as `stack`.
+    """
     jobs: dict[str, Job] = {}
     kafka, mqtt = (None, None) if replay else (plant.config.kafka, plant.config.mqtt)
     feeds = {role: settings for role, settings in ((feed.KAFKA, kafka), (feed.MQTT, mqtt)) if settings}
@@ -38,40 +45,44 @@ def jobs_of(
         topic = stack.enter_context(mock_topic())
         live = LivePlant(plant, f"Replay of {replay.name}, over an embedded Kafka broker", replay.clock)
         ingester = feed.Ingester(live, feed.KAFKA)
-        jobs = {feed.KAFKA: ingester.from_kafka(topic.settings), "replay": partial(_replay, replay, topic, ingester)}
+        jobs = {
+            feed.KAFKA: ingester.from_kafka(topic.settings),
+            "replay": partial(_send_replay, replay, topic, ingester),
+        }
     else:
-        named = [f"{role.split()[0]}: {', '.join(settings.topics)}" for role, settings in feeds.items()]
-        live = LivePlant(plant, " · ".join(named) or "No live feed")
+        feed_names = [f"{role.split()[0]}: {', '.join(settings.topics)}" for role, settings in feeds.items()]
+        live = LivePlant(plant, " · ".join(feed_names) or "No live feed")
     if kafka and "ingest" in roles:
         jobs[feed.KAFKA] = feed.Ingester(live, feed.KAFKA).from_kafka(kafka)
     if mqtt and "ingest" in roles:  # The broker keeps our messages in one session, which one client has at a time.
-        jobs[feed.MQTT] = _alone(live, feed.MQTT, {feed.MQTT: feed.Ingester(live, feed.MQTT).from_mqtt(mqtt)})
+        jobs[feed.MQTT] = _exclusive_job(live, feed.MQTT, {feed.MQTT: feed.Ingester(live, feed.MQTT).from_mqtt(mqtt)})
     if "worker" in roles:
-        jobs[WORKER_ROLE] = _alone(live, WORKER_ROLE, _workers_jobs(live, held_back, replay is None))
+        jobs[WORKER_ROLE] = _exclusive_job(live, WORKER_ROLE, _worker_jobs(live, held_back, replay is None))
 
-    watched = feeds if {"web", "worker"} & {*roles} else {}
-    limits_s = {role: settings.silence_s for role, settings in watched.items() if settings.silence_s}
-    needed = [*watched, WORKER_ROLE] if "web" in roles else [*watched]
-    return live, jobs | {pulse.ROLE: pulse.Pulse(live, list(jobs), needed, limits_s).run}
+    watched_feeds = feeds if {"web", "worker"} & {*roles} else {}
+    silence_limits_s = {role: settings.silence_s for role, settings in watched_feeds.items() if settings.silence_s}
+    required_jobs = [*watched_feeds, WORKER_ROLE] if "web" in roles else [*watched_feeds]
+    return live, jobs | {pulse.ROLE: pulse.Pulse(live, list(jobs), required_jobs, silence_limits_s).run}
 
 
-def _workers_jobs(live: LivePlant, held_back: HeldBack, real: bool) -> dict[str, Job]:
-    """All that one process of a plant does, and no two. Unless it is `real`, a replay feeds the plant."""
+def _worker_jobs(live: LivePlant, held_back: HeldBack, is_real_feed: bool) -> dict[str, Job]:
+    """Return the jobs of the worker role. In a replay, advice is not sent to Kafka and no source is polled."""
     plant = live.plant
     jobs: dict[str, Job] = {
         WORKER_ROLE: worker.Worker(live, held_back).run,
         summaries.ROLE: partial(summaries.keep_up, live),
         continual.ROLE: partial(continual.keep_learning, live, held_back),
     }
-    if real and (kafka := plant.config.kafka) and kafka.publish_topic:
+    if is_real_feed and (kafka := plant.config.kafka) and kafka.publish_topic:
         client = client_settings(kafka, plant.directory)
         jobs[publishing.ROLE] = partial(publishing.publish_to, live, client, kafka.publish_topic)
-    return (jobs | polling.jobs(live)) if real else jobs
+    return (jobs | polling.jobs(live)) if is_real_feed else jobs
 
 
 def start(live: LivePlant, jobs: Mapping[str, Job], stop: Event) -> list[threading.Thread]:
+    """Start each job in a thread of its own, and return the threads. Setting `stop` ends them."""
     threads = [
-        threading.Thread(target=_persist, args=(live, role, job, stop), name=role, daemon=True)
+        threading.Thread(target=_restart_on_failure, args=(live, role, job, stop), name=role, daemon=True)
         for role, job in jobs.items()
     ]
     for thread in threads:
@@ -79,60 +90,65 @@ def start(live: LivePlant, jobs: Mapping[str, Job], stop: Event) -> list[threadi
     return threads
 
 
-def _persist(live: LivePlant, role: str, job: Job, stop: Event) -> None:
-    """Start a job again whenever it fails, and say so on the page. It withdraws the problem once it works."""
+def _restart_on_failure(live: LivePlant, role: str, job: Job, stop: Event) -> None:
+    """Run a job, and start it again whenever it fails. The pages show the failure until the job withdraws it."""
     while True:
         try:
             job(stop)
             return
         except Exception as error:
             live.report(role, f"The {role} fails: {first_line(error)}", error)
-        if stop.wait(_AGAIN_S):
+        if stop.wait(_RETRY_S):
             return
 
 
-def _alone(live: LivePlant, name: str, jobs: Mapping[str, Job]) -> Job:
-    """Runs these jobs while no other process does. Until then it stands by."""
+def _exclusive_job(live: LivePlant, name: str, jobs: Mapping[str, Job]) -> Job:
+    """Return one job that runs all these jobs, but only while no other process of the plant does."""
 
-    def in_turn(job: Job, turn: threading.Lock, stop: Event) -> None:
-        with turn:  # After an outage, a long job's last run may not be over. The others must not wait for it.
+    def run_locked(job: Job, lock: threading.Lock, stop: Event) -> None:
+        with lock:  # After an outage, a job's last run may not be over. Only that job waits for it.
             job(stop)
 
-    return partial(_lead, live, name, {role: partial(in_turn, job, threading.Lock()) for role, job in jobs.items()})
+    return partial(
+        _run_with_claim, live, name, {role: partial(run_locked, job, threading.Lock()) for role, job in jobs.items()}
+    )
 
 
-def _lead(live: LivePlant, name: str, jobs: Mapping[str, Job], stop: Event) -> None:
-    with claim(live.plant.store.engine, name) as holds:
-        while not holds():
+def _run_with_claim(live: LivePlant, name: str, jobs: Mapping[str, Job], stop: Event) -> None:
+    """Stand by until this process holds the database's lock called `name`, and run the jobs while it holds it."""
+    with claim(live.plant.store.engine, name) as holds_claim:
+        while not holds_claim():
             if name not in live.standing_by:
                 _log.info("Another process is the %s, so this one stands by", name)
             live.standing_by.add(name)
             for role in jobs:
                 live.report(role, None)
-            if stop.wait(_AGAIN_S):
+            if stop.wait(_RETRY_S):
                 return
         live.standing_by.discard(name)
-        threads = start(live, jobs, over := Event())
+        threads = start(live, jobs, stop_jobs := Event())
         try:
-            while not stop.wait(_AGAIN_S):
-                holds()
+            while not stop.wait(_RETRY_S):
+                holds_claim()  # This raises if the claim has been lost.
         finally:
-            over.set()
+            stop_jobs.set()
         for thread in threads:
             thread.join()
 
 
-def _replay(replay: Replay, topic: Topic, ingester: feed.Ingester, stop: Event) -> None:
+def _send_replay(replay: Replay, topic: Topic, ingester: feed.Ingester, stop: Event) -> None:
+    """Send a replay's messages to the mock broker, never far ahead of what the ingester has read."""
     sent = 0
 
     def send(message: bytes) -> None:
         nonlocal sent
-        while sent - ingester.messages > _MOST_IN_FLIGHT and not stop.wait(0.01):
+        while sent - ingester.messages > _MAX_IN_FLIGHT and not stop.wait(0.01):
             pass
         topic.send(message)
         sent += 1
 
-    # At speed, the first heat would be over before the consumer had joined and the twin had loaded.
+    # Wait for the consumer and the worker.
+    # At high speed, the first heat would be over before the consumer had joined and the twin had loaded.
     while feed.KAFKA in ingester.live.problems or not ingester.live.working.is_set():
         if stop.wait(0.05):
             return

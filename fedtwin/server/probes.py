@@ -1,6 +1,7 @@
-"""`/healthz`, `/readyz` and `/metrics`. They give names and counts, and no texts.
+"""The HTTP endpoints for monitoring: `/healthz` (alive), `/readyz` (working) and `/metrics` (for Prometheus).
 
-They need no login, but for `/metrics` beside the pages, whose port people reach.
+They give only names and counts, never the text of a problem, and need no login. The exception is `/metrics` in a
+process that also serves the pages: people can reach that port, so the API serves it there, behind the login.
 """
 
 import math
@@ -23,15 +24,17 @@ from fedtwin.live.live_plant import ELSEWHERE, LivePlant, troubled_units
 from fedtwin.server import pulse
 from fedtwin.store.schema import letters
 
-_STUCK_S: Final = 15.0  # A job that hangs reports nothing.
+_STUCK_S: Final = 15.0  # A job that hangs reports no problem, so this long without a loop counts as one.
 
 
 def with_probes(pages: ASGIApp | None, lives: Sequence[LivePlant], roles: Collection[str]) -> ASGIApp:
+    """Return a web application that answers the monitoring endpoints, and passes other requests on to `pages`."""
+
     async def alive(_: Request) -> Response:
         return JSONResponse({"alive": True})
 
     async def ready(_: Request) -> Response:
-        waiting = sorted({role for live in lives for role in _waiting_for(live, roles)})
+        waiting = sorted({role for live in lives for role in _jobs_not_ready(live, roles)})
         return JSONResponse({"ready": not waiting, "waiting_for": waiting}, 503 if waiting else 200)
 
     routes: dict[str, Callable[[Request], object]] = {"/healthz": alive, "/readyz": ready}
@@ -46,26 +49,37 @@ def with_probes(pages: ASGIApp | None, lives: Sequence[LivePlant], roles: Collec
 
 
 def metrics(lives: Sequence[LivePlant]) -> Response:
-    return Response(generate_latest(REGISTRY) + generate_latest(_Now(lives)), media_type=CONTENT_TYPE_LATEST)
+    """Return the response to `/metrics`: the process's counters, and the present status of each plant."""
+    return Response(
+        generate_latest(REGISTRY) + generate_latest(_StatusCollector(lives)), media_type=CONTENT_TYPE_LATEST
+    )
 
 
-def _waiting_for(live: LivePlant, roles: Collection[str]) -> set[str]:
-    """The pages are needed most when something else fails, since they have to say so."""
-    turning = {pulse.ROLE, *({"worker"} & {*roles} - live.standing_by)}
-    stuck = {job for job in turning if time.monotonic() - live.turned_s.get(job, -math.inf) > _STUCK_S}
+def _jobs_not_ready(live: LivePlant, roles: Collection[str]) -> set[str]:
+    """Return the jobs that fail or hang, and so keep this process from being ready.
+
+    A process with the web role needs only its database, since the pages must stay up to tell of other failures.
+    """
+    looping_jobs = {pulse.ROLE, *({"worker"} & {*roles} - live.standing_by)}
+    stuck = {job for job in looping_jobs if time.monotonic() - live.turned_s.get(job, -math.inf) > _STUCK_S}
     failing = stuck | live.own_problems().keys()
     return failing & {pulse.ROLE} if "web" in roles else failing
 
 
 @dataclass(frozen=True)
-class _Now:
+class _StatusCollector:
+    """A Prometheus collector of the gauges that are worked out anew for each request."""
+
     lives: Sequence[LivePlant]
 
     def collect(self) -> Iterator[Metric]:
+        """Yield the gauges of problems, failing jobs, the last messages' times and dead letters."""
         problems = GaugeMetricFamily("fedtwin_problems", "Banners that the screens show", labels=["plant"])
         failing = GaugeMetricFamily("fedtwin_failing", "1 while this job has a problem", labels=["plant", "job_name"])
-        heard = GaugeMetricFamily("fedtwin_last_message_timestamp_seconds", "Its arrival", labels=["plant", "feed"])
-        dead = GaugeMetricFamily("fedtwin_dead_letters", "Messages in the dead-letter table", labels=["plant"])
+        last_message = GaugeMetricFamily(
+            "fedtwin_last_message_timestamp_seconds", "Its arrival", labels=["plant", "feed"]
+        )
+        dead_letters = GaugeMetricFamily("fedtwin_dead_letters", "Messages in the dead-letter table", labels=["plant"])
         for live in self.lives:
             name, roles = live.plant.config.name, list(live.problems.copy())
             with suppress(SQLAlchemyError):
@@ -74,7 +88,7 @@ class _Now:
             for role in {role.removeprefix(ELSEWHERE) for role in roles}:
                 failing.add_metric([name, role], 1)
             for feed, time_ms in live.heard_ms.copy().items():
-                heard.add_metric([name, feed], time_ms / 1000)
+                last_message.add_metric([name, feed], time_ms / 1000)
             with suppress(SQLAlchemyError), live.plant.store.engine.connect() as connection:
-                dead.add_metric([name], connection.scalar(select(func.count()).select_from(letters)) or 0)
-        yield from (problems, failing, heard, dead)
+                dead_letters.add_metric([name], connection.scalar(select(func.count()).select_from(letters)) or 0)
+        yield from (problems, failing, last_message, dead_letters)

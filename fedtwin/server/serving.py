@@ -1,4 +1,4 @@
-"""One process with a plant's three roles, or with some: the ingester, the worker and the web."""
+"""Run a serving process: open its port, start the web server and the plants' jobs in threads, and stop them again."""
 
 import gc
 import socket
@@ -19,16 +19,19 @@ from fedtwin.server.probes import with_probes
 from fedtwin.server.replay import Replay
 from fedtwin_twins.errors import InputError
 
-_STOPPING_S: Final = 3.0  # Every write is a transaction, so a thread that takes longer can be left behind.
+_STOP_TIMEOUT_S: Final = 3.0  # Every write is a transaction, so a thread that takes longer can be left behind.
 
 
 @dataclass(frozen=True)
 class Server:
+    """A running server: the address of its pages, and the plants that it serves."""
+
     url: str
     plants: tuple[LivePlant, ...]
 
 
 def listening(host: str, port: int) -> socket.socket:
+    """Return a socket that listens on this port, or raise `InputError` with the reason. Port 0 takes any free one."""
     if not 0 <= port <= 65535:
         raise InputError(f"the port must be from 0 to 65535, and is {port}")
     try:
@@ -46,10 +49,13 @@ def serving(
     held_back: HeldBack = lambda _: False,
     roles: Collection[str] = ROLES,
 ) -> Iterator[Server]:
-    """Run these roles of the plants in threads. `web_application` builds what the web role shows."""
+    """Run these roles of the plants in threads, for as long as the `with` block lasts.
+
+    Each plant comes with a replay, or with None for its real feeds. `web_application` builds what the web role shows.
+    """
     with ExitStack() as stack:
-        work = [jobs_of(plant, roles, replay, held_back, stack) for plant, replay in plants]
-        lives = tuple(live for live, _ in work)
+        plant_jobs = [jobs_of(plant, roles, replay, held_back, stack) for plant, replay in plants]
+        lives = tuple(live for live, _ in plant_jobs)
         pages = web_application(lives) if "web" in roles else None
         application = with_probes(pages, lives, roles)
         web = uvicorn.Server(uvicorn.Config(application, log_config=None, access_log=False, ws="none"))
@@ -58,21 +64,25 @@ def serving(
         host, port = listener.getsockname()[:2]
         try:
             threads[0].start()
-            for live, jobs in work:
+            for live, jobs in plant_jobs:
                 threads += start(live, jobs, stop)
-            yield Server(f"http://{f'[{host}]' if ':' in host else host}:{port}/", lives)
+            url_host = f"[{host}]" if ":" in host else host  # An IPv6 address needs brackets.
+            yield Server(f"http://{url_host}:{port}/", lives)
         finally:
             web.should_exit = True
             stop.set()
-            deadline_s = time.monotonic() + _STOPPING_S
+            deadline_s = time.monotonic() + _STOP_TIMEOUT_S
             for thread in filter(threading.Thread.is_alive, threads):
                 thread.join(max(deadline_s - time.monotonic(), 0))
 
 
 def sleep_forever(check: Callable[[], object] = lambda: None) -> None:
-    # What has loaded by then stays. A search through it for garbage would hold all screens up for 0.2 s.
-    (settled := threading.Timer(30, gc.freeze)).daemon = True
-    settled.start()
+    """Keep the main thread waiting until a signal interrupts it, or `check`, called twice a second, raises."""
+    # What has loaded after 30 s stays for good, so it is taken out of garbage collection.
+    # Searching it for garbage would hold all screens up for 0.2 s.
+    freeze_timer = threading.Timer(30, gc.freeze)
+    freeze_timer.daemon = True
+    freeze_timer.start()
     while True:
         time.sleep(0.5)  # Python handles a signal that hit another thread only when this one wakes.
         check()

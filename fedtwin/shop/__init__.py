@@ -1,1 +1,4 @@
-"""What people enter on the shop floor, and the accounts of heats and shifts."""
+"""The shop floor's records: what operators enter, and the accounts and reports of heats and shifts.
+
+Operators enter aims, set-points, prices and corrections. Each entry becomes events in the plant's log.
+"""

@@ -1,4 +1,4 @@
-"""`footprint`: one heat's CO2e."""
+"""The command `fedtwin footprint`, which gives the greenhouse gas emissions of one heat as CO2 equivalent (CO2e)."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,8 @@ from fedtwin_twins.footprint import Footprint
 
 @dataclass(frozen=True)
 class HeatFootprint:
+    """The carbon footprint of one heat on one unit, and whether the plant is a simulated one."""
+
     unit: str
     heat: str
     simulated: bool
@@ -20,9 +22,44 @@ class HeatFootprint:
 
 
 def footprint(directory: str | Path, unit: str, heat: str) -> HeatFootprint:
-    """Of the latest heat of this number on this unit, by scope and by input. It covers climate only."""
+    """Return the carbon footprint of one heat on one unit, by scope and by input.
+
+    Each input, such as electricity or an alloy, is multiplied by its emission factor from `plant.toml`, or else by a
+    built-in one. Scope 1 is the carbon that goes into the furnace, scope 2 its electricity, and scope 3 the making
+    of the other inputs. The result covers climate only, and is no full life-cycle assessment.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder.
+    unit : str
+        The unit's name in `plant.toml`. Only this unit's inputs are counted.
+    heat : str
+        The heat's number. If it was used more than once, the latest heat is taken.
+
+    Returns
+    -------
+    HeatFootprint
+        Its `footprint` has the total as `kg_co2e` and `kg_co2e_per_t`, the sums by scope in `scopes`, the inputs in
+        `lines` (the largest first), and in `without_factor` the inputs that the total leaves out.
+
+    Raises
+    ------
+    InputError
+        If the plant has no such unit, or the unit has no such heat.
+
+    Examples
+    --------
+    >>> result = fedtwin.footprint("north", "EAF", "A1042").footprint
+    >>> print(f"{result.kg_co2e_per_t:.0f} kg CO2e per tonne")
+    342 kg CO2e per tonne
+    >>> sorted(result.scopes)
+    [1, 2, 3]
+    """
     with open_plant(directory) as plant:
-        if (known := respell([unit], plant.config.units)[0]) not in plant.config.units:
+        if (unit_name := respell([unit], plant.config.units)[0]) not in plant.config.units:
             raise InputError(f"plant.toml has no unit {unit!r}; it has: {', '.join(plant.config.units)}")
-        found = account_of(LivePlant(plant), known, str(heat))
-        return HeatFootprint(found.totals.unit, found.totals.heat, plant.config.simulated, found.footprint)
+        heat_account = account_of(LivePlant(plant), unit_name, str(heat))
+        return HeatFootprint(
+            heat_account.totals.unit, heat_account.totals.heat, plant.config.simulated, heat_account.footprint
+        )

@@ -1,4 +1,8 @@
-"""The aims and set-points that an operator enters. They become events, like everything else."""
+"""Store the aims and set-points that an operator types, as events in the plant's log.
+
+An aim is the temperature and time at which one ladle heat should leave. A set-point belongs to an arc furnace, and
+holds for all of its heats until it is changed.
+"""
 
 import math
 from collections.abc import Mapping
@@ -17,7 +21,7 @@ from fedtwin_twins.lf.parameters import DIP_RANGE_C
 _HOURS_AHEAD: Final = 3
 _AIM: Final = Quantity("aim", "°C", *DIP_RANGE_C)
 
-# Of an arc furnace, each with the factor from what is typed to the setting.
+# An arc furnace's set-points, by the name of the setting. The factor turns what is typed into what is stored.
 SET_POINTS: Final = {
     "basket_meltdown": (Quantity("meltdown for the next basket", "%", 30, 100), 0.01),
     "burner_meltdown": (Quantity("meltdown for burners off", "%", 0, 100), 0.01),
@@ -25,11 +29,11 @@ SET_POINTS: Final = {
     "aim_carbon_pct": (Quantity("tap carbon", "%", 0.02, 2), 1.0),
     "aim_oxygen_ppm": (Quantity("tap oxygen", "ppm", 20, 2000), 1.0),
 }
-BACK_TO_DEFAULT: Final = "-"
+BACK_TO_DEFAULT: Final = "-"  # An operator types this to go back to the value in plant.toml.
 
 
 def set_aim(live: LivePlant, unit: str, heat: str | None, temperature: str = "", time: str = "") -> None:
-    """Change a running heat's aim. The texts are as typed, and an empty one leaves that part as it is."""
+    """Change a running heat's aim temperature or time. The texts are as typed, and an empty one changes nothing."""
     if not heat:
         raise InputError("no heat is running")
     now_ms, settings, words = live.clock(), {}, []
@@ -47,7 +51,10 @@ def set_aim(live: LivePlant, unit: str, heat: str | None, temperature: str = "",
 
 
 def set_points(live: LivePlant, unit: str, author: str, running_heat: str | None, texts: Mapping[str, str]) -> str:
-    """Change set-points, for the running heat and all later ones. An empty text leaves that one as it is."""
+    """Change set-points for the running heat and all later ones, and return a sentence that says what was set.
+
+    `texts` holds what was typed for each of `SET_POINTS`. An empty text changes nothing.
+    """
     values, words = {}, []
     for name, (quantity, factor) in SET_POINTS.items():
         if (text := texts.get(name, "").strip()) == BACK_TO_DEFAULT:
@@ -59,16 +66,18 @@ def set_points(live: LivePlant, unit: str, author: str, running_heat: str | None
     if not values:
         raise InputError("enter at least one new value")
     rows = [(SET_POINT, "", name, value) for name, value in values.items()]
-    for name, value in values.items() if running_heat else ():
-        now = getattr(live.plant.config.units[unit], name) if math.isnan(value) else value
-        rows += [] if now is None else [("setting", running_heat or "", name, now)]
+    if running_heat:  # A set-point counts from the next heat on, so the running heat gets a setting of its own.
+        for name, value in values.items():
+            heat_value = getattr(live.plant.config.units[unit], name) if math.isnan(value) else value
+            if heat_value is not None:
+                rows.append(("setting", running_heat, name, heat_value))
     columns = dict(zip(("kind", "heat", "name", "value"), map(list, zip(*rows, strict=True)), strict=True))
-    said = f"Set {', '.join(words)}"
-    return journal.enter(live, unit, "", author, SET_POINT, said, time_ms=[live.clock()] * len(rows), **columns)
+    message = f"Set {', '.join(words)}"
+    return journal.enter(live, unit, "", author, SET_POINT, message, time_ms=[live.clock()] * len(rows), **columns)
 
 
 def standing_set_points(live: LivePlant, unit: str) -> dict[str, float | None]:
-    """What the next heat takes, unless it brings its own: the last entries, and else plant.toml's."""
+    """Return the set-points for a heat that brings none of its own: the last ones entered, or else plant.toml's."""
     with live.plant.store.engine.connect() as connection:
         entered = {each.name: each.value for each in read_corrections(connection, SET_POINT) if each.unit == unit}
     defaults = live.plant.config.units[unit]
@@ -76,6 +85,7 @@ def standing_set_points(live: LivePlant, unit: str) -> dict[str, float | None]:
 
 
 def _next_time_ms(text: str, now_ms: int, timezone: str) -> int:
+    """Return the next time at which the plant's clocks show this `hh:mm`, which must be within a few hours."""
     first_ms = (now_ms // MINUTE_MS + 1) * MINUTE_MS
     time_ms = typed.minute_ms(text, range(first_ms, first_ms + _HOURS_AHEAD * HOUR_MS, MINUTE_MS), timezone)
     if time_ms is None:

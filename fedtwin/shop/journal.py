@@ -1,4 +1,8 @@
-"""The record of what people entered: each entry is one record of events, with who and when."""
+"""Store, list and take back what people enter by hand, such as corrections, prices and set-points.
+
+An entry says who did what and when, with a sentence (`words`) that the pages show. Its events share one `id`, which
+makes them a record that can be withdrawn as a whole. Each entry also goes into the audit log.
+"""
 
 import uuid
 from typing import Any, Final, NamedTuple
@@ -19,17 +23,24 @@ from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import event_table
 
 _UNDO: Final = "undo"
-_NEWEST: Final = 200
-_AUDITED: Final[dict[str, Action]] = {SET_POINT: "set-point", "price": "price", "dose": "dose", "hardness": "hardness"}
+_MAX_LISTED: Final = 200
+_AUDIT_ACTIONS: Final[dict[str, Action]] = {
+    SET_POINT: "set-point",
+    "price": "price",
+    "dose": "dose",
+    "hardness": "hardness",
+}
 
 
 class Line(NamedTuple):
+    """An entry as a list shows it, with whether it is still in force."""
+
     entry: Entry
-    stands: bool  # it can be taken back
+    stands: bool  # False once it has been taken back
 
 
 def enter(live: LivePlant, unit: str, heat: str, author: str, action: str, words: str, /, **columns: Any) -> str:
-    """Append events with these columns, and return `words`."""
+    """Store a new entry, whose events have these columns, and return its sentence `words`."""
     record = f"entry:{uuid.uuid4().hex}"
     entry = Entry(record, unit, heat, live.clock(), typed.name(author, "your name"), action, words)
     append(live, event_table(**{"unit": unit, "heat": heat, "id": record} | columns), entry)
@@ -37,45 +48,47 @@ def enter(live: LivePlant, unit: str, heat: str, author: str, action: str, words
 
 
 def append(live: LivePlant, events: pd.DataFrame, entry: Entry) -> None:
-    words = f"Heat {entry.heat}: " * bool(entry.heat) + entry.words
-    append_noted(live, events, _AUDITED.get(entry.action, "correction"), words, entry.unit, entry)
+    """Store an entry together with its events and its line in the audit log."""
+    words = f"Heat {entry.heat}: {entry.words}" if entry.heat else entry.words
+    append_noted(live, events, _AUDIT_ACTIONS.get(entry.action, "correction"), words, entry.unit, entry)
 
 
 def append_noted(
     live: LivePlant, events: pd.DataFrame, action: Action, words: str, unit: str, entry: Entry | None = None
 ) -> None:
-    """Only within the actor's units, and together with its record in the audit log."""
+    """Store events and their line in the audit log in one transaction. The user must have access to their units."""
 
-    def also(connection: Connection) -> None:
+    def check_and_audit(connection: Connection) -> None:
         require_rows(connection, events)
         note(connection, action, words, unit)
 
     try:
-        live.plant.store.append_all([events], entry, also)
+        live.plant.store.append_all([events], entry, check_and_audit)
     except SQLAlchemyError as error:
         raise InputError(f"the database fails: {first_line(error)}") from error
 
 
 def lines(live: LivePlant, unit: str, *, set_points: bool = False) -> list[Line]:
-    """The unit's newest corrections, or its set-points, the last one first."""
+    """Return the unit's latest changes of set-points, or by default its other entries, the newest first."""
     chosen = entries.c.action == SET_POINT if set_points else entries.c.action != SET_POINT
     query = select(*entries.c[Entry._fields]).where(entries.c.unit == unit, chosen).order_by(entries.c.number.desc())
     with live.plant.store.engine.connect() as connection:
-        found = [Entry(*row) for row in connection.execute(query.limit(_NEWEST))]
+        found = [Entry(*row) for row in connection.execute(query.limit(_MAX_LISTED))]
     undone = {entry.record for entry in found if entry.action == _UNDO}
     return [Line(entry, entry.record not in undone) for entry in found]
 
 
 def undo(live: LivePlant, unit: str, author: str, record: str | None) -> str:
-    """Take a correction back, by withdrawing its record."""
-    standing = [line.entry for line in lines(live, unit) if line.stands]
-    index = next((index for index, entry in enumerate(standing) if entry.record == record), None)
+    """Take an entry back by withdrawing its record, and return a sentence that says so."""
+    in_force = [line.entry for line in lines(live, unit) if line.stands]
+    index = next((index for index, entry in enumerate(in_force) if entry.record == record), None)
     if index is None:
         raise InputError("choose a correction that still stands")
-    entry = standing[index]
-    if entry.action == RENUMBER and any(later.heat == entry.heat for later in standing[:index]):
+    entry = in_force[index]
+    if entry.action == RENUMBER and any(later.heat == entry.heat for later in in_force[:index]):
         raise InputError(f"first take back the later corrections of heat {entry.heat}")
     words, author = f"Taken back: {entry.words}", typed.name(author, "your name")
+    # An empty event with the record's id is a new version of that record, and so replaces all of its events.
     withdrawal = event_table(time_ms=[0], unit="", kind="", name="", id=entry.record)
     append(live, withdrawal, entry._replace(entered_ms=live.clock(), author=author, action=_UNDO, words=words))
     return words

@@ -1,4 +1,7 @@
-"""A heat's accounts: what went into it, what that cost, and whether it hit its aims. No model has a part in them."""
+"""Work out a heat's account: what went into it, its cost and CO2e, and whether it hit its aims.
+
+An account comes from the heat's events and plant.toml alone, without any model. This module also looks up the heats.
+"""
 
 import math
 from dataclasses import dataclass
@@ -21,21 +24,25 @@ from fedtwin_twins.heats import Heats, gather_heats
 from fedtwin_twins.plant import Grade, Material, PlantDescription
 from fedtwin_twins.totals import Totals, totals_of
 
-_LONGEST_NUMBER: Final = 1000  # A sender's may be a URN.
-WINDOWS_K: Final = {"lf": 5.0, "eaf": 15.0}  # around the aim, where the grade sets no limits
+_MAX_HEAT_NUMBER_LENGTH: Final = 1000  # A sending system may use a long identifier, such as a URN.
+# By process, how far the last dip may be from the aim to count as a hit, where the grade sets no limits.
+WINDOWS_K: Final = {"lf": 5.0, "eaf": 15.0}
 
 
 @dataclass(frozen=True)
 class Account:
+    """The totals, carbon footprint and cost of one heat, and whether it met its temperature and its grade."""
+
     totals: Totals
     footprint: Footprint
     cost: float  # of the materials that have a price, and the electricity
-    without_price: list[str]
+    without_price: list[str]  # the materials that the cost leaves out
     temperature_hit: bool | None  # by the last dip; None without one, or without an aim
     missed: list[str] | None  # the elements outside the grade at their last sample; None if none can be judged
 
 
 def account(totals: Totals, plant: PlantDescription) -> Account:
+    """Return the account of the heat that has these totals."""
     prices = {name: price_per_kg(totals, plant, name) for name, mass_kg in totals.added_kg.items() if mass_kg > 0}
     cost = sum(price * totals.added_kg[name] for name, price in prices.items() if price is not None)
     per_kwh = _setting(totals, "electricity_price_per_kwh", plant.electricity_price_per_kwh) or 0
@@ -46,66 +53,71 @@ def account(totals: Totals, plant: PlantDescription) -> Account:
         cost + per_kwh * totals.flows.get(ELECTRICITY, 0),
         [name for name, price in prices.items() if price is None],
         _temperature_hit(totals, plant, grade),
-        _missed(totals, grade) if plant.units[totals.unit].process == "lf" else None,
+        _elements_out_of_grade(totals, grade) if plant.units[totals.unit].process == "lf" else None,
     )
 
 
 def price_per_kg(totals: Totals, plant: PlantDescription, material: str) -> float | None:
+    """Return a material's price for this heat: the one that was set for it, or else plant.toml's, or else None."""
     return _setting(totals, f"{material}.price_per_kg", plant.materials.get(material, Material()).price_per_kg)
 
 
 def find_heat(live: LivePlant, unit: str, heat: str) -> Sighting:
-    """The latest heat of this number, as it is known now."""
-    heat = typed.name(heat, "the heat's number", _LONGEST_NUMBER)
+    """Return the latest heat of this number as it is known at present, or raise `InputError` if there is none."""
+    heat = typed.name(heat, "the heat's number", _MAX_HEAT_NUMBER_LENGTH)
     events = stored_events(live.plant.store, unit, heat)
-    if seen := sight(events, unit, heat, live.clock(), REUSE_GAP_MS):
-        return seen
+    if snapshot := sight(events, unit, heat, live.clock(), REUSE_GAP_MS):
+        return snapshot
     raise InputError(f"{unit} has no heat {heat}")
 
 
 def account_of(live: LivePlant, unit: str, heat: str) -> Account:
+    """Return the account of the unit's latest heat of this number."""
     return account(totals_of(find_heat(live, unit, heat).heat)[0], live.plant.config)
 
 
-def heats_between(plant: Plant, unit: str, first_ms: int, stop_ms: int, most: int | None = None) -> Heats:
-    """The heats with their first event from `first_ms` until before `stop_ms`: all, or about the newest `most`."""
+def heats_between(plant: Plant, unit: str, first_ms: int, stop_ms: int, limit: int | None = None) -> Heats:
+    """Return the heats whose first event lies in [`first_ms`, `stop_ms`): all, or about the newest `limit`."""
     begun = select(heats.c.start_ms).where(heats.c.unit == unit, heats.c.start_ms.between(first_ms, stop_ms - 1))
     with plant.store.engine.connect() as connection:
-        starts_ms = connection.scalars(begun.order_by(heats.c.start_ms.desc()).limit(most)).all() or [stop_ms]
+        starts_ms = connection.scalars(begun.order_by(heats.c.start_ms.desc()).limit(limit)).all() or [stop_ms]
     events = plant.store.period_events(unit, starts_ms[-1], stop_ms - 1)
     found = gather_heats(events[events["until_ms"] == NEVER_MS], [unit], REUSE_GAP_MS)
-    # A number's events hold its other uses too.
+    # Heat numbers are used again, so the events may include heats of the same numbers from other times.
     return found.take(((starts_ms[-1] <= found.start_ms) & (found.start_ms < stop_ms)).nonzero()[0])
 
 
 def stored_events(store: Store, unit: str, heat: str) -> pd.DataFrame:
-    """`heat_events`, read again only after the store has changed."""
-    return _events(store, unit, heat, store.position())
+    """Return the events of a heat number. They are cached until the store changes."""
+    return _cached_events(store, unit, heat, store.position())
 
 
 @lru_cache(maxsize=32)
-def _events(store: Store, unit: str, heat: str, position: int) -> pd.DataFrame:
+def _cached_events(store: Store, unit: str, heat: str, position: int) -> pd.DataFrame:
+    """Read a heat's events. `position` is only part of the cache's key, so that any new event makes it read again."""
     return store.heat_events(unit, heat)
 
 
 def _setting(totals: Totals, name: str, default: float | None) -> float | None:
-    """An empty or negative one goes back to the default."""
+    """Return the heat's setting of this name, or the default if it is missing, empty or negative."""
     return value if (value := totals.settings.get(name, math.nan)) >= 0 else default
 
 
 def _temperature_hit(totals: Totals, plant: PlantDescription, grade: Grade) -> bool | None:
+    """Return whether the last dip was within the grade's limits, or else near the aim. None means it is unknown."""
     unit, dip_c = plant.units[totals.unit], totals.temperature_c
     if dip_c is None or unit.process not in WINDOWS_K:
         return None
-    leaving = grade if unit.process == "lf" else Grade()
-    low_c, high_c = leaving.temperature_c.min, leaving.temperature_c.max
+    exit_grade = grade if unit.process == "lf" else Grade()  # A grade's temperatures are for leaving the ladle.
+    low_c, high_c = exit_grade.temperature_c.min, exit_grade.temperature_c.max
     if low_c is not None or high_c is not None:
         return (low_c or 0) <= dip_c <= (high_c or math.inf)
-    aim_c = _setting(totals, "aim_temperature_c", leaving.aim_temperature_c or unit.aim_temperature_c)
+    aim_c = _setting(totals, "aim_temperature_c", exit_grade.aim_temperature_c or unit.aim_temperature_c)
     return None if aim_c is None else abs(dip_c - aim_c) <= WINDOWS_K[unit.process]
 
 
-def _missed(totals: Totals, grade: Grade) -> list[str] | None:
+def _elements_out_of_grade(totals: Totals, grade: Grade) -> list[str] | None:
+    """Return the elements whose last sample is outside the grade, or None if no limited element was sampled."""
     judged = {name: totals.last_pct[name] for name in grade.min_pct | grade.max_pct if name in totals.last_pct}
     inside = {name: grade.min_pct.get(name, 0) <= pct <= grade.max_pct.get(name, 100) for name, pct in judged.items()}
     return [name for name, good in inside.items() if not good] if inside else None

@@ -1,4 +1,8 @@
-"""An operator's corrections of a heat. Each takes texts as typed, appends an event, and says what it did."""
+"""An operator's corrections of a heat: strike a reading, add a missed addition, set the heel, or change the number.
+
+Each correction takes texts as they were typed, appends an event to the log, and returns a sentence that says what it
+did. No stored event is changed, so a correction can be taken back.
+"""
 
 from dataclasses import dataclass
 from typing import Final, NamedTuple
@@ -14,28 +18,33 @@ from fedtwin_connectors.names import STANDARD_NAMES, respell
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, REUSE_GAP_MS
 
-_STILL_TO_COME_MS: Final = 3 * HOUR_MS  # how long a running heat may go on under its wrong number
+_RENUMBER_AHEAD_MS: Final = 3 * HOUR_MS  # how long a running heat may go on under its wrong number
 _UNITS: Final = {"temperature_c": "°C", "oxygen_ppm": "ppm O", "steel_mass_t": "t of steel"}
-_LEAST_CHARGE_KG: Final = 200  # Less of scrap or its like was meant in tonnes.
+_MIN_CHARGE_KG: Final = 200  # A smaller mass of scrap, DRI or hot metal was probably meant in tonnes.
+_MAX_ADDITION_KG_PER_T: Final = 1500  # per tonne of the unit's nominal mass
 
 
 class Reading(NamedTuple):
+    """One measurement of a heat, which the operator can choose to strike."""
+
     time_ms: int
     name: str
     value: float
 
     @property
     def key(self) -> str:
+        """Return a text that identifies this reading in a form."""
         return repr(tuple(self))
 
     def words(self, timezone: str) -> str:
+        """Return the reading as an operator would say it, such as "1585 °C at 14:02:10"."""
         unit = _UNITS.get(self.name, f"% {self.name}" if self.name in STANDARD_NAMES else self.name)
         return f"{self.value:g} {unit} at {local(self.time_ms, timezone, '%H:%M:%S')}"
 
 
 @dataclass(frozen=True)
 class Mending:
-    """Someone at work on one heat."""
+    """Makes corrections to one heat in the name of one author."""
 
     live: LivePlant
     unit: str
@@ -44,11 +53,12 @@ class Mending:
 
     @property
     def readings(self) -> list[Reading]:
-        """The newest first."""
+        """Return the heat's measurements, the newest first."""
         rows = self.seen.heat.events[self.seen.heat.is_a("measurement")]
         return list(map(Reading, *(rows[column].tolist() for column in Reading._fields)))[::-1]
 
     def strike(self, key: str) -> str:
+        """Strike out the reading that has this key, so that nothing uses it any more."""
         reading = next((reading for reading in self.readings if reading.key == key), None)
         if reading is None:
             raise InputError(f"choose one of the readings of heat {self.seen.name}")
@@ -56,13 +66,13 @@ class Mending:
         return self._enter(STRIKE, f"Struck {reading.words(self._zone)}", kind=STRIKE, **columns)
 
     def add(self, material: str, mass: str, time: str) -> str:
-        """A basket or addition that the plant's systems missed. Without a time, on a running heat, it is now."""
+        """Add a basket or addition that the plant's systems missed. On a running heat, an empty time means now."""
         config = self.live.plant.config
         (material,) = respell([typed.name(material, "the material")], config.materials)
-        most_kg = 1500 * (config.units[self.unit].steel_mass_t or 1000)
-        mass_kg = typed.Quantity("mass", "kg", 0.1, most_kg).read(mass)
+        max_kg = _MAX_ADDITION_KG_PER_T * (config.units[self.unit].steel_mass_t or 1000)
+        mass_kg = typed.Quantity("mass", "kg", 0.1, max_kg).read(mass)
         listed = config.materials.get(material)
-        if listed and listed.material_class in ("scrap", "dri", "hot_metal") and mass_kg < _LEAST_CHARGE_KG:
+        if listed and listed.material_class in ("scrap", "dri", "hot_metal") and mass_kg < _MIN_CHARGE_KG:
             raise InputError(f"{mass_kg:g} kg is too little of {material}: enter kg, not tonnes")
         if not time.strip() and self.seen.status != "running":
             raise InputError("the heat is over, so enter the time of the addition")
@@ -72,30 +82,37 @@ class Mending:
         return self._enter("addition", words, time_ms=[time_ms], kind="addition", name=material, value=mass_kg)
 
     def set_heel(self, mass: str) -> str:
+        """Set the hot heel, the tonnes of liquid steel that were in the arc furnace when the heat began."""
         unit, heat = self.live.plant.config.units[self.unit], self.seen.heat
         if unit.process != "eaf":
             raise InputError(f"{self.unit} is no arc furnace, and has no heel")
         mass_t = typed.Quantity("heel", "t", 0, unit.steel_mass_t or 500).read(mass)
-        # As early as it can be while it is the last word, so that it holds for every prediction of the heat.
+        # The setting is dated as early as possible, so that it holds for every prediction of the heat.
+        # But it must come after any other setting of the heel, since the last one counts.
         earlier_ms = heat.events["time_ms"][heat.is_a("setting", "heel_mass_t")]
         columns = {"time_ms": [max([self.seen.start_ms, *(earlier_ms + 1)])], "name": "heel_mass_t", "value": mass_t}
         return self._enter("heel", f"Set the heel to {mass_t:g} t", kind="setting", **columns)
 
     def renumber(self, number: str, since: str) -> str:
-        """Give the heat its right number; with `since`, only its events from that time on."""
+        """Give the heat its right number. If `since` holds a time, only the events from then on get it."""
         old, new = self.seen.name, typed.name(number, "the right number")
         if new == old:
             raise InputError(f"the heat has the number {new} already")
         times_ms = self.seen.heat.events["time_ms"]
         first_ms, last_ms = self._time_ms(since) if since.strip() else times_ms.min(), times_ms.max()
-        others = self.live.plant.store.heat_events(self.unit, new).query("heat == @new")
-        near = others[others["time_ms"].between(first_ms - REUSE_GAP_MS, last_ms + REUSE_GAP_MS)]
-        own = self.seen.heat.is_a("marker", "start") & (times_ms >= first_ms)
-        if own.any() and ((near["kind"] == "marker") & (near["name"] == "start")).any():
+        events_of_new_number = self.live.plant.store.heat_events(self.unit, new).query("heat == @new")
+        nearby = events_of_new_number[
+            events_of_new_number["time_ms"].between(first_ms - REUSE_GAP_MS, last_ms + REUSE_GAP_MS)
+        ]
+        own_start = self.seen.heat.is_a("marker", "start") & (times_ms >= first_ms)
+        if own_start.any() and ((nearby["kind"] == "marker") & (nearby["name"] == "start")).any():
             raise InputError(f"another heat on {self.unit} has the number {new}: mend that one first")
-        words = f"Renumbered heat {old} as {new}" + f" from {local(first_ms, self._zone)}" * bool(since.strip())
-        words += ", joining its events" * bool(len(near))
-        end_ms = self.seen.as_of_ms + _STILL_TO_COME_MS if self.seen.status == "running" else last_ms
+        words = f"Renumbered heat {old} as {new}"
+        if since.strip():
+            words += f" from {local(first_ms, self._zone)}"
+        if len(nearby):
+            words += ", joining its events"
+        end_ms = self.seen.as_of_ms + _RENUMBER_AHEAD_MS if self.seen.status == "running" else last_ms
         columns = {"time_ms": [first_ms], "end_ms": end_ms, "heat": old, "name": "", "text": new, "value": last_ms}
         return enter(self.live, self.unit, new, self.author, RENUMBER, words, kind=RENUMBER, **columns)
 
@@ -104,6 +121,7 @@ class Mending:
         return self.live.plant.config.timezone
 
     def _time_ms(self, text: str) -> int:
+        """Return the time within the heat at which the plant's clocks showed this `hh:mm`."""
         first_ms, last_ms = self.seen.start_ms, self.seen.as_of_ms
         time_ms = typed.minute_ms(text, range(first_ms // MINUTE_MS * MINUTE_MS, last_ms + 1, MINUTE_MS), self._zone)
         if time_ms is None:
@@ -116,4 +134,5 @@ class Mending:
 
 
 def mending(live: LivePlant, unit: str, heat: str, author: str = "") -> Mending:
+    """Return a corrector for the unit's latest heat of this number."""
     return Mending(live, unit, author, find_heat(live, unit, heat))

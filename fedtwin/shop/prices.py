@@ -1,4 +1,8 @@
-"""The prices, stock and fixed doses that an operator enters. They become settings, with who changed what when."""
+"""Store and read the prices, stock and fixed doses that an operator enters for the ladle's alloying advice.
+
+Each becomes a `setting` event, such as `SiMn.price_per_kg`, with a record of who changed what and when. Here, "price
+settings" covers both prices and stock. A fixed dose is a mass that the operator has decided to add to one heat.
+"""
 
 import math
 from collections.abc import Mapping
@@ -17,52 +21,64 @@ from fedtwin.store.schema import STANDING, entries, events, superseded
 from fedtwin.typed import Quantity
 from fedtwin_twins.errors import InputError
 
-PRICE: Final = "price"
-_NEWEST: Final = 200
-_MOST_KG_PER_T: Final = 100
+PRICE: Final = "price"  # the action of an entry that changes a price or a stock
+_MAX_LISTED: Final = 200
+_MAX_DOSE_KG_PER_T: Final = 100
 
 
 class Term(NamedTuple):
-    """Something that can be entered."""
+    """A price or stock that can be entered: its label, unit and allowed range, and its default."""
 
     quantity: Quantity
-    default: float | None  # of plant.toml
+    default: float | None  # the value in plant.toml
 
 
 def ladle_materials(config: PlantConfig, unit: str) -> list[str]:
-    """Those that the advice can choose from."""
-    listed = config.materials.items()
-    bulk = ("scrap", "dri", "hot_metal")
-    return [n for n, m in listed if m.analysis_pct and unit in (m.units or [unit]) and m.material_class not in bulk]
+    """Return the names of the materials that the advice can choose from on this unit."""
+    furnace_charge = ("scrap", "dri", "hot_metal")
+    return [
+        name
+        for name, material in config.materials.items()
+        if material.analysis_pct
+        and unit in (material.units or [unit])
+        and material.material_class not in furnace_charge
+    ]
 
 
 def terms(config: PlantConfig, unit: str) -> dict[str, Term]:
-    """By the name of the setting."""
-    money, found = config.currency, {}
+    """Return the prices and stocks that can be entered for this unit, by the name of the setting."""
+    currency, found = config.currency, {}
     for name in ladle_materials(config, unit):
         listed = config.materials[name]
-        found[f"{name}.price_per_kg"] = Term(Quantity(f"price of {name}", f"{money}/kg", 0, 1e6), listed.price_per_kg)
+        found[f"{name}.price_per_kg"] = Term(
+            Quantity(f"price of {name}", f"{currency}/kg", 0, 1e6), listed.price_per_kg
+        )
         found[f"{name}.stock_kg"] = Term(Quantity(f"stock of {name}", "kg", 0, 1e7), listed.stock_kg)
-    electricity = Quantity("price of electricity", f"{money}/kWh", 0, 1e4)
+    electricity = Quantity("price of electricity", f"{currency}/kWh", 0, 1e4)
     return found | {
         "electricity_price_per_kwh": Term(electricity, config.electricity_price_per_kwh),
-        "co2_price_per_t": Term(Quantity("price of CO2e", f"{money}/t", 0, 1e7), config.co2_price_per_t),
+        "co2_price_per_t": Term(Quantity("price of CO2e", f"{currency}/t", 0, 1e7), config.co2_price_per_t),
     }
 
 
 def standing_terms(live: LivePlant, unit: str) -> dict[str, float | None]:
-    """The last value of each that was entered or sent for the unit, and else plant.toml's."""
-    known = terms(live.plant.config, unit)
-    current = ~select(superseded).where(superseded.c.version == events.c.version).exists()
-    query = select(events.c.value).where(STANDING, events.c.unit == unit, events.c.time_ms <= live.clock(), current)
+    """Return each price and stock in force: the last that was entered or sent for the unit, or else plant.toml's."""
+    settings = terms(live.plant.config, unit)
+    not_superseded = ~select(superseded).where(superseded.c.version == events.c.version).exists()
+    query = select(events.c.value).where(
+        STANDING, events.c.unit == unit, events.c.time_ms <= live.clock(), not_superseded
+    )
     query = query.order_by(events.c.time_ms.desc()).limit(1)
     with live.plant.store.engine.connect() as connection:
-        last = {name: connection.scalar(query.where(events.c.name == name)) for name in known}
-    return {name: known[name].default if value is None or value < 0 else value for name, value in last.items()}
+        last = {name: connection.scalar(query.where(events.c.name == name)) for name in settings}
+    return {name: settings[name].default if value is None or value < 0 else value for name, value in last.items()}
 
 
 def set_terms(live: LivePlant, unit: str, author: str, texts: Mapping[str, str]) -> str:
-    """From now on: a price on all the actor's units, and a stock on this one. An empty text changes nothing."""
+    """Store typed prices and stocks, and return a sentence that says what changed. An empty text changes nothing.
+
+    A price holds on all units that the user has access to, and a stock on this unit only.
+    """
     config, before = live.plant.config, standing_terms(live, unit)
     rows, words, units = [], [], [each for each in config.units if actor().reaches([each])]
     for name, (quantity, default) in terms(config, unit).items():
@@ -75,36 +91,39 @@ def set_terms(live: LivePlant, unit: str, author: str, texts: Mapping[str, str])
     if not rows:
         raise InputError("enter at least one new value")
     columns = dict(zip(("unit", "name", "value"), map(list, zip(*rows, strict=True)), strict=True))
-    said = f"Changed the {'; '.join(words)}" + f", on {', '.join(units)} only" * (len(units) < len(config.units))
+    message = f"Changed the {'; '.join(words)}"
+    if len(units) < len(config.units):
+        message += f", on {', '.join(units)} only"
     now_ms = [live.clock()] * len(rows)
-    return journal.enter(live, unit, "", author, PRICE, said, time_ms=now_ms, kind="setting", **columns)
+    return journal.enter(live, unit, "", author, PRICE, message, time_ms=now_ms, kind="setting", **columns)
 
 
 def changes(live: LivePlant) -> list[Entry]:
-    """On any of the actor's units, the last one first."""
+    """Return the latest changes of prices and stock on the units that the user has access to, the newest first."""
     query = select(*entries.c[Entry._fields]).where(entries.c.action == PRICE).order_by(entries.c.number.desc())
     if (units := actor().units) is not None:
         query = query.where(entries.c.unit.in_(units))
     with live.plant.store.engine.connect() as connection:
-        return [Entry(*row) for row in connection.execute(query.limit(_NEWEST))]
+        return [Entry(*row) for row in connection.execute(query.limit(_MAX_LISTED))]
 
 
 def amount(value: float | None, quantity: Quantity) -> str:
+    """Return a value with its unit as text, or "none"."""
     return "none" if value is None else f"{value:.10g} {quantity.unit}"
 
 
 def read_doses(config: PlantConfig, unit: str, texts: Mapping[str, str]) -> dict[str, float]:
-    """Typed kg by material, as settings. One that is freed again is negative."""
-    most_kg = _MOST_KG_PER_T * (config.units[unit].steel_mass_t or 1000)
+    """Turn the kg typed for each material into `MATERIAL.fixed_kg` settings. A dose that is freed again is -1."""
+    max_kg = _MAX_DOSE_KG_PER_T * (config.units[unit].steel_mass_t or 1000)
     typed = {name: text for name in ladle_materials(config, unit) if (text := texts.get(name, "").strip())}
     return {
-        f"{name}.fixed_kg": -1 if text == BACK_TO_DEFAULT else Quantity(f"dose of {name}", "kg", 0, most_kg).read(text)
+        f"{name}.fixed_kg": -1 if text == BACK_TO_DEFAULT else Quantity(f"dose of {name}", "kg", 0, max_kg).read(text)
         for name, text in typed.items()
     }
 
 
 def fix_doses(live: LivePlant, unit: str, author: str, heat: str | None, texts: Mapping[str, str]) -> str:
-    """The operator will add exactly this much to the running heat, and the advice makes up the rest."""
+    """Store that the operator will add exactly these masses to the running heat. The advice makes up the rest."""
     if not heat or find_heat(live, unit, heat).status != "running":
         raise InputError("no heat is running")
     if not (doses := read_doses(live.plant.config, unit, texts)):

@@ -21,23 +21,31 @@ from fedtwin_twins.footprint import ELECTRICITY
 from fedtwin_twins.totals import totals_of
 
 _YEARS: Final = range(1971, 3000)
-_NEWEST_HEATS: Final = 40  # A day's grades may be sent at once, and then tell nothing of the order.
-_ANNOUNCED_MS: Final = 48 * HOUR_MS  # how long before a heat its grade may come
+# A heat's row starts with its first event, which may be its grade. A day's grades may be sent at once,
+# so the newest row need not be that of the heat that began last, and this many are checked.
+_HEATS_TO_CHECK: Final = 40
+_GRADE_LEAD_MS: Final = 48 * HOUR_MS  # how long before a heat its grade may come
 
 
 class Shift(NamedTuple):
+    """The period of one shift, from `start_ms` until just before `stop_ms`."""
+
     start_ms: int
     stop_ms: int
 
 
 @dataclass(frozen=True)
 class Rate:
+    """How many heats met a criterion, out of those that can be judged by it."""
+
     hits: int
     of: int  # the heats that can be judged
 
 
 @dataclass(frozen=True)
 class HeatReport:
+    """One heat in a shift report: its account, and whether the advice was followed (None if there was none)."""
+
     account: Account
     electricity_followed: bool | None
     additions_followed: bool | None
@@ -45,6 +53,8 @@ class HeatReport:
 
 @dataclass(frozen=True)
 class UnitReport:
+    """One unit's hit rates and figures per tonne over a shift, with the heats behind them."""
+
     unit: str
     steel_mass_t: float  # nominal for a heat that was not weighed
     temperature: Rate
@@ -61,6 +71,8 @@ class UnitReport:
 
 @dataclass(frozen=True)
 class ShiftReport:
+    """The report of one shift, for each unit of the plant."""
+
     plant: str
     simulated: bool
     start_ms: int
@@ -70,7 +82,10 @@ class ShiftReport:
 
 
 def shift_at(config: PlantConfig, time_ms: int) -> Shift:
-    """By the plant's clocks, so a night in which they change is an hour longer or shorter."""
+    """Return the shift that contains this time.
+
+    Shifts follow the plant's clocks, so the night in which summer time begins or ends is an hour shorter or longer.
+    """
     zone = ZoneInfo(config.timezone)
     today = datetime.fromtimestamp(time_ms / 1000, zone).date()
     starts = (datetime.combine(today + timedelta(d), at, zone) for d in (-1, 0, 1) for at in config.shift_starts)
@@ -79,6 +94,7 @@ def shift_at(config: PlantConfig, time_ms: int) -> Shift:
 
 
 def first_shift_of(config: PlantConfig, day: str) -> Shift:
+    """Return the first shift that begins on a day, which is typed as year-month-day."""
     try:
         start = datetime.combine(date.fromisoformat(day.strip()), min(config.shift_starts), ZoneInfo(config.timezone))
     except ValueError:
@@ -89,19 +105,21 @@ def first_shift_of(config: PlantConfig, day: str) -> Shift:
 
 
 def latest_shift(live: LivePlant) -> Shift:
-    """That of the last heat that is over; or else the present one."""
-    now_ms, own = live.clock(), (events.c.unit == heats.c.unit, events.c.heat == heats.c.heat)
+    """Return the shift in which the last finished heat began, or the present shift if no heat has finished."""
+    now_ms, of_heat = live.clock(), (events.c.unit == heats.c.unit, events.c.heat == heats.c.heat)
     ended = exists().where(
-        *own, events.c.time_ms >= heats.c.start_ms, events.c.kind == "marker", events.c.name == "end"
+        *of_heat, events.c.time_ms >= heats.c.start_ms, events.c.kind == "marker", events.c.name == "end"
     )
-    happened = *own, events.c.time_ms >= heats.c.start_ms, events.c.time_ms <= heats.c.last_ms
-    began = select(func.min(events.c.time_ms)).where(*happened, events.c.kind != "setting").scalar_subquery()
-    over = (
-        select(began)
+    during_heat = *of_heat, events.c.time_ms >= heats.c.start_ms, events.c.time_ms <= heats.c.last_ms
+    first_event_ms = (
+        select(func.min(events.c.time_ms)).where(*during_heat, events.c.kind != "setting").scalar_subquery()
+    )
+    finished = (
+        select(first_event_ms)
         .select_from(heats)
         .where(heats.c.start_ms <= now_ms, ended | (heats.c.last_ms < now_ms - SILENT_MS))
     )
-    last = over.order_by(heats.c.start_ms.desc()).limit(_NEWEST_HEATS)
+    last = finished.order_by(heats.c.start_ms.desc()).limit(_HEATS_TO_CHECK)
     queries = [last.where(heats.c.unit == unit) for unit in live.plant.config.units]
     with live.plant.store.engine.connect() as connection:
         starts_ms = [ms for query in queries for ms in connection.scalars(query) if ms is not None]
@@ -109,6 +127,7 @@ def latest_shift(live: LivePlant) -> Shift:
 
 
 def shift_report(live: LivePlant, shift: Shift) -> ShiftReport:
+    """Return the report of a shift for all units of the plant."""
     config = live.plant.config
     units = [_unit_report(live, unit, shift) for unit in config.units]
     return ShiftReport(config.name, config.simulated, *shift, config.currency, units)
@@ -116,20 +135,24 @@ def shift_report(live: LivePlant, shift: Shift) -> ShiftReport:
 
 def _unit_report(live: LivePlant, unit: str, shift: Shift) -> UnitReport:
     # A grade or an aim may be sent in an earlier shift, and does not begin the heat.
-    near = heats.c.start_ms.between(shift.start_ms - _ANNOUNCED_MS, shift.stop_ms), heats.c.last_ms >= shift.start_ms
+    candidates = (
+        heats.c.start_ms.between(shift.start_ms - _GRADE_LEAD_MS, shift.stop_ms),
+        heats.c.last_ms >= shift.start_ms,
+    )
     with live.plant.store.engine.connect() as connection:
-        first_ms = connection.scalar(select(func.min(heats.c.start_ms)).where(heats.c.unit == unit, *near))
+        first_ms = connection.scalar(select(func.min(heats.c.start_ms)).where(heats.c.unit == unit, *candidates))
     found, rows = heats_between(live.plant, unit, first_ms or shift.start_ms, shift.stop_ms), []
     for index, totals in sorted(enumerate(totals_of(found)), key=lambda pair: pair[1].start_ms or 0):
         begun = totals.start_ms is not None and shift.start_ms <= totals.start_ms < shift.stop_ms
         if begun and (totals.ended or live.clock() - totals.last_ms > SILENT_MS):
-            booked = account(totals, live.plant.config)
-            mass_t = booked.footprint.steel_mass_t
-            heeded = followed(live.plant, found.one(index), mass_t) if mass_t else Followed(None, None)
-            rows.append(HeatReport(booked, *heeded))
+            heat_account = account(totals, live.plant.config)
+            mass_t = heat_account.footprint.steel_mass_t
+            adherence = followed(live.plant, found.one(index), mass_t) if mass_t else Followed(None, None)
+            rows.append(HeatReport(heat_account, *adherence))
     accounts = [row.account for row in rows]
 
     def per_t(amounts: Iterable[float | None]) -> float | None:
+        """Return the sum of one amount for each heat, per tonne of the heats that have both an amount and a mass."""
         masses_t = (each.footprint.steel_mass_t for each in accounts)
         known = [(amount, t) for amount, t in zip(amounts, masses_t, strict=True) if amount is not None and t]
         return sum(amount for amount, _ in known) / sum(t for _, t in known) if known else None

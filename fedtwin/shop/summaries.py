@@ -1,4 +1,7 @@
-"""The cache of each heat's totals. They come from its events alone, so no model can date them."""
+"""The job that keeps each arc furnace heat's totals in the table `summaries`, so that History can search them fast.
+
+The table is only a cache. The totals come from a heat's events alone, so a new model never makes them out of date.
+"""
 
 from collections.abc import Sequence
 from threading import Event
@@ -17,6 +20,7 @@ from fedtwin_twins.totals import Totals, totals_of
 
 ROLE: Final = "historian"
 FLOWS: Final = ("electricity_kwh", "gas_nm3", "oxygen_nm3", "carbon_kg")
+# Every heat, with its summary if it has one.
 SUMMARISED: Final = heats.outerjoin(
     summaries,
     (summaries.c.unit == heats.c.unit)
@@ -28,25 +32,29 @@ _PAUSE_S: Final = 2.0
 
 
 def keep_up(live: LivePlant, stop: Event) -> None:
-    done = 0
+    """Summarise the arc furnaces' new and changed heats every few seconds, until `stop` is set."""
+    done_position = 0
     while not stop.is_set():
         position = live.plant.store.position()
-        for unit in live.plant.config.units_of("eaf") if position > done else ():
-            while summarise(live.plant, unit, done):
+        for unit in live.plant.config.units_of("eaf") if position > done_position else ():
+            while summarise(live.plant, unit, done_position):
                 if stop.is_set():
                     return
-        done = position
+        done_position = position
         live.report(ROLE, None)
         stop.wait(_PAUSE_S)
 
 
 def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
-    """Renew a batch of totals, the newest first, of heats changed `since` that position. Are there more to do?"""
+    """Renew one batch of outdated summaries, the newest first, and return whether more are left to do.
+
+    Only heats that have changed after the position `since` of the event log are considered.
+    """
     on_unit = heats.c.unit == unit
     begun = select(heats).where(heats.c.start_ms.is_not(None)).order_by(heats.c.start_ms.desc())
-    old = changed_since(unit, since) if since else on_unit, summaries.c.changed.is_distinct_from(heats.c.changed)
+    outdated = changed_since(unit, since) if since else on_unit, summaries.c.changed.is_distinct_from(heats.c.changed)
     with transaction(plant.store.engine, write=False) as connection:
-        due = connection.execute(begun.select_from(SUMMARISED).where(*old).limit(_HEATS_AT_ONCE + 1)).all()
+        due = connection.execute(begun.select_from(SUMMARISED).where(*outdated).limit(_HEATS_AT_ONCE + 1)).all()
         if not due:
             return False
         # A period is read whole, so it must not reach far back for a single old heat.
@@ -56,7 +64,7 @@ def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
         events = plant.store.heat_events(unit, rows[0].heat)
     else:
         events = plant.store.period_events(unit, rows[-1].start_ms, rows[0].start_ms)
-    totals = _matched(rows, totals_of(gather_heats(events[events["until_ms"] == NEVER_MS], [unit], REUSE_GAP_MS)))
+    totals = _summary_rows(rows, totals_of(gather_heats(events[events["until_ms"] == NEVER_MS], [unit], REUSE_GAP_MS)))
     with transaction(plant.store.engine, write=True) as connection:
         within = (
             summaries.c.heat.in_({row.heat for row in rows}),
@@ -67,16 +75,22 @@ def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
     return not set(due) <= set(rows)
 
 
-def _matched(rows: Sequence[Row[Any]], totals: Sequence[Totals]) -> list[dict[str, Any]]:
-    """A heat whose first event was struck begins later than its row says, and one that lost all has no totals."""
-    uses: dict[str, list[dict[str, Any]]] = {}
+def _summary_rows(rows: Sequence[Row[Any]], totals: Sequence[Totals]) -> list[dict[str, Any]]:
+    """Return a row of `summaries` for each row of `heats`, with the totals of the heat that lies within its times.
+
+    The starts need not be equal: a heat whose first event was struck begins later than its row says.
+    A heat that has lost all its events gets empty totals.
+    """
+    totals_by_number: dict[str, list[dict[str, Any]]] = {}
     for each in totals:
         duration_min = None if each.start_ms is None else (each.last_ms - each.start_ms) / MINUTE_MS
         known = {name: getattr(each, name) for name in ("first_ms", "grade", "steel_mass_t", "temperature_c")}
         flows = {name: each.flows.get(name) for name in FLOWS}
-        uses.setdefault(each.heat, []).append(known | flows | {"duration_min": duration_min})
+        totals_by_number.setdefault(each.heat, []).append(known | flows | {"duration_min": duration_min})
     found = []
     for row in rows:
-        own = next((use for use in uses.get(row.heat, ()) if row.start_ms <= use["first_ms"] <= row.last_ms), {})
-        found.append({name: own.get(name, row._mapping.get(name)) for name in summaries.c.keys()})  # noqa: SIM118
+        of_row = next(
+            (use for use in totals_by_number.get(row.heat, ()) if row.start_ms <= use["first_ms"] <= row.last_ms), {}
+        )
+        found.append({name: of_row.get(name, row._mapping.get(name)) for name in summaries.c.keys()})  # noqa: SIM118
     return found

@@ -1,4 +1,8 @@
-"""Simulated plants, for the demo and for tests. They share no equation with the twins."""
+"""Simulated steel plants, for the demo, the tests and the benchmarks.
+
+Each plant has an electric arc furnace that taps into a ladle furnace, and operators who go by rules of thumb.
+The simulator shares no equation with the twins, so a twin that does well here has not merely met its own physics.
+"""
 
 from fedtwin.simulator.furnace import Furnace
 from fedtwin.simulator.ladle import Dosing, Ladle, rule_of_thumb, treat

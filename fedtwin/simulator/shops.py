@@ -1,4 +1,4 @@
-"""The simulated plants."""
+"""The sizes, efficiencies and material names of the three simulated plants, and the aims that they share."""
 
 from dataclasses import dataclass
 from typing import Final
@@ -10,18 +10,20 @@ TAP_CARBON_PCT: Final = 0.06
 
 @dataclass(frozen=True)
 class ArcFurnace:
+    """The design and condition of a simulated plant's arc furnace."""
+
     unit: str
     power_mw: float
     heel_mass_t: float
-    wall_loss: float  # against a furnace in good order
-    scrap_sd: float  # of the energy that a tonne needs, from basket to basket
+    wall_loss: float  # the heat lost to the walls, as a multiple of that of a furnace in good order
+    scrap_sd: float  # the relative standard deviation, from basket to basket, of the energy that a tonne needs
     practice_kwh_per_t: float  # per tonne of scrap: what brings the average heat to its aim
     scrap: str  # the plant's name for it
 
 
 @dataclass(frozen=True)
 class Shop:
-    """A simulated plant with an arc furnace that feeds a ladle furnace. `unit` and the arc are the latter's."""
+    """A simulated plant, whose arc furnace feeds a ladle furnace. `unit` and the `arc_` fields describe the latter."""
 
     name: str
     timezone: str
@@ -29,12 +31,12 @@ class Shop:
     steel_mass_t: float
     arc_power_mw: float
     arc_efficiency: float  # under deep slag
-    probe_sd_k: float
-    bad_dip_share: float
+    probe_sd_k: float  # the standard deviation of a temperature dip
+    bad_dip_share: float  # the share of dips that stay in the slag, and so read far too cold
     materials: dict[str, str]  # the plant's name for each class of material
-    history_heats: int
+    history_heats: int  # how many past heats the plant has
     eaf: ArcFurnace
-    alloying: bool = False  # Heats from its arc furnace have an analysis, and plant.toml has grades and prices.
+    alloying: bool = False  # If true, the ladles have a chemical analysis, and plant.toml has limits and prices.
 
 
 SHOPS: Final = (

@@ -1,4 +1,7 @@
-"""The Vickers networks' weights that a plant has adapted. The last are in use."""
+"""The table of the Vickers networks' weights that a plant has trained with `fedtwin vickers-adapt`.
+
+Rows are only ever added, and the newest row is the one in use.
+"""
 
 from typing import Final
 
@@ -25,5 +28,6 @@ def read_weights(engine: Engine) -> bytes | None:
 
 
 def add_weights(engine: Engine, weights: bytes, now_ms: int) -> None:
+    """Store the bytes of a safetensors file as the plant's newest weights."""
     with transaction(engine, write=True) as connection:
         connection.execute(insert(lab_weights), {"stored_ms": now_ms, "weights": weights})

@@ -1,1 +1,1 @@
-"""Hardness: its scales, and reading it from an indentation."""
+"""Hardness testing: conversion between scales, and the measurement of Vickers indentations in micrographs."""

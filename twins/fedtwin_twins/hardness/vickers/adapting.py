@@ -1,4 +1,8 @@
-"""Adapting the networks to a laboratory's own images and masks, and scoring against masks."""
+"""Train the Vickers networks further on a laboratory's own images, and score what they find against its masks.
+
+A mask is an image on which someone has painted the indentations. The Dice score measures the overlap of two regions:
+twice the area that they share, divided by the sum of their areas.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,85 +19,100 @@ from fedtwin_twins.hardness.vickers.rendering import AXES, Image, Points, Scene
 from fedtwin_twins.hardness.vickers.standard import diagonals
 from fedtwin_twins.learning.network import Schedule
 
-_LONGEST_PX: Final = 1280
-_SPECK_PX: Final = 50  # a region of fewer pixels is a slip of the brush
+_MAX_SIDE_PX: Final = 1280
+_MIN_REGION_PX: Final = 50  # a region of fewer pixels is a slip of the brush
 
 
 def scene_of(grey: Image, mask: Image) -> Scene:
-    """`mask` is true inside the indentations. Large images are reduced, since the networks would do so anyway."""
-    scale = min(1.0, _LONGEST_PX / max(grey.shape))
+    """Return a training scene from an image and its mask, which is true inside the indentations.
+
+    Large images are reduced, since the networks would see them reduced anyway.
+    """
+    scale = min(1.0, _MAX_SIDE_PX / max(grey.shape))
     grey, mask = (
         cv2.resize(each, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         for each in (grey, mask.astype(np.uint8) * 255)
     )
-    corners = [_corners(outline[:, 0]) for outline in _regions(mask > 127)]
+    corners = [_rough_corners(outline[:, 0]) for outline in _regions(mask > 127)]
     return Scene(grey, mask, np.reshape(corners, (-1, 4, 2)), np.zeros((0, 4, 2)))
 
 
 def adapt(weights: Arrays, scenes: Sequence[Scene], steps: int, seed: int, progress: Callable[[str], None]) -> Arrays:
+    """Return the weights of both networks after training on these scenes, mixed with synthetic ones.
+
+    The outliner is trained for `steps` steps, and the finder for a quarter as many.
+    """
     rng = np.random.default_rng([seed, 2])
     progress("looking for what misleads the networks")
-    labelled = [replace(scene, decoys=_decoys(weights, scene)) for scene in scenes]
-    for name, network, count, rate in (("finder", FINDER, steps // 4 + 1, 2e-4), ("outliner", OUTLINER, steps, 6e-4)):
+    labelled = [replace(scene, decoys=_false_finds(weights, scene)) for scene in scenes]
+    for name, network, step_count, learning_rate in (
+        ("finder", FINDER, steps // 4 + 1, 2e-4),
+        ("outliner", OUTLINER, steps, 6e-4),
+    ):
         progress(f"rendering images for the {name}")
-        drawn = training.rendered(network, 2 * count, rng)
-        drawn += training.misleading(weights, count // 2, rng) if network == OUTLINER else []
-        schedule, on_step = Schedule(count, rate, 0.0), _telling(progress, name, count)
-        weights = weights | training.train(network, weights, drawn, schedule, seed, labelled, on_step)
+        synthetic = training.rendered(network, 2 * step_count, rng)
+        synthetic += training.misleading(weights, step_count // 2, rng) if network == OUTLINER else []
+        schedule, on_step = Schedule(step_count, learning_rate, 0.0), _step_reporter(progress, name, step_count)
+        weights = weights | training.train(network, weights, synthetic, schedule, seed, labelled, on_step)
     return weights
 
 
-def _telling(progress: Callable[[str], None], name: str, count: int) -> Callable[[float], None]:
+def _step_reporter(progress: Callable[[str], None], name: str, count: int) -> Callable[[float], None]:
+    """Return a callback that reports each training step as a line of progress."""
     steps = iter(range(1, count + 1))
     return lambda _: progress(f"training the {name}: step {next(steps)} of {count}")
 
 
 def dice_scores(mask: Image, outlines: Sequence[Points]) -> list[float]:
-    """For each region of the mask, its Dice coefficient with the outline that fits it best; 0 without any."""
+    """Return, for each region of the mask, its Dice score with the outline that fits it best, or 0 without any."""
     found = [painted([outline], mask.shape) for outline in outlines]
     regions = (cv2.fillPoly(np.zeros(mask.shape, np.uint8), [each], 1) > 0 for each in _regions(mask))
     return [max((dice(region, each) for each in found), default=0.0) for region in regions]
 
 
 def dice(one: Image, other: Image) -> float:
-    both = np.count_nonzero(one) + np.count_nonzero(other)
-    return float(2 * np.count_nonzero(one & other) / both) if both else 1.0
+    """Return the Dice score of two masks, from 0 for no overlap to 1 for equal ones."""
+    total_area = np.count_nonzero(one) + np.count_nonzero(other)
+    return float(2 * np.count_nonzero(one & other) / total_area) if total_area else 1.0
 
 
 def painted(outlines: Sequence[Points], shape: tuple[int, ...]) -> Image:
-    """True at the pixels whose centres lie inside an outline."""
+    """Return a mask that is true at the pixels whose centres lie inside one of the outlines."""
     mask = np.zeros(shape, np.uint8)
     for outline in outlines:
         radii = outline - outline.mean(axis=0)
-        inner = outline - 0.4 * radii / np.linalg.norm(
-            radii, axis=1, keepdims=True
-        )  # OpenCV fills all that it touches.
+        # OpenCV fills every pixel that the outline touches, so the outline is first drawn in by 0.4 pixels.
+        inner = outline - 0.4 * radii / np.linalg.norm(radii, axis=1, keepdims=True)
         cv2.fillPoly(mask, [np.round(16 * inner).astype(np.int32)], 1, shift=4)
     return mask > 0
 
 
 def _regions(mask: Image) -> list[Points]:
+    """Return the outline of each painted region that is more than a speck."""
     outlines = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    return [outline for outline in outlines if cv2.contourArea(outline) >= _SPECK_PX]
+    return [outline for outline in outlines if cv2.contourArea(outline) >= _MIN_REGION_PX]
 
 
-def _corners(outline: Points) -> Points:
-    """Good enough to aim a view: the farthest points along the longest chord, and across it."""
-    hull = cv2.convexHull(outline)[:, 0].astype(float) @ [1, 1j]
+def _rough_corners(outline: Points) -> Points:
+    """Return the outline's farthest points along its longest chord and across it. They suffice to place a patch."""
+    hull = cv2.convexHull(outline)[:, 0].astype(float) @ [1, 1j]  # as complex numbers, x + iy
     chords = (hull[:, None] - hull).ravel()
-    ways = chords[np.argmax(np.abs(chords))] * (AXES @ [1, 1j])
-    tips = hull[np.argmax((hull[:, None] / ways).real, axis=0)]
+    directions = chords[np.argmax(np.abs(chords))] * (AXES @ [1, 1j])
+    tips = hull[np.argmax((hull[:, None] / directions).real, axis=0)]
     return np.column_stack([tips.real, tips.imag])
 
 
-def _decoys(weights: Arrays, scene: Scene) -> Points:
-    """False finds. One of a labelled indentation's size may be a neighbour that nobody painted, and is left alone."""
+def _false_finds(weights: Arrays, scene: Scene) -> Points:
+    """Return the corners of what the networks mistake for indentations in this scene.
 
-    def doubtful(corners: Points) -> bool:
+    A find of the same size as a painted indentation may be a real one that nobody painted, so it is left out.
+    """
+
+    def may_be_real(corners: Points) -> bool:
         alike = np.abs(np.log(diagonals(scene.corners).mean(axis=-1) / diagonals(corners).mean())) < 0.3
         return bool(alike.any()) or any(overlap(corners, each) for each in scene.corners)
 
-    found = [corners for corners in suspects(weights, scene.grey, 20) if not doubtful(corners)]
-    if not found and not len(scene.corners):
+    found = [corners for corners in suspects(weights, scene.grey, 20) if not may_be_real(corners)]
+    if not found and not len(scene.corners):  # Training needs a place to look at in every scene, so take the middle.
         found = [np.divide(scene.grey.shape[::-1], 2) + AXES * min(scene.grey.shape) / 4]
     return np.reshape(found, (-1, 4, 2))

@@ -1,4 +1,8 @@
-"""Training of both networks by the network learner, on rendered scenes and on a lab's own."""
+"""Train the finder and the outliner, the two networks that find Vickers indentations.
+
+They learn from scenes: images whose indentations are known. Synthetic scenes are drawn by the computer, and labelled
+ones are a laboratory's images with painted masks. This module cuts random patches from them and defines the losses.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -27,131 +31,146 @@ from fedtwin_twins.hardness.vickers.views import View, contrasts
 from fedtwin_twins.learning import network as learner
 
 _BATCH: Final = 16
-_PATCH_PX: Final = 64
+_FINDER_PATCH_PX: Final = 64
 
 
 def rendered(network: str, count: int, rng: Generator, fading: bool = True) -> list[Scene]:
-    """Wide scenes for the finder, and close ones for the outliner."""
+    """Return synthetic scenes for a network: wide ones for the finder, and close-ups for the outliner."""
     if network == OUTLINER:
         sizes = rng.choice([48, 80, 128], count, p=[0.07, 0.13, 0.8]).tolist()
         return [
-            render(rng, n, n * rng.uniform(0.44, 0.6), n * rng.uniform(0.48, 0.52, (1, 2)), 0.12, fading) for n in sizes
+            render(
+                rng, size_px, size_px * rng.uniform(0.44, 0.6), size_px * rng.uniform(0.48, 0.52, (1, 2)), 0.12, fading
+            )
+            for size_px in sizes
         ]
     places = (rng.permutation(80 + 48 * AXES + rng.uniform(-7, 7, (4, 2))) for _ in range(count))
     return [render(rng, 160, rng.uniform(26, 50), each[: rng.integers(1, 5)], 0.35, fading) for each in places]
 
 
 def misleading(weights: Arrays, count: int, rng: Generator) -> list[Scene]:
-    """Of so many scenes without an indentation, one for each place that the networks fall for."""
-    barren = (render(rng, 160, rng.uniform(24, 70), rng.uniform(20, 140, (2, 2)), 1.0) for _ in range(count))
-    return [replace(scene, decoys=each[None]) for scene in barren for each in suspects(weights, scene.grey, 4)]
+    """Draw `count` scenes without indentations, and return a scene for each place in them that fools the networks."""
+    empty_scenes = (render(rng, 160, rng.uniform(24, 70), rng.uniform(20, 140, (2, 2)), 1.0) for _ in range(count))
+    return [replace(scene, decoys=each[None]) for scene in empty_scenes for each in suspects(weights, scene.grey, 4)]
 
 
 def train(
     network: str,
     weights: Arrays,
-    drawn: Sequence[Scene],
+    synthetic: Sequence[Scene],
     schedule: learner.Schedule,
     seed: int,
     labelled: Sequence[Scene] = (),
     on_step: Callable[[float], None] = lambda loss: None,
 ) -> Arrays:
-    """One network's new weights. Labelled scenes take half of each batch; the drawn ones keep it from forgetting."""
+    """Train the network `FINDER` or `OUTLINER`, and return its new weights.
+
+    Labelled scenes, if there are any, take half of each batch. The synthetic ones keep the network from forgetting.
+    """
     rng = np.random.default_rng(seed)
     forward, batch_loss = (networks.find, _finder_loss) if network == FINDER else (networks.outline, _outliner_loss)
 
     def loss(function: learner.Network, rows: Tensor) -> Tensor:
         own = [labelled[row] for row in rng.integers(len(labelled), size=_BATCH // 2)] if labelled else []
-        value = batch_loss(function, own + [drawn[row] for row in rows[len(own) : _BATCH].tolist()], len(own), rng)
+        value = batch_loss(function, own + [synthetic[row] for row in rows[len(own) : _BATCH].tolist()], len(own), rng)
         on_step(value.item())
         return value
 
-    own = {name: array for name, array in weights.items() if name.startswith(network)}
-    return learner.train(own, loss, len(drawn), schedule, seed, lambda tensors, inputs, _: forward(tensors, inputs))
+    trained = {name: array for name, array in weights.items() if name.startswith(network)}
+    return learner.train(
+        trained, loss, len(synthetic), schedule, seed, lambda tensors, inputs, _: forward(tensors, inputs)
+    )
 
 
-def _finder_loss(function: learner.Network, scenes: list[Scene], labelled: int, rng: Generator) -> Tensor:
-    cells = networks.cell_centres(_PATCH_PX // CELL_PX, CELL_PX).numpy()
+def _finder_loss(function: learner.Network, scenes: list[Scene], labelled_count: int, rng: Generator) -> Tensor:
+    """Return the finder's loss on a random patch of each scene. The first `labelled_count` scenes are labelled."""
+    cells = networks.cell_centres(_FINDER_PATCH_PX // CELL_PX, CELL_PX).numpy()
+    # A cell's targets are: presence, the centre's offset in x and y, log size, cosine, sine, and a weight.
     patches, targets = [], np.zeros((len(scenes), len(cells), 7), np.float32)
     for row, (scene, target) in enumerate(zip(scenes, targets, strict=True)):
-        view = _wide_view(scene, row < labelled, rng)
-        patches.append(contrasts(_vary(view.cut(scene.grey), rng)))
-        target[:, 6] = 1  # the weight of the cell's logit
-        for corners in view.from_image(scene.corners):
+        patch = _random_finder_patch(scene, row < labelled_count, rng)
+        patches.append(contrasts(_vary_exposure(patch.cut(scene.grey), rng)))
+        target[:, 6] = 1  # the weight of the cell in the detection loss
+        for corners in patch.from_image(scene.corners):
             upright = View.of(_clockwise(corners), FINDER_DIAGONAL_PX, 0)
-            way, size = upright.centre - cells, np.log(upright.step_px)
-            distance, angle = np.hypot(*way.T), 4 * np.arctan2(upright.axes[1, 0], upright.axes[0, 0])
+            offset, size = upright.centre - cells, np.log(upright.step_px)
+            distance, angle = np.hypot(*offset.T), 4 * np.arctan2(upright.axes[1, 0], upright.axes[0, 0])
             target[distance < 10, 6] = 0
-            if abs(size) < 0.55 and np.abs(upright.centre).max() < _PATCH_PX / 2:
+            if abs(size) < 0.55 and np.abs(upright.centre).max() < _FINDER_PATCH_PX / 2:
                 near = distance < 6.5
                 target[near] = 1, 0, 0, size, np.cos(angle), np.sin(angle), 1
-                target[near, 1:3] = way[near] / CELL_PX
+                target[near, 1:3] = offset[near] / CELL_PX
     found, wanted = function(networks.as_batch(patches)).flatten(2).transpose(1, 2), torch.from_numpy(targets)
-    there = wanted[..., 0]
-    missed = cross_entropy(found[..., 0] - 3, there, wanted[..., 6] * (1 + there), reduction="sum")
-    off = (found[..., 1:] - wanted[..., 1:6]).abs() @ torch.tensor([1, 1, 3, 1.0, 1.0])
-    return (missed + (off * there).sum()) / len(scenes)
+    present = wanted[..., 0]
+    detection_loss = cross_entropy(found[..., 0] - 3, present, wanted[..., 6] * (1 + present), reduction="sum")
+    geometry_error = (found[..., 1:] - wanted[..., 1:6]).abs() @ torch.tensor([1, 1, 3, 1.0, 1.0])
+    return (detection_loss + (geometry_error * present).sum()) / len(scenes)
 
 
-def _wide_view(scene: Scene, labelled: bool, rng: Generator) -> View:
+def _random_finder_patch(scene: Scene, labelled: bool, rng: Generator) -> View:
+    """Return a randomly placed, turned and mirrored patch. In a labelled scene it often lies near an indentation."""
     extent = np.array(scene.grey.shape[::-1])
     centre, step_px = extent * rng.uniform(0.25, 0.75, 2), rng.uniform(1.4, 2.0)
     if labelled:
-        centre, step_px = extent * rng.random(2), extent.max() / _PATCH_PX / 2 ** rng.uniform(0, 3.5)
+        centre, step_px = extent * rng.random(2), extent.max() / _FINDER_PATCH_PX / 2 ** rng.uniform(0, 3.5)
         if len(scene.corners) and rng.random() < 0.6:
             upright = View.of(rng.choice(scene.corners), FINDER_DIAGONAL_PX, 0)
             step_px = upright.step_px * np.exp(rng.uniform(-0.45, 0.45))
             centre = upright.centre + step_px * rng.uniform(-24, 24, 2)
-    return View(centre, step_px * turn(rng.uniform(0, 7)) * [1, 2 * rng.integers(2) - 1], _PATCH_PX)
+    return View(centre, step_px * turn(rng.uniform(0, 7)) * [1, 2 * rng.integers(2) - 1], _FINDER_PATCH_PX)
 
 
-def _outliner_loss(function: learner.Network, scenes: list[Scene], labelled: int, rng: Generator) -> Tensor:
-    views, masks, corners = zip(*(_close_example(scene, rng) for scene in scenes), strict=True)
-    found = networks.read_outline(function(networks.as_batch(list(views))))
+def _outliner_loss(function: learner.Network, scenes: list[Scene], labelled_count: int, rng: Generator) -> Tensor:
+    """Return the outliner's loss on a random patch of each scene. The first `labelled_count` scenes are labelled."""
+    patches, masks, corners = zip(*(_outliner_example(scene, rng) for scene in scenes), strict=True)
+    found = networks.read_outline(function(networks.as_batch(list(patches))))
     wanted = torch.tensor(np.stack(corners), dtype=torch.float32)
-    there = wanted.flatten(1).any(dim=1).float()
-    mask = cross_entropy(found.mask, torch.from_numpy(np.stack(masks)), reduction="none").mean(dim=(1, 2))
+    present = wanted.flatten(1).any(dim=1).float()
+    mask_loss = cross_entropy(found.mask, torch.from_numpy(np.stack(masks)), reduction="none").mean(dim=(1, 2))
     error = (found.corners - wanted).abs().mean(dim=-1)
     # Laplace's likelihood, weighted so that neither the sharpest corners nor the vaguest take over.
-    placing = (error / found.doubt + found.doubt.log()) * found.doubt.detach().sqrt()
-    near = (-(networks.cell_centres(VIEW_PX // 2, 2) - wanted[:, :, None]).square().sum(dim=-1) / 4).softmax(dim=-1)
-    looking = -(near * found.attention.clamp(min=-30)).sum(dim=-1)
+    corner_loss = (error / found.doubt + found.doubt.log()) * found.doubt.detach().sqrt()
+    wanted_attention = (
+        -(networks.cell_centres(VIEW_PX // 2, 2) - wanted[:, :, None]).square().sum(dim=-1) / 4
+    ).softmax(dim=-1)
+    attention_loss = -(wanted_attention * found.attention.clamp(min=-30)).sum(dim=-1)
     # A painted mask has blunt tips. It teaches the outline, and the corners are left to the rendered scenes.
-    exact = torch.arange(len(scenes)) >= labelled
-    shape = 12 * mask + exact * (0.6 * placing + 0.2 * looking).mean(dim=1)
-    return (there * shape).mean() + 2 * cross_entropy(found.presence, there)
+    is_synthetic = torch.arange(len(scenes)) >= labelled_count
+    shape_loss = 12 * mask_loss + is_synthetic * (0.6 * corner_loss + 0.2 * attention_loss).mean(dim=1)
+    return (present * shape_loss).mean() + 2 * cross_entropy(found.presence, present)
 
 
-def _close_example(scene: Scene, rng: Generator) -> tuple[Image, Image, Points]:
-    """A view as the finder or an earlier pass might choose it, its mask, and its corners: zeros if it has none."""
-    there = len(scene.corners) > 0 and (not len(scene.decoys) or rng.random() < 0.8)
-    squares = scene.corners if there else scene.decoys
-    corners, slack = squares[rng.integers(len(squares))], 0.3 if rng.random() < 0.5 else 1.0
-    view = View.of(corners, VIEW_DIAGONAL_PX * np.exp(slack * rng.uniform(-0.25, 0.2)), VIEW_PX)
-    angle = rng.integers(4) * np.pi / 2 + slack * rng.uniform(-0.3, 0.3)
-    axes = view.axes @ turn(angle) * [1, 2 * rng.integers(2) - 1]
-    view = View(view.to_image(slack * rng.normal(0, 2.5, 2)), axes, VIEW_PX)
+def _outliner_example(scene: Scene, rng: Generator) -> tuple[Image, Image, Points]:
+    """Return a patch as imprecise as a proposal, with its mask and its corners. Those are zero for a decoy."""
+    present = len(scene.corners) > 0 and (not len(scene.decoys) or rng.random() < 0.8)
+    squares = scene.corners if present else scene.decoys
+    corners, jitter = squares[rng.integers(len(squares))], 0.3 if rng.random() < 0.5 else 1.0
+    patch = View.of(corners, VIEW_DIAGONAL_PX * np.exp(jitter * rng.uniform(-0.25, 0.2)), VIEW_PX)
+    angle = rng.integers(4) * np.pi / 2 + jitter * rng.uniform(-0.3, 0.3)
+    axes = patch.axes @ turn(angle) * [1, 2 * rng.integers(2) - 1]
+    patch = View(patch.to_image(jitter * rng.normal(0, 2.5, 2)), axes, VIEW_PX)
     grey = scene.grey
     if rng.random() < 0.1:  # cut by the image's border
-        grey = grey[:, : max(2, int(view.centre[0] + view.step_px * rng.uniform(2, 32)))]
-    seen = view.from_image(corners)
-    seen = seen[np.argmax(seen @ AXES.T, axis=0)]
-    mask = replace(view, axes=2 * axes, size=VIEW_PX // 2).cut(scene.mask).astype(np.float32) / 255
-    grey = view.cut(grey)
-    for _ in range(
-        rng.integers(1, 5) if rng.random() < 0.3 else 0
-    ):  # Measuring lines, anywhere: they must tell nothing.
+        grey = grey[:, : max(2, int(patch.centre[0] + patch.step_px * rng.uniform(2, 32)))]
+    patch_corners = patch.from_image(corners)
+    patch_corners = patch_corners[np.argmax(patch_corners @ AXES.T, axis=0)]
+    mask = replace(patch, axes=2 * axes, size=VIEW_PX // 2).cut(scene.mask).astype(np.float32) / 255
+    grey = patch.cut(grey)
+    # Testers draw measuring lines. Here they fall anywhere, so that the network learns to ignore them.
+    line_count = rng.integers(1, 5) if rng.random() < 0.3 else 0
+    for _ in range(line_count):
         cover = np.exp(-(((np.arange(VIEW_PX) - rng.uniform(0, VIEW_PX)) / 0.6) ** 2)) * rng.uniform(0.1, 0.8)
         grey += np.expand_dims(cover, rng.integers(2)) * (grey.mean() * rng.uniform(0.2, 1.5) - grey)
-    return contrasts(_vary(grey, rng)), mask, seen * there
+    return contrasts(_vary_exposure(grey, rng)), mask, patch_corners * present
 
 
 def _clockwise(corners: Points) -> Points:
+    """Return the corners in clockwise order on the screen."""
     return corners[np.argsort(np.angle((corners - corners.mean(axis=0)) @ [1, 1j]))]
 
 
-def _vary(grey: Image, rng: Generator) -> Image:
-    """Another exposure of the same view."""
+def _vary_exposure(grey: Image, rng: Generator) -> Image:
+    """Return the patch with another random exposure, and now and then as a negative."""
     grey = cv2.pow(np.maximum(grey, 1e-4), float(np.exp(rng.normal(0, 0.25))))
     if rng.random() < 0.05:
         grey = 1.05 * grey.max() - grey
