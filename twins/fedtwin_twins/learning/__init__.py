@@ -1,1 +1,8 @@
-"""Learning that every twin shares: the two learners, intervals, scores and the gate."""
+"""Fitting and validation methods that all twins share. Nothing here knows a particular process.
+
+- `least_squares` fits physical parameters, and `neural_network` trains the small networks that correct them.
+- `equation_learner` turns one equation into a model that can be fitted and federated.
+- `prediction_intervals` calibrates the 90 % intervals, and `held_out_scores` measures accuracy.
+- `adoption_gate` decides whether a new model replaces the one in use.
+- `recent_heat_means` averages over a unit's last heats, and `drift_alarm` detects a change in the process.
+"""

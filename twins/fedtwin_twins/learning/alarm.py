@@ -1,4 +1,9 @@
-"""Has the process changed under its model? Page's cumulative sums, on the errors of each heat."""
+"""Raise an alarm when the process has changed, so that the model in use no longer fits it.
+
+The method is Page's cumulative sum (CUSUM). Each heat's error is compared with the errors of earlier, usual heats, and
+whatever exceeds an allowance is added to a sum. The alarm stands while a sum is above its limit. There are three sums
+for each measured quantity: for readings above the prediction, for readings below it, and for more scatter.
+"""
 
 from dataclasses import dataclass
 from typing import Final
@@ -9,54 +14,70 @@ from fedtwin_twins.contract import Examples, Floats, Prediction
 from fedtwin_twins.learning.intervals import NORMAL_HALF_WIDTH_SD
 
 FEWEST_USUAL_HEATS: Final = 20
-# In standard deviations of a heat's usual error:
-_ALLOWANCE: Final = 0.75  # a shift below this adds nothing, which also covers that a model flatters the heats it saw
+# The next three are in standard deviations of a heat's usual error.
+# A smaller shift adds nothing. This also allows for a model doing better on the heats that it was fitted to.
+_ALLOWANCE: Final = 0.75
 _LIMIT: Final = 8.0
-_MOST_OF_ONE_HEAT: Final = 3.0  # so it takes four heats to raise an alarm, however wrong they are
-_MOST_OF_ONE_READING: Final = 4.0  # of the interval's own standard deviation
+_MOST_OF_ONE_HEAT: Final = 3.0  # With this cap an alarm takes four heats, however wrong they are.
+_MOST_OF_ONE_READING: Final = 4.0  # In the standard deviation that the prediction's interval implies.
 _LEAST_SD: Final = 0.05
 
 
 @dataclass(frozen=True)
 class Watch:
-    levels: Floats  # after each new heat; an alarm from 1 on
-    onset: int | None  # the new heat at which the change began, if the alarm stands after the last
+    """The alarm's level after each new heat, and where the change began."""
+
+    levels: Floats  # The highest sum after each new heat, over its limit. From 1 on there is an alarm.
+    # The index of the new heat at which the change began, or None if there is no alarm after the last.
+    onset: int | None
 
 
 def surprises(examples: Examples, prediction: Prediction) -> Floats:
-    """A row for each heat. For each measured name: how far its readings lay above, below and off; NaN without any."""
+    """Return each heat's mean errors, in the standard deviations that the prediction's intervals imply.
+
+    There is a row for each heat, and three blocks of columns with one column for each measured quantity: the error, its
+    negative, and the square root of its size. A heat without a reading of a quantity has NaN there.
+    """
     sd = (prediction.high - prediction.value) / NORMAL_HALF_WIDTH_SD
-    above = np.clip((examples.measured - prediction.value) / sd, -_MOST_OF_ONE_READING, _MOST_OF_ONE_READING)
+    error_sd = np.clip((examples.measured - prediction.value) / sd, -_MOST_OF_ONE_READING, _MOST_OF_ONE_READING)
     (groups, heat), (names, name) = (np.unique(it, return_inverse=True) for it in (examples.group, examples.name))
     cell, cells = heat * len(names) + name, len(groups) * len(names)
     counts = np.bincount(cell, minlength=cells)
-    # The root of a miss is about as symmetric as the miss itself is skewed.
-    sums = (np.bincount(cell, values, cells) for values in (above, -above, np.sqrt(np.abs(above))))
+    # Absolute errors are skewed, while their square roots are roughly symmetric.
+    sums = (np.bincount(cell, values, cells) for values in (error_sd, -error_sd, np.sqrt(np.abs(error_sd))))
     return np.hstack([(it / np.where(counts, counts, np.nan)).reshape(len(groups), len(names)) for it in sums])
 
 
 def watch(usual: Floats, new: Floats) -> Watch:
-    """Compare rows of `surprises` with those of the heats before, so that a twin's own habits raise no alarm."""
+    """Run the cumulative sums over the `new` heats, and return the alarm's levels and onset.
+
+    Both arguments are rows of `standardised_errors`. The new heats are compared with the `usual` ones before them, and
+    not with zero, so that a bias that the twin has always had raises no alarm.
+    """
     counts = np.isfinite(usual).sum(axis=0)
-    if not (known := counts >= FEWEST_USUAL_HEATS).any() or not len(new):
+    if not (usable_columns := counts >= FEWEST_USUAL_HEATS).any() or not len(new):
         return Watch(np.zeros(len(new)), None)
-    usual, new = usual[:, known], new[:, known]
+    usual, new = usual[:, usable_columns], new[:, usable_columns]
     spread = np.maximum(np.nanstd(usual, axis=0, ddof=1), _LEAST_SD)
     shifts = (new - np.nanmean(usual, axis=0)) / spread
     excess = np.minimum(shifts, _MOST_OF_ONE_HEAT) - _ALLOWANCE
-    sums = np.cumsum(np.vstack([np.zeros(known.sum()), np.nan_to_num(excess - counts[known] ** -0.5)]), axis=0)
+    # The usual mean is itself uncertain, so its standard error is allowed for as well.
+    increments = np.nan_to_num(excess - counts[usable_columns] ** -0.5)
+    sums = np.cumsum(np.vstack([np.zeros(usable_columns.sum()), increments]), axis=0)
     levels = (sums - np.minimum.accumulate(sums))[1:] / _LIMIT
     if levels[-1].max() < 1:
         return Watch(levels.max(axis=1), None)
-    rising = int(sums[:, levels[-1].argmax()].argmin())
-    return Watch(levels.max(axis=1), rising + _likeliest_step(shifts[rising:]))
+    rise_start = int(sums[:, levels[-1].argmax()].argmin())
+    return Watch(levels.max(axis=1), rise_start + _likeliest_step(shifts[rise_start:]))
 
 
 def _likeliest_step(shifts: Floats) -> int:
-    """The row from which on they are raised.
+    """Return the row from which the shifts are most likely to be raised.
 
-    The highest sum is often one that chance set rising a few heats early, and two heats from before a large change
-    spoil a fit to twenty after it.
+    The start of the highest sum is not good enough, since chance often sets that sum rising a few heats early. Two
+    heats from before a large change would spoil a fit to the twenty after it.
     """
     totals, counts = (np.cumsum(it[::-1], axis=0) for it in (np.nan_to_num(shifts), np.isfinite(shifts)))
-    return len(shifts) - 1 - int((np.maximum(totals, 0) ** 2 / np.maximum(counts, 1)).sum(axis=1).argmax())
+    # The evidence for a step upwards in the last 1, 2, 3 ... heats.
+    evidence = (np.maximum(totals, 0) ** 2 / np.maximum(counts, 1)).sum(axis=1)
+    return len(shifts) - 1 - int(evidence.argmax())

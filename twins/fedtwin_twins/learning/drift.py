@@ -1,4 +1,8 @@
-"""What the unit's last few heats say of this one: a lining wears, a scrap mix changes, a new crew aims higher."""
+"""Average a value over a unit's last few heats, with more weight on the newer ones.
+
+A process drifts: a lining wears, the scrap mix changes, a new crew aims higher. The twins follow such drift between
+fits by averaging their errors, or the readings themselves, over the heats before the one that they predict.
+"""
 
 from dataclasses import dataclass
 from typing import Final
@@ -14,7 +18,11 @@ _UNITS_APART: Final = 2**40
 
 
 def places(heats: Heats) -> Indices:
-    """A number for each heat that rises by one from a unit's heat to its next. Those of two units lie far apart."""
+    """Return each heat's position in its unit's sequence of heats.
+
+    The position rises by one from a unit's heat to its next. The positions of two units lie so far apart that no
+    average reaches from one into the other.
+    """
     unit = pd.factorize(heats.unit)[0]
     rank = np.argsort(np.argsort(unit, kind="stable"))
     return np.asarray(_UNITS_APART * unit + rank - np.searchsorted(np.sort(unit), unit))
@@ -22,7 +30,10 @@ def places(heats: Heats) -> Indices:
 
 @dataclass(frozen=True)
 class Memory:
-    """How a twin weighs earlier heats. `heats` is its `heats_before`."""
+    """An average over the last `heats` heats, in which a heat's weight halves every `half_life_heats` heats.
+
+    `heats` is the `heats_before` of the twin that uses it.
+    """
 
     heats: int
     half_life_heats: float
@@ -30,54 +41,69 @@ class Memory:
     def recall(
         self,
         values: Floats,
-        place: Indices,
+        position: Indices,
         received_ms: Indices,
-        at_place: Indices,
+        at_position: Indices,
         at_ms: Indices,
         within: float = np.inf,
     ) -> tuple[Floats, Floats]:
-        """The weighted mean of `values` on the heats before each `at_place`, as known at `at_ms`, and its weight.
+        """Return the weighted mean of `values` over the heats before each `at_position`, and its total weight.
 
-        The values are a model's errors or the readings themselves, and NaN is skipped. A heat counts once however many
-        it has. The weight is in heats, the last one counting 1; with none, both are 0. To shrink an error towards 0,
-        multiply it by weight / (weight + k). A heat counts as at most `within` off the mean of all.
-        A live heat's `at_place` is `len(heat.earlier)`.
+        The values are a model's errors or the readings themselves. Each has its heat's `position` and the time at which
+        it was received. A value is skipped if it is NaN or had not been received by `at_ms`. A heat counts once however
+        many values it has, and as no further than `within` from the mean of all heats.
+
+        The weight is in heats, and the last heat counts 1. Without any heat, both results are 0. To shrink an error
+        towards 0, multiply it by weight / (weight + k). The `at_position` of a live heat is `len(heat.earlier)`.
         """
         rows = np.flatnonzero(np.isfinite(values))
-        rows = rows[np.argsort(place[rows], kind="stable")]
-        firsts, stops = (np.searchsorted(place[rows], at_place - back) for back in (self.heats, 0))
+        rows = rows[np.argsort(position[rows], kind="stable")]
+        firsts, stops = (np.searchsorted(position[rows], at_position - back) for back in (self.heats, 0))
         weights = 0.5 ** (np.arange(self.heats) / self.half_life_heats)
-        at_place, at_ms = np.array(at_place, np.int64), np.array(at_ms, np.int64)
+        at_position, at_ms = np.array(at_position, np.int64), np.array(at_ms, np.int64)
         return _recall(
-            values[rows].astype(float), place[rows], received_ms[rows], at_place, at_ms, firsts, stops, weights, within
+            values[rows].astype(float),
+            position[rows],
+            received_ms[rows],
+            at_position,
+            at_ms,
+            firsts,
+            stops,
+            weights,
+            within,
         )
 
 
 @compiled
 def _recall(
     values: Floats,
-    place: Indices,
+    position: Indices,
     received_ms: Indices,
-    at_place: Indices,
+    at_position: Indices,
     at_ms: Indices,
     firsts: Indices,
     stops: Indices,
     weights: Floats,
     within: float,
 ) -> tuple[Floats, Floats]:
+    """Run the loops of `RecentHeatAverage.weighted_mean`. Each query uses the rows from `firsts` up to `stops`."""
     mean, weight = np.zeros(len(at_ms)), np.zeros(len(at_ms))
-    means, shares = np.empty((2, len(weights)))
-    for asked in range(len(at_ms)):
-        total, count, heats = 0.0, 0, 0
-        for row in range(firsts[asked], stops[asked]):
-            if received_ms[row] < at_ms[asked]:
+    heat_means, heat_weights = np.empty((2, len(weights)))
+    for query in range(len(at_ms)):
+        total, count, heat_count = 0.0, 0, 0
+        for row in range(firsts[query], stops[query]):
+            if received_ms[row] < at_ms[query]:
                 total, count = total + values[row], count + 1
-            if count and (row + 1 == stops[asked] or place[row + 1] != place[row]):
-                means[heats], shares[heats] = total / count, weights[at_place[asked] - place[row] - 1]
-                weight[asked] += shares[heats]
-                total, count, heats = 0.0, 0, heats + 1
-        for reach in (np.inf, within):
-            centre = mean[asked]
-            for heat in range(heats):
-                mean[asked] += shares[heat] / weight[asked] * min(max(means[heat] - centre, -reach), reach)
+            if count and (row + 1 == stops[query] or position[row + 1] != position[row]):
+                heat_means[heat_count], heat_weights[heat_count] = (
+                    total / count,
+                    weights[at_position[query] - position[row] - 1],
+                )
+                weight[query] += heat_weights[heat_count]
+                total, count, heat_count = 0.0, 0, heat_count + 1
+        # The first pass finds the plain mean. The second finds it again, with each heat capped around the first.
+        for cap in (np.inf, within):
+            centre = mean[query]
+            for heat in range(heat_count):
+                mean[query] += heat_weights[heat] / weight[query] * min(max(heat_means[heat] - centre, -cap), cap)
     return mean, weight

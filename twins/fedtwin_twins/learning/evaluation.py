@@ -1,4 +1,8 @@
-"""Scores on heats that a fit did not see."""
+"""Measure the accuracy of predictions on held-out heats, which are heats that the fit did not see.
+
+A predictor is the twin or a trivial baseline, such as the last dip. A view is a named subset of the readings, such as
+the last dip of each heat. Every predictor is scored on every view.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -17,24 +21,29 @@ _FITTED_SHARE: Final = 0.8
 
 @dataclass(frozen=True)
 class Score:
+    """The accuracy of one predictor on one view. `mae` is the mean absolute error of its `readings` readings."""
+
     view: str
     predictor: str
     readings: int
     mae: float
-    bias: float  # predicted less measured
-    within_tolerance: float  # the share of readings
-    coverage: float | None  # of the 90 % interval, if the predictor gives one
-    name: str = ""  # of the quantity, where several are measured
+    bias: float  # The mean of predicted less measured.
+    within_tolerance: float  # The share of readings whose error is within the tolerance.
+    coverage: float | None  # The share of readings inside the 90 % interval, if the predictor gives one.
+    name: str = ""  # The quantity's name, where several are measured.
 
 
 def held_out(examples: Examples, split: Split, seed: int) -> Indices:
-    """The newest fifth of the groups, or a random fifth."""
+    """Return the groups (usually heats) to hold out: the newest fifth if `split` is "time", else a random fifth."""
     groups = examples.groups if split == "time" else np.random.default_rng(seed).permutation(examples.groups)
     return np.sort(groups[int(_FITTED_SHARE * len(groups)) :])
 
 
 def scores(examples: Examples, predictors: Mapping[str, Prediction | Floats], tolerance: float) -> list[Score]:
-    """Every predictor on every view, for each quantity apart. One that gives NaN for a reading is not scored on it."""
+    """Score every predictor on every view, and on each measured quantity separately.
+
+    A predictor that gives NaN for a reading is not scored on that reading.
+    """
     if not examples.quantities:
         return _scores(examples, predictors, tolerance, np.ones(len(examples), bool))
     return [
@@ -47,7 +56,8 @@ def scores(examples: Examples, predictors: Mapping[str, Prediction | Floats], to
 def _scores(
     examples: Examples, predictors: Mapping[str, Prediction | Floats], tolerance: float, among: Mask
 ) -> list[Score]:
-    found = []
+    """Score every predictor on every view, using only the rows that `among` selects."""
+    results = []
     for view, rows in {MAIN_VIEW: examples.main, **examples.views}.items():
         for name, predicted in predictors.items():
             errors = (predicted.value if isinstance(predicted, Prediction) else predicted) - examples.measured
@@ -58,7 +68,9 @@ def _scores(
                 coverage = float(
                     ((predicted.low <= examples.measured) & (examples.measured <= predicted.high))[scored].mean()
                 )
-            miss = np.abs(errors[scored])
-            mae, bias, within = float(miss.mean()), float(errors[scored].mean()), float((miss <= tolerance).mean())
-            found.append(Score(view, name, len(miss), mae, bias, within, coverage))
-    return found
+            absolute_errors = np.abs(errors[scored])
+            mae = float(absolute_errors.mean())
+            bias = float(errors[scored].mean())
+            within = float((absolute_errors <= tolerance).mean())
+            results.append(Score(view, name, len(absolute_errors), mae, bias, within, coverage))
+    return results

@@ -1,4 +1,13 @@
-"""Robust least squares with priors and bounds, for one plant or as one plant's share of a federation."""
+"""Fit physical parameters by robust least squares, for one plant or as one plant's part in a federation.
+
+The fit minimises this loss within the parameters' bounds, by Gauss-Newton steps with a line search:
+
+    sum of huber((expected - measured) / noise)  +  sum of ((value - prior) / prior sd)^2 / 2
+
+Huber's loss is quadratic for small residuals and linear for large ones, so a bad reading has little pull. The second
+sum holds a parameter at its prior where the data say nothing about it. The "information" is the Gauss-Newton matrix,
+which is the curvature of the data's loss and tells how well the data determine the parameters.
+"""
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import asdict, dataclass
@@ -13,155 +22,209 @@ from fedtwin_twins.contract import FittedParameter, Floats, Mask, Parameter, Rou
 from fedtwin_twins.errors import NotConvergedError
 from fedtwin_twins.heats import Indices
 
-HUBER_SD = 1.0  # residuals beyond this many standard deviations count linearly
+HUBER_SD = 1.0  # Residuals beyond this many standard deviations count linearly.
 _THREADS = ThreadpoolController()
-_MAD_TO_SD = 1.4826
+_MAD_TO_SD = 1.4826  # A normal distribution's standard deviation over its median absolute deviation.
+_MIN_STRETCH, _MAX_STRETCH = 0.1, 4.0  # One trial of the line search changes the step's length by such a factor.
+_DIFFERENCE_STEP_SD = 1e-6  # The step of a finite difference, in the prior's standard deviations.
 _MOST_ROUGH_STEPS, _MOST_STEPS = 6, 200
-SETTLED = 3e-3  # a step this short, in standard deviations of the fit, ends it
+SETTLED = 3e-3  # A step this short, in standard deviations of the fit, ends the fit.
 _ROUGHLY_SETTLED = 3.0
-_OUTLIER_CURVATURE = 0.02  # the loss has none there; a little keeps a step short where outliers are all there is
-_IDENTIFIED = 0.7  # of the prior's sd: the data then tell at least as much as the prior
+# Huber's loss has no curvature at an outlier. A little keeps the step short where only outliers determine a
+# parameter.
+_OUTLIER_CURVATURE = 0.02
+# A parameter is identified if its sd falls below this share of the prior's. The data then tell at least as much as
+# the prior.
+_IDENTIFIED = 0.7
 
 
 @dataclass(frozen=True)
 class Problem:
+    """What a fit needs: the parameters, the measured readings, and the equation that should reproduce them."""
+
     parameters: tuple[Parameter, ...]
     measured: Floats
-    equation: Callable[[Floats], Floats]  # from parameter values to the expected readings
-    noise_floor: float | Floats  # no reading is more exact than this, however often values repeat
-    jacobian: Callable[[Floats], Floats] | None = None  # by forward differences if left out
-    kinds: Indices | None = None  # readings of one kind have a noise factor in common; by default all do
-    noise_known: bool = False  # the floor is the noise, and no factor is estimated
-    start: Floats | None = None  # by default the priors
-    settled: float = SETTLED  # more, for an equation with kinks, along which steps stay short for long
+    equation: Callable[[Floats], Floats]  # It maps parameter values to the expected readings.
+    # No reading has a smaller standard deviation, however often values repeat.
+    noise_floor: float | Floats
+    jacobian: Callable[[Floats], Floats] | None = None  # Finite differences are used if it is left out.
+    # Readings of one kind share a noise factor. By default all are of one kind.
+    kinds: Indices | None = None
+    noise_known: bool = False  # If true, the floor is the noise and no factor is estimated.
+    start: Floats | None = None  # The starting values, which are the priors by default.
+    # Raise it for an equation with kinks, along which the steps stay short for a long time.
+    settled: float = SETTLED
 
 
 @dataclass(frozen=True)
 class Fit:
+    """The fitted parameter values, with the noise, the curvature and the gradient at those values."""
+
     values: Floats
-    noise_factor: Floats  # of each reading: its kind's robust standard deviation over the floor; at least 1
-    information: Floats  # Gauss-Newton matrix of the data alone
-    gradient: Floats  # of the data's loss
+    # For each reading, the robust standard deviation of its kind over the floor, and at least 1.
+    noise_factor: Floats
+    information: Floats  # The Gauss-Newton matrix of the data alone, without the priors.
+    gradient: Floats  # The gradient of the data's loss.
 
 
 def column(parameters: Sequence[Parameter], attribute: str) -> Floats:
+    """Return one attribute of every parameter, such as "prior" or "sd", as an array."""
     return np.array([getattr(parameter, attribute) for parameter in parameters], float)
 
 
 def robust_sd(residuals: Floats) -> float:
+    """Estimate the standard deviation of residuals about 0 from their median size, which ignores outliers."""
     return _MAD_TO_SD * float(np.median(np.abs(residuals))) if len(residuals) else 0.0
 
 
 def newton_step(parameters: Sequence[Parameter], values: Floats, information: Floats, gradient: Floats) -> Floats:
-    """The values within bounds that minimise the data's quadratic loss around `values` plus the priors."""
+    """Return the values within bounds that minimise the priors' loss plus the data's.
+
+    The data's loss is taken as quadratic, with this `information` and `gradient` at `values`.
+    """
     sd = column(parameters, "sd")
     # In units of the prior's sd the system is well conditioned, whatever the parameters' units.
-    root = cholesky(information * np.outer(sd, sd) + np.eye(len(sd)))
-    slope = gradient * sd + (values - column(parameters, "prior")) / sd
+    cholesky_factor = cholesky(information * np.outer(sd, sd) + np.eye(len(sd)))
+    scaled_gradient = gradient * sd + (values - column(parameters, "prior")) / sd
     low, high = column(parameters, "low"), column(parameters, "high")
     bounds = ((low - values) / sd, (high - values) / sd)
-    step: Floats = lsq_linear(root, -solve_triangular(root, slope, trans="T"), bounds, method="bvls").x
+    step: Floats = lsq_linear(
+        cholesky_factor, -solve_triangular(cholesky_factor, scaled_gradient, trans="T"), bounds, method="bvls"
+    ).x
     return np.clip(values + step * sd, low, high)
 
 
 # The matrices are small, and on a busy machine threads only wait for each other.
 @_THREADS.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def fit(problem: Problem, shared: Floats | None = None) -> Fit:
-    """Fit every parameter or, given the values of the shared ones, only the local ones.
+    """Fit every parameter or, given the values of the shared ones, only the plant's local ones.
 
-    A rough fit of all of them settles the noise first. So the loss is a fixed function, which every step lowers, and a
-    plant weighs the same in every round of a federation.
+    A rough fit of all parameters estimates the noise first, and the noise is then held fixed. So the loss is a fixed
+    function that every step lowers, and a plant has the same weight in every round of a federation. `NotConvergedError`
+    is raised if the equation is not finite at the start, or if the steps do not become short.
     """
     values = column(problem.parameters, "prior") if problem.start is None else problem.start.copy()
     free = np.ones(len(values), bool)
     errors = _misfit(problem, values)
     if not np.isfinite(errors).all():
         raise NotConvergedError("the equation gives no finite value at the starting parameters")
-    factor = _noise_factor(problem, errors)
+    noise_factor = _noise_factor(problem, errors)
     for _ in range(_MOST_ROUGH_STEPS):
-        rough, values, errors, length = _step(problem, values, errors, factor, free)
-        factor = _noise_factor(problem, errors)
-        if length < _ROUGHLY_SETTLED and np.allclose(factor, rough.noise_factor, rtol=0.05):
+        rough, values, errors, step_length = _step(problem, values, errors, noise_factor, free)
+        noise_factor = _noise_factor(problem, errors)
+        if step_length < _ROUGHLY_SETTLED and np.allclose(noise_factor, rough.noise_factor, rtol=0.05):
             break
     if shared is not None:
         free = ~_shared(problem)
         values[~free] = shared
         errors = _misfit(problem, values)
     for _ in range(_MOST_STEPS):
-        found, values, errors, length = _step(problem, values, errors, factor, free)
-        if length < problem.settled:
-            return found
+        fitted, values, errors, step_length = _step(problem, values, errors, noise_factor, free)
+        if step_length < problem.settled:
+            return fitted
     raise NotConvergedError(f"least squares did not settle in {_MOST_STEPS} steps")
 
 
 def _step(
-    problem: Problem, values: Floats, errors: Floats, factor: Floats, free: Mask
+    problem: Problem, values: Floats, errors: Floats, noise_factor: Floats, free: Mask
 ) -> tuple[Fit, Floats, Floats, float]:
-    """The fit at `values`; then better values, their errors, and how far off they lie in standard deviations."""
+    """Take one step in the `free` parameters.
+
+    Return the fit at the old `values`, the new values, their scaled errors, and the step's length in standard
+    deviations of the fit.
+    """
     prior, sd, low, high = (column(problem.parameters, name) for name in ("prior", "sd", "low", "high"))
-    residuals = errors / factor
-    # Newton's weights. Reweighting by 1 / |residual| would overstate the curvature, and converge only linearly.
-    # But where most readings are outliers the minimum is far, and a coordinator cannot take back too long a step.
+    residuals = errors / noise_factor
+    # Newton's weights are the rule, since reweighting by 1 / |residual| overstates the curvature and converges only
+    # linearly. But where most readings are outliers the minimum is far away, and a coordinator cannot take back a
+    # step that was too long, so the cautious reweighting is used there.
     size = np.maximum(np.abs(residuals), HUBER_SD)
-    far = np.sum(size > HUBER_SD) > len(size) / 2
-    root = np.sqrt(HUBER_SD / size if far else np.where(size > HUBER_SD, _OUTLIER_CURVATURE, 1.0))
-    slopes = jacobian(problem, values) * (root / (problem.noise_floor * factor))[:, None]
-    here = Fit(values, factor, slopes.T @ slopes, slopes.T @ (np.clip(residuals, -HUBER_SD, HUBER_SD) / root))
+    mostly_outliers = np.sum(size > HUBER_SD) > len(size) / 2
+    root_weights = np.sqrt(HUBER_SD / size if mostly_outliers else np.where(size > HUBER_SD, _OUTLIER_CURVATURE, 1.0))
+    slopes = jacobian(problem, values) * (root_weights / (problem.noise_floor * noise_factor))[:, None]
+    gradient = slopes.T @ (np.clip(residuals, -HUBER_SD, HUBER_SD) / root_weights)
+    current = Fit(values, noise_factor, slopes.T @ slopes, gradient)
     step = np.zeros(len(values))
     if free.any():
-        moving = [parameter for parameter, is_free in zip(problem.parameters, free, strict=True) if is_free]
-        step[free] = newton_step(moving, values[free], here.information[np.ix_(free, free)], here.gradient[free])
+        free_parameters = [parameter for parameter, is_free in zip(problem.parameters, free, strict=True) if is_free]
+        step[free] = newton_step(
+            free_parameters, values[free], current.information[np.ix_(free, free)], current.gradient[free]
+        )
         step[free] -= values[free]
-    length = float(np.sqrt(step @ here.information @ step + np.sum((step / sd) ** 2)))
+    length = float(np.sqrt(step @ current.information @ step + np.sum((step / sd) ** 2)))
 
     def loss(at: Floats, misfit: Floats) -> float:
-        size = np.abs(misfit / factor)
+        size = np.abs(misfit / noise_factor)
         inner = np.minimum(size, HUBER_SD)
         return float(np.sum(inner * (size - inner / 2)) + np.sum(((at - prior) / sd) ** 2) / 2)
 
-    best, lowest, share = (values, errors, 0.0), (before := loss(values, errors)), 1.0
-    slope = float((here.gradient + (values - prior) / sd**2) @ step)
-    # Where the equation curves, the step is too long or too short, and a parabola through the losses mends it.
-    while share * length >= SETTLED:
-        trial = np.clip(values + share * step, low, high)
-        after, improved = loss(trial, misfit := _misfit(problem, trial)), lowest < before
-        if after < lowest:
-            best, lowest = (trial, misfit, share * length), after
-        bend = 2 * (after - before - slope * share)
-        stretch = min(max(-slope * share / bend, 0.1), 4.0) if bend > 0 else 4.0
-        if improved or (after < before and 0.8 < stretch < 1.25):
+    loss_before = loss(values, errors)
+    best, lowest_loss, step_share = (values, errors, 0.0), loss_before, 1.0
+    slope = float((current.gradient + (values - prior) / sd**2) @ step)
+    # This is the line search. Where the equation curves, the step is too long or too short. A parabola through the
+    # losses before and after it gives a better length.
+    while step_share * length >= SETTLED:
+        trial = np.clip(values + step_share * step, low, high)
+        misfit = _misfit(problem, trial)
+        loss_after = loss(trial, misfit)
+        already_improved = lowest_loss < loss_before
+        if loss_after < lowest_loss:
+            best, lowest_loss = (trial, misfit, step_share * length), loss_after
+        curvature = 2 * (loss_after - loss_before - slope * step_share)
+        stretch = (
+            min(max(-slope * step_share / curvature, _MIN_STRETCH), _MAX_STRETCH) if curvature > 0 else _MAX_STRETCH
+        )
+        if already_improved or (loss_after < loss_before and 0.8 < stretch < 1.25):
             break
-        share *= stretch if after < before else min(stretch, 0.5)
-    return here, *best
+        step_share *= stretch if loss_after < loss_before else min(stretch, 0.5)
+    return current, *best
 
 
 def update(problem: Problem, shared: Floats, asked: Round) -> Update:
-    """A plant's answer: under `fedavg` its own fit, under `information` what its data say of the shared values."""
+    """Return a plant's answer to one round of a federation.
+
+    Under the strategy `fedavg`, the answer is the plant's own fit of the shared parameters. Under `information`, it is
+    the curvature and the gradient of the plant's loss at the `shared` values, from which the coordinator takes a Newton
+    step for all plants together.
+    """
     is_shared, samples = _shared(problem), len(problem.measured)
     if asked.strategy == "fedavg":
         return Update({asked.stage.name: fit(problem).values[is_shared]}, samples, np.zeros(()))
-    found = fit(problem, shared)
-    local = ~is_shared & _inside(problem.parameters, found.values)
+    fitted = fit(problem, shared)
+    local = ~is_shared & _inside(problem.parameters, fitted.values)
     # The Schur complement leaves out whatever the local parameters could explain just as well.
-    own = found.information[np.ix_(local, local)] + np.diag(column(problem.parameters, "sd")[local] ** -2)
-    cross = found.information[np.ix_(is_shared, local)]
-    follows = np.linalg.solve(own, cross.T).T
-    information = found.information[np.ix_(is_shared, is_shared)] - follows @ cross.T
-    # And the gradient is that at the local parameters' very minimum, of which their fit stops just short.
-    slope = (
-        found.gradient + (found.values - column(problem.parameters, "prior")) / column(problem.parameters, "sd") ** 2
+    local_information = fitted.information[np.ix_(local, local)] + np.diag(
+        column(problem.parameters, "sd")[local] ** -2
     )
-    return Update({asked.stage.name: shared}, samples, information, found.gradient[is_shared] - follows @ slope[local])
+    cross_information = fitted.information[np.ix_(is_shared, local)]
+    local_response = np.linalg.solve(local_information, cross_information.T).T
+    information = fitted.information[np.ix_(is_shared, is_shared)] - local_response @ cross_information.T
+    # The local parameters' fit stops just short of their minimum, so the gradient is corrected to that minimum.
+    total_gradient = (
+        fitted.gradient + (fitted.values - column(problem.parameters, "prior")) / column(problem.parameters, "sd") ** 2
+    )
+    return Update(
+        {asked.stage.name: shared},
+        samples,
+        information,
+        fitted.gradient[is_shared] - local_response @ total_gradient[local],
+    )
 
 
 def notes(parameters: Sequence[Parameter], found: Fit) -> dict[str, Any]:
-    """For a model's notes: each parameter with the uncertainty that this plant's data and the prior leave."""
+    """Return the entry for a model's notes that lists each fitted parameter with its remaining uncertainty."""
     prior_sd = column(parameters, "sd")
-    left = np.sqrt(np.diag(np.linalg.inv(found.information * np.outer(prior_sd, prior_sd) + np.eye(len(prior_sd)))))
+    remaining_sd_share = np.sqrt(
+        np.diag(np.linalg.inv(found.information * np.outer(prior_sd, prior_sd) + np.eye(len(prior_sd))))
+    )
     fitted = [
         FittedParameter(p.name, value, share * p.sd, p.prior, p.shared, share < _IDENTIFIED, not inside)
         for p, value, share, inside in zip(
-            parameters, found.values.tolist(), left.tolist(), _inside(parameters, found.values).tolist(), strict=True
+            parameters,
+            found.values.tolist(),
+            remaining_sd_share.tolist(),
+            _inside(parameters, found.values).tolist(),
+            strict=True,
         )
     ]
     return {"parameters": [asdict(each) for each in fitted]}
@@ -170,14 +233,20 @@ def notes(parameters: Sequence[Parameter], found: Fit) -> dict[str, Any]:
 def differences(
     parameters: Sequence[Parameter], equation: Callable[[Floats], Floats], values: Floats, idle: Container[int] = ()
 ) -> Floats:
-    """The Jacobian by forward differences. The parameters at the places `idle` are known to have no effect."""
-    here = equation(values)
-    slopes = np.zeros((len(values), len(here)))
+    """Return the slope of each reading (rows) by each parameter (columns), by forward differences.
+
+    At an upper bound the step goes backwards. The parameters whose indices are in `idle` are known to have no effect,
+    and are skipped.
+    """
+    expected = equation(values)
+    slopes = np.zeros((len(values), len(expected)))
     for index, parameter in enumerate(parameters):
         if index in idle:
             continue
-        step = 1e-6 * parameter.sd * (-1 if values[index] + 1e-6 * parameter.sd > parameter.high else 1)
-        slopes[index] = (equation(values + step * (np.arange(len(values)) == index)) - here) / step
+        step = _DIFFERENCE_STEP_SD * parameter.sd
+        if values[index] + step > parameter.high:
+            step = -step
+        slopes[index] = (equation(values + step * (np.arange(len(values)) == index)) - expected) / step
     return slopes.T
 
 
@@ -187,11 +256,14 @@ def _inside(parameters: Sequence[Parameter], values: Floats) -> Mask:
 
 
 def _misfit(problem: Problem, values: Floats) -> Floats:
+    """Return the expected less the measured readings, in units of the noise floor."""
     return (problem.equation(values) - problem.measured) / problem.noise_floor
 
 
 def _noise_factor(problem: Problem, errors: Floats) -> Floats:
-    kinds, factor = np.zeros(len(errors)) if problem.kinds is None else problem.kinds, np.ones(len(errors))
+    """Return, for each reading, how many times noisier than the floor the readings of its kind are."""
+    kinds = np.zeros(len(errors)) if problem.kinds is None else problem.kinds
+    factor = np.ones(len(errors))
     for kind in () if problem.noise_known else np.unique(kinds):
         factor[kinds == kind] = max(robust_sd(errors[kinds == kind]), 1.0)
     return factor
@@ -202,4 +274,5 @@ def _shared(problem: Problem) -> Mask:
 
 
 def jacobian(problem: Problem, values: Floats) -> Floats:
+    """Return the slope of each reading by each parameter, from the problem's own function if it has one."""
     return problem.jacobian(values) if problem.jacobian else differences(problem.parameters, problem.equation, values)

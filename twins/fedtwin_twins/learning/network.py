@@ -1,4 +1,9 @@
-"""A small feed-forward network whose weights are plain arrays. Torch is loaded only to train it."""
+"""Create, train and run the small feed-forward neural networks with which the twins correct their physics.
+
+The weights are plain NumPy arrays, so they can be stored and federated like any other parameter. Prediction needs only
+NumPy. Torch is slow to import, and is loaded only for training. The hidden layers use the SiLU activation, x *
+sigmoid(x).
+"""
 
 from __future__ import annotations
 
@@ -20,6 +25,7 @@ if TYPE_CHECKING:
 
 Network = Callable[["Tensor"], "Tensor"]
 
+# Among a model's arrays, the names of the network's weights begin with this.
 PREFIX = "network."
 BATCH_ROWS = 256
 _WEIGHT_DECAY = 0.1
@@ -28,7 +34,11 @@ _WARM_UP = 0.1
 
 @dataclass(frozen=True)
 class Schedule:
-    """Steps along a part of one learning-rate cycle, so that the rounds of a federation make up one cycle."""
+    """The number of training steps, their learning rates, and the share of hidden units that dropout removes.
+
+    The learning rate falls from `peak_rate` to 0 along half a cosine. A training covers the part of that curve from
+    `start` to `stop`, where 0 is its beginning and 1 its end. So the rounds of a federation can share one curve.
+    """
 
     steps: int
     peak_rate: float
@@ -37,33 +47,44 @@ class Schedule:
     stop: float = 1.0
 
     def rate(self, step: int) -> float:
+        """Return the learning rate of a step, counted from 0."""
         done = self.start + (self.stop - self.start) * (step + 0.5) / self.steps
-        # Adam starts afresh in every call, and its first steps are blind.
-        return self.peak_rate * min((step + 1) / (_WARM_UP * self.steps + 1), 1) * (1 + math.cos(math.pi * done)) / 2
+        # Adam starts afresh in every training, and knows little of the gradients at first. So the rate is ramped up.
+        warm_up = min((step + 1) / (_WARM_UP * self.steps + 1), 1)
+        return self.peak_rate * warm_up * (1 + math.cos(math.pi * done)) / 2
 
 
 def steps(rows: int, epochs: int, most: int) -> int:
-    return min(-(-epochs * rows // BATCH_ROWS), most)
+    """Return the number of batches that go through `rows` examples `epochs` times, but no more than `most`."""
+    return min(math.ceil(epochs * rows / BATCH_ROWS), most)
 
 
 def start(sizes: Sequence[int], seed: int) -> Arrays:
-    """Random weights whose output is zero, so that an untrained network corrects nothing."""
+    """Return random weights for layers of these sizes, from the inputs to the outputs.
+
+    The last layer is zero, so an untrained network corrects nothing.
+    """
     rng = np.random.default_rng(seed)
     weights: Arrays = {}
     for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
-        reach = 0.0 if layer == len(sizes) - 2 else inputs**-0.5
-        weights[f"{PREFIX}{layer}.weight"] = rng.uniform(-reach, reach, (outputs, inputs)).astype(np.float32)
-        weights[f"{PREFIX}{layer}.bias"] = rng.uniform(-reach, reach, outputs).astype(np.float32)
+        limit = 0.0 if layer == len(sizes) - 2 else inputs**-0.5
+        weights[f"{PREFIX}{layer}.weight"] = rng.uniform(-limit, limit, (outputs, inputs)).astype(np.float32)
+        weights[f"{PREFIX}{layer}.bias"] = rng.uniform(-limit, limit, outputs).astype(np.float32)
     return weights
 
 
 def weights_of(arrays: Arrays) -> Arrays:
+    """Return those of a model's arrays that are the network's weights."""
     return {name: array for name, array in arrays.items() if name.startswith(PREFIX)}
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Faster at this size, above all on a busy machine, and the result does not depend on the machine's cores."""
+    """Run torch on a single thread inside the `with` block.
+
+    That is faster for networks this small, above all on a busy machine. It also makes the result independent of the
+    machine's number of cores.
+    """
     import torch
 
     threads = torch.get_num_threads()
@@ -75,7 +96,10 @@ def one_thread() -> Iterator[None]:
 
 
 def as_function(weights: Arrays) -> Callable[[Floats], Floats]:
-    """The network in NumPy and double precision, where a row's result does not depend on the size of its batch."""
+    """Return the network as a NumPy function from rows of inputs to rows of outputs.
+
+    It computes in double precision, so that a row's result does not depend on the size of its batch.
+    """
     arrays = weights_of(weights)
 
     def forward(values: Floats) -> Floats:
@@ -95,17 +119,22 @@ def train(
     seed: int,
     forward: Callable[[dict[str, Tensor], Tensor, Network], Tensor] | None = None,
 ) -> Arrays:
-    """Minimise `loss(network, indices of a batch)` by AdamW. `forward(weights, inputs, dropout)` is another network."""
+    """Train the network from these weights by AdamW, and return the new weights.
+
+    `loss(network, batch)` gives the loss of a batch, which is a tensor of random indices below `rows`. To train another
+    architecture than the feed-forward one, give its `forward(weights, inputs, dropout)`.
+    """
     import torch
 
-    # The function, since building a torch.optim.Optimizer imports torch's compiler, which takes as long as a fit.
+    # This is AdamW as a function. Building a torch.optim.Optimizer would import torch's compiler, which takes as long
+    # as a fit.
     from torch.optim.adamw import adamw
 
     generator = torch.Generator().manual_seed(seed)
     tensors = {name: torch.tensor(array, requires_grad=True) for name, array in weights_of(weights).items()}
     parameters = list(tensors.values())
-    means, squares = ([torch.zeros_like(tensor) for tensor in parameters] for _ in range(2))
-    counts = [torch.zeros(()) for _ in parameters]
+    first_moments, second_moments = ([torch.zeros_like(tensor) for tensor in parameters] for _ in range(2))
+    step_counts = [torch.zeros(()) for _ in parameters]
 
     def drop(hidden: Tensor) -> Tensor:
         return hidden * torch.rand(hidden.shape, generator=generator).gt_(schedule.dropout).div_(1 - schedule.dropout)
@@ -113,23 +142,28 @@ def train(
     with one_thread():
         for step in range(schedule.steps):
             batch = torch.randint(rows, (BATCH_ROWS,), generator=generator)
-            value = loss(lambda inputs: (forward or _forward)(tensors, inputs, drop), batch)
-            # The fused step reads memory in order, and a convolution's slopes may come channels last.
-            slopes = [slope.contiguous() for slope in torch.autograd.grad(value, parameters)]
+            batch_loss = loss(lambda inputs: (forward or _forward)(tensors, inputs, drop), batch)
+            # The fused step needs contiguous memory, and a convolution's gradients may come with their channels last.
+            gradients = [gradient.contiguous() for gradient in torch.autograd.grad(batch_loss, parameters)]
             with torch.no_grad():
                 adamw(
-                    parameters, slopes, means, squares, [], counts, fused=True, amsgrad=False, maximize=False,
+                    parameters, gradients, first_moments, second_moments, [], step_counts,
+                    fused=True, amsgrad=False, maximize=False,
                     beta1=0.9, beta2=0.999, eps=1e-8, lr=schedule.rate(step), weight_decay=_WEIGHT_DECAY,
                 )  # fmt: skip
     return {name: tensor.detach().numpy() for name, tensor in tensors.items()}
 
 
 def information(unseen_errors: Floats, groups: int, noise_floor: float) -> Floats:
-    """A plant's weight in a federation: its heats over the variance of errors that the network was not fitted to."""
+    """Return the weight of a plant's network in a federation: its number of heats over its errors' variance.
+
+    The errors must be ones that the network was not fitted to.
+    """
     return np.array(groups / max(robust_sd(unseen_errors), noise_floor) ** 2)
 
 
 def _forward(tensors: dict[str, Tensor], values: Tensor, drop: Network) -> Tensor:
+    """Run the feed-forward network in torch, with the dropout function `drop` after each hidden layer."""
     from torch.nn.functional import linear, silu
 
     for layer in range(len(tensors) // 2):

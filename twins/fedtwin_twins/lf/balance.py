@@ -1,4 +1,15 @@
-"""The ladle's energy balance from the last dip on, and its fit to one plant."""
+"""The ladle's energy balance from the last dip on, and its fit to one plant's heats.
+
+With the steel's mass M in t, and the time t in minutes since the heat began, the temperature changes by
+
+    dT = efficiency * kWh / (0.229 * M)
+         - (130 / M)^(1/3) * (holding * minutes + lining * integral of exp(-t / 20 min) dt + argon * Nm3)
+         - sum of chill * kg / M
+         - fading * (bath at the last dip - the plant's usual dip)
+
+in K, where 0.229 kWh/t/K is the heat capacity of liquid iron (NIST). The amounts come from `input_windows`, and the
+bath at the last dip from `dip_filter`. Each parameter is a shared value plus the plant's own deviation.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -31,103 +42,140 @@ from fedtwin_twins.lf.windows import MINUTES, SINCE_DIP, UNREPORTED
 
 Inputs = Mapping[str, Any]
 
+# An amount times its parameter times this is a change in K. Energy heats, and all else cools.
 _K_PER_AMOUNT: Final = np.where(np.arange(len(BALANCE)) == ENERGY, 1 / STEEL_KWH_PER_T_K, -1.0)
 _LOWS, _HIGHS = column(SHARED, "low"), column(SHARED, "high")
-_PLAUSIBLE_KWH_PER_T_MIN: Final = (0.8, 5.0)  # a total spread over a whole heat looks weaker than any arc
-_MOST_MATERIALS: Final = 60  # the most used get a chill of their own; the rest keep their class's
+# The range of an arc's power. A total that is spread over a whole heat looks weaker than any arc.
+_PLAUSIBLE_KWH_PER_T_MIN: Final = (0.8, 5.0)
+# The most used materials get a chill of their own, and the rest keep that of their class.
+_MOST_MATERIALS: Final = 60
 _USUAL_LEVEL_C: Final = 1590.0
-_LONG_NOISE: Final = 1.4  # a heat's end from its first dip scatters this much more than the next dip
+# A heat's end, predicted from its first dip, scatters this many times more than the next dip.
+_LONG_NOISE: Final = 1.4
 _TOTALS_APART: Final = 3.0
 _FARTHEST_K: Final = 80.0
 _READINGS_FOR_A_LEVEL: Final = 10
+# The uncertainty of the change over a window: a variance in K^2 at once and per minute, and the relative standard
+# deviations of the heating, of the heating that is not reported yet, and of the chill.
+_STEP_VAR, _STEP_VAR_PER_MIN = 9, 1.0
+_HEATING_SD_SHARE, _UNREPORTED_SD_SHARE, _CHILL_SD_SHARE = 0.12, 0.2, 0.3
 
 
 @dataclass(frozen=True)
 class Furnace:
-    """One plant's balance. Its own part never leaves the plant."""
+    """The fitted energy balance of one plant's ladle furnaces.
+
+    `shared` and `own` have an entry for each shared parameter: its value, and the plant's deviation from that. The
+    plant's own part never leaves the plant. The field names are stored with every model.
+    """
 
     shared: tuple[float, ...] = tuple(parameter.prior for parameter in SHARED)
     own: tuple[float, ...] = tuple(0.0 for _ in OWN)
     materials: tuple[str, ...] = ()
-    material_chills_k_per_kg_t: tuple[float, ...] = ()  # above the class's
-    level_c: float | None = None  # the usual dip; an aim is local, not physics
+    # For each of `materials`, the chill above that of its class.
+    material_chills_k_per_kg_t: tuple[float, ...] = ()
+    # The plant's usual dip. It follows from the plant's aims, and so is not shared.
+    level_c: float | None = None
+    # The standard deviation of a good dip.
     probe_k: float = USUAL_PROBE_K
-    bad_share: float = USUAL_BAD_SHARE  # of the dips: a probe in the slag, or a failed one
+    # The share of dips that are bad, because the probe failed or was in the slag.
+    bad_share: float = USUAL_BAD_SHARE
     arc_kwh_per_t_min: float | None = None
+    # Most of the plant's heats are totals, without the times of their events.
     from_totals: bool = False
     tapping_loss_k: float = TAPPING_LOSS_K
-    tapping_width: float = 1.0  # of the interval before the first dip
+    tapping_width: float = 1.0  # The factor on the interval's width before the first dip.
     drift_gains: tuple[float, ...] = (0.0, 0.0, 0.0)
-    spread: float = 1.0  # on the priors of `own` and of the materials
+    # The factor on the prior standard deviations of `own` and of the materials' chills.
+    spread: float = 1.0
 
     @property
     def values(self) -> Floats:
+        """The parameters in effect: the shared values plus the plant's deviations, within their bounds."""
         return np.clip(np.add(self.shared, self.own), _LOWS, _HIGHS)
 
     @property
     def least_efficiency(self) -> float:
+        """The lower bound of the arc's efficiency, which is higher for a plant that reports totals."""
         return EFFICIENCY_FROM_TOTALS.low if self.from_totals else EFFICIENCY_RANGE[0]
 
 
 @dataclass(frozen=True)
 class Bath:
-    """The balance worked out for each row."""
+    """The intermediate results of the energy balance, with a row for each prediction.
 
+    The balance's prediction is `at_dip_c + slopes @ furnace.values`.
+    """
+
+    # The bath's estimated temperature at the newest dip, and its variance.
     at_dip_c: Floats
     at_dip_var: Floats
-    trust: Floats  # the chance that the newest dip was good
-    agreed: Floats  # the chance that it was good and that an earlier dip bears it out, if there is one
+    trust: Floats  # The chance that the newest dip was good.
+    agreed: Floats  # The chance that it was good and that an earlier dip, if there is one, confirms it.
     above_level_k: Floats
-    windows: Floats  # with an estimate of the unreported energy
-    steps_k: Floats  # the change expected over each window between dips
+    windows: Floats  # The input windows, with an estimate of the unreported energy added.
+    steps_k: Floats  # The change expected over each window that begins at a dip.
     step_var: Floats
-    slopes: Floats  # of the change since the dip, by each of `SHARED`
+    slopes: Floats  # The slope of the change since the newest dip by each shared parameter.
 
 
 def arc_kwh_per_t_min(furnace: Furnace, inputs: Inputs) -> Floats:
-    """The arc's power: as plant.toml rates it, or else as the fit saw it, or else as this heat has shown it."""
+    """Return the arc's power for each row, in kWh per tonne and minute.
+
+    It is the rating in plant.toml, or else what the fit saw, or else what this heat has shown, or else a usual value.
+    """
     seen = inputs["seen_kwh_per_t_min"]
     known = furnace.arc_kwh_per_t_min or np.where(_plausible(seen), seen, ARC_KWH_PER_T_MIN)
     return np.where(np.isnan(inputs["rated_kwh_per_t_min"]), known, inputs["rated_kwh_per_t_min"])
 
 
 def work_out(furnace: Furnace, inputs: Inputs) -> Bath:
-    windows, power = inputs["windows"].astype(float), arc_kwh_per_t_min(furnace, inputs)[:, None]
+    """Estimate the bath at the newest dip, and compute the terms of the balance since then."""
+    windows = inputs["windows"].astype(float)
+    power = arc_kwh_per_t_min(furnace, inputs)[:, None]
     windows[:, :, ENERGY] += windows[:, :, UNREPORTED] * power
-    between = windows[:, : SINCE_DIP + 1]
+    dip_windows = windows[:, : SINCE_DIP + 1]
     k_per_amount = _K_PER_AMOUNT * furnace.values[: len(BALANCE)]
-    heating_k = between[:, :, ENERGY] * k_per_amount[ENERGY]
-    guessed_k = between[:, :, UNREPORTED] * power * k_per_amount[ENERGY]
-    chill_k = between[:, :, FIRST_CLASS:MINUTES] @ k_per_amount[FIRST_CLASS:]
-    steps_k = between[:, :, :MINUTES] @ k_per_amount
+    heating_k = dip_windows[:, :, ENERGY] * k_per_amount[ENERGY]
+    unreported_heating_k = dip_windows[:, :, UNREPORTED] * power * k_per_amount[ENERGY]
+    chill_k = dip_windows[:, :, FIRST_CLASS:MINUTES] @ k_per_amount[FIRST_CLASS:]
+    steps_k = dip_windows[:, :, :MINUTES] @ k_per_amount
     step_var = (
-        9 + 1.0 * between[:, :, MINUTES] + (0.12 * heating_k) ** 2 + (0.2 * guessed_k) ** 2 + (0.3 * chill_k) ** 2
+        _STEP_VAR
+        + _STEP_VAR_PER_MIN * dip_windows[:, :, MINUTES]
+        + (_HEATING_SD_SHARE * heating_k) ** 2
+        + (_UNREPORTED_SD_SHARE * unreported_heating_k) ** 2
+        + (_CHILL_SD_SHARE * chill_k) ** 2
     )
     at_dip_c, at_dip_var, trust, agreed = _weigh(furnace, inputs["dips_c"], steps_k, step_var)
     at_dip_c -= furnace.tapping_loss_k * inputs["from_tap"]
     at_dip_var[inputs["from_tap"]] = TAPPING_SD_K**2
     # Until a fit knows the usual dip, that of the last heats stands in. A shared network errs badly without one.
-    level_c, known = np.transpose(
+    level_c, level_weight = np.transpose(
         inputs.get("recent_level", (0, 0)) if furnace.level_c is None else (furnace.level_c, 1)
     )
-    above_k = known * np.clip(at_dip_c - level_c, -_FARTHEST_K, _FARTHEST_K) * ~inputs["from_tap"]
-    first = np.isnan(inputs["dips_c"][:, SINCE_DIP - 1])
-    slopes = np.column_stack([between[:, SINCE_DIP, :MINUTES] * _K_PER_AMOUNT, -above_k, -above_k * first])
+    above_k = level_weight * np.clip(at_dip_c - level_c, -_FARTHEST_K, _FARTHEST_K) * ~inputs["from_tap"]
+    is_first_dip = np.isnan(inputs["dips_c"][:, SINCE_DIP - 1])
+    slopes = np.column_stack([dip_windows[:, SINCE_DIP, :MINUTES] * _K_PER_AMOUNT, -above_k, -above_k * is_first_dip])
     return Bath(at_dip_c, at_dip_var, trust, agreed, above_k, windows, steps_k, step_var, slopes)
 
 
 def material_chill_k(furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> Floats:
-    """The chill since the dip that the plant's materials add to their classes'."""
+    """Return the chill since the last dip that the plant's materials cause beyond that of their classes.
+
+    `labels` names the columns of the input `materials_kg_per_t`.
+    """
     chills = dict(zip(furnace.materials, furnace.material_chills_k_per_kg_t, strict=True))
     return np.asarray(inputs["materials_kg_per_t"] @ np.array([chills.get(name, 0.0) for name in labels]))
 
 
 def fit_furnace(examples: Examples, shared: Floats | None = None, probes: Floats | None = None) -> Furnace:
-    """Fit the balance by material class: all of it or, given the shared values, only the plant's own part.
+    """Fit the balance with a chill for each material class, and choose the probe's noise and share of bad dips.
 
-    `probes` are the partners' odds of `PROBE`.
+    Given the `shared` values, only the plant's own part is fitted. `probes` are the partners' odds of `PROBE`.
     """
-    furnace, examples = Furnace() if shared is None else Furnace(tuple(shared.tolist())), examples.take(examples.main)
+    furnace = Furnace() if shared is None else Furnace(tuple(shared.tolist()))
+    examples = examples.take(examples.main)
     if not len(examples):
         return furnace
     seen = examples.inputs["seen_kwh_per_t_min"]
@@ -137,7 +185,7 @@ def fit_furnace(examples: Examples, shared: Floats | None = None, probes: Floats
         level_c=float(np.median(examples.measured)) if len(examples) >= _READINGS_FOR_A_LEVEL else None,
         arc_kwh_per_t_min=float(np.median(seen[_plausible(seen)])) if _plausible(seen).any() else None,
     )
-    # The dips are weighed with the balance, and the balance is fitted from the weighed dips: twice settles it.
+    # The dip filter needs the balance, and the balance is fitted from the filtered dips. Two passes are enough.
     furnace = _refit(furnace, examples, shared)
     odds = probe_odds(furnace, examples, probes)
     probe_k, bad_share = PROBE.choices[odds.argmax()].tolist() if probes is None else PROBE.mean(odds)
@@ -145,7 +193,10 @@ def fit_furnace(examples: Examples, shared: Floats | None = None, probes: Floats
 
 
 def fit_spread(furnace: Furnace, examples: Examples, spreads: Floats) -> Furnace:
-    """Hold the plant's own part as close to the shared values as its heats and the partners' odds of `SPREAD` allow."""
+    """Choose how far the plant may deviate from the shared values, and fit its deviations again with that spread.
+
+    The choice rests on the plant's heats and on `spreads`, which are the partners' odds of `SPREAD`.
+    """
     if furnace.from_totals or not len(examples := examples.take(examples.main)):
         return furnace
     (spread,) = SPREAD.mean(spread_odds(furnace, examples, spreads))
@@ -153,9 +204,10 @@ def fit_spread(furnace: Furnace, examples: Examples, spreads: Floats) -> Furnace
 
 
 def fit_materials(furnace: Furnace, examples: Examples, predicted_c: Floats) -> Furnace:
-    """Give each material a chill of its own, from what the corrected balance, `predicted_c`, leaves unexplained.
+    """Give each material a chill of its own, from the errors that remain in `predicted_c`.
 
-    This comes last, so that nothing shared depends on materials that another plant may not have.
+    `predicted_c` is the balance as the network corrects it. This fit comes last, so that nothing shared depends on
+    materials that another plant may not have.
     """
     correction_k = errors_k(furnace, examples) + predicted_c - examples.measured
     examples = replace(examples, measured=examples.measured - correction_k)
@@ -163,13 +215,16 @@ def fit_materials(furnace: Furnace, examples: Examples, predicted_c: Floats) -> 
 
 
 def _with_materials(furnace: Furnace, examples: Examples) -> Furnace:
+    """Return the parameters with the most used materials listed, ready for their chills to be fitted."""
     uses = (examples.inputs["materials_kg_per_t"] != 0).sum(axis=0)
     used = sorted(index for index in np.argsort(-uses, kind="stable")[:_MOST_MATERIALS] if uses[index])
     return replace(furnace, materials=tuple(examples.labels[index] for index in used))
 
 
 def _refit(furnace: Furnace, examples: Examples, shared: Floats | None) -> Furnace:
+    """Run the least squares once, and return the parameters with the fitted values."""
     values = least_squares.fit(problem(furnace, examples), shared).values
+    # A fit to totals has an efficiency and fadings of its own. They are stored as deviations from the shared ones.
     unshared = np.array([ENERGY, *range(len(BALANCE), len(SHARED))])
     values[len(SHARED) + unshared] -= values[unshared] * furnace.from_totals
     common, own, chills = (tuple(part.tolist()) for part in np.split(values, [len(SHARED), len(SHARED) + len(OWN)]))
@@ -177,15 +232,18 @@ def _refit(furnace: Furnace, examples: Examples, shared: Floats | None) -> Furna
 
 
 def problem(furnace: Furnace, examples: Examples) -> Problem:
-    """With the dips weighed as `furnace` does, the balance is linear in its parameters."""
+    """Return the least-squares problem in the shared values, the plant's deviations and the materials' chills.
+
+    The dips are filtered once, with the parameters of `furnace`. The balance is then linear in its parameters.
+    """
     bath = work_out(furnace, examples.inputs)
     columns = np.array([examples.labels.index(name) for name in furnace.materials], int)
     slopes = np.hstack([bath.slopes, bath.slopes, -examples.inputs["materials_kg_per_t"][:, columns].toarray()])
     material_sd = MATERIAL_SD_K_PER_KG_T * furnace.spread
     materials = tuple(Parameter(name, 0.0, material_sd, -3.0, 6.0) for name in furnace.materials)
     # Noisy dips and totals distort what a plant's data say of the physics, so less is put down to the shared values.
-    apart = _TOTALS_APART if furnace.from_totals else max(furnace.probe_k / PROBE_FLOOR_K, 1)
-    own = tuple(replace(each, sd=each.sd * apart * furnace.spread) for each in OWN)
+    spread_factor = _TOTALS_APART if furnace.from_totals else max(furnace.probe_k / PROBE_FLOOR_K, 1)
+    own = tuple(replace(each, sd=each.sd * spread_factor * furnace.spread) for each in OWN)
     if furnace.from_totals:
         slopes[:, ENERGY] = slopes[:, len(BALANCE) : len(SHARED)] = 0.0
         own = (EFFICIENCY_FROM_TOTALS, *own[1 : len(BALANCE)], *FADING_FROM_TOTALS)
@@ -199,30 +257,41 @@ def problem(furnace: Furnace, examples: Examples) -> Problem:
 
 
 def errors_k(furnace: Furnace, examples: Examples) -> Floats:
-    """The errors of the balance by material class."""
+    """Return the measured dips less the balance's predictions, without the network or the materials' own chills."""
     bath = work_out(furnace, examples.inputs)
     return examples.measured - (bath.at_dip_c + bath.slopes @ furnace.values)
 
 
 def probe_odds(furnace: Furnace, examples: Examples, partners: Floats | None = None) -> Floats:
-    """Of `PROBE`, by a Laplace likelihood of the next dips."""
+    """Return the odds of each choice of `PROBE`, from how well the dip filter predicts the next dips with it.
+
+    The errors are taken to follow a Laplace distribution.
+    """
     bath, dips_c = work_out(furnace, examples.inputs), examples.inputs["dips_c"]
-    ideal_c = examples.measured - bath.slopes @ furnace.values
-    tried = (replace(furnace, probe_k=probe_k, bad_share=share) for probe_k, share in PROBE.choices)
-    misses_k = [np.abs(ideal_c - _weigh(each, dips_c, bath.steps_k, bath.step_var)[0]).mean() for each in tried]
-    return PROBE.odds(-len(examples) * np.log(np.maximum(misses_k, PROBE_FLOOR_K / 3)), partners)
+    implied_at_dip_c = examples.measured - bath.slopes @ furnace.values
+    candidates = (replace(furnace, probe_k=probe_k, bad_share=share) for probe_k, share in PROBE.choices)
+    mean_errors_k = [
+        np.abs(implied_at_dip_c - _weigh(each, dips_c, bath.steps_k, bath.step_var)[0]).mean() for each in candidates
+    ]
+    return PROBE.odds(-len(examples) * np.log(np.maximum(mean_errors_k, PROBE_FLOOR_K / 3)), partners)
 
 
 def spread_odds(furnace: Furnace, examples: Examples, partners: Floats | None = None) -> Floats:
-    """Of `SPREAD`, by the likelihood with the plant's own part integrated out, in Laplace's approximation."""
-    posed, own = problem(_with_materials(furnace, examples), examples), slice(len(SHARED), None)
-    found, sd = least_squares.fit(posed, np.array(furnace.shared)), column(posed.parameters[own], "sd")
-    information = found.information[own, own]
+    """Return the odds of each choice of `SPREAD`, from how likely the plant's dips are with it.
+
+    The plant's own deviations are integrated out of the likelihood, in Laplace's approximation.
+    """
+    full_problem = problem(_with_materials(furnace, examples), examples)
+    own = slice(len(SHARED), None)
+    fitted = least_squares.fit(full_problem, np.array(furnace.shared))
+    sd = column(full_problem.parameters[own], "sd")
+    information = fitted.information[own, own]
     curvatures, axes = np.linalg.eigh(information * np.outer(sd, sd))
-    pulls, variance = (information @ found.values[own] - found.gradient[own]) * sd @ axes, SPREAD.choices**2
-    return SPREAD.odds(
-        np.sum(pulls**2 / (curvatures + 1 / variance) - np.log1p(curvatures * variance), 1) / 2, partners
-    )
+    # How strongly the data pull the deviations away from 0, along each principal axis of the information.
+    pulls = (information @ fitted.values[own] - fitted.gradient[own]) * sd @ axes
+    variance = SPREAD.choices**2
+    log_likelihoods = np.sum(pulls**2 / (curvatures + 1 / variance) - np.log1p(curvatures * variance), 1) / 2
+    return SPREAD.odds(log_likelihoods, partners)
 
 
 def _weigh(furnace: Furnace, dips_c: Floats, steps_k: Floats, step_var: Floats) -> tuple[Floats, ...]:

@@ -1,7 +1,10 @@
-"""The network that corrects the balance's coefficients, within bounds.
+"""The neural network that corrects the coefficients of the ladle's energy balance, within bounds.
 
-It never sees the energy spent since the last dip. So each further kWh raises the prediction by a bounded efficiency,
-on every heat and whatever the weights are.
+Its eight outputs are two factors on the arc's efficiency (early and later), four on the losses and chills (early loss,
+later loss, bulk additions and wire), one on the interval's width, and a shift of the bath at the last dip.
+
+The network never sees the energy spent since the last dip. So each further kWh raises the prediction by a bounded
+efficiency, on every heat and whatever the weights are.
 """
 
 from __future__ import annotations
@@ -30,7 +33,7 @@ from fedtwin_twins.lf.windows import JUST_BEFORE, MINUTES, SINCE_DIP, SINCE_STAR
 if TYPE_CHECKING:
     from torch import Tensor
 
-_UP_TO_DIP, _SINCE = 25, 7  # inputs
+_UP_TO_DIP, _SINCE = 25, 7  # The numbers of the network's inputs.
 SIZES: Final = (_UP_TO_DIP + _SINCE, 64, 32, 8)
 # The first kWh and the first minutes after a dip have coefficients of their own.
 _EARLY_KWH_PER_T, _EARLY_MIN = 4.0, 4.0
@@ -39,47 +42,58 @@ _MOST_LOSS_FACTOR: Final = 2.0
 _MOST_SHIFT_K: Final = 15.0
 _UP_TO_DIP_ONLY: Final = np.arange(SIZES[0]) < _UP_TO_DIP
 _WIRES: Final = [FIRST_CLASS + CLASSES.index(name) for name in ("wire", "aluminium")]
-_LONG_WEIGHT: Final = 2.0  # of a heat's end from its first dip: there is one such row for every four others
-_ROWS_AT_ONCE: Final = 4096  # bounds the memory, and stays in the processor's cache
-_SMOOTH_K: Final = 2.0  # the loss is the absolute error, rounded off within this distance
+# The weight of an example that predicts a heat's end from its first dip. There is one for every four others.
+_LONG_WEIGHT: Final = 2.0
+_ROWS_AT_ONCE: Final = 4096  # This bounds the memory, and keeps the work in the processor's cache.
+_SMOOTH_K: Final = 2.0  # The training loss is the absolute error, rounded off within this distance of 0.
 
 
 def terms(furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> dict[str, Floats]:
-    """The balance's terms, and the network's inputs on scales that are the same in every plant."""
+    """Return the network's inputs, and the terms of the balance that its outputs correct.
+
+    The inputs are on scales that are the same in every plant, so that plants can share one network.
+    """
     bath, dips_c = work_out(furnace, inputs), inputs["dips_c"]
     windows, parts_k = bath.windows, bath.slopes * furnace.values
     energy, minutes = windows[:, :, ENERGY], windows[:, :, MINUTES]
     wire = np.maximum(windows[:, :, _WIRES].sum(axis=2), 0)
     bulk = np.maximum(windows[:, :, FIRST_CLASS:MINUTES].sum(axis=2) - wire, 0)
+    # A surprise is the measured change from one dip to the next, less what the balance expected.
     rise_k = np.diff(dips_c, axis=1)
-    surprise_k, before = or_zero(rise_k - bath.steps_k[:, :SINCE_DIP]), SINCE_DIP - 1
-    surprise_k[:, before] *= bath.trust  # or the network could undo the distrust of a bad dip
-    trusted_rise_k = or_zero(rise_k[:, before]) * bath.trust
-    dips = np.isfinite(dips_c).sum(axis=1)
+    surprise_k, previous = or_zero(rise_k - bath.steps_k[:, :SINCE_DIP]), SINCE_DIP - 1
+    # Otherwise the network could undo the dip filter's distrust of a bad dip.
+    surprise_k[:, previous] *= bath.trust
+    trusted_rise_k = or_zero(rise_k[:, previous]) * bath.trust
+    dip_count = np.isfinite(dips_c).sum(axis=1)
+    # The divisors and offsets only bring each feature to a size of about 1.
     features = np.column_stack(
         [
+            # The newest dip, and how many there are:
             bath.above_level_k / 20,
             np.tanh(bath.above_level_k / 8),
             np.tanh((dips_c[:, SINCE_DIP] - bath.at_dip_c) / 8) * bath.trust,
-            dips == 1,
-            dips == 2,
+            dip_count == 1,
+            dip_count == 2,
+            # How the earlier dips moved:
             np.tanh(surprise_k / 10),
-            np.tanh(surprise_k[:, before] / 3),
-            surprise_k[:, before] / 20,
-            np.abs(surprise_k[:, before]) / 10,
+            np.tanh(surprise_k[:, previous] / 3),
+            surprise_k[:, previous] / 20,
+            np.abs(surprise_k[:, previous]) / 10,
             trusted_rise_k / 15,
             np.tanh(trusted_rise_k / 3),
-            rise_k[:, before] == 0,
-            np.log1p(minutes[:, before - 1 : SINCE_DIP]),
-            energy[:, before] / 10,
-            (bulk + wire)[:, before] / 3,
+            rise_k[:, previous] == 0,
+            # What went in before the newest dip:
+            np.log1p(minutes[:, previous - 1 : SINCE_DIP]),
+            energy[:, previous] / 10,
+            (bulk + wire)[:, previous] / 3,
             np.log1p(minutes[:, SINCE_START]) - 2,
             energy[:, SINCE_START] / 20,
             bulk[:, SINCE_START] / 5,
             wire[:, SINCE_START],
             energy[:, JUST_BEFORE] / 2,
             (bulk + wire)[:, JUST_BEFORE],
-            np.full(len(dips), np.log(furnace.probe_k / 3)),
+            # The plant's probe:
+            np.full(len(dip_count), np.log(furnace.probe_k / 3)),
             # Since the dip:
             np.log1p(minutes[:, SINCE_DIP]) - 1.5,
             minutes[:, SINCE_DIP] / 15,
@@ -98,13 +112,14 @@ def terms(furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> dict[str, 
     features = features.clip(-5, 5)
     return {
         "features": features,
-        # What the dip was worth cannot depend on what came after it, or with no new event the bath could warm and
-        # the interval narrow.
+        # The shift at the dip and the interval's factor come from these features alone. If they depended on what came
+        # after the dip, the bath could warm and the interval narrow without any new event.
         "up_to_dip": features * _UP_TO_DIP_ONLY,
         "at_dip_c": bath.at_dip_c,
         "shift_k": parts_k[:, len(BALANCE) :].sum(axis=1),
-        "efficiency": np.full((len(dips), 1), furnace.values[ENERGY]),
-        "least_efficiency": np.full((len(dips), 1), furnace.least_efficiency),
+        "efficiency": np.full((len(dip_count), 1), furnace.values[ENERGY]),
+        "least_efficiency": np.full((len(dip_count), 1), furnace.least_efficiency),
+        # The early and the later heating, at an efficiency of 1.
         "ideal_k": np.column_stack([early_kwh_per_t, energy[:, SINCE_DIP] - early_kwh_per_t]) / STEEL_KWH_PER_T_K,
         "losses_k": np.column_stack([loss_k * early_share, loss_k * (1 - early_share), bulk_k, wire_k]),
         "own_chill_k": material_chill_k(furnace, inputs, labels),
@@ -113,43 +128,52 @@ def terms(furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> dict[str, 
 
 
 def predict(weights: Arrays, furnace: Furnace, inputs: Inputs, labels: Sequence[str]) -> Floats:
-    """The expected readings, their intervals' half-widths before calibration, and the heat lost since the dip."""
+    """Return three rows: the expected dips in °C, their uncalibrated half-widths in K, and the heat losses in K.
+
+    The losses are those to holding, lining and argon since the last dip. There is no correction for drift yet.
+    """
     net, rows = network.as_function(weights), len(inputs["dips_c"])
-    found = np.empty((3, rows))
+    results = np.empty((3, rows))
     for part in (slice(first, first + _ROWS_AT_ONCE) for first in range(0, rows, _ROWS_AT_ONCE)):
-        some = inputs if rows <= _ROWS_AT_ONCE else {name: column[part] for name, column in inputs.items()}
-        given = terms(furnace, some, labels)
-        change_k, sd_k, loss_k = _corrected(np, net, given)
-        found[:, part] = given["at_dip_c"] + change_k, NORMAL_HALF_WIDTH_SD * sd_k, loss_k
-    return found
+        batch = inputs if rows <= _ROWS_AT_ONCE else {name: column[part] for name, column in inputs.items()}
+        batch_terms = terms(furnace, batch, labels)
+        change_k, sd_k, loss_k = _corrected(np, net, batch_terms)
+        results[:, part] = batch_terms["at_dip_c"] + change_k, NORMAL_HALF_WIDTH_SD * sd_k, loss_k
+    return results
 
 
 def train(weights: Arrays, furnace: Furnace, examples: Examples, schedule: Schedule, seed: int) -> Arrays:
+    """Train the network from these weights, with the balance held fixed, and return the new weights."""
     import torch
 
-    given = terms(furnace, examples.inputs, examples.labels)
-    given["measured_k"] = examples.measured - given["at_dip_c"]
-    given["weight"] = np.where(examples.main, 1.0, _LONG_WEIGHT)
-    tensors = {name: torch.tensor(array, dtype=torch.float32) for name, array in given.items()}
+    arrays = terms(furnace, examples.inputs, examples.labels)
+    arrays["measured_k"] = examples.measured - arrays["at_dip_c"]
+    arrays["weight"] = np.where(examples.main, 1.0, _LONG_WEIGHT)
+    tensors = {name: torch.tensor(array, dtype=torch.float32) for name, array in arrays.items()}
     measured_k, weight = tensors.pop("measured_k"), tensors.pop("weight")
 
     def loss(net: Network, batch: Tensor) -> Tensor:
         change_k, sd_k, _ = _corrected(torch, net, {name: tensor[batch] for name, tensor in tensors.items()})
-        miss_k = torch.nn.functional.smooth_l1_loss(change_k, measured_k[batch], reduction="none", beta=_SMOOTH_K)
-        # The width follows a Laplace likelihood, which must not pull the value towards the easy rows.
-        return torch.mean(weight[batch] * (miss_k + 2**0.5 * miss_k.detach() / sd_k + sd_k.log()))
+        error_k = torch.nn.functional.smooth_l1_loss(change_k, measured_k[batch], reduction="none", beta=_SMOOTH_K)
+        # The width is fitted by a Laplace likelihood. The error is detached there, so that the width does not pull
+        # the value towards the easy rows.
+        return torch.mean(weight[batch] * (error_k + 2**0.5 * error_k.detach() / sd_k + sd_k.log()))
 
     return network.train(weights, loss, len(examples), schedule, seed)
 
 
-def _corrected(xp: Any, net: Callable[[Any], Any], given: dict[str, Any]) -> tuple[Any, Any, Any]:
-    """The change from the bath at the last dip, its standard deviation, and the losses in it; in NumPy or torch."""
-    since, at_dip = net(xp.stack([given["features"], given["up_to_dip"]]))
-    factors = xp.tanh(since)
-    efficiency = given["efficiency"] * (1 + _MOST_EFFICIENCY_SHIFT * factors[:, :2])
-    efficiency = xp.maximum(efficiency, given["least_efficiency"]).clip(None, EFFICIENCY_RANGE[1])
-    shift_k = _MOST_SHIFT_K * xp.tanh((given["shift_k"] + 5 * at_dip[:, -1]) / _MOST_SHIFT_K)
-    heating_k = (efficiency * given["ideal_k"]).sum(1)
-    losses_k = _MOST_LOSS_FACTOR ** factors[:, 2:6] * given["losses_k"]
-    change_k = shift_k + heating_k - losses_k.sum(1) - given["own_chill_k"]
-    return change_k, given["sd_k"] * xp.exp(xp.tanh(at_dip[:, -2])), losses_k[:, :2].sum(1)
+def _corrected(xp: Any, net: Callable[[Any], Any], balance: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """Apply the network's outputs to the balance's terms.
+
+    Return the change since the last dip, its standard deviation, and the heat loss in it, all in K. `xp` is the module
+    `numpy` or `torch`, so that prediction and training run the same code.
+    """
+    since_dip, at_dip = net(xp.stack([balance["features"], balance["up_to_dip"]]))
+    factors = xp.tanh(since_dip)
+    efficiency = balance["efficiency"] * (1 + _MOST_EFFICIENCY_SHIFT * factors[:, :2])
+    efficiency = xp.maximum(efficiency, balance["least_efficiency"]).clip(None, EFFICIENCY_RANGE[1])
+    shift_k = _MOST_SHIFT_K * xp.tanh((balance["shift_k"] + 5 * at_dip[:, -1]) / _MOST_SHIFT_K)
+    heating_k = (efficiency * balance["ideal_k"]).sum(1)
+    losses_k = _MOST_LOSS_FACTOR ** factors[:, 2:6] * balance["losses_k"]
+    change_k = shift_k + heating_k - losses_k.sum(1) - balance["own_chill_k"]
+    return change_k, balance["sd_k"] * xp.exp(xp.tanh(at_dip[:, -2])), losses_k[:, :2].sum(1)

@@ -1,4 +1,7 @@
-"""The course of one ladle heat, as its page shows it."""
+"""Compute what the temperature page plots for one ladle heat: the curves so far and ahead, dips, arcs and additions.
+
+The fields of these dataclasses are what the API returns for the heat.
+"""
 
 from dataclasses import dataclass
 from typing import Final
@@ -19,11 +22,14 @@ from fedtwin_twins.plant import PlantDescription
 
 _POINTS: Final = 240
 _FINEST_MS: Final = 10_000
-_SAME_ARC_MIN: Final = 0.1  # a counter can stand still for a scan or two within one arc
+# Reports this close are one arc, since a counter can stand still for a scan or two.
+_SAME_ARC_MIN: Final = 0.1
 
 
 @dataclass(frozen=True)
 class Curve:
+    """The estimated temperature over time, with its 90 % interval."""
+
     time_ms: list[int]
     temperature_c: list[float]
     low_c: list[float]
@@ -32,21 +38,27 @@ class Curve:
 
 @dataclass(frozen=True)
 class Dip:
+    """One reading of the temperature probe."""
+
     time_ms: int
     temperature_c: float
-    trusted: bool  # when it was taken: plausible, and in line with the dips before
+    trusted: bool  # When it was taken, it was plausible and in line with the dips before.
 
 
 @dataclass(frozen=True)
 class Arc:
+    """One period of arcing, and its energy."""
+
     start_ms: int
     end_ms: int
     energy_kwh: float
-    reported: bool  # or else estimated from the usual power
+    reported: bool  # If false, the energy is estimated from the usual power.
 
 
 @dataclass(frozen=True)
 class Addition:
+    """One addition of a material in the ladle furnace."""
+
     time_ms: int
     material: str
     mass_kg: float
@@ -54,72 +66,81 @@ class Addition:
 
 @dataclass(frozen=True)
 class Course:
-    past: Curve  # from the tap, or else the first good dip, until now
-    ahead: Curve  # if the advice is followed
+    """All that the temperature page plots for one heat."""
+
+    past: Curve  # From the tap, or else from the first good dip, until now.
+    ahead: Curve  # From now on, if the advice is followed.
     dips: list[Dip]
     arcs: list[Arc]
     additions: list[Addition]
 
 
 def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> Course:
-    outlook = look_at(fitted, heat, plant, as_of_ms)
-    rows, events = outlook.log.rows, heat.events
+    """Return the trajectory of a single heat, as it is known at `as_of_ms`."""
+    state = look_at(fitted, heat, plant, as_of_ms)
+    rows, events = state.log.rows, heat.events
     dips_ms = rows.time_ms[(rows.role == DIP) & (rows.time_ms <= as_of_ms) & (rows.in_ladle | ~rows.upstream)]
     first_ms = int(dips_ms[0]) - 1 if len(dips_ms) else as_of_ms
-    before = outlook.inputs(first_ms)
+    before = state.inputs(first_ms)
     if before["from_tap"][0]:
         first_ms -= int(before["windows"][0, SINCE_DIP, MINUTES] * MINUTE_MS)
-    # Each dip and the moment before it, so that the curve steps there.
+    # The times include each dip and the moment before it, so that the curve steps there.
     past_ms = np.unique(np.concatenate([dips_ms, dips_ms - 1, _grid_ms(first_ms + 1, as_of_ms)]))
 
-    advice, ahead = advice_on(outlook, plant), Curve([], [], [], [])
+    advice, ahead = advice_on(state, plant), Curve([], [], [], [])
     if advice.ready_ms is not None and advice.energy_kwh is not None:
         on_ms = advice.start_by_ms or as_of_ms
-        off_ms = min(on_ms + round(advice.energy_kwh / outlook.arc_kwh_per_min * MINUTE_MS), advice.ready_ms)
+        off_ms = min(on_ms + round(advice.energy_kwh / state.arc_kwh_per_min * MINUTE_MS), advice.ready_ms)
         ahead_ms = np.union1d(_grid_ms(as_of_ms, advice.ready_ms), [on_ms, off_ms])
-        arced_kwh = np.clip((ahead_ms - on_ms) / MINUTE_MS * outlook.arc_kwh_per_min, 0, advice.energy_kwh)
-        ahead = _curve(outlook, ahead_ms, arced_kwh)
+        arced_kwh = np.clip((ahead_ms - on_ms) / MINUTE_MS * state.arc_kwh_per_min, 0, advice.energy_kwh)
+        ahead = _curve(state, ahead_ms, arced_kwh)
 
     time_ms, value = events["time_ms"].to_numpy(), events["value"].to_numpy()
-    agreed_ms = dips_ms[work_out(model.furnace_of(fitted), outlook.inputs(dips_ms)).agreed >= 0.5]
+    agreed_ms = dips_ms[work_out(model.furnace_of(fitted), state.inputs(dips_ms)).agreed >= 0.5]
     trusted = np.isin(time_ms, agreed_ms) & np.isin(value, rows.value[rows.role == DIP])
-    read = heat.is_a("measurement", "temperature_c") & events["where"].isin(["bath", "ladle"]).to_numpy()
+    is_dip = heat.is_a("measurement", "temperature_c") & events["where"].isin(["bath", "ladle"]).to_numpy()
     return Course(
-        past=_curve(outlook, past_ms),
+        past=_curve(state, past_ms),
         ahead=ahead,
-        dips=[Dip(int(time_ms[row]), float(value[row]), bool(trusted[row])) for row in np.flatnonzero(read)],
-        arcs=_arcs(outlook),
+        dips=[Dip(int(time_ms[row]), float(value[row]), bool(trusted[row])) for row in np.flatnonzero(is_dip)],
+        arcs=_arcs(state),
         additions=[
-            Addition(int(rows.time_ms[row]), outlook.log.materials[rows.material[row]], float(rows.value[row]))
+            Addition(int(rows.time_ms[row]), state.log.materials[rows.material[row]], float(rows.value[row]))
             for row in np.flatnonzero((rows.role == ADDITION) & ~rows.upstream)
         ],
     )
 
 
 def _grid_ms(from_ms: int, to_ms: int) -> Indices:
+    """Return evenly spaced times for a curve, including both ends."""
     return np.append(np.arange(from_ms, to_ms, max((to_ms - from_ms) // _POINTS, _FINEST_MS)), to_ms)
 
 
-def _curve(outlook: Outlook, times_ms: Indices, more_kwh: Floats | float = 0.0) -> Curve:
-    found = outlook.temperature(times_ms, more_kwh)
-    told = np.isfinite(found.value)  # not before the first dip, nor from a vacuum to the next
-    return Curve(times_ms[told].tolist(), *(values[told].round(1).tolist() for values in vars(found).values()))
+def _curve(state: Outlook, times_ms: Indices, more_kwh: Floats | float = 0.0) -> Curve:
+    """Return the rounded predictions at these times, if `more_kwh` of further energy has gone in by each."""
+    prediction = state.temperature(times_ms, more_kwh)
+    # There is no estimate before the first dip, nor from a vacuum until the next dip.
+    has_value = np.isfinite(prediction.value)
+    return Curve(
+        times_ms[has_value].tolist(), *(values[has_value].round(1).tolist() for values in vars(prediction).values())
+    )
 
 
-def _arcs(outlook: Outlook) -> list[Arc]:
-    log, origin_ms = outlook.log, int(outlook.log.origin_ms[0])
+def _arcs(state: Outlook) -> list[Arc]:
+    """Return the reported arcs, with adjoining reports merged, and then the arcs that have no report yet."""
+    log, origin_ms = state.log, int(state.log.origin_ms[0])
     rows, (starts_min, ends_min) = log.rows, log.spans_min
-    known, now_min = np.ones(len(rows.role), bool), (outlook.now_ms - origin_ms) / MINUTE_MS
+    known, now_min = np.ones(len(rows.role), bool), (state.now_ms - origin_ms) / MINUTE_MS
     reported = spans(rows.electricity, known, starts_min, ends_min, rows.value)
     periods: list[list[float]] = []
     for start_min, end_min, energy_kwh in reported[reported[:, 2] > 0]:
-        if end_min > now_min > start_min:  # a rate that still runs
+        if end_min > now_min > start_min:  # A rate that still runs counts only until now.
             end_min, energy_kwh = now_min, energy_kwh * (now_min - start_min) / (end_min - start_min)
         if periods and start_min <= periods[-1][1] + _SAME_ARC_MIN:
             periods[-1] = [periods[-1][0], max(end_min, periods[-1][1]), periods[-1][2] + energy_kwh]
         else:
             periods.append([start_min, end_min, energy_kwh])
-    running = unreported_arcs(rows.role, known, starts_min, reported, now_min) * [1, 1, outlook.arc_kwh_per_min]
+    running = unreported_arcs(rows.role, known, starts_min, reported, now_min) * [1, 1, state.arc_kwh_per_min]
     return [
         Arc(origin_ms + round(start * MINUTE_MS), origin_ms + round(end * MINUTE_MS), float(round(kwh)), is_reported)
         for found, is_reported in ((periods, True), (running.tolist(), False))

@@ -1,4 +1,9 @@
-"""The events of ladle heats as both twins read them, with what the arc furnace knows of the same steel."""
+"""Turn the events of ladle heats into the numeric arrays that both ladle twins read.
+
+Each event gets a role, which says what it means to the twins: a dip (a reading of the temperature probe), an addition,
+a sample, and so on. An implausible reading gets the role `OTHER`, and is ignored. If an arc furnace made the same heat,
+its readings and the additions at tapping are included, and are marked as `upstream`.
+"""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -16,7 +21,8 @@ from fedtwin_twins.heats import Heats, Indices
 from fedtwin_twins.lf.parameters import CLASSES, DIP_RANGE_C
 from fedtwin_twins.plant import SPECIES, PlantDescription
 
-# An event's role. Those from STANDING on may precede the ladle, and are no sign that it has come.
+# The roles of events. Those from BACKGROUND on (settings, counters and rates) may be sent before the ladle arrives,
+# so they are no sign that it has come. An ASSAY is a setting that gives a material's analysis.
 OTHER, DIP, MASS, ADDITION, POWER_ON, POWER_OFF, VACUUM_ON, VACUUM_OFF, SAMPLE, SLAG, OXYGEN, TAP = range(12)
 STANDING, EMPTY_MIN, LINING_AGE, ASSAY = range(12, 16)
 SPECIES_NAMES: Final = tuple(SPECIES.values())
@@ -35,20 +41,24 @@ _NAMED: Final = {
 _BY_KIND: Final = {"addition": ADDITION, "setting": STANDING, "counter": STANDING, "rate": STANDING}
 _FORMS: Final = {"rate": RATE, "input": INPUT, "counter": COUNTER}
 _FROM_THE_FURNACE: Final = (DIP, MASS, SAMPLE, OXYGEN, TAP, EMPTY_MIN, LINING_AGE, ASSAY)
-_MASS_RANGE: Final = (0.4, 2.5)  # of the nominal mass; outside it a weighing is a sentinel or in kg
+# As a share of the nominal mass. A weighing outside it is a placeholder value, or is in kg.
+_MASS_RANGE: Final = (0.4, 2.5)
 _OXYGEN_RANGE_PPM: Final = (0.0, 2500.0)
 _VACUUM_KPA: Final = 50.0
-_LONGEST_VACUUM_MIN: Final = 60.0  # beyond it, the message that ended the vacuum was lost
-# Beyond these a reading is a sentinel, or in ppm. The first four are in every steel, so 0 stands for no reading.
+_LONGEST_VACUUM_MIN: Final = 60.0  # After this long, the message that ended the vacuum counts as lost.
+# A larger reading is a placeholder value, or is in ppm. C, Mn, P and S are in every steel, so for them 0 stands for
+# no reading.
 _SAMPLE_RANGE_PCT: Final = {"C": 3.0, "Mn": 30.0, "P": 0.5, "S": 0.5, "Cr": 40.0, "Ni": 40.0, "N": 0.9, "B": 0.1}
 _MOST_PCT: Final = np.array([_SAMPLE_RANGE_PCT.get(name, 9.0) for name in SPECIES_NAMES])
 _LEAST_PCT: Final = np.array([1e-6 * (name in ("C", "Mn", "P", "S")) for name in SPECIES_NAMES])
-_NO_READING: Final = np.array([[9.99], [9.999], [9.9999]])  # a field full of nines
+_NO_READING: Final = np.array([[9.99], [9.999], [9.9999]])  # A laboratory's field full of nines.
 _SLAG_RANGE_PCT: Final = (0.0, 80.0)
 _SPECIES_PLACE: Final = {name: index for index, name in enumerate(SPECIES)}
 
 
 class Setting(NamedTuple):
+    """The value of a heat's setting as a number and as text, and when it was set."""
+
     value: float
     text: str
     time_ms: int
@@ -56,62 +66,76 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """A row for each event, by heat and then by time."""
+    """The events as arrays with a row for each event, sorted by heat and then by time."""
 
     heat: Indices
     time_ms: Indices
     end_ms: Indices
     received_ms: Indices
+    # The event holds from `received_ms` until a correction replaces it at `until_ms`.
     until_ms: Indices
+    # An event and its corrections have the same number here.
     record: Indices
     value: Floats
     role: NDArray[np.int8]
+    # The form (rate, input or counter) in which the event reports electricity or argon, or else NONE.
     electricity: NDArray[np.int8]
     argon: NDArray[np.int8]
-    material: Indices  # of an addition or an assay
-    species: Indices  # of a sample or an assay
-    in_ladle: Mask  # its `where`: an addition at tapping, or a reading after it
-    upstream: Mask  # from the arc furnace
+    material: Indices  # The index in `LadleLog.materials`, for an addition or an assay.
+    species: Indices  # The index in SPECIES_NAMES, for a sample or an assay.
+    in_ladle: Mask  # Its `where` is "ladle": it is an addition at tapping, or a reading after tapping.
+    upstream: Mask  # The event is the arc furnace's.
 
 
 @dataclass(frozen=True)
 class LadleLog:
+    """The events of some ladle heats, with what plant.toml says of the materials and of each heat's unit."""
+
     heats: Heats
     rows: Rows
+    # The rows of heat i are offsets[i]:offsets[i + 1].
     offsets: Indices
+    # The time of each heat's first event.
     origin_ms: Indices
-    materials: tuple[str, ...]  # those of plant.toml, and any other that was added
+    materials: tuple[str, ...]  # Those of plant.toml, and any other that was added.
+    # For each material, the index of its class in CLASSES.
     material_class: Indices
     nominal_mass_t: Floats
     arc_power_mw: Floats  # NaN where plant.toml gives none
 
     def minutes(self, time_ms: Indices, heat: Indices) -> Floats:
+        """Return the times as minutes since the first event of their heats."""
         return (time_ms - self.origin_ms[heat]) / MINUTE_MS
 
     @property
     def spans_min(self) -> tuple[Floats, Floats]:
+        """The start and the end of each event, in minutes since its heat's first event."""
         return self.minutes(self.rows.time_ms, self.rows.heat), self.minutes(self.rows.end_ms, self.rows.heat)
 
     def readings(self, role: int) -> Indices:
-        """The rows to predict. One that was corrected is an input until then, but no reading to predict."""
-        found = np.flatnonzero((self.rows.role == role) & ~self.rows.upstream)
-        current = self.rows.until_ms[found] == NEVER_MS
+        """Return the rows of the ladle furnace's readings of this role, which are the ones to predict.
+
+        A reading that was corrected serves as an input until the correction arrives, but is not predicted.
+        """
+        rows = np.flatnonzero((self.rows.role == role) & ~self.rows.upstream)
+        current = self.rows.until_ms[rows] == NEVER_MS
         if current.all():
-            return found
-        # Nor is one that a correction moved to a later time: its old self would give it away.
-        record = np.unique([self.rows.record[found], self.rows.species[found]], axis=1, return_inverse=True)[1]
-        first_ms = pd.Series(self.rows.time_ms[found]).groupby(record).transform("min").to_numpy()
-        alone = np.bincount(record, current)[record] == 1
-        moved = alone & np.isin(record, record[~current]) & (first_ms < self.rows.time_ms[found])
-        return np.compress(current & ~moved, found)
+            return rows
+        # A reading that a correction moved to a later time is left out too. Its old version would be among the
+        # inputs, and give the answer away.
+        record = np.unique([self.rows.record[rows], self.rows.species[rows]], axis=1, return_inverse=True)[1]
+        first_ms = pd.Series(self.rows.time_ms[rows]).groupby(record).transform("min").to_numpy()
+        has_one_current = np.bincount(record, current)[record] == 1
+        moved = has_one_current & np.isin(record, record[~current]) & (first_ms < self.rows.time_ms[rows])
+        return np.compress(current & ~moved, rows)
 
     def under_vacuum(self, at_ms: int) -> bool:
-        """Of one heat."""
+        """Return whether the ladle is under vacuum at this time. The log must hold a single heat."""
         at_min = (at_ms + 1 - self.origin_ms[0]) / MINUTE_MS
         return bool(vacuum_until_min(self.rows.role, self.rows.time_ms <= at_ms, self.spans_min[0], at_min) >= at_min)
 
     def with_additions(self, masses_kg: dict[str, float], at_ms: int) -> "LadleLog":
-        """One heat, as if these went in at that moment."""
+        """Return the log of a single heat as it would be if these materials were added at `at_ms`."""
         count = len(masses_kg)
         given = dict.fromkeys(("time_ms", "end_ms", "received_ms"), at_ms) | {
             "until_ms": NEVER_MS,
@@ -119,20 +143,27 @@ class LadleLog:
             "role": ADDITION,
             "material": [self.materials.index(name) for name in masses_kg],
         }
-        more = {name: np.full(count, given.get(name, 0), column.dtype) for name, column in vars(self.rows).items()}
-        return replace(self, rows=_joined(self.rows, Rows(**more)), offsets=np.array([0, self.offsets[1] + count]))
+        new_columns = {
+            name: np.full(count, given.get(name, 0), column.dtype) for name, column in vars(self.rows).items()
+        }
+        return replace(
+            self, rows=_joined(self.rows, Rows(**new_columns)), offsets=np.array([0, self.offsets[1] + count])
+        )
 
 
 def read_log(heats: Heats, plant: PlantDescription) -> LadleLog:
-    fed = heats.upstream if heats.upstream is not None and len(heats.upstream.events) else None
+    """Build the log of these heats, with the arc furnace's events of the same heats where there are any."""
+    upstream = heats.upstream if heats.upstream is not None and len(heats.upstream.events) else None
     mass_t = np.array([plant.units[name].steel_mass_t for name in heats.unit], float)
     added = set(_added(heats, heats.is_a("addition")))
-    if fed is not None:
-        added.update(_added(fed, fed.is_a("addition") & np.asarray(fed.events["where"].array == "ladle")))
+    if upstream is not None:
+        added.update(
+            _added(upstream, upstream.is_a("addition") & np.asarray(upstream.events["where"].array == "ladle"))
+        )
     materials = tuple(sorted(added | set(plant.materials)))
     rows = _rows(heats, materials, mass_t, upstream=False)
-    if fed is not None:
-        rows = _joined(_rows(fed, materials, mass_t, upstream=True), rows)
+    if upstream is not None:
+        rows = _joined(_rows(upstream, materials, mass_t, upstream=True), rows)
     classes = [plant.materials[name].material_class if name in plant.materials else None for name in materials]
     return LadleLog(
         heats=heats,
@@ -148,20 +179,23 @@ def read_log(heats: Heats, plant: PlantDescription) -> LadleLog:
 
 @lru_cache(maxsize=4096)
 def setting_key(name: str) -> tuple[str, str]:
-    """The material and the property that a setting such as `SiMn.Mn` names, in the form in which they are compared."""
+    """Split a setting's name such as `SiMn.Mn` into its material and property, ignoring case and spacing.
+
+    The material is "" for a setting of the heat itself, such as `grade`.
+    """
     material, _, key = name.casefold().rpartition(".")
     return " ".join(material.split()), key.strip()
 
 
 def settings_of(heat: Heats) -> dict[tuple[str, str], Setting]:
-    """Of one heat: the last of each name, by its `setting_key`."""
+    """Return the last setting of each name in a single heat, by its `setting_key`."""
     events, rows = heat.events, np.flatnonzero(heat.is_a("setting"))
     columns = (events[column].array[rows].tolist() for column in ("name", "value", "text", "time_ms"))
     return {setting_key(name): Setting(*given) for name, *given in zip(*columns, strict=True)}
 
 
 def grade_name(heat: Heats) -> str:
-    """Of one heat: its own, or else the one that it was tapped as."""
+    """Return a single heat's grade: its own, or else the one that it was tapped as, or else ""."""
     for source in (heat, heat.upstream):
         if source is not None and (grade := source.remembered(settings_of).get(("", "grade"))):
             return grade.text
@@ -169,12 +203,16 @@ def grade_name(heat: Heats) -> str:
 
 
 def has_ended(heat: Heats) -> bool:
+    """Return whether a single heat has an `end` marker, which says that the ladle has left the unit."""
     return bool(heat.is_a("marker", "end").any())
 
 
 @compiled
 def vacuum_until_min(role: NDArray[np.int8], known: Mask, start_min: Floats, at_min: float) -> float:
-    """When the last vacuum before `at_min` ended, or will lapse. Nothing read before then holds for the bath after."""
+    """Return when the last vacuum that began before `at_min` ended or will lapse, or -inf if there was none.
+
+    No reading from before that time holds for the bath after it.
+    """
     until_min = -np.inf
     for event in range(len(role)):
         if known[event] and start_min[event] < at_min:
@@ -186,27 +224,34 @@ def vacuum_until_min(role: NDArray[np.int8], known: Mask, start_min: Floats, at_
 
 
 def _added(heats: Heats, among: Mask) -> list[str]:
+    """Return the distinct names of the events that `among` selects."""
     names: Any = heats.events["name"].array
     texts = names.categories.tolist()
     return [texts[code] for code in np.unique(names.codes[among])]
 
 
 def _rows(heats: Heats, materials: tuple[str, ...], mass_t: Floats, upstream: bool) -> Rows:
+    """Give each event its role, and return the events as arrays.
+
+    With `upstream`, the events are the arc furnace's, and only those that matter to the ladle are kept.
+    """
     events, heat = heats.events, heats.of_event
     texts: list[Any] = [events[column].array for column in ("kind", "name", "where", "id")]
     kind, name, where, record = texts
-    value, (kinds, names, places) = events["value"].to_numpy(), (each.categories.tolist() for each in texts[:3])
-    place = {setting_key(f"{each}.")[0]: index for index, each in enumerate(materials)}
-    exact = {each: index for index, each in enumerate(materials)}
+    value = events["value"].to_numpy()
+    kinds, names, wheres = (each.categories.tolist() for each in texts[:3])
+    # Look each distinct name up once, and spread the results over the events by their category codes.
+    material_by_key = {setting_key(f"{each}.")[0]: index for index, each in enumerate(materials)}
+    material_by_name = {each: index for index, each in enumerate(materials)}
     keys = [setting_key(each) for each in names]
     species = np.array([_SPECIES_PLACE.get(key, -1) for _, key in keys], np.int64)[name.codes]
-    assayed = np.array([place.get(material, -1) for material, _ in keys], np.int64)[name.codes]
-    added = np.array([exact.get(each, -1) for each in names], np.int64)[name.codes]
-    table = [[_NAMED.get(k, {}).get(each, _BY_KIND.get(k, OTHER)) for each in names] for k in kinds]
-    role = np.array(table, np.int8).reshape(len(table), len(names))[kind.codes, name.codes]
+    assayed_material = np.array([material_by_key.get(material, -1) for material, _ in keys], np.int64)[name.codes]
+    added_material = np.array([material_by_name.get(each, -1) for each in names], np.int64)[name.codes]
+    role_table = [[_NAMED.get(k, {}).get(each, _BY_KIND.get(k, OTHER)) for each in names] for k in kinds]
+    role = np.array(role_table, np.int8).reshape(len(role_table), len(names))[kind.codes, name.codes]
 
-    in_ladle, in_slag, in_bath = (_is(where.codes, places, each) for each in ("ladle", "slag", "bath"))
-    role[(role == STANDING) & (assayed >= 0) & (species >= 0)] = ASSAY
+    in_ladle, in_slag, in_bath = (_is(where.codes, wheres, each) for each in ("ladle", "slag", "bath"))
+    role[(role == STANDING) & (assayed_material >= 0) & (species >= 0)] = ASSAY
     role[(role == SAMPLE) & in_slag] = SLAG
     role[(role == VACUUM_OFF) & (value < _VACUUM_KPA)] = VACUUM_ON
     in_steel = in_bath | in_ladle
@@ -221,8 +266,8 @@ def _rows(heats: Heats, materials: tuple[str, ...], mass_t: Floats, upstream: bo
         SLAG: _between(value, _SLAG_RANGE_PCT),
         OXYGEN: in_steel & _between(value, _OXYGEN_RANGE_PPM),
     }
-    for each, holds in plausible.items():
-        role[(role == each) & ~holds] = OTHER
+    for each, is_plausible in plausible.items():
+        role[(role == each) & ~is_plausible] = OTHER
     kept = np.ones(len(role), bool)
     if upstream:
         kept = np.isin(role, _FROM_THE_FURNACE) | ((role == ADDITION) & in_ladle)
@@ -230,15 +275,18 @@ def _rows(heats: Heats, materials: tuple[str, ...], mass_t: Floats, upstream: bo
     flows = (form * _is(name.codes, names, each) for each in ("electricity_kwh", "argon_nm3"))
     times = (events[column].to_numpy() for column in ("time_ms", "end_ms", "received_ms", "until_ms"))
     columns: tuple[Any, ...] = (
-        heat, *times, record.codes.astype(np.int64), value, role, *flows, np.where(role == ASSAY, assayed, added),
-        species, in_ladle, np.full(len(role), upstream),
+        heat, *times, record.codes.astype(np.int64), value, role, *flows,
+        np.where(role == ASSAY, assayed_material, added_material), species, in_ladle, np.full(len(role), upstream),
     )  # fmt: skip
     # Indexing copies them, and Numba compiles again for each mix of read-only and writable arrays.
     return Rows(*(column[kept] for column in columns))
 
 
 def _is(codes: Indices, texts: list[str], text: str) -> Mask:
-    """Several times faster than comparing a Categorical, which tells in a what-if."""
+    """Return which category codes stand for `text`.
+
+    This is several times faster than comparing a pandas Categorical, which matters when a user tries a what-if.
+    """
     return np.asarray(codes == (texts.index(text) if text in texts else -2))
 
 

@@ -1,4 +1,9 @@
-"""The hybrid as one model: the balance is fitted first and the network second, alone or in a federation."""
+"""Fit, federate and run the whole temperature model: the energy balance, its correction network and the drift.
+
+The balance is always fitted first, and the network learns what the balance leaves unexplained. A plant on its own calls
+`fit`. In a federation, each plant answers the rounds of three stages with `update`: the balance, the hyperparameters
+("traits") and the network. It then calls `adapt` to fit its own part to the shared result.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -20,46 +25,55 @@ BALANCE_STAGE: Final = Stage("balance", 3, SHARED)
 TRAITS_STAGE: Final = Stage("traits", 1, traits.ODDS)
 NETWORK_STAGE: Final = Stage("network", 12)
 
-_NEWEST_HEATS: Final = 10_000  # older ones add time and an out-of-date furnace, not accuracy
+# A fit uses this many heats. Older ones add time and an out-of-date furnace, but no accuracy.
+_NEWEST_HEATS: Final = 10_000
+# The network's training: in a fit alone, in a round of a federation, and when adapting the shared network.
 _RATE, _DROPOUT, _EPOCHS, _MOST_STEPS = 6e-3, 0.1, 40, 3000
 _ROUND_RATE, _ROUND_DROPOUT, _ROUND_EPOCHS, _MOST_ROUND_STEPS = 4e-3, 0.25, 10, 50
 _ADAPTING_RATE, _ADAPTING_EPOCHS, _MOST_ADAPTING_STEPS = 1e-3, 8, 400
 _FEWEST_HEATS_FOR_A_NETWORK: Final = 30
-_PRIOR_TAPS: Final = 3  # the prior of the tapping loss counts as this many heats
+_PRIOR_TAPS: Final = 3  # The prior of the tapping loss counts as this many heats.
 _DRIFTING_HEATS, _CALIBRATING_HEATS = 3000, 500
-_CLEAN_ERROR_K: Final = 4.5  # the balance's robust standard deviation on a plant with a sound probe
-_UNFITTED_WIDTH: Final = 2.0  # the priors' own error comes on top of the furnace's scatter
+_CLEAN_ERROR_K: Final = 4.5  # The balance's robust standard deviation in a plant with a sound probe.
+# Before a fit the interval is wider, since the priors' own error adds to the furnace's scatter.
+_UNFITTED_WIDTH: Final = 2.0
 
 
 def start(seed: int) -> Arrays:
+    """Return the shared arrays before any data: the priors, and a network that corrects nothing."""
     priors = {stage.name: least_squares.column(stage.parameters, "prior") for stage in (BALANCE_STAGE, TRAITS_STAGE)}
     return priors | network.start(correction.SIZES, seed)
 
 
 def fit(examples: Examples, seed: int) -> Model:
+    """Fit the whole model to one plant's examples. Without examples, return the priors."""
     examples = newest(examples, _NEWEST_HEATS)
     schedule = Schedule(network.steps(len(examples), _EPOCHS, _MOST_STEPS), _RATE, _DROPOUT)
     return _finish(start(seed), balance.fit_furnace(_from_dips(examples)), examples, schedule, seed)
 
 
 def adapt(shared: Arrays, examples: Examples, seed: int) -> Model:
+    """Return the plant's model from a federation's result, by fitting its own part and fine-tuning the network."""
     examples = newest(examples, _NEWEST_HEATS)
     schedule = Schedule(
         network.steps(len(examples), _ADAPTING_EPOCHS, _MOST_ADAPTING_STEPS), _ADAPTING_RATE, _ROUND_DROPOUT
     )
-    dipped, (probes, spreads) = _from_dips(examples), traits.split(shared[TRAITS_STAGE.name])
-    furnace = balance.fit_spread(balance.fit_furnace(dipped, shared[BALANCE_STAGE.name], probes), dipped, spreads)
+    from_dips = _from_dips(examples)
+    probes, spreads = traits.split(shared[TRAITS_STAGE.name])
+    furnace = balance.fit_spread(balance.fit_furnace(from_dips, shared[BALANCE_STAGE.name], probes), from_dips, spreads)
     return _finish(shared, furnace, examples, schedule, seed)
 
 
 def update(shared: Arrays, examples: Examples, asked: Round) -> Update:
+    """Return this plant's answer to one round of a federation, with the weight that the answer deserves."""
     examples, values = _from_dips(newest(examples, _NEWEST_HEATS)), shared[BALANCE_STAGE.name]
     probes = traits.split(shared[TRAITS_STAGE.name])[0] if asked.stage == NETWORK_STAGE else None
     furnace, main = balance.fit_furnace(examples, values, probes), examples.take(examples.main)
-    # The balance's errors are ones that no network was fitted to. A held value tells nothing, however well it fits.
+    # The plant is weighed by the balance's errors, since no network was fitted to them. A reading that merely repeats
+    # the one before is a held value, and tells nothing however well it fits.
     fresh = main.measured != main.inputs["dips_c"][:, SINCE_DIP]
     errors_k = balance.errors_k(furnace, main)[fresh]
-    # Noise in the dips that a prediction starts from bends the fit itself, and more heats do not mend that.
+    # Noise in the dips that a prediction starts from biases the fit, and more heats do not mend that.
     noisiness = max(least_squares.robust_sd(errors_k) / _CLEAN_ERROR_K, 1) ** 2
     if asked.stage == BALANCE_STAGE:
         furnace = furnace if furnace.from_totals or asked.strategy == "fedavg" else replace(furnace, spread=noisiness)
@@ -74,22 +88,30 @@ def update(shared: Arrays, examples: Examples, asked: Round) -> Update:
             odds = np.concatenate([balance.probe_odds(furnace, main), balance.spread_odds(furnace, main)])
         if asked.strategy == "fedavg":
             return Update({TRAITS_STAGE.name: odds}, samples, np.zeros(()))
-        # As least squares, whose minimum is the weighted mean. The usual odds count as one heat with a sound probe.
+        # The answer is posed as least squares, whose minimum is the weighted mean of the plants' odds. The usual odds
+        # count as one heat with a sound probe.
         weight *= PROBE_FLOOR_K**2
         return Update({TRAITS_STAGE.name: before}, samples, weight * np.eye(len(odds)), weight * (before - odds))
-    weights, share = network.weights_of(shared), 1 / asked.stage.rounds
+    weights, round_share = network.weights_of(shared), 1 / asked.stage.rounds
     if samples:
         steps = network.steps(len(examples), _ROUND_EPOCHS, _MOST_ROUND_STEPS)
-        schedule = Schedule(steps, _ROUND_RATE, _ROUND_DROPOUT, asked.number * share, (asked.number + 1) * share)
+        schedule = Schedule(
+            steps, _ROUND_RATE, _ROUND_DROPOUT, asked.number * round_share, (asked.number + 1) * round_share
+        )
         weights = correction.train(shared, furnace, examples, schedule, asked.seed)
     return Update(weights, samples, weight)
 
 
 def furnace_of(model: Model) -> Furnace:
+    """Return the parameters of the energy balance that a fitted model holds."""
     return Furnace(**model.notes["furnace"])
 
 
 def predict(model: Model, inputs: Inputs, labels: Sequence[str]) -> Prediction:
+    """Return the expected dips in °C with their 90 % intervals, including the network and the drift.
+
+    `labels` names the materials of the inputs.
+    """
     furnace = furnace_of(model)
     signals = np.zeros((len(inputs["dips_c"]), drift.SIGNALS))
     if any(furnace.drift_gains):
@@ -102,19 +124,27 @@ def predict(model: Model, inputs: Inputs, labels: Sequence[str]) -> Prediction:
 
 
 def _finish(shared: Arrays, furnace: Furnace, examples: Examples, schedule: Schedule, seed: int) -> Model:
-    weights, width, dipped = network.weights_of(shared), _UNFITTED_WIDTH, _from_dips(examples)
+    """Fit all that follows the balance, and return the model.
+
+    In order, these are the network, the materials' chills, the tapping loss, the drift's gains and the interval's
+    width.
+    """
+    weights = network.weights_of(shared)
+    width = _UNFITTED_WIDTH
+    from_dips = _from_dips(examples)
     gains = np.array(drift.UNFITTED_GAINS)
-    if len(dipped.groups) >= _FEWEST_HEATS_FOR_A_NETWORK:
-        weights = correction.train(weights, furnace, dipped, schedule, seed)
-    if len(dipped):
-        value_c = correction.predict(weights, furnace, dipped.inputs, dipped.labels)[0]
-        furnace = balance.fit_materials(furnace, dipped, value_c)
-    if len(dipped) < len(examples):
+    if len(from_dips.groups) >= _FEWEST_HEATS_FOR_A_NETWORK:
+        weights = correction.train(weights, furnace, from_dips, schedule, seed)
+    if len(from_dips):
+        value_c = correction.predict(weights, furnace, from_dips.inputs, from_dips.labels)[0]
+        furnace = balance.fit_materials(furnace, from_dips, value_c)
+    if len(from_dips) < len(examples):
         furnace = _with_tapping(weights, furnace, examples.take(examples.inputs["from_tap"]))
     if len(examples):
         main = newest(examples.take(examples.main), _DRIFTING_HEATS)
         value_c, half_width_k, loss_k = correction.predict(weights, furnace, main.inputs, main.labels)
-        signals, error_k = drift.signals_of(main.inputs, weights, furnace), main.measured - value_c
+        signals = drift.signals_of(main.inputs, weights, furnace)
+        error_k = main.measured - value_c
         gains = drift.fit_gains(signals, main.inputs, loss_k, error_k)
         error_k -= drift.shift_k(gains, signals, main.inputs, loss_k)
         recent = np.isin(main.group, main.groups[-_CALIBRATING_HEATS:]) & ~main.inputs["from_tap"]
@@ -123,11 +153,15 @@ def _finish(shared: Arrays, furnace: Furnace, examples: Examples, schedule: Sche
 
 
 def _from_dips(examples: Examples) -> Examples:
-    """What happens at tapping is local, and must not pass for the ladle furnace's physics."""
+    """Return the examples that start from a dip in the ladle, and not from the tap.
+
+    What happens at tapping differs by plant, and must not be mistaken for the ladle furnace's physics.
+    """
     return examples.take(~examples.inputs["from_tap"]) if examples.inputs["from_tap"].any() else examples
 
 
 def _with_tapping(weights: Arrays, furnace: Furnace, tapped: Examples) -> Furnace:
+    """Fit the tapping loss and the width of its interval to the examples that start from the tap."""
     tapped = newest(tapped, _CALIBRATING_HEATS)
     value_c, half_width_k, _ = correction.predict(weights, furnace, tapped.inputs, tapped.labels)
     error_k = tapped.measured - value_c

@@ -1,4 +1,11 @@
-"""The readings of a unit's earlier heats, which each example carries along for the drift."""
+"""Give each example access to the readings of its unit's earlier heats, from which both twins correct for drift.
+
+Examples are often cut down to a subset, such as a validation fold, while the drift correction still needs the heats
+before them. So every set of examples carries all of the plant's readings along, as its input "past".
+
+A series is a set of readings that are averaged together, such as those of one element. A slot is a number that combines
+a reading's series with its heat's position in the unit's sequence of heats.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Final
@@ -12,63 +19,78 @@ from fedtwin_twins.lf.log import LadleLog, read_log
 from fedtwin_twins.plant import PlantDescription
 
 HEATS_BEFORE: Final = 16
-# The heat before is often cast in the same sequence and dosed from the same bin; a lining or a crew lasts longer.
+# There are two averages, with half-lives of 0.7 and 6 heats. The heat just before is often cast in the same sequence
+# and dosed from the same bin, while a lining or a crew lasts longer.
 FAST, SLOW = MEMORIES = (Memory(HEATS_BEFORE, 0.7), Memory(HEATS_BEFORE, 6.0))
 _SERIES_APART: Final = 2**28
 
 
 def log_of(heats: Heats, plant: PlantDescription) -> LadleLog:
-    """That of the heats before a live one is read once for both twins. A whole history's is too large to keep."""
+    """Return the log of these heats, and cache it if they are few.
+
+    So the heats before a live one are read once for both twins. The log of a whole history is too large to keep.
+    """
     return heats.remembered(read_log, plant) if len(heats) <= HEATS_BEFORE else read_log(heats, plant)
 
 
 def slots(place: Indices | int, series: Indices | Mask) -> Indices:
-    """Places such that only readings of the same series, such as one element, recall each other."""
+    """Return the slots of readings, given their heats' positions and their series.
+
+    The slots of two series lie so far apart that no average reaches from one into the other.
+    """
     return np.asarray(place + _SERIES_APART * series, np.int64)
 
 
 @dataclass(frozen=True)
 class Past:
-    """An input that keeps all of a plant's readings in reach, whichever examples are taken."""
+    """All of a plant's readings, as a model input that keeps them when a subset of the examples is taken."""
 
     readings: Examples
     slot: Indices
     received_ms: Indices
-    rows: Indices  # of the examples that were taken
+    rows: Indices  # The rows of `readings` that the present subset of examples consists of.
 
     def __getitem__(self, taken: Mask | slice) -> "Past":
+        """Narrow the examples to a subset, and keep every reading."""
         return replace(self, rows=self.rows[taken])
 
     def asked(self) -> tuple[Indices, Indices]:
+        """Return the slots and the times of the present examples, for which the averages are wanted."""
         return self.slot[self.rows], self.readings.time_ms[self.rows]
 
     def before(self) -> "Past":
-        """Only the readings that these examples can recall."""
-        asked = np.unique(self.slot[self.rows])
-        following = np.append(asked, np.iinfo(np.int64).max)[np.searchsorted(asked, self.slot, "right")]
-        return self.only(following <= self.slot + HEATS_BEFORE)
+        """Return only the readings that can enter an average for one of the present examples."""
+        own_slots = np.unique(self.slot[self.rows])
+        next_own_slot = np.append(own_slots, np.iinfo(np.int64).max)[np.searchsorted(own_slots, self.slot, "right")]
+        return self.only(next_own_slot <= self.slot + HEATS_BEFORE)
 
     def only(self, wanted: Mask) -> "Past":
+        """Return only the wanted readings, without the rows that repeat a reading from fewer inputs."""
         wanted = wanted & self.readings.main
         return Past(self.readings.take(wanted), self.slot[wanted], self.received_ms[wanted], np.arange(wanted.sum()))
 
-    def recall(self, memory: Memory, values: Floats, at_slot: Indices, at_ms: Indices) -> tuple[Floats, Floats]:
-        """The mean of `values`, one for each reading, as it was known then; and the share of a full memory in it."""
-        mean, weight = memory.recall(values, self.slot, self.received_ms, at_slot, at_ms)
-        return mean, weight / np.sum(0.5 ** (np.arange(memory.heats) / memory.half_life_heats))
+    def recall(self, average: Memory, values: Floats, at_slot: Indices, at_ms: Indices) -> tuple[Floats, Floats]:
+        """Return the recent mean of `values` as it was known at each slot and time, and how complete it is.
+
+        There is one value for each reading. The completeness is 1 if all recent heats have a value, and 0 if none has.
+        """
+        mean, weight = average.recall(values, self.slot, self.received_ms, at_slot, at_ms)
+        return mean, weight / np.sum(0.5 ** (np.arange(average.heats) / average.half_life_heats))
 
 
 def with_past(examples: Examples, slot: Indices, received_ms: Indices) -> Examples:
+    """Return the examples with all of their own readings attached as the input "past"."""
     past = Past(examples, slot, received_ms, np.arange(len(examples)))
     return replace(examples, inputs={**examples.inputs, "past": past})
 
 
 def past_of(earlier: Examples) -> Past:
-    """All readings of the heats before a live one."""
+    """Return all readings of `earlier`, which are the examples of the heats before a live one."""
     past: Past = earlier.inputs["past"]
     return past.only(np.ones(len(earlier), bool))
 
 
 def newest(examples: Examples, heats: int) -> Examples:
+    """Return the examples of the newest `heats` heats."""
     groups = examples.groups
     return examples.take(examples.group >= groups[-heats]) if len(groups) > heats else examples

@@ -1,4 +1,7 @@
-"""Ladle heats as examples for `lf-temperature`."""
+"""Turn ladle heats into the examples on which `lf-temperature` is fitted and scored.
+
+An example is one dip (a reading of the temperature probe), with the inputs that were known when it was taken.
+"""
 
 from typing import Final
 
@@ -16,19 +19,27 @@ END_VIEW: Final = "end from the first dip alone"
 
 
 def prepare(heats: Heats, plant: PlantDescription) -> Examples:
-    """A row for each dip that has one or a tap before it, and one for each heat's last dip from its first alone."""
+    """Return an example for each dip that has an earlier dip or a tap to start from.
+
+    A heat with three dips or more gets one further example, which predicts its last dip from its first alone. It is not
+    `main`, and teaches the model long stretches without a dip. A dip after an implausible amount is left out.
+    """
     log = log_of(heats, plant)
     dips = log.readings(DIP)
-    of_dip = log.rows.heat[dips]
-    ordinal = np.arange(len(dips)) - np.searchsorted(of_dip, of_dip)
-    last = np.diff(of_dip, append=-1) != 0
-    asked = np.concatenate([np.arange(len(dips)), np.flatnonzero(last & (ordinal > 1))])
-    main = np.arange(len(asked)) < len(dips)
-    heat, time_ms = of_dip[asked], log.rows.time_ms[dips[asked]]
+    heat_of_dip = log.rows.heat[dips]
+    # The number of each dip within its heat, counted from 0.
+    ordinal = np.arange(len(dips)) - np.searchsorted(heat_of_dip, heat_of_dip)
+    last = np.diff(heat_of_dip, append=-1) != 0
+    dip_of_example = np.concatenate([np.arange(len(dips)), np.flatnonzero(last & (ordinal > 1))])
+    main = np.arange(len(dip_of_example)) < len(dips)
+    heat, time_ms = heat_of_dip[dip_of_example], log.rows.time_ms[dips[dip_of_example]]
     inputs = cut_windows(log, heat, time_ms, time_ms, first_only=~main)
     inputs["untimed"] = heats.events["untimed"].to_numpy()[heats.offsets[heat + 1] - 1]
-    measured, before_c = log.rows.value[dips[asked]], inputs["dips_c"][:, SINCE_DIP]
-    ordinal, last, tapped = ordinal[asked], last[asked] & ~inputs["from_tap"], inputs["from_tap"]
+    measured = log.rows.value[dips[dip_of_example]]
+    previous_dip_c = inputs["dips_c"][:, SINCE_DIP]
+    ordinal = ordinal[dip_of_example]
+    last = last[dip_of_example] & ~inputs["from_tap"]
+    tapped = inputs["from_tap"]
     examples = Examples(
         group=heat,
         unit=heats.unit[heat],
@@ -39,16 +50,17 @@ def prepare(heats: Heats, plant: PlantDescription) -> Examples:
         main=main,
         inputs=inputs,
         views={
-            "without held values and last readings": ~last & ~tapped & (measured != before_c),
+            "without held values and last readings": ~last & ~tapped & (measured != previous_dip_c),
             "first dip, from the tap": tapped,
             "second dip": ~last & (ordinal == 1),
             "middle dips": ~last & (ordinal > 1),
             "last dip": main & last,
             END_VIEW: last & (~main | (ordinal == 1)),
         },
-        baselines={"last dip": before_c},
+        baselines={"last dip": previous_dip_c},
         labels=log.materials,
     )
-    kept = np.isfinite(before_c) & (inputs["windows"][:, SINCE_DIP, ABSURD] == 0)
-    slot, received_ms = slots(places(heats)[heat], tapped), log.rows.received_ms[dips[asked]]
+    kept = np.isfinite(previous_dip_c) & (inputs["windows"][:, SINCE_DIP, ABSURD] == 0)
+    slot = slots(places(heats)[heat], tapped)
+    received_ms = log.rows.received_ms[dips[dip_of_example]]
     return with_past(examples.take(kept), slot[kept], received_ms[kept])

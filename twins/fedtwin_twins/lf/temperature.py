@@ -1,4 +1,7 @@
-"""`lf-temperature`: the bath's temperature in a ladle furnace. docs/lf-temperature.md describes it."""
+"""The entry point of the twin `lf-temperature`, which predicts the bath's temperature in a ladle furnace.
+
+The class gathers the functions of this package into the `Twin` contract, and adds the checks of physical sense.
+"""
 
 from typing import Final
 
@@ -12,9 +15,12 @@ from fedtwin_twins.lf.past import HEATS_BEFORE
 from fedtwin_twins.lf.windows import SINCE_DIP, UNREPORTED
 
 _HEATS_WITH_SOME_ARCING: Final = 5
+_TEST_KWH_PER_T, _TEST_HOLDING_MIN = 5.0, 10.0  # These are added to every example, to see how the model responds.
 
 
 class LadleTemperature:
+    """The ladle furnace's temperature twin: an energy balance that a small neural network corrects."""
+
     name = "lf-temperature"
     version = 1
     tolerance, error_unit = WINDOW_K, "K"
@@ -31,20 +37,27 @@ class LadleTemperature:
     follow = staticmethod(course.follow)
 
     def predict(self, fitted: Model, examples: Examples, /) -> Prediction:
+        """Return the expected dips in °C, with their 90 % intervals."""
         return model.predict(fitted, examples.inputs, examples.labels)
 
     def faults(self, fitted: Model, examples: Examples, /) -> list[str]:
-        def response_k(amount: int, more: float) -> Floats:
+        """Return a sentence for each way in which the model is physically wrong on these examples.
+
+        More energy must heat the bath at a plausible efficiency, waiting must cool it, and the examples must have some
+        electricity.
+        """
+
+        def response_k(window_column: int, increase: float) -> Floats:
             windows = examples.inputs["windows"].copy()
-            windows[:, SINCE_DIP, amount] += more
+            windows[:, SINCE_DIP, window_column] += increase
             return model.predict(fitted, {**examples.inputs, "windows": windows}, examples.labels).value - base_c
 
         base_c = self.predict(fitted, examples).value
-        efficiency = response_k(ENERGY, 5.0) * STEEL_KWH_PER_T_K / 5.0
+        efficiency = response_k(ENERGY, _TEST_KWH_PER_T) * STEEL_KWH_PER_T_K / _TEST_KWH_PER_T
         low, high = model.furnace_of(fitted).least_efficiency, EFFICIENCY_RANGE[1]
         checks = {
             "the arc's efficiency is not physical": (efficiency > low - 1e-3) & (efficiency < high + 1e-3),
-            "the bath does not cool while it waits": response_k(HOLDING, 10.0) < 0,
+            "the bath does not cool while it waits": response_k(HOLDING, _TEST_HOLDING_MIN) < 0,
         }
         if len(examples.groups) >= _HEATS_WITH_SOME_ARCING:
             arced = examples.inputs["windows"][:, :, [ENERGY, UNREPORTED]].any()

@@ -1,4 +1,13 @@
-"""The cheapest additions and arcing that bring the steel, its temperature and its slag inside the grade."""
+"""Advise the cheapest additions and arcing that bring the steel, its temperature and its slag inside the grade.
+
+The advice is found in five steps:
+
+1. Estimate when the ladle can be ready, and forecast the analysis for then without further additions.
+2. Ask for a sample instead, if there is none that can be trusted.
+3. Turn the grade's limits into linear constraints on the doses (the kg of each material), and find the cheapest.
+4. Have the temperature twin plan the arcing with those doses in the bath.
+5. Forecast where each element, the temperature and the slag then end, and put that into words.
+"""
 
 from dataclasses import replace
 from functools import cache, partial
@@ -9,8 +18,8 @@ import numpy as np
 from fedtwin_twins.contract import Floats, Mask, Model
 from fedtwin_twins.events import MINUTE_MS, concat_events
 from fedtwin_twins.heats import Heats, gather_heats
-from fedtwin_twins.lf import advice as heating
-from fedtwin_twins.lf import outlook as thermal
+from fedtwin_twins.lf import advice as arcing_advice
+from fedtwin_twins.lf import outlook as temperature_state
 from fedtwin_twins.lf.advice import HORIZON_MIN, TemperatureAdvice
 from fedtwin_twins.lf.chemistry import needs, slag, wording
 from fedtwin_twins.lf.chemistry.blend import Blend, cheapest
@@ -27,83 +36,99 @@ from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
 from fedtwin_twins.lf.windows import MOST_KG, or_zero
 from fedtwin_twins.plant import Grade, PlantDescription, Window
 
-_MIXING_MS: Final = 3 * MINUTE_MS  # from an addition until a sample shows it
+_MIXING_MS: Final = 3 * MINUTE_MS  # The time from an addition until a sample shows it.
+# If the doses move the time of readiness by this much, they are computed once more.
 _MUCH_LATER_MS: Final = 15 * MINUTE_MS
-_DOUBTFUL_WIDTHS: Final = 4.0  # a sample this many half-widths under what was expected is taken again
-_MOST_FLUX_KG_PER_T: Final = 15.0  # of each; more would not melt in one treatment
+# A sample this many half-widths below what was expected should be taken again.
+_DOUBTFUL_WIDTHS: Final = 4.0
+_MOST_FLUX_KG_PER_T: Final = 15.0  # The limit for each flux. More would not melt in one treatment.
+# The waiting times at which the bath's cooling is predicted, and the stirring times that are tried for sulphur.
 _IDLE_MIN: Final = np.array([0, 1.5, 3, 5, 8, 12, 16, 22, 30, 40, 55, 75, 100, 130])
 _STIRRING_MIN: Final = np.arange(5, 61, 5)
-_CARRIES: Final = 0.2  # a material is for the elements of which it has this share or more
-_IMPURITY: Final = 0.05  # and is never added for those of which it has less than this
-_PRICE_RANGE: Final = (1e-3, 1e4)  # above 0, so that nothing free is added for no reason
+_CARRIES: Final = 0.2  # A material is a source of the elements of which it has this mass fraction or more.
+_IMPURITY: Final = 0.05  # A material is never added for an element of which it has less than this.
+_MIN_FLUX_FRACTION: Final = 0.5  # A material is a flux if a kg of it brings more CaO, SiO2 and MgO than this.
+# In units of a usual price. It is above 0, so that nothing free is added without a reason.
+_PRICE_RANGE: Final = (1e-3, 1e4)
 
 
 def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> ChemistryAdvice:
-    outlook, name = look_at(fitted, heat, plant, as_of_ms), grade_name(heat)
-    market = read_market(outlook)
-    advice = _advice(replace(outlook, mixed=True), market, name)
+    """Return the advice on additions and arcing for a single heat, as it is known at `as_of_ms`."""
+    state, name = look_at(fitted, heat, plant, as_of_ms), grade_name(heat)
+    market = read_market(state)
+    advice = _advice(replace(state, mixed=True), market, name)
     if not market.choices and any(each.verdict == "low" for each in advice.elements):
         advice = replace(advice, detail=f"plant.toml has no material with an analysis for this unit. {advice.detail}")
     offers = [offer for each, offer in market.offers.items() if each in market.choices or offer.fixed_kg is not None]
     return replace(advice, grade=name, currency=plant.currency, offers=offers)
 
 
-def _advice(outlook: Outlook, market: Market, name: str) -> ChemistryAdvice:
-    log, plant, now_ms = outlook.log, outlook.plant, outlook.now_ms
+def _advice(state: Outlook, market: Market, grade_label: str) -> ChemistryAdvice:
+    """Take the five steps in this module's docstring, or return the reason why there can be no advice."""
+    log, plant, now_ms = state.log, state.plant, state.now_ms
     if log.heats.remembered(has_ended):
         return ChemistryAdvice("ended", "Heat ended", "The ladle has left the unit.")
     if log.under_vacuum(now_ms):
         return ChemistryAdvice("vacuum", "Under vacuum", "The twin starts again from the first sample after it.")
-    grade = plant.grade(name)
+    grade = plant.grade(grade_label)
     if grade is None or not (grade.min_pct or grade.max_pct or grade.aim_pct):
-        detail = f"plant.toml has no limits for {name}." if name else "Advice needs the heat's grade."
-        return ChemistryAdvice("no_grade", "Check the grade" if name else "Set a grade", detail)
+        detail = f"plant.toml has no limits for {grade_label}." if grade_label else "Advice needs the heat's grade."
+        return ChemistryAdvice("no_grade", "Check the grade" if grade_label else "Set a grade", detail)
 
-    bath = thermal.look_at(
-        outlook.fitted.consulted.get(TEMPERATURE.name) or temperature_priors(), log.heats, plant, now_ms
+    bath_state = temperature_state.look_at(
+        state.fitted.consulted.get(TEMPERATURE.name) or temperature_priors(), log.heats, plant, now_ms
     )
-    aim_c, aim_ms = heating.aims(bath, plant)
+    aim_c, aim_ms = arcing_advice.aims(bath_state, plant)
     # Whatever is still being fed or booked ahead counts in full, so that it is never advised again.
     fed_ms = int(log.rows.end_ms[log.rows.role == ADDITION].max(initial=now_ms))
     soonest_ms = min(fed_ms, now_ms + int(HORIZON_MIN) * MINUTE_MS) + _MIXING_MS
-    leaving_ms = max(aim_ms or 0, soonest_ms) if (aim_ms or 0) < soonest_ms + HORIZON_MIN * MINUTE_MS else soonest_ms
+    aim_within_horizon = (aim_ms or 0) < soonest_ms + HORIZON_MIN * MINUTE_MS
+    leaving_ms = max(aim_ms or 0, soonest_ms) if aim_within_horizon else soonest_ms
     # The arcing is only estimated here, and planned once the doses are known.
-    times_ms, (kwh_per_k, kwh_per_kg) = now_ms + _IDLE_MIN * MINUTE_MS, bath.reheating()
-    idle_c = partial(np.interp, xp=times_ms, fp=bath.temperature(times_ms).value)
+    times_ms = now_ms + _IDLE_MIN * MINUTE_MS
+    kwh_per_k, kwh_per_kg = bath_state.reheating()
+    idle_c = partial(np.interp, xp=times_ms, fp=bath_state.temperature(times_ms).value)
+    # How far the bath would end above its aim without arcing. If it is negative, arcing is needed.
     spare_k = idle_c(leaving_ms) - aim_c if aim_c and DIP_RANGE_C[0] < aim_c < DIP_RANGE_C[1] else 0.0
     spare_kwh = float(or_zero(np.array(spare_k * kwh_per_k)))
-    ready_ms = max(leaving_ms, now_ms + round(-spare_kwh / bath.arc_kwh_per_min * MINUTE_MS))
-    before = outlook.landing(ready_ms, max(-spare_kwh, 0), timed := aim_ms is not None)
-    if reason := _why_sample(outlook, before, grade):
+    ready_ms = max(leaving_ms, now_ms + round(-spare_kwh / bath_state.arc_kwh_per_min * MINUTE_MS))
+    timed = aim_ms is not None
+    before = state.landing(ready_ms, max(-spare_kwh, 0), timed)
+
+    if reason := _why_sample(state, before, grade):
         return ChemistryAdvice("sample", "Take a sample", reason)
     if market.strangers:
         return ChemistryAdvice("out_of_reach", "Check the fixed dose", f"There is no material {market.strangers[0]!r}.")
     fixed_kg = {each: offer.fixed_kg for each, offer in market.offers.items() if offer.fixed_kg}
-    if absurd := [each for each, kg in fixed_kg.items() if kg > MOST_KG * before.inputs["mass_t"][0]]:
-        detail = f"No ladle takes {fixed_kg[absurd[0]]:.0f} kg of {absurd[0]}."
+    if implausible := [each for each, kg in fixed_kg.items() if kg > MOST_KG * before.inputs["mass_t"][0]]:
+        detail = f"No ladle takes {fixed_kg[implausible[0]]:.0f} kg of {implausible[0]}."
         return ChemistryAdvice("out_of_reach", "Check the fixed dose", detail)
 
-    limits, per_kg = _limits(grade, before), slag.brought(outlook, before)
-    slag_kg = slag.slag_kg(outlook, before, per_kg)
+    limits, per_kg = _limits(grade, before), slag.brought(state, before)
+    slag_kg = slag.slag_kg(state, before, per_kg)
     unit = plant.units[log.heats.unit[0]]
-    given = {"basicity": (grade.basicity, unit.basicity), "MgO": (grade.mgo_pct, unit.mgo_pct)}
-    windows = {each: own if own != Window() else usual for each, (own, usual) in given.items()}
+    slag_windows = {"basicity": (grade.basicity, unit.basicity), "MgO": (grade.mgo_pct, unit.mgo_pct)}
+    windows = {each: own if own != Window() else usual for each, (own, usual) in slag_windows.items()}
+    # The doses' chill is free as far as the bath has heat to spare. Beyond that it costs electricity.
     reheating = Need(-np.maximum(kwh_per_kg, 0), -max(spare_kwh, 0), 0.0)
     # The doses move the time at which the ladle is ready, and with it what fades until then.
-    for again in (False, True):
-        masses_kg = _doses(outlook, market, before, grade, limits, _slag_needs(slag_kg, per_kg, windows), reheating)
-        dosed = outlook.with_additions(masses_kg)
-        arcing = (_reheated if masses_kg else heating.plan)(replace(bath, log=dosed.log), aim_c, aim_ms)
-        assumed_ms, ready_ms, energy_kwh = ready_ms, max(arcing.ready_ms or leaving_ms, soonest_ms), arcing.energy_kwh
-        if again or abs(ready_ms - assumed_ms) < _MUCH_LATER_MS:
+    for is_second_pass in (False, True):
+        masses_kg = _doses(state, market, before, grade, limits, _slag_needs(slag_kg, per_kg, windows), reheating)
+        dosed = state.with_additions(masses_kg)
+        chilled = replace(bath_state, log=dosed.log)
+        arcing = _reheated(chilled, aim_c, aim_ms) if masses_kg else arcing_advice.plan(chilled, aim_c, aim_ms)
+        assumed_ms, energy_kwh = ready_ms, arcing.energy_kwh
+        ready_ms = max(arcing.ready_ms or leaving_ms, soonest_ms)
+        if is_second_pass or abs(ready_ms - assumed_ms) < _MUCH_LATER_MS:
             break
-        before = outlook.landing(ready_ms, energy_kwh or 0.0, timed, before)
+        before = state.landing(ready_ms, energy_kwh or 0.0, timed, before)
+
     after = dosed.landing(ready_ms, energy_kwh or 0.0, timed, before)
     dosed_kg = np.array([masses_kg.get(each, 0.0) for each in log.materials])
     doses = [Dose(each, kg, market.cost(each, kg), each in fixed_kg) for each, kg in masses_kg.items()]
     costs = [*(dose.cost for dose in doses), (energy_kwh or 0.0) * market.electricity_price_per_kwh]
     slag_now = slag.qualities(slag_kg)
-    found = ChemistryAdvice(
+    advice = ChemistryAdvice(
         action="add" if doses else "hold",
         headline="",
         detail="",
@@ -122,68 +147,81 @@ def _advice(outlook: Outlook, market: Market, name: str) -> ChemistryAdvice:
         + [each for each, window in windows.items() if window != Window() and each not in slag_now],
     )
     late_min = 0 if aim_ms is None or aim_ms <= now_ms else max(round((ready_ms - aim_ms) / MINUTE_MS), 0)
-    stirring_min = 0 if aim_ms is not None and aim_ms > now_ms else _stirring_min(dosed, found, after, ready_ms)
+    stirring_min = 0 if aim_ms is not None and aim_ms > now_ms else _stirring_min(dosed, advice, after, ready_ms)
     from_tap = bool((before.inputs["start"] == FROM_TAP).all())
-    return wording.worded(found, grade, arcing, late_min, stirring_min, from_tap)
+    return wording.worded(advice, grade, arcing, late_min, stirring_min, from_tap)
 
 
-def _stirring_min(outlook: Outlook, advice: ChemistryAdvice, like: Forecast, ready_ms: int) -> int:
-    """How much longer the sulphur takes to come under its maximum; 0 if it is there, or would take too long."""
+def _stirring_min(state: Outlook, advice: ChemistryAdvice, like: Forecast, ready_ms: int) -> int:
+    """Return how many more minutes the sulphur takes to fall to its maximum.
+
+    The result is 0 if the sulphur is already there, or if it would take over an hour.
+    """
     for most_pct in (each.max for each in advice.elements if (each.name, each.verdict) == ("S", "high")):
-        inside = outlook.course_pct(ELEMENTS.index("S"), ready_ms + _STIRRING_MIN * MINUTE_MS, like) <= (most_pct or 0)
+        inside = state.course_pct(ELEMENTS.index("S"), ready_ms + _STIRRING_MIN * MINUTE_MS, like) <= (most_pct or 0)
         return int(_STIRRING_MIN[inside.argmax()]) if inside.any() else 0
     return 0
 
 
 @cache
 def temperature_priors() -> Model:
+    """Return the unfitted temperature model, which stands in where the plant has no fitted one."""
     plant = PlantDescription.model_validate({"units": {"": {"process": "lf"}}})
     return TEMPERATURE.fit(TEMPERATURE.prepare(gather_heats(concat_events([]), [], 0), plant), 0)
 
 
-def _reheated(chilled: thermal.Outlook, aim_c: float | None, aim_ms: int | None) -> TemperatureAdvice:
-    arcing, mixed_ms = heating.plan(chilled, aim_c, aim_ms), chilled.now_ms + _MIXING_MS
+def _reheated(chilled: temperature_state.Outlook, aim_c: float | None, aim_ms: int | None) -> TemperatureAdvice:
+    """Plan the arcing after additions, such that the ladle is not ready before they have mixed in."""
+    arcing, mixed_ms = arcing_advice.plan(chilled, aim_c, aim_ms), chilled.now_ms + _MIXING_MS
     too_soon = arcing.energy_kwh is not None and (arcing.ready_ms or 0) < mixed_ms
-    return heating.plan(chilled, aim_c, mixed_ms) if too_soon else arcing
+    return arcing_advice.plan(chilled, aim_c, mixed_ms) if too_soon else arcing
 
 
 def _limited(grade: Grade) -> list[str]:
+    """Return the elements for which the grade has a minimum, an aim or a maximum."""
     return list(grade.min_pct | grade.aim_pct | grade.max_pct)
 
 
-def _why_sample(outlook: Outlook, forecast: Forecast, grade: Grade) -> str:
-    inputs, materials = forecast.inputs, outlook.log.materials
+def _why_sample(state: Outlook, forecast: Forecast, grade: Grade) -> str:
+    """Return why a new sample is needed before any advice, or "" if none is."""
+    inputs, materials = forecast.inputs, state.log.materials
     if (inputs["start"] < 0).all():
         return "The twin starts from the first sample of the steel."
     alloyed = np.array([bool(grade.min_pct.get(name) or grade.aim_pct.get(name)) for name in ELEMENTS])
-    wanted = alloyed & np.isfinite(inputs["start_pct"])
+    relevant = alloyed & np.isfinite(inputs["start_pct"])
     newest = np.argmin(np.where(np.isnan(inputs["start_pct"]), np.inf, inputs["window"][:, MINUTES]))
-    wanted[newest] = True
-    if inputs["window"][wanted, SPOILT].any():
+    relevant[newest] = True
+    if inputs["window"][relevant, SPOILT].any():
         return "Since the last sample there was a vacuum, or an energy or an addition that cannot be right."
     if inputs["window"][newest, MINUTES] > 2 * HORIZON_MIN:
         return "The last sample is too old."
     doses = inputs["doses_pct"]
-    since = doses.indices[np.repeat(wanted, np.diff(doses.indptr))] - UNASSAYED * len(materials)
-    for material in (materials[index] for index in since[since >= 0]):
-        if material not in outlook.learnt:
+    unassayed_index = doses.indices[np.repeat(relevant, np.diff(doses.indptr))] - UNASSAYED * len(materials)
+    for material in (materials[index] for index in unassayed_index[unassayed_index >= 0]):
+        if material not in state.learnt:
             return f"{material} went in since the last sample, and plant.toml has no analysis of it."
-    return _doubt(outlook, forecast, alloyed & (inputs["start"] == FROM_LATER))
+    return _doubt(state, forecast, alloyed & (inputs["start"] == FROM_LATER))
 
 
-def _doubt(outlook: Outlook, forecast: Forecast, checked: Mask) -> str:
-    """A sample that is mistyped, unmixed or of another heat would have alloys added that nobody can take out."""
-    rows, read_pct = outlook.log.rows, forecast.inputs["start_pct"]
+def _doubt(state: Outlook, forecast: Forecast, checked: Mask) -> str:
+    """Return a sentence if one of the `checked` elements reads far lower than expected, or else "".
+
+    A sample that is mistyped, unmixed or of another heat would have alloys added that nobody can take out.
+    """
+    rows, read_pct = state.log.rows, forecast.inputs["start_pct"]
     taken_ms = {
         element: int(rows.time_ms[(rows.role == SAMPLE) & (rows.species == SPECIES_OF[element])].max())
         for element in np.flatnonzero(checked & np.isfinite(read_pct))
     }
-    expected = {at_ms: outlook.forecast(at_ms - 1, like=forecast) for at_ms in set(taken_ms.values())}
+    expected = {at_ms: state.forecast(at_ms - 1, like=forecast) for at_ms in set(taken_ms.values())}
     for element, at_ms in taken_ms.items():
-        inputs, found, name = expected[at_ms].inputs, expected[at_ms].prediction, ELEMENTS[element]
-        value_pct, half_width_pct = found.value[element], found.high[element] - found.value[element]
-        far = value_pct - read_pct[element] > _DOUBTFUL_WIDTHS * max(half_width_pct, TOLERANCE_PCT[element])
-        if far and inputs["start"][element] > FROM_TAP and not inputs["window"][element, SPOILT]:
+        inputs = expected[at_ms].inputs
+        prediction = expected[at_ms].prediction
+        name = ELEMENTS[element]
+        value_pct = prediction.value[element]
+        half_width_pct = prediction.high[element] - prediction.value[element]
+        far_too_low = value_pct - read_pct[element] > _DOUBTFUL_WIDTHS * max(half_width_pct, TOLERANCE_PCT[element])
+        if far_too_low and inputs["start"][element] > FROM_TAP and not inputs["window"][element, SPOILT]:
             return (
                 f"{name} reads {read_pct[element]:g} %, but the sample before and the additions give"
                 f" {value_pct:.{wording.digits(name)}f} %. One more settles it."
@@ -192,50 +230,72 @@ def _doubt(outlook: Outlook, forecast: Forecast, checked: Mask) -> str:
 
 
 def _limits_of(grade: Grade, name: str) -> Limits:
+    """Return the grade's limits for one element. Those that it lacks are infinite, and so is a minimum of 0."""
     return Limits(grade.min_pct.get(name) or -np.inf, grade.aim_pct.get(name, -np.inf), grade.max_pct.get(name, np.inf))
 
 
 def _limits(grade: Grade, forecast: Forecast) -> dict[int, Limits]:
-    """By element. One that no sample has counts only if the plant's usual level is sure enough for its window."""
-    found = {}
+    """Return the grade's limits by element index, for the elements whose content is known well enough.
+
+    An element that no sample has counts only if the plant's usual level of it is certain enough for its window.
+    """
+    by_element = {}
     for element, name in enumerate(ELEMENTS):
         limits = _limits_of(grade, name)
-        value_pct, high_pct = forecast.prediction.value[element], forecast.prediction.high[element]
+        value_pct = forecast.prediction.value[element]
+        high_pct = forecast.prediction.high[element]
         room_pct = min((limits.high - max(limits.low, 0)) / 2, 4 * TOLERANCE_PCT[element])
         sure = np.isfinite(forecast.inputs["start_pct"][element]) or high_pct - value_pct < room_pct
         if name in _limited(grade) and sure:
-            found[element] = limits
-    return found
+            by_element[element] = limits
+    return by_element
 
 
 def _slag_needs(slag_kg: Floats, per_kg: Floats, windows: dict[str, Window]) -> tuple[list[Need], Floats]:
+    """Return the constraints that keep the slag's basicity and MgO in their windows, and which materials are fluxes."""
     lime, silica, magnesia, total = np.column_stack([slag_kg, per_kg])
-    fluxes, known = per_kg[:-1].sum(axis=0) > 0.5, slag.qualities(slag_kg)
+    fluxes = per_kg[:-1].sum(axis=0) > _MIN_FLUX_FRACTION
+    known = slag.qualities(slag_kg)
     ratios = {"basicity": (lime, silica, 1.0), "MgO": (magnesia, total, 100.0)}
-    found = [
-        need for name in known for need in needs.of_ratio(*ratios[name][:2], windows[name], ratios[name][2], fluxes)
+    constraints = [
+        constraint
+        for name in known
+        for constraint in needs.of_ratio(*ratios[name][:2], windows[name], ratios[name][2], fluxes)
     ]
-    return found, fluxes
+    return constraints, fluxes
 
 
 def _doses(
-    outlook: Outlook, market: Market, before: Forecast, grade: Grade, limits: dict[int, Limits],
-    of_slag: tuple[list[Need], Floats], reheating: Need,
-) -> dict[str, float]:  # fmt: skip
-    materials, (slag_needs, fluxes) = list(outlook.log.materials), of_slag
+    state: Outlook,
+    market: Market,
+    before: Forecast,
+    grade: Grade,
+    limits: dict[int, Limits],
+    of_slag: tuple[list[Need], Floats],
+    reheating: Need,
+) -> dict[str, float]:
+    """Return the cheapest kg of each material that meet the constraints, leaving out those that are not needed.
+
+    `before` is the forecast without any dose, and `of_slag` is the result of `_slag_constraints`.
+    """
+    materials, (slag_constraints, fluxes) = list(state.log.materials), of_slag
     mass_t, level_pct = float(before.inputs["mass_t"][0]), before.estimate.value_pct
     steel_kg = 1000 * mass_t * (1 + before.inputs["window"][:, GAIN, None])
-    contents = or_zero(outlook.analyses)[:, SPECIES_OF].T
-    rise_pct = 100 * contents * outlook.recoveries(before) / steel_kg - outlook.lime_loss_pct(before)
-    gain = or_zero(outlook.analyses) @ JOINS / steel_kg
+    contents = or_zero(state.analyses)[:, SPECIES_OF].T
+    # For a kg of each material (columns): the rise of each element (rows), and the relative gain of the steel's mass.
+    rise_pct = 100 * contents * state.recoveries(before) / steel_kg - state.lime_loss_pct(before)
+    gain = or_zero(state.analyses) @ JOINS / steel_kg
 
-    # A material is a choice if the grade asks for something that it is for, and has a say on its main element.
-    is_for = contents >= np.minimum(_CARRIES, contents.max(axis=0, initial=0)).clip(0.01)
+    # An alloy may be chosen if it is a source of an element that the grade asks for, and if its own main element has
+    # usable limits. A flux may be chosen if the slag has a window.
+    is_source = contents >= np.minimum(_CARRIES, contents.max(axis=0, initial=0)).clip(0.01)
     limited = np.isin(np.arange(len(ELEMENTS)), [*limits])
-    asked = np.array([each in limits and max(limits[each].low, limits[each].aim) > 0 for each in range(len(ELEMENTS))])
-    main = contents.argmax(axis=0)
-    alloying = is_for[asked].any(axis=0) & limited[main]
-    usable = np.isin(materials, market.choices) & np.where(fluxes, bool(slag_needs), alloying)
+    is_required = np.array(
+        [each in limits and max(limits[each].low, limits[each].aim) > 0 for each in range(len(ELEMENTS))]
+    )
+    main_element = contents.argmax(axis=0)
+    alloying = is_source[is_required].any(axis=0) & limited[main_element]
+    usable = np.isin(materials, market.choices) & np.where(fluxes, bool(slag_constraints), alloying)
     offers = [market.offers[name] for name in materials]
     stock_kg = np.array([np.inf if offer.stock_kg is None else offer.stock_kg for offer in offers])
     fixed_kg = np.array([offer.fixed_kg for offer in offers], float)
@@ -245,25 +305,33 @@ def _doses(
         return {}
 
     wanted_pct = np.array([max(limits[each][:2]) if each in limits else 0.0 for each in range(len(ELEMENTS))])
-    half_width_pct = outlook.half_widths(before, np.maximum(wanted_pct - level_pct, 0))
-    short = level_pct + (rise_pct * is_for) @ most_kg < wanted_pct + half_width_pct
-    found = []
+    half_width_pct = state.half_widths(before, np.maximum(wanted_pct - level_pct, 0))
+    # An element is short if all of its sources together cannot bring it safely to the wanted content.
+    short = level_pct + (rise_pct * is_source) @ most_kg < wanted_pct + half_width_pct
+    constraints = []
     for each, name in enumerate(ELEMENTS):
         level, rise, tolerance = level_pct[each], rise_pct[each], TOLERANCE_PCT[each]
         if each in limits:
-            stand_ins = is_for[each] | (contents[each] >= _IMPURITY) if short[each] else None
-            found += needs.of_element(level, rise, gain[each], limits[each], half_width_pct[each], tolerance, stand_ins)
+            substitutes = is_source[each] | (contents[each] >= _IMPURITY) if short[each] else None
+            constraints += needs.of_element(
+                level, rise, gain[each], limits[each], half_width_pct[each], tolerance, substitutes
+            )
         elif name in grade.max_pct:
-            found.append(needs.of_unknown(level, rise, _limits_of(grade, name), tolerance))
+            constraints.append(needs.of_unknown(level, rise, _limits_of(grade, name), tolerance))
     names = [materials[index] for index in used]
-    per_kg, per_kwh = weights(market, outlook, names)
-    # In units of a usual price, so that the currency does not matter to the solver.
-    usual = float(np.median(per_kg)) or max(per_kg) or 1.0
-    price = np.clip(np.array(per_kg) / usual, *_PRICE_RANGE)
-    # A need that holds and that no material works against only slows the solver.
-    found = [need for need in found if need.least > 0 or need.effect[used].min() < 0]
-    effect, least, penalty, leeway = (np.array(part) for part in zip(*found, *slag_needs, reheating, strict=True))
-    penalty = np.append(10 * mass_t * max(price.max(), 1) * penalty[:-1], min(per_kwh / usual, _PRICE_RANGE[1]))
+    per_kg, per_kwh = weights(market, state, names)
+    # Prices are taken in units of a usual price, so that the currency does not matter to the solver.
+    usual_price = float(np.median(per_kg)) or max(per_kg) or 1.0
+    price = np.clip(np.array(per_kg) / usual_price, *_PRICE_RANGE)
+    # A constraint that already holds, and that no material works against, would only slow the solver.
+    constraints = [
+        constraint for constraint in constraints if constraint.least > 0 or constraint.effect[used].min() < 0
+    ]
+    effect, least, penalty, leeway = (
+        np.array(part) for part in zip(*constraints, *slag_constraints, reheating, strict=True)
+    )
+    # The penalties are scaled to the heat's mass and the dearest material. The last is the price of a kWh.
+    penalty = np.append(10 * mass_t * max(price.max(), 1) * penalty[:-1], min(per_kwh / usual_price, _PRICE_RANGE[1]))
     step_kg = np.array([offers[index].step_kg for index in used])
     masses_kg = cheapest(Blend(price, effect[:, used], least, penalty, least_kg[used], most_kg[used], step_kg, leeway))
     return {name: round(kg, 3) for name, kg in zip(names, masses_kg.tolist(), strict=True) if kg > 0}
@@ -273,9 +341,10 @@ def _landing(
     name: str, value: float, half_width: float | None, without: float, low: float | None, high: float | None,
     aim: float | None, digits: int,
 ) -> Landing:  # fmt: skip
-    value, reach = round(float(value), digits), (1 - needs.LEEWAY) * (half_width or 0.0)
+    """Round a predicted value and its interval to `digits` decimals, and judge it against `low` and `high`."""
+    value, margin = round(float(value), digits), (1 - needs.LEEWAY) * (half_width or 0.0)
     least, most = -np.inf if low is None else low, np.inf if high is None else high
-    tight = (value - reach < least and least > 0) or value + reach > most
+    tight = (value - margin < least and least > 0) or value + margin > most
     ends = [None if half_width is None else round(max(value + side * half_width, 0.0), digits) for side in (-1, 1)]
     return Landing(
         name, value, ends[0], ends[1], round(float(without), digits), low, high, aim,
@@ -284,6 +353,7 @@ def _landing(
 
 
 def _element_landing(element: int, limits: Limits, before: Forecast, after: Forecast) -> Landing:
+    """Return where one element ends, from the forecasts before and after the doses."""
     value_pct, high_pct = after.prediction.value[element], after.prediction.high[element]
     low, aim, high = (each if np.isfinite(each) else None for each in limits)
     without_pct, digits = before.prediction.value[element], wording.digits(ELEMENTS[element])
@@ -293,6 +363,7 @@ def _element_landing(element: int, limits: Limits, before: Forecast, after: Fore
 def _temperature_landing(
     arcing: TemperatureAdvice, grade: Grade, aim_c: float | None, without_c: float
 ) -> Landing | None:
+    """Return where the temperature ends, or None if the temperature twin has no aim or no plan."""
     if aim_c is None or arcing.arrival_c is None or arcing.arrival_high_c is None:
         return None
     low_c, high_c = grade.temperature_c.min, grade.temperature_c.max

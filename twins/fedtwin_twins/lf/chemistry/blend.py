@@ -1,7 +1,7 @@
-"""The cheapest doses that meet linear needs, in whole feeder steps.
+"""Find the cheapest doses of materials that meet linear constraints, in whole steps of each material's feeder.
 
-HiGHS solves the linear programme in about a millisecond, and takes fifty times as long with integer steps. So the
-steps are found around its answer.
+The solver HiGHS solves the linear programme in about a millisecond, but takes fifty times as long with integer steps.
+So the programme is solved without steps, and whole steps are then searched for around its answer.
 """
 
 from dataclasses import dataclass, replace
@@ -13,18 +13,21 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from fedtwin_twins.contract import Floats
 
-_MOST_ROUNDED: Final = 10  # materials tried both ways at once
+# For up to this many materials, every combination of rounding up and down is tried.
+_MOST_ROUNDED: Final = 10
 _MOST_DIVES: Final = 3
-_FINE: Final = 0.3  # a step that moves no need by more is only rounded
-_CLOSE_ENOUGH: Final = 0.03  # of the cost
-_HANDLING: Final = 0.01  # of the cost: a smaller saving is not worth one more material
+_FINE: Final = 0.3  # A step that moves no constraint by more than this is simply rounded.
+_CLOSE_ENOUGH: Final = 0.03  # The search ends once the steps cost only this share more than the continuous answer.
+_HANDLING: Final = 0.01  # One more material must save this share of the cost to be worth handling.
 
 
 @dataclass(frozen=True)
 class Blend:
-    """Minimise `price @ kg + penalty @ max(need - effect @ kg, 0)`: no need makes it unsolvable.
+    """The problem of minimising `price @ kg + penalty @ max(required - effect @ kg, 0)` over the doses `kg`.
 
-    The needs are in tolerances, but for the last, which is the reheating in kWh.
+    `effect` has a row for each constraint and a column for each material. A missed constraint only costs its penalty,
+    so there is always a solution. The constraints are in tolerances, except for the last, which is the reheating in
+    kWh. Each dose lies between `least_kg` and `most_kg`.
     """
 
     price: Floats
@@ -34,75 +37,95 @@ class Blend:
     least_kg: Floats
     most_kg: Floats
     step_kg: Floats
-    leeway: Floats | float = 0.0  # of each need: a material is left out if that costs no more of it
+    # For each constraint, the shortfall that is accepted in order to leave a material out.
+    leeway: Floats | float = 0.0
 
     def cost(self, masses_kg: Floats) -> Floats:
+        """Return the price plus the penalties of these doses, or of each row of doses."""
         return masses_kg @ self.price + np.maximum(self.need - masses_kg @ self.effect.T, 0) @ self.penalty
 
 
-def exact(blend: Blend) -> Floats:
-    """Without regard to the steps."""
-    slacks = np.zeros(len(blend.need))
-    found = milp(
-        np.concatenate([blend.price, blend.penalty]),
-        constraints=LinearConstraint(np.hstack([blend.effect, np.eye(len(slacks))]), blend.need),
-        bounds=Bounds(np.append(blend.least_kg, slacks), np.append(blend.most_kg, slacks + np.inf)),
-        options={"presolve": False},  # takes longer than it saves
+def exact(problem: Blend) -> Floats:
+    """Return the cheapest doses in kg, without regard to the feeder steps."""
+    slacks = np.zeros(len(problem.need))
+    result = milp(
+        np.concatenate([problem.price, problem.penalty]),
+        constraints=LinearConstraint(np.hstack([problem.effect, np.eye(len(slacks))]), problem.need),
+        bounds=Bounds(np.append(problem.least_kg, slacks), np.append(problem.most_kg, slacks + np.inf)),
+        options={"presolve": False},  # Presolving takes longer than it saves.
     )
-    if found.x is None:
-        raise ArithmeticError(f"HiGHS found no blend: {found.message}")
-    return np.clip(found.x[: len(blend.price)], blend.least_kg, blend.most_kg)
+    if result.x is None:
+        raise ArithmeticError(f"HiGHS found no blend: {result.message}")
+    return np.clip(result.x[: len(problem.price)], problem.least_kg, problem.most_kg)
 
 
-def cheapest(blend: Blend) -> Floats:
-    return _best_of(replace(blend, need=blend.need - blend.leeway), blend.least_kg, _in_steps(blend))
+def cheapest(problem: Blend) -> Floats:
+    """Return cheap doses in whole feeder steps, without the materials that the leeway makes unnecessary."""
+    return _best_of(replace(problem, need=problem.need - problem.leeway), problem.least_kg, _in_steps(problem))
 
 
-def _in_steps(blend: Blend) -> Floats:
-    free = blend.least_kg < blend.most_kg
-    blend = replace(blend, most_kg=np.where(free, _steps(blend, blend.most_kg, np.floor), blend.most_kg))
-    ideal = exact(blend)
-    best = _rounded(blend, ideal)
-    # Where rounding costs much, a step is coarse. Settle that material, and let the others make up for it.
+def _in_steps(problem: Blend) -> Floats:
+    """Return the best doses in whole steps that rounding and a few branchings find."""
+    free = problem.least_kg < problem.most_kg
+    problem = replace(problem, most_kg=np.where(free, _steps(problem, problem.most_kg, np.floor), problem.most_kg))
+    continuous_kg = exact(problem)
+    best = _rounded(problem, continuous_kg)
+    # Where rounding costs much, some material has coarse steps. Fix that material at the step below and at the step
+    # above, let the others make up for it, and go on with the cheaper branch.
     for _ in range(_MOST_DIVES):
-        down, up = _steps(blend, ideal, np.floor), _steps(blend, ideal, np.ceil)
+        down = _steps(problem, continuous_kg, np.floor)
+        up = _steps(problem, continuous_kg, np.ceil)
         coarseness = (
             (down < up)
-            * (blend.least_kg < blend.most_kg)
-            * blend.step_kg
-            * np.abs(blend.effect[:-1]).max(axis=0, initial=0)
+            * (problem.least_kg < problem.most_kg)
+            * problem.step_kg
+            * np.abs(problem.effect[:-1]).max(axis=0, initial=0)
         )
-        if coarseness.max() < _FINE or blend.cost(best) - blend.cost(ideal) <= _CLOSE_ENOUGH * (ideal @ blend.price):
+        if coarseness.max() < _FINE or problem.cost(best) - problem.cost(continuous_kg) <= _CLOSE_ENOUGH * (
+            continuous_kg @ problem.price
+        ):
             break
-        chosen = np.arange(len(ideal)) == coarseness.argmax()
+        chosen = np.arange(len(continuous_kg)) == coarseness.argmax()
         branches = [
             replace(
-                blend, most_kg=np.where(chosen, down, blend.most_kg), least_kg=np.where(chosen, down, blend.least_kg)
+                problem,
+                most_kg=np.where(chosen, down, problem.most_kg),
+                least_kg=np.where(chosen, down, problem.least_kg),
             ),
-            replace(blend, most_kg=np.where(chosen, up, blend.most_kg), least_kg=np.where(chosen, up, blend.least_kg)),
+            replace(
+                problem, most_kg=np.where(chosen, up, problem.most_kg), least_kg=np.where(chosen, up, problem.least_kg)
+            ),
         ]
         tried = [(branch, exact(branch)) for branch in branches]
-        best = min([best, *(_rounded(*each) for each in tried)], key=lambda masses_kg: float(_bother(blend, masses_kg)))
-        blend, ideal = min(tried, key=lambda each: float(blend.cost(each[1])))
+        best = min(
+            [best, *(_rounded(*each) for each in tried)], key=lambda masses_kg: float(_bother(problem, masses_kg))
+        )
+        problem, continuous_kg = min(tried, key=lambda each: float(problem.cost(each[1])))
     return best
 
 
-def _bother(blend: Blend, masses_kg: Floats) -> Floats:
-    return np.asarray(blend.cost(masses_kg) + _HANDLING * (masses_kg @ blend.price) * (masses_kg > 0).sum(axis=-1))
+def _bother(problem: Blend, masses_kg: Floats) -> Floats:
+    """Return the cost with a surcharge for each material that is used, so that fewer materials are preferred."""
+    return np.asarray(problem.cost(masses_kg) + _HANDLING * (masses_kg @ problem.price) * (masses_kg > 0).sum(axis=-1))
 
 
-def _steps(blend: Blend, masses_kg: Floats, way: np.ufunc) -> Floats:
-    return np.asarray(way(np.round(masses_kg / blend.step_kg, 6)) * blend.step_kg)
+def _steps(problem: Blend, masses_kg: Floats, rounding: np.ufunc) -> Floats:
+    """Round the masses to whole feeder steps, with `np.floor` or `np.ceil`."""
+    return np.asarray(rounding(np.round(masses_kg / problem.step_kg, 6)) * problem.step_kg)
 
 
-def _rounded(blend: Blend, ideal: Floats) -> Floats:
-    down, up = (np.clip(_steps(blend, ideal, way), blend.least_kg, blend.most_kg) for way in (np.floor, np.ceil))
-    return _best_of(blend, down, up)
+def _rounded(problem: Blend, continuous_kg: Floats) -> Floats:
+    """Return the cheapest way to round each dose up or down to a whole step."""
+    down, up = (
+        np.clip(_steps(problem, continuous_kg, rounding), problem.least_kg, problem.most_kg)
+        for rounding in (np.floor, np.ceil)
+    )
+    return _best_of(problem, down, up)
 
 
-def _best_of(blend: Blend, down: Floats, up: Floats) -> Floats:
-    """Of all ways to take each dose from the one or the other."""
-    between = np.flatnonzero(down < up)[:_MOST_ROUNDED]
-    tried = np.tile(up, (2 ** len(between), 1))
-    tried[:, between] = list(product(*zip(down[between], up[between], strict=True)))
-    return np.asarray(tried[np.argmin(_bother(blend, tried))])
+def _best_of(problem: Blend, down: Floats, up: Floats) -> Floats:
+    """Return the cheapest of all combinations that take each dose from either `down` or `up`."""
+    undecided = np.flatnonzero(down < up)[:_MOST_ROUNDED]
+    combinations = np.tile(up, (2 ** len(undecided), 1))
+    combinations[:, undecided] = list(product(*zip(down[undecided], up[undecided], strict=True)))
+    return np.asarray(combinations[np.argmin(_bother(problem, combinations))])

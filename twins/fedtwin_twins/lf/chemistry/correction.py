@@ -1,7 +1,10 @@
-"""The network that corrects the balance's recoveries, pick-ups and desulphurisation, within bounds.
+"""The neural network that corrects the element balance's recoveries, pick-ups and fading, within bounds.
 
-It sees the steel and the slag as they were sampled, and nothing that went in since. So each further kg raises the
-prediction by a bounded recovery, on every heat and whatever the weights are.
+For each element it has four outputs: a shift of the recovery, a factor on the fading (such as desulphurisation), a
+pick-up, and a factor on the standard deviation.
+
+The network sees the steel and the slag as they were sampled, and nothing that went in since. So each further kg raises
+the prediction by a bounded recovery, on every heat and whatever the weights are.
 """
 
 from __future__ import annotations
@@ -36,31 +39,44 @@ if TYPE_CHECKING:
 # How far a heat usually lies from the plant's usual state: elements, CaO, SiO2, MgO, FeO, MnO, first dip and filling.
 _SCALES: Final = np.concatenate([5 * TOLERANCE_PCT, [6.0, 3.0, 4.0, 0.8, 0.3, 30.0, 0.03]])
 _DEOXIDISING: Final = [ELEMENTS.index(name) for name in ("C", "Si", "Al")]
-_OUTPUTS: Final = 4  # for each element: recovery, fading, pick-up and scatter
+_OUTPUTS: Final = 4  # Recovery, fading, pick-up and scatter.
 SIZES: Final = (len(_SCALES) + len(_DEOXIDISING) + 4, 48, 32, _OUTPUTS * len(ELEMENTS))
+# The first features are differences from the plant's usual state. The others mean the same in every plant.
 _PLANT_WIDE: Final = np.arange(SIZES[0]) >= len(_SCALES)
-_MOST_RECOVERY_SHIFT: Final = 0.7  # of the way to the recovery's bound
+_MOST_RECOVERY_SHIFT: Final = 0.7  # As a share of the way to the recovery's bound.
 _MOST_FADING_FACTOR: Final = 2.0
-_MOST_PICKUP: Final = 4.0  # in tolerances
+_MOST_PICKUP: Final = 4.0
 _ROWS_AT_ONCE: Final = 4096
-_SMOOTH: Final = 0.1  # the loss is the absolute error, rounded off within this many tolerances
+_SMOOTH: Final = 0.1  # The training loss is the absolute error, rounded off within this distance of 0.
 
 
 @dataclass(frozen=True)
 class Estimate:
-    value_pct: Floats  # below 0 where oxygen would take more than there is
+    """The predicted content of each row's element in mass %, with its standard deviation."""
+
+    value_pct: Floats  # It is below 0 where oxygen would take more than there is.
     sd_pct: Floats
-    recovery_shift: Floats  # the share of the way to the recovery's upper bound or, below 0, to its lower one
+    # The share of the way to the recovery's upper bound or, if negative, to its lower one.
+    recovery_shift: Floats
+    # The share of the starting sample's bias that shows by this time, from 0 to 1.
     settled: Floats
 
 
 def terms(ladle: Ladle, inputs: Inputs, labels: Sequence[str]) -> dict[str, Any]:
-    """The balance's terms, and the network's inputs on scales that are the same in every plant."""
-    parts, element, start, state = work_out(ladle, inputs, labels), inputs["element"], inputs["start"], inputs["state"]
-    place, tolerance_pct = np.minimum(start, FROM_FIRST), TOLERANCE_PCT[element]
+    """Return the network's inputs, and the terms of the balance that its outputs correct.
+
+    The inputs are on scales that are the same in every plant, so that plants can share one network.
+    """
+    parts = work_out(ladle, inputs, labels)
+    element = inputs["element"]
+    start = inputs["start"]
+    state = inputs["state"]
+    usual_row, tolerance_pct = np.minimum(start, FROM_FIRST), TOLERANCE_PCT[element]
+    # The features are the state's difference from the usual, the deoxidising elements, the slag's basicity, the
+    # oxygen, and the kind of starting sample. The numbers only bring each to a size of about 1.
     features = np.column_stack(
         [
-            2 * np.tanh(or_zero((state - ladle.usual[place]) / _SCALES / 2)),
+            2 * np.tanh(or_zero((state - ladle.usual[usual_row]) / _SCALES / 2)),
             or_zero(np.log10(state[:, _DEOXIDISING] + 0.003) + 1),
             or_zero(np.tanh(state[:, SLAG_AT] / state[:, SLAG_AT + 1] - 2)),
             inputs["window"][:, OXYGEN_PPM] / 500,
@@ -69,6 +85,8 @@ def terms(ladle: Ladle, inputs: Inputs, labels: Sequence[str]) -> dict[str, Any]
         ]
     )
     unknown_pct = inputs["doses_pct"] @ np.repeat(np.array(WAYS) == UNASSAYED, len(labels))
+    # In order, the errors come from the laboratory, the time since the sample, the recovery, the fading, what the fit
+    # learnt of unassayed materials, the mass of such materials, and a start from the tap.
     variance = (
         (tolerance_pct / 3 + 0.005 * (parts.start_pct + np.abs(parts.recovered_pct))) ** 2
         + (tolerance_pct / 3) ** 2 * np.clip(inputs["window"][:, MINUTES], 0, 240) / 30
@@ -80,8 +98,10 @@ def terms(ladle: Ladle, inputs: Inputs, labels: Sequence[str]) -> dict[str, Any]
     )
     return {
         "features": features,
-        # A plant's usual heat is the balance's. So no plant's aim can pass to another as a pick-up.
+        # The network's output for the plant's usual heat is subtracted, so that heat is left to the balance.
+        # Otherwise one plant's aim could pass to another plant as a pick-up.
         "usual_features": features * _PLANT_WIDE,
+        # This selects the outputs of each row's element.
         "head": np.eye(len(ELEMENTS))[element],
         "balance_pct": parts.total_pct,
         "to_most_pct": MOST_RECOVERY[element] * parts.dose_pct - parts.recovered_pct,
@@ -94,47 +114,60 @@ def terms(ladle: Ladle, inputs: Inputs, labels: Sequence[str]) -> dict[str, Any]
 
 
 def estimate(weights: Arrays, ladle: Ladle, inputs: Inputs, labels: Sequence[str]) -> Estimate:
+    """Return the contents from the balance as the network corrects it, without any correction for drift."""
     net, rows = network.as_function(weights), len(inputs["element"])
-    found = np.empty((4, rows))
+    results = np.empty((4, rows))
     for part in (slice(first, first + _ROWS_AT_ONCE) for first in range(0, rows, _ROWS_AT_ONCE)):
-        some = inputs if rows <= _ROWS_AT_ONCE else {name: column[part] for name, column in inputs.items()}
-        given = terms(ladle, some, labels)
-        found[:, part] = *_corrected(np, net, given), given["settled"]
-    return Estimate(*found)
+        batch = inputs if rows <= _ROWS_AT_ONCE else {name: column[part] for name, column in inputs.items()}
+        batch_terms = terms(ladle, batch, labels)
+        results[:, part] = *_corrected(np, net, batch_terms), batch_terms["settled"]
+    return Estimate(*results)
 
 
 def train(
     weights: Arrays, ladle: Ladle, examples: Examples, drift_pct: Floats, schedule: Schedule, seed: int
 ) -> Arrays:
-    """`drift_pct` is the part of each reading that the heats before it explain."""
+    """Train the network from these weights, with the balance held fixed, and return the new weights.
+
+    `drift_pct` is the part of each reading that the heats before it explain, and that the network need not learn.
+    """
     import torch
 
-    given = terms(ladle, examples.inputs, examples.labels)
-    given["measured_pct"] = examples.measured - drift_pct
-    given["scale_pct"] = TOLERANCE_PCT[examples.inputs["element"]]
-    tensors = {name: torch.tensor(array, dtype=torch.float32) for name, array in given.items()}
+    arrays = terms(ladle, examples.inputs, examples.labels)
+    arrays["measured_pct"] = examples.measured - drift_pct
+    arrays["scale_pct"] = TOLERANCE_PCT[examples.inputs["element"]]
+    tensors = {name: torch.tensor(array, dtype=torch.float32) for name, array in arrays.items()}
 
     def loss(net: Network, batch: Tensor) -> Tensor:
-        some = {name: tensor[batch] for name, tensor in tensors.items()}
-        value_pct, sd_pct, _ = _corrected(torch, net, some)
-        error, sd = (value_pct - some["measured_pct"]) / some["scale_pct"], sd_pct / some["scale_pct"]
-        miss = torch.nn.functional.smooth_l1_loss(error, torch.zeros_like(error), reduction="none", beta=_SMOOTH)
-        # The width follows a Laplace likelihood, which must not pull the value towards the easy rows.
-        return torch.mean(miss + 0.2 * (2**0.5 * error.detach().abs() / sd + sd.log()))
+        batch_terms = {name: tensor[batch] for name, tensor in tensors.items()}
+        value_pct, sd_pct, _ = _corrected(torch, net, batch_terms)
+        error = (value_pct - batch_terms["measured_pct"]) / batch_terms["scale_pct"]
+        sd = sd_pct / batch_terms["scale_pct"]
+        smooth_error = torch.nn.functional.smooth_l1_loss(
+            error, torch.zeros_like(error), reduction="none", beta=_SMOOTH
+        )
+        # The width is fitted by a Laplace likelihood. The error is detached there, so that the width does not pull
+        # the value towards the easy rows.
+        return torch.mean(smooth_error + 0.2 * (2**0.5 * error.detach().abs() / sd + sd.log()))
 
     return network.train(weights, loss, len(examples), schedule, seed)
 
 
-def _corrected(xp: Any, net: Callable[[Any], Any], given: dict[str, Any]) -> tuple[Any, Any, Any]:
-    """The content, its standard deviation, and the shift of the recovery; in NumPy or torch."""
-    outputs = net(xp.stack([given["features"], given["usual_features"]])).reshape(2, -1, _OUTPUTS, len(ELEMENTS))
-    own, usual = xp.einsum("brok,rk->bor", outputs, given["head"])
+def _corrected(xp: Any, net: Callable[[Any], Any], balance: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """Apply the network's outputs to the balance's terms.
+
+    Return the content, its standard deviation, and the shift of the recovery. `xp` is the module `numpy` or `torch`, so
+    that prediction and training run the same code.
+    """
+    outputs = net(xp.stack([balance["features"], balance["usual_features"]])).reshape(2, -1, _OUTPUTS, len(ELEMENTS))
+    # The axes are b (this heat or the usual one), r (row), o (output) and k (element).
+    own, usual = xp.einsum("brok,rk->bor", outputs, balance["head"])
     shift, fading, pickup = xp.tanh(own[:3] - usual[:3])
     shift = _MOST_RECOVERY_SHIFT * shift
     value_pct = (
-        given["balance_pct"]
-        + shift * xp.where(shift > 0, given["to_most_pct"], given["to_least_pct"])
-        + (1 - _MOST_FADING_FACTOR**fading) * given["faded_pct"]
-        + pickup * given["most_pickup_pct"]
+        balance["balance_pct"]
+        + shift * xp.where(shift > 0, balance["to_most_pct"], balance["to_least_pct"])
+        + (1 - _MOST_FADING_FACTOR**fading) * balance["faded_pct"]
+        + pickup * balance["most_pickup_pct"]
     )
-    return value_pct, given["sd_pct"] * xp.exp(xp.tanh(own[3])), shift
+    return value_pct, balance["sd_pct"] * xp.exp(xp.tanh(own[3])), shift

@@ -1,4 +1,4 @@
-"""The analysis of one ladle heat, as its page shows it."""
+"""Collect what the chemistry page shows of one ladle heat: its present analysis, samples, additions and slag."""
 
 from typing import Literal
 
@@ -19,10 +19,15 @@ from fedtwin_twins.plant import Grade, PlantDescription
 
 
 def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> ChemistryCourse:
-    outlook, name = look_at(fitted, heat, plant, as_of_ms), grade_name(heat)
-    rows, grade, market = outlook.log.rows, plant.grade(name) or Grade(), read_market(outlook)
-    dissolving_ms, added = int(DISSOLVING_MIN * MINUTE_MS), np.flatnonzero(rows.role == ADDITION)
-    now = outlook.forecast(max(as_of_ms, int(rows.time_ms[added].max(initial=0)) + dissolving_ms))
+    """Return the summary of a single heat, as it is known at `as_of_ms`.
+
+    The present analysis is that once all additions so far have dissolved. It lists only elements that a sample has.
+    """
+    state, name = look_at(fitted, heat, plant, as_of_ms), grade_name(heat)
+    rows, grade, market = state.log.rows, plant.grade(name) or Grade(), read_market(state)
+    dissolving_ms = int(DISSOLVING_MIN * MINUTE_MS)
+    added = np.flatnonzero(rows.role == ADDITION)
+    now = state.forecast(max(as_of_ms, int(rows.time_ms[added].max(initial=0)) + dissolving_ms))
     samples = _samples(rows)
     steel = [each for each in samples if each.where != "slag"]
     in_ladle_ms = max((each.time_ms for each in steel if each.where == "bath"), default=None)
@@ -30,28 +35,35 @@ def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -
     contents = []
     for element, each in enumerate(ELEMENTS):
         if np.isfinite(last_pct := float(now.inputs["start_pct"][element])):
-            having = [sample for sample in steel if each in sample.analysis_pct]
-            first = next((sample for sample in having if sample.where == "bath"), having[-1])
-            found = (round(float(part[element]), digits(each)) for part in vars(now.prediction).values())
+            samples_with_element = [sample for sample in steel if each in sample.analysis_pct]
+            first = next(
+                (sample for sample in samples_with_element if sample.where == "bath"), samples_with_element[-1]
+            )
+            value_and_interval = (round(float(part[element]), digits(each)) for part in vars(now.prediction).values())
             limits = (table.get(each) for table in (grade.min_pct, grade.max_pct, grade.aim_pct))
-            contents.append(Content(each, first.analysis_pct[each], last_pct, *found, *limits))
+            contents.append(Content(each, first.analysis_pct[each], last_pct, *value_and_interval, *limits))
 
     additions = []
     for row in added:
-        material, mass_kg = outlook.log.materials[rows.material[row]], float(rows.value[row])
-        since = in_ladle_ms is None or (rows.time_ms[row] + dissolving_ms > in_ladle_ms and not rows.upstream[row])
+        material, mass_kg = state.log.materials[rows.material[row]], float(rows.value[row])
+        since_sample = in_ladle_ms is None or (
+            rows.time_ms[row] + dissolving_ms > in_ladle_ms and not rows.upstream[row]
+        )
         cost = market.cost(material, mass_kg)
-        additions.append(Added(int(rows.time_ms[row]), material, mass_kg, cost, bool(rows.in_ladle[row]), bool(since)))
+        additions.append(
+            Added(int(rows.time_ms[row]), material, mass_kg, cost, bool(rows.in_ladle[row]), bool(since_sample))
+        )
 
-    *slag_kg, total_kg = slag.slag_kg(outlook, now, slag.brought(outlook, now)).tolist()
+    *slag_kg, total_kg = slag.slag_kg(state, now, slag.brought(state, now)).tolist()
     slag_pct = {each: round(100 * kg / total_kg, 1) for each, kg in zip(slag.NAMES, slag_kg, strict=True) if kg >= 0}
     return ChemistryCourse(name, float(now.inputs["mass_t"][0]), contents, samples, additions, slag_pct)
 
 
 def _samples(rows: Rows) -> list[Sample]:
-    found: dict[tuple[int, Literal["tap", "bath", "slag"]], dict[str, float]] = {}
+    """Group the readings of single elements and oxides into samples, by their time and place."""
+    by_time_and_place: dict[tuple[int, Literal["tap", "bath", "slag"]], dict[str, float]] = {}
     for row in np.flatnonzero((rows.role == SAMPLE) | (rows.role == SLAG)):
         tapped = rows.upstream[row] and not rows.in_ladle[row]
         key = int(rows.time_ms[row]), "slag" if rows.role[row] == SLAG else "tap" if tapped else "bath"
-        found.setdefault(key, {})[SPECIES_NAMES[rows.species[row]]] = float(rows.value[row])  # type: ignore[arg-type]
-    return [Sample(*key, analysis_pct) for key, analysis_pct in found.items()]
+        by_time_and_place.setdefault(key, {})[SPECIES_NAMES[rows.species[row]]] = float(rows.value[row])  # type: ignore[arg-type]
+    return [Sample(*key, analysis_pct) for key, analysis_pct in by_time_and_place.items()]

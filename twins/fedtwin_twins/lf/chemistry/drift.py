@@ -1,4 +1,9 @@
-"""What the unit's last heats say of this one's analysis: a new delivery, a sticking scale, a worn electrode."""
+"""Correct the predicted analysis for drift, from the model's errors on the unit's last heats.
+
+A new delivery of an alloy, a sticking scale or a worn electrode causes the same error on heat after heat. A signal is a
+recent average that may predict this heat's error. A gain is the fitted share of a signal that is applied. Each element
+has its own gains for each kind of starting sample.
+"""
 
 from dataclasses import dataclass
 from typing import Final
@@ -23,56 +28,68 @@ GAINS: Final = (
     Parameter("fading_towards_the_last_heats", 0.0, 0.03, 0.0, 0.2),
 )
 PRIOR_GAINS: Final = np.tile(column(GAINS, "prior"), (len(ELEMENTS), len(STARTS), 1))
-_MOST_ERROR_SD, _MOST_SCATTER_SD = 2.5, 5.0  # a bad sample counts as no more
-_FARTHEST: Final = 10.0  # in tolerances; beyond it a sample is of another grade
+# A bad sample's error counts as no more standard deviations than these.
+_MOST_ERROR_SD, _MOST_SCATTER_SD = 2.5, 5.0
+_FARTHEST: Final = 10.0  # A sample that lies further from those of the last heats is of another grade.
 _FEWEST_READINGS: Final = 10
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Of a model without drift, on earlier readings."""
+    """The errors of the model without drift on earlier readings."""
 
     past: Past
-    error_pct: Floats
-    miss_sd: Floats
+    error_pct: Floats  # Measured less predicted, and capped.
+    miss_sd: Floats  # The absolute error in the prediction's standard deviations, and capped.
 
     def signals(self, inputs: Inputs, at_slot: Indices, at_ms: Indices) -> Floats:
-        """What each gain multiplies, in mass %; and last, how widely the heats before scattered, if there are any."""
+        """Return a row of signals for each slot and time.
+
+        The first four columns are what the gains multiply, in mass %: the short and the long average of the errors, and
+        how far the short and the long average of the starting samples lie from this heat's. The fifth is the mean size
+        of the last errors times the sixth, which is how complete that average is, from 0 to 1.
+        """
         errors, distances = [], []
         farthest_pct = _FARTHEST * TOLERANCE_PCT[inputs["element"]]
-        for memory in MEMORIES:
-            error_pct, filled = self.past.recall(memory, self.error_pct, at_slot, at_ms)
-            errors.append(np.sqrt(filled) * error_pct)
-            level_pct, filled = self.past.recall(memory, self.past.readings.inputs["start_pct"], at_slot, at_ms)
+        for average in MEMORIES:
+            error_pct, completeness = self.past.recall(average, self.error_pct, at_slot, at_ms)
+            errors.append(np.sqrt(completeness) * error_pct)
+            level_pct, completeness = self.past.recall(average, self.past.readings.inputs["start_pct"], at_slot, at_ms)
             distance = or_zero((level_pct - inputs["start_pct"]) / farthest_pct)
-            distances.append(np.sqrt(filled) * farthest_pct * np.tanh(distance))
-        miss_sd, filled = self.past.recall(SLOW, self.miss_sd, at_slot, at_ms)
-        return np.column_stack([*errors, *distances, miss_sd * filled, filled])
+            distances.append(np.sqrt(completeness) * farthest_pct * np.tanh(distance))
+        miss_sd, completeness = self.past.recall(SLOW, self.miss_sd, at_slot, at_ms)
+        return np.column_stack([*errors, *distances, miss_sd * completeness, completeness])
 
 
 def errors_on(past: Past, weights: Arrays, ladle: Ladle) -> Errors:
-    found = estimate(weights, ladle, past.readings.inputs, past.readings.labels)
-    errors_sd = (past.readings.measured - np.maximum(found.value_pct, 0)) / found.sd_pct
+    """Predict the earlier readings without any drift correction, and return the capped errors."""
+    estimated = estimate(weights, ladle, past.readings.inputs, past.readings.labels)
+    errors_sd = (past.readings.measured - np.maximum(estimated.value_pct, 0)) / estimated.sd_pct
     errors_sd[np.isnan(past.readings.inputs["start_pct"])] = np.nan
-    error_pct = found.sd_pct * np.clip(errors_sd, -_MOST_ERROR_SD, _MOST_ERROR_SD)
+    error_pct = estimated.sd_pct * np.clip(errors_sd, -_MOST_ERROR_SD, _MOST_ERROR_SD)
     return Errors(past, error_pct, np.minimum(np.abs(errors_sd), _MOST_SCATTER_SD))
 
 
 def signals_of(inputs: Inputs, weights: Arrays, ladle: Ladle) -> Floats:
-    """Of prepared examples. Those of a live heat come with theirs."""
+    """Return the signals for these inputs.
+
+    The inputs of a live heat bring theirs along. For prepared examples they are computed from the earlier readings.
+    """
     if "drift" in inputs:
         return np.asarray(inputs["drift"])
     return errors_on(inputs["past"].before(), weights, ladle).signals(inputs, *inputs["past"].asked())
 
 
-def shift_pct(gains: Floats, signals: Floats, inputs: Inputs, found: Estimate) -> Floats:
-    weighed = gains[inputs["element"], inputs["start"]] * signals[:, : len(GAINS)]
-    return np.asarray(found.settled * weighed.sum(axis=1))
+def shift_pct(gains: Floats, signals: Floats, inputs: Inputs, estimated: Estimate) -> Floats:
+    """Return the correction to add to each prediction. It grows from 0 with the time since the sample."""
+    shifts_pct = gains[inputs["element"], inputs["start"]] * signals[:, : len(GAINS)]
+    return np.asarray(estimated.settled * shifts_pct.sum(axis=1))
 
 
-def fit_gains(signals: Floats, inputs: Inputs, found: Estimate, measured: Floats) -> Floats:
-    gains, slopes = PRIOR_GAINS.copy(), signals[:, : len(GAINS)] * found.settled[:, None]
-    error_pct = measured - np.maximum(found.value_pct, 0)
+def fit_gains(signals: Floats, inputs: Inputs, estimated: Estimate, measured: Floats) -> Floats:
+    """Fit the gains by element and kind of starting sample. Those with too few readings keep their priors."""
+    gains, slopes = PRIOR_GAINS.copy(), signals[:, : len(GAINS)] * estimated.settled[:, None]
+    error_pct = measured - np.maximum(estimated.value_pct, 0)
     for element, start in np.ndindex(gains.shape[:2]):
         rows = (inputs["element"] == element) & (inputs["start"] == start)
         if rows.sum() >= _FEWEST_READINGS:

@@ -1,4 +1,8 @@
-"""Prices, stock and fixed additions for one heat: plant.toml, as the heat's settings change it."""
+"""Find the prices, stock and fixed doses that hold for one heat.
+
+They come from plant.toml, unless a setting of the heat such as `SiMn.price_per_kg` overrides them. A fixed dose is a
+mass that the operator has decided on, and that the advice must keep.
+"""
 
 from dataclasses import dataclass
 from math import inf
@@ -11,39 +15,48 @@ from fedtwin_twins.lf.log import ADDITION, setting_key, settings_of
 from fedtwin_twins.plant import Material
 
 _UNLISTED: Final = Material()
-_WEIGHING_ERROR: Final = 0.03  # a fixed dose that is this little short, or by under a step, is done
+# A fixed dose counts as added if it is short by less than this share, or by less than a feeder step.
+_WEIGHING_ERROR: Final = 0.03
 _LONG_AGO_MS: Final = -(2**62)
 
 
 @dataclass(frozen=True)
 class Market:
-    offers: dict[str, Offer]  # of every material, whether the twin may choose it or not
+    """What one heat can add, and at which prices."""
+
+    offers: dict[str, Offer]  # Every material has one, whether the advice may choose it or not.
+    # The materials that the advice may choose: those with an analysis that this unit can add, but no scrap, DRI or
+    # hot metal.
     choices: list[str]
-    strangers: list[str]  # that have a fixed dose, and are no material of this plant
+    strangers: list[str]  # The names that have a fixed dose, but are no material of this plant.
     electricity_price_per_kwh: float
     co2_price_per_t: float
 
     def cost(self, material: str, mass_kg: float) -> float | None:
+        """Return the cost of this mass of a material, or None if it has no price."""
         price = self.offers[material].price_per_kg
         return None if price is None else round(price * mass_kg, 2)
 
 
-def read_market(outlook: Outlook) -> Market:
-    log, plant, heat = outlook.log, outlook.plant, outlook.log.heats
+def read_market(state: Outlook) -> Market:
+    """Return the prices, stock and fixed doses of a heat, less what has been added since they were set."""
+    log, plant, heat = state.log, state.plant, state.log.heats
     last = heat.remembered(settings_of)
     settings = {key: (each.value, each.time_ms) for key, each in last.items() if 0 <= each.value < inf}
     added = (log.rows.role == ADDITION) & ~log.rows.upstream
 
     def setting(material: str, key: str, default: float | None) -> tuple[float | None, int]:
+        """Return a setting's value and time, or else the default and a time before every event."""
         return settings.get(setting_key(f"{material}.{key}"), (default, _LONG_AGO_MS))
 
-    def left_kg(index: int, mass_kg: float | None, since_ms: int, near_kg: float = 0.0) -> float | None:
+    def left_kg(index: int, mass_kg: float | None, since_ms: int, negligible_kg: float = 0.0) -> float | None:
+        """Return what is left of a mass after the additions of that material since `since_ms`."""
         if mass_kg is None:
             return None
         used_kg = float(log.rows.value[added & (log.rows.material == index) & (log.rows.time_ms > since_ms)].sum())
-        return 0.0 if mass_kg - used_kg < min(near_kg, used_kg) else round(mass_kg - max(used_kg, 0.0), 3)
+        return 0.0 if mass_kg - used_kg < min(negligible_kg, used_kg) else round(mass_kg - max(used_kg, 0.0), 3)
 
-    offers, choices = {}, []
+    offers, selectable = {}, []
     for index, name in enumerate(log.materials):
         material = plant.materials.get(name, _UNLISTED)
         fixed_kg, fixed_ms = setting(name, "fixed_kg", None)
@@ -54,25 +67,31 @@ def read_market(outlook: Outlook) -> Market:
             step_kg=material.step_kg,
             fixed_kg=left_kg(index, fixed_kg, fixed_ms, max(material.step_kg, _WEIGHING_ERROR * (fixed_kg or 0))),
         )
-        analysed = outlook.analyses[index].sum() > 0
-        charge = material.material_class in ("scrap", "dri", "hot_metal")
-        if analysed and not charge and (material.units is None or heat.unit[0] in material.units):
-            choices.append(name)
+        analysed = state.analyses[index].sum() > 0
+        is_charge_material = material.material_class in ("scrap", "dri", "hot_metal")
+        if analysed and not is_charge_material and (material.units is None or heat.unit[0] in material.units):
+            selectable.append(name)
     prices = (
         setting("", key, getattr(plant, key))[0] or 0.0 for key in ("electricity_price_per_kwh", "co2_price_per_t")
     )
     listed = {setting_key(f"{name}.")[0] for name in offers}
-    strangers = [name for (name, key), (kg, _) in settings.items() if key == "fixed_kg" and kg and name not in listed]
-    return Market(offers, choices, strangers, *prices)
+    unknown_materials = [
+        name for (name, key), (kg, _) in settings.items() if key == "fixed_kg" and kg and name not in listed
+    ]
+    return Market(offers, selectable, unknown_materials, *prices)
 
 
-def weights(market: Market, outlook: Outlook, names: list[str]) -> tuple[list[float], float]:
-    """What the advice minimises, for a kg of each of these and for a kWh. A material without a price comes last."""
+def weights(market: Market, state: Outlook, names: list[str]) -> tuple[list[float], float]:
+    """Return the prices that the advice minimises: for a kg of each of these materials, and for a kWh.
+
+    They include the price of the CO2e, if there is one. A material without a price counts as ten times the dearest, so
+    it is chosen only where no other will do.
+    """
     prices = [market.offers[name].price_per_kg for name in names]
     dearest = max([price for price in prices if price is not None] + [0.1])
     per_kg = [10 * dearest if price is None else price for price in prices]
     if not (co2_price := market.co2_price_per_t / 1000):
         return per_kg, market.electricity_price_per_kwh
-    co2e = (material_kg_co2e_per_kg(outlook.plant, name) for name in names)
-    per_kwh = market.electricity_price_per_kwh + co2_price * electricity_kg_co2e_per_kwh(outlook.plant)
+    co2e = (material_kg_co2e_per_kg(state.plant, name) for name in names)
+    per_kwh = market.electricity_price_per_kwh + co2_price * electricity_kg_co2e_per_kwh(state.plant)
     return [price + co2_price * kg for price, kg in zip(per_kg, co2e, strict=True)], per_kwh

@@ -1,4 +1,7 @@
-"""What a plant's materials bring into the steel and the slag."""
+"""Build the table of the materials' analyses from plant.toml, with defaults by material class.
+
+A species is an element or an oxide.
+"""
 
 from collections.abc import Sequence
 from typing import Final
@@ -19,6 +22,7 @@ _BY_CLASS: Final[dict[str | None, dict[str, float]]] = {
     "scrap": {},
 }
 _REST_IS_IRON: Final = ("alloy", "scrap", "dri", "hot_metal")
+_MIN_ALLOY_FRACTION: Final = 0.3  # A material without a class is an alloy if its elements besides carbon exceed this.
 
 # The share of each species that joins the steel's mass.
 JOINS: Final = np.zeros(len(SPECIES_NAMES))
@@ -26,7 +30,10 @@ JOINS[SPECIES_OF], JOINS[IRON] = PRIOR_RECOVERY, 1.0
 
 
 def analyses(plant: PlantDescription, names: Sequence[str]) -> Floats:
-    """Mass fractions, by material and species. The row of a material whose analysis is unknown is NaN."""
+    """Return the mass fractions of these materials, with a row for each material and a column for each species.
+
+    The row of a material without a known analysis is NaN. What the analysis of a metallic material leaves out is iron.
+    """
     table = np.zeros((len(names), len(SPECIES_NAMES)))
     for row, name in zip(table, names, strict=True):
         material = plant.materials.get(name) or Material()
@@ -36,7 +43,7 @@ def analyses(plant: PlantDescription, names: Sequence[str]) -> Floats:
             continue
         for species in analysis.keys() & SPECIES_NAMES:
             row[SPECIES_NAMES.index(species)] = analysis[species] / 100
-        metal = material.material_class is None and row[SPECIES_OF[1:]].sum() > 0.3
-        if "Fe" not in analysis and (metal or material.material_class in _REST_IS_IRON):
+        is_alloy = material.material_class is None and row[SPECIES_OF[1:]].sum() > _MIN_ALLOY_FRACTION
+        if "Fe" not in analysis and (is_alloy or material.material_class in _REST_IS_IRON):
             row[IRON] = max(1 - sum(analysis.values()) / 100, 0)
     return table

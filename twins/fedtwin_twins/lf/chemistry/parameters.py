@@ -1,6 +1,10 @@
-"""The element balance: its terms, and what is known of them before any fit.
+"""The constants of the ladle's element balance, and its fitted parameters with their priors and bounds.
 
-The priors are shop and textbook values for killed steel; docs/lf-chemistry.md has the equation.
+`element_balance` has the equation. The priors are shop and textbook values for killed (deoxidised) steel. The recovery
+is the share of an added element that ends in the steel. A pick-up is a gain without any addition, and fading is a loss
+in proportion to the content, such as desulphurisation.
+
+Each parameter has a value that the plants of a federation share, and a deviation from it that is the plant's own.
 """
 
 from typing import Final, NamedTuple
@@ -12,12 +16,16 @@ from fedtwin_twins.lf.log import SPECIES_NAMES
 
 
 class Element(NamedTuple):
-    tolerance_pct: float  # an error this small does not matter to the shop
+    """What is known of one element before any fit."""
+
+    tolerance_pct: float  # An error this small does not matter to the shop.
     recovery: float
-    least_recovery: float = 0.8  # no fit and no network takes it lower, or above `most_recovery`
-    most_recovery: float = 1.03  # over 1, since an assay or a steel mass may be off
-    tap_loss: float = 0.03  # the share of the recovery that is lost in steel that is not killed yet
-    residual_pct: float = 0.0  # in steel that nobody has alloyed
+    # No fit and no network takes the recovery below this, or above `most_recovery`.
+    least_recovery: float = 0.8
+    most_recovery: float = 1.03  # It is over 1, since an assay or the steel's mass may be off.
+    # The share of the recovery that is lost at tapping, where the steel is not killed yet.
+    tap_loss: float = 0.03
+    residual_pct: float = 0.0  # The content of steel that has not been alloyed.
 
 
 TABLE: Final = {
@@ -40,12 +48,13 @@ TABLE: Final = {
 }
 ELEMENTS: Final = tuple(TABLE)
 TOLERANCE_PCT, PRIOR_RECOVERY, LEAST_RECOVERY, MOST_RECOVERY, _, RESIDUAL_PCT = np.array([*TABLE.values()]).T
+# For each element, its index among all species, which include iron and the oxides.
 SPECIES_OF: Final = np.array([SPECIES_NAMES.index(name) for name in ELEMENTS])
 OXIDES: Final = ("CaO", "SiO2", "MgO", "FeO", "MnO")
 
-# The sample that a prediction starts from: the arc furnace's, the ladle's first, or a later one.
+# The kinds of sample that a prediction starts from: the arc furnace's, the ladle's first, or a later one.
 FROM_TAP, FROM_FIRST, FROM_LATER = STARTS = range(3)
-# An addition: to killed steel, at tapping, or of a material whose analysis nobody gave.
+# The kinds of addition: to killed steel, at tapping, or of a material without a known analysis (unassayed).
 IN_BATH, AT_TAP, UNASSAYED = WAYS = range(3)
 
 TERMS: Final = (
@@ -59,10 +68,12 @@ TERMS: Final = (
     "fading_per_kg_t",  # of lime
 )
 RECOVERY, TAP_LOSS, PICKUP, ARC_PICKUP, OXYGEN_LOSS, FADING, FADING_BY_ARGON, FADING_BY_LIME = range(len(TERMS))
-ADDITIVE: Final = (RECOVERY, PICKUP)  # a plant's own part is added to these, and is a factor's logarithm for the others
-NEVER_FADES: Final = 0.15  # the share that stays in the steel at equilibrium
+# A plant's deviation is added to these terms. The others are multiplied by exp(deviation).
+ADDITIVE: Final = (RECOVERY, PICKUP)
+NEVER_FADES: Final = 0.15  # The share of an element that stays in the steel, however long it fades.
 
 _PICKUP_PCT_PER_H: Final = {"P": 0.001, "N": 0.001}
+# By term and element. An element that is not listed under a term does not have that term.
 _PRIORS: Final = {
     TAP_LOSS: {name: element.tap_loss for name, element in TABLE.items() if element.tap_loss},
     ARC_PICKUP: {"C": 0.02, "N": 0.002},  # 5 ppm of carbon a minute
@@ -74,25 +85,30 @@ _PRIORS: Final = {
 
 
 def _shared(name: str) -> dict[int, Parameter]:
+    """Return the shared parameters of one element, by the index of their term."""
     element = TABLE[name]
     low, high, tolerance = element.least_recovery, element.most_recovery, element.tolerance_pct
-    found = {
+    # Each entry is (prior, standard deviation, lower bound, upper bound).
+    by_term = {
         RECOVERY: (element.recovery, (high - low) / 5, low, high),
         PICKUP: (_PICKUP_PCT_PER_H.get(name, 0.0), tolerance / 3, -3 * tolerance, 3 * tolerance),
     }
     for term, priors in _PRIORS.items():
         if prior := priors.get(name):
-            found[term] = prior, prior / 2, prior / 10, 0.7 if term == TAP_LOSS else 5 * prior
-    return {term: Parameter(f"{name}.{TERMS[term]}", *values, shared=True) for term, values in found.items()}
+            by_term[term] = prior, prior / 2, prior / 10, 0.7 if term == TAP_LOSS else 5 * prior
+    return {term: Parameter(f"{name}.{TERMS[term]}", *values, shared=True) for term, values in by_term.items()}
 
 
 def _own(term: int, shared: Parameter) -> Parameter:
-    """How far one plant lies from the shared value."""
+    """Return the parameter that says how far one plant lies from a shared value."""
     sd = shared.sd / 2 if term in ADDITIVE else 0.4
     return Parameter(f"{shared.name}.own", 0.0, sd, -3 * sd, 3 * sd)
 
 
-SHARED: Final = tuple(_shared(name) for name in ELEMENTS)  # for each element, by term
+SHARED: Final = tuple(_shared(name) for name in ELEMENTS)  # For each element, its parameters by term.
 OWN: Final = tuple(tuple(_own(*each) for each in terms.items()) for terms in SHARED)
-MATERIAL_SD: Final = 0.03  # how far one material's recovery lies from its element's
-UNASSAYED_SD: Final = 3.0  # in tolerances for each kg/t: a material of which nothing is known may hold much
+# How far one material's recovery lies from that of its element, as a standard deviation.
+MATERIAL_SD: Final = 0.03
+# The prior standard deviation of what an unassayed material brings, in tolerances for each kg/t. It is wide, since
+# such a material may hold much.
+UNASSAYED_SD: Final = 3.0

@@ -1,4 +1,7 @@
-"""Ladle heats as examples for `lf-chemistry`."""
+"""Turn ladle heats into the examples on which `lf-chemistry` is fitted and scored.
+
+An example is one element of one sample, with the inputs that were known when the sample was taken.
+"""
 
 from typing import Final
 
@@ -17,21 +20,30 @@ END_VIEW: Final = "end from the first sample alone"
 
 
 def slots_of(place: Indices | int, element: Indices, start: Indices) -> Indices:
+    """Return the slots for the drift's averages, which keep each element and kind of starting sample apart."""
     return slots(place, element * len(STARTS) + start)
 
 
 def prepare(heats: Heats, plant: PlantDescription) -> Examples:
-    """A row for each element of each sample that has one before it, and for a heat's last from its first alone."""
+    """Return an example for each element of each sample that has an earlier sample to start from.
+
+    A heat with three samples or more gets further examples, which predict its last sample from its first alone. They
+    are not `main`. A sample after a vacuum or an implausible amount is left out.
+    """
     log = log_of(heats, plant)
-    read = log.readings(SAMPLE)
-    read = read[ELEMENT_OF[log.rows.species[read]] >= 0]
-    of_read = log.rows.heat[read]
-    sample: Indices = np.cumsum(np.diff([of_read, log.rows.time_ms[read]], prepend=-1).any(axis=0))
-    ordinal = sample - sample[np.searchsorted(of_read, of_read)] + 1
-    last = sample == sample[np.searchsorted(of_read, of_read, "right") - 1]
-    asked = np.concatenate([np.arange(len(read)), np.flatnonzero(last & (ordinal > 2))])
-    main, rows = np.arange(len(asked)) < len(read), read[asked]
-    heat, time_ms, element = log.rows.heat[rows], log.rows.time_ms[rows], ELEMENT_OF[log.rows.species[rows]]
+    reading_rows = log.readings(SAMPLE)
+    reading_rows = reading_rows[ELEMENT_OF[log.rows.species[reading_rows]] >= 0]
+    heat_of_reading = log.rows.heat[reading_rows]
+    # Readings of the same heat and time are one sample. `ordinal` numbers a heat's samples from 1.
+    sample: Indices = np.cumsum(np.diff([heat_of_reading, log.rows.time_ms[reading_rows]], prepend=-1).any(axis=0))
+    ordinal = sample - sample[np.searchsorted(heat_of_reading, heat_of_reading)] + 1
+    last = sample == sample[np.searchsorted(heat_of_reading, heat_of_reading, "right") - 1]
+    reading_of_example = np.concatenate([np.arange(len(reading_rows)), np.flatnonzero(last & (ordinal > 2))])
+    main = np.arange(len(reading_of_example)) < len(reading_rows)
+    rows = reading_rows[reading_of_example]
+    heat = log.rows.heat[rows]
+    time_ms = log.rows.time_ms[rows]
+    element = ELEMENT_OF[log.rows.species[rows]]
     inputs = cut_windows(log, plant, heat, element, time_ms, time_ms, first_only=~main)
     start, sampled = inputs["start"], np.isfinite(inputs["start_pct"])
     kept = (start >= 0) & (inputs["window"][:, SPOILT] == 0)
@@ -47,7 +59,10 @@ def prepare(heats: Heats, plant: PlantDescription) -> Examples:
         views={
             "from the tap": sampled & (start == FROM_TAP),
             "from a later sample": sampled & (start == FROM_LATER),
-            END_VIEW: sampled & (start == FROM_FIRST) & last[asked] & (~main | (ordinal[asked] == 2)),
+            END_VIEW: sampled
+            & (start == FROM_FIRST)
+            & last[reading_of_example]
+            & (~main | (ordinal[reading_of_example] == 2)),
             "in no sample before": main & ~sampled,
         },
         baselines={"last sample": inputs["start_pct"]},

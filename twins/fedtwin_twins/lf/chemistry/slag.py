@@ -1,4 +1,8 @@
-"""The slag's CaO, SiO2 and MgO: its last sample, and what has joined it since."""
+"""Estimate the CaO, SiO2 and MgO in the ladle's slag, from its last sample and what has joined it since.
+
+Fluxes join the slag, and so do the oxides of the silicon and aluminium that the steel does not recover. The mass of the
+slag that arrived is the unit's usual one. Nothing here is fitted.
+"""
 
 from typing import Final
 
@@ -12,41 +16,46 @@ from fedtwin_twins.lf.windows import or_zero
 
 NAMES: Final = ("CaO", "SiO2", "MgO")
 _COLUMNS: Final = [SPECIES_NAMES.index(name) for name in NAMES]
+# The symbol of an element has at most two letters, so the longer names are the oxides.
 _OXIDES: Final = [index for index, name in enumerate(SPECIES_NAMES) if len(name) > 2]
 _SILICON, _ALUMINIUM = SPECIES_NAMES.index("Si"), SPECIES_NAMES.index("Al")
+# The kg of oxide that a kg of the metal forms.
 _SIO2_PER_SI, _AL2O3_PER_AL = 2.139, 1.889
 
 
-def brought(outlook: Outlook, forecast: Forecast) -> Floats:
-    """For a kg of each material, the kg of `NAMES` and of all slag. What the steel does not recover is oxidised."""
-    analyses, lost = or_zero(outlook.analyses), np.maximum(1 - outlook.recoveries(forecast), 0)
+def brought(state: Outlook, forecast: Forecast) -> Floats:
+    """Return the kg that a kg of each material (columns) brings of CaO, SiO2, MgO and slag in all (rows)."""
+    analyses, lost = or_zero(state.analyses), np.maximum(1 - state.recoveries(forecast), 0)
     silica = _SIO2_PER_SI * analyses[:, _SILICON] * lost[ELEMENTS.index("Si")]
     alumina = _AL2O3_PER_AL * analyses[:, _ALUMINIUM] * lost[ELEMENTS.index("Al")]
-    lime, sand, magnesia = analyses[:, _COLUMNS].T
-    return np.array([lime, sand + silica, magnesia, analyses[:, _OXIDES].sum(axis=1) + silica + alumina])
+    lime, own_silica, magnesia = analyses[:, _COLUMNS].T
+    return np.array([lime, own_silica + silica, magnesia, analyses[:, _OXIDES].sum(axis=1) + silica + alumina])
 
 
-def slag_kg(outlook: Outlook, forecast: Forecast, per_kg: Floats) -> Floats:
-    """The kg of `NAMES` and of all slag now. One that is in no sample, and not in the unit's usual slag, is NaN."""
-    rows, unit = outlook.log.rows, outlook.plant.units[outlook.log.heats.unit[0]]
+def slag_kg(state: Outlook, forecast: Forecast, per_kg: Floats) -> Floats:
+    """Return the present kg of CaO, SiO2, MgO and slag in all. `per_kg` is the result of `slag_per_kg_added`.
+
+    An oxide is NaN if it is neither in a slag sample nor in the unit's usual slag.
+    """
+    rows, unit = state.log.rows, state.plant.units[state.log.heats.unit[0]]
     sampled = np.flatnonzero((rows.role == SLAG) & ~rows.upstream)
     added = np.flatnonzero((rows.role == ADDITION) & ~rows.upstream)
     arrived_kg = unit.slag_kg_per_t * forecast.inputs["mass_t"][0]
-    # The mass that arrived is the unit's usual one, and each sample tells of the slag as it then was.
+    # A sample gives the content of the slag as it then was. `since` is the share of each addition that came after it.
     each_kg = per_kg[:, rows.material[added]] * rows.value[added]
     spans_ms = np.maximum(rows.end_ms - rows.time_ms, 1)[added]
-    found = []
-    for place, name in enumerate(NAMES):
+    oxides_kg = []
+    for oxide, name in enumerate(NAMES):
         content_pct, since = unit.slag_pct.get(name, np.nan), np.ones(len(added))
-        if len(read := sampled[rows.species[sampled] == _COLUMNS[place]]):
-            content_pct = rows.value[read[-1]]
-            since = np.clip((rows.time_ms[added] + spans_ms - rows.time_ms[read[-1]]) / spans_ms, 0, 1)
-        found.append(content_pct / 100 * (arrived_kg + each_kg[-1] @ (1 - since)) + each_kg[place] @ since)
-    return np.maximum([*found, arrived_kg + each_kg[-1].sum()], 1e-6)
+        if len(sample_rows := sampled[rows.species[sampled] == _COLUMNS[oxide]]):
+            content_pct = rows.value[sample_rows[-1]]
+            since = np.clip((rows.time_ms[added] + spans_ms - rows.time_ms[sample_rows[-1]]) / spans_ms, 0, 1)
+        oxides_kg.append(content_pct / 100 * (arrived_kg + each_kg[-1] @ (1 - since)) + each_kg[oxide] @ since)
+    return np.maximum([*oxides_kg, arrived_kg + each_kg[-1].sum()], 1e-6)
 
 
 def qualities(masses_kg: Floats) -> dict[str, float]:
-    """Those of the basicity and the MgO content that are known."""
+    """Return the basicity (CaO / SiO2) and the MgO in mass % from the result of `slag_kg`, where they are known."""
     lime, silica, magnesia, total = masses_kg.tolist()
-    found = {"basicity": lime / silica, "MgO": 100 * magnesia / total}
-    return {name: value for name, value in found.items() if np.isfinite(value)}
+    values = {"basicity": lime / silica, "MgO": 100 * magnesia / total}
+    return {name: value for name, value in values.items() if np.isfinite(value)}

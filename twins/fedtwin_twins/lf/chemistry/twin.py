@@ -1,4 +1,7 @@
-"""`lf-chemistry` as the rest of the program sees it."""
+"""The entry point of the twin `lf-chemistry`, which predicts the steel's analysis in a ladle furnace.
+
+The class gathers the functions of this package into the `Twin` contract, and adds the checks of physical sense.
+"""
 
 from typing import Final
 
@@ -13,12 +16,19 @@ from fedtwin_twins.lf.past import HEATS_BEFORE
 from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
 
 _HEATS_WITH_SOME_DOSE: Final = 5
+_TEST_DOSE_PCT: Final = 0.1  # This is added to every example, to see how much of it the model recovers.
 
 
 class LadleChemistry:
+    """The ladle furnace's chemistry twin: a mass balance for each element, which a small neural network corrects.
+
+    Its advice includes the arcing, so it consults the temperature twin.
+    """
+
     name = "lf-chemistry"
     version = 1
-    tolerance, error_unit = 1.0, "tolerances"  # each element has its own
+    # Each element's error is counted in that element's own tolerance.
+    tolerance, error_unit = 1.0, "tolerances"
     process, fed_by, heats_before = "lf", "eaf", HEATS_BEFORE
     consults = (TEMPERATURE,)
     longest_gap_ms = REUSE_GAP_MS
@@ -33,13 +43,21 @@ class LadleChemistry:
     follow = staticmethod(course.follow)
 
     def predict(self, fitted: Model, examples: Examples, /) -> Prediction:
+        """Return the expected contents in mass %, with their 90 % intervals."""
         return model.predict(fitted, examples.inputs, examples.labels)
 
     def faults(self, fitted: Model, examples: Examples, /) -> list[str]:
+        """Return a sentence for each way in which the model is physically wrong on these examples.
+
+        A further dose must be recovered within the element's bounds, every interval must be finite, and the examples
+        must have some additions.
+        """
         inputs = examples.inputs
         before = model.estimate(fitted, inputs, examples.labels)
-        after = model.estimate(fitted, *model.with_dose(inputs, examples.labels, np.full(len(examples), 0.1)))
-        recovery = (after.value_pct - before.value_pct) / 0.1 * (1 + inputs["window"][:, GAIN])
+        after = model.estimate(
+            fitted, *model.with_dose(inputs, examples.labels, np.full(len(examples), _TEST_DOSE_PCT))
+        )
+        recovery = (after.value_pct - before.value_pct) / _TEST_DOSE_PCT * (1 + inputs["window"][:, GAIN])
         low, high = LEAST_RECOVERY[inputs["element"]], MOST_RECOVERY[inputs["element"]]
         checks = {
             "a recovery is not physical": (recovery > low - 1e-3) & (recovery < high + 1e-3),

@@ -1,4 +1,8 @@
-"""From a ladle heat's events to model inputs: each element's last sample, and what went in since."""
+"""Compute the chemistry model's inputs from a heat's events: each element's last sample, and what went in since.
+
+An element's window is the stretch of time from when its last sample was taken until the time of the prediction. It is
+stored as a vector of amounts. A dose is the rise in mass % that an addition would cause at full recovery.
+"""
 
 from typing import Any, Final
 
@@ -39,18 +43,21 @@ from fedtwin_twins.lf.parameters import DISSOLVING_MIN
 from fedtwin_twins.lf.windows import MOST_KG, MOST_KWH, MOST_NM3, STALE_AT_TAP_MIN, by_row, sifted
 from fedtwin_twins.plant import PlantDescription
 
-# What went in since an element's sample. GAIN is the share by which the steel's mass has grown. A window is SPOILT by
-# an absurd amount or a vacuum.
+# The columns of a window. MASS_GAIN is the share by which the steel's mass has grown. OXYGEN_PPM is the oxygen of
+# steel that was not killed when it was sampled. A window is INVALID after an implausible amount or a vacuum.
 MINUTES, KWH_PER_T, ARGON_NM3_PER_T, LIME_KG_PER_T, GAIN, OXYGEN_PPM, SPOILT = range(7)
-# The state in which the steel was sampled: its elements, then these.
+# The columns of the state in which the steel was sampled: its elements, the slag's oxides, the first dip and the
+# ladle's filling.
 SLAG_AT, FIRST_DIP_AT = len(ELEMENTS), len(ELEMENTS) + len(OXIDES)
-FILLING_AT: Final = FIRST_DIP_AT + 1  # the steel's mass over the nominal one
+FILLING_AT: Final = FIRST_DIP_AT + 1  # The filling is the steel's mass over the nominal one.
 
-_CO_PRODUCT: Final = 0.0035  # [%C][%O] of steel that is not killed
+_CO_PRODUCT: Final = 0.0035  # The product [%C][%O] in steel that is not killed.
 _MOST_OXYGEN_PPM: Final = 1000.0
+# With this much silicon or aluminium, the steel counts as killed.
 _KILLED_SI_PCT, _KILLED_AL_PCT = 0.03, 0.008
 _C, _SI, _AL = (ELEMENTS.index(name) for name in ("C", "Si", "Al"))
 _LIME: Final = SPECIES_NAMES.index("CaO")
+# For each species, its index in ELEMENTS, or -1 if the twin does not follow it.
 ELEMENT_OF: Final = np.array([ELEMENTS.index(name) if name in ELEMENTS else -1 for name in SPECIES_NAMES])
 _OXIDE_OF: Final = np.array([OXIDES.index(name) if name in OXIDES else -1 for name in SPECIES_NAMES])
 
@@ -59,10 +66,15 @@ def cut_windows(
     log: LadleLog, plant: PlantDescription, heat: Indices, element: Indices, at_ms: Indices, known_ms: Indices,
     first_only: Mask,
 ) -> dict[str, Any]:  # fmt: skip
-    """The inputs that predict each `element` of each `heat` at `at_ms`, from what was known at `known_ms`.
+    """Return the inputs that predict each `element` of each `heat` at `at_ms`, from what was known at `known_ms`.
 
-    With `first_only`, all of the ladle's samples but the first are hidden. A row's `start` is -1 if the heat has no
-    sample yet, and its `start_pct` is NaN if no sample has that element.
+    Where `first_only` is true, all of the ladle's samples but the first are hidden. Each input has a row for each
+    prediction:
+
+    - `start` is the kind of sample that the prediction starts from, or -1 if the heat has no sample yet.
+    - `start_pct` is the element's content in that sample, or NaN if no sample has the element.
+    - `window` and `doses_pct` hold what went in since, and `state` the steel and the slag as they were sampled.
+    - `mass_t` is the steel's mass.
     """
     rows = log.rows
     start, start_pct, window, state, mass_t, entries, doses_pct = _cut(
@@ -80,7 +92,7 @@ def cut_windows(
         "window": window,
         "state": state,
         "mass_t": mass_t,
-        # What the additions would raise the element by at full recovery, by way and then by material. One without an
+        # The doses, as a sparse matrix with columns by kind of addition and then by material. A material without an
         # analysis counts as if it were the pure element.
         "doses_pct": doses,
     }
@@ -90,30 +102,36 @@ def cut_windows(
 def assayed(
     table: Floats, known: Mask, role: NDArray[np.int8], material: Indices, species: Indices, value: Floats
 ) -> Floats:
-    """The materials' analyses with one heat's own assays. One that is no percentage takes the earlier ones back."""
-    found = table
+    """Return the table of the materials' mass fractions, updated by the assays among one heat's settings.
+
+    An assay outside 0 to 100 % takes the earlier ones back. The given table is not changed.
+    """
+    updated = table
     for event in range(len(role)):
         if known[event] and role[event] == ASSAY:
-            found = table.copy() if found is table else found
+            updated = table.copy() if updated is table else updated
             row, column = material[event], species[event]
             if 0 <= value[event] <= 100:
-                found[row] = np.where(np.isnan(found[row]), 0.0, found[row])
-                found[row, column] = value[event] / 100
+                updated[row] = np.where(np.isnan(updated[row]), 0.0, updated[row])
+                updated[row, column] = value[event] / 100
             elif not np.isnan(table[row, column]):
-                found[row, column] = table[row, column]
+                updated[row, column] = table[row, column]
             else:
-                found[row] = np.nan
-    return found
+                updated[row] = np.nan
+    return updated
 
 
 @compiled
 def _booking(event: int, added: list[int], material: Indices, value: Floats) -> int:
-    """The addition that a negative one takes back: the last as large, else the last. It is -1 if there is none."""
-    found = -1
+    """Return the addition that the negative addition `event` takes back, or -1 if there is none.
+
+    It is the last earlier addition of that material that is at least as large, or else simply the last.
+    """
+    match = -1
     for other in added:
         if other < event and material[other] == material[event] and value[other] > 0:
-            found = other if found < 0 or value[other] >= -value[event] or value[found] < -value[event] else found
-    return found
+            match = other if match < 0 or value[other] >= -value[event] or value[match] < -value[event] else match
+    return match
 
 
 @compiled
@@ -124,19 +142,31 @@ def _cut(
     nominal_mass_t: Floats, heats: Indices, elements: Indices, at_min: Floats, known_ms: Indices, known_min: Floats,
     first_only: Mask,
 ) -> tuple[Indices, Floats, Floats, NDArray[np.float32], Floats, Indices, Floats]:  # fmt: skip
+    """Run the loops of `chemistry_inputs`, on the log's columns as separate arrays, which Numba needs.
+
+    `listed` holds the materials' analyses from plant.toml. The last two results are the (row, column) pairs and the
+    values of the sparse matrix of doses.
+    """
     count, size = len(heats), len(SPECIES_OF)
     starts, starts_pct, masses_t = np.empty(count, np.int64), np.empty(count), np.empty(count)
-    windows, states = np.zeros((count, SPOILT + 1)), np.empty((count, FILLING_AT + 1), np.float32)
+    windows = np.zeros((count, SPOILT + 1))
+    states = np.empty((count, FILLING_AT + 1), np.float32)
+    # These are empty lists, written so that Numba can infer their types.
     rows, columns, doses_pct = [0][:0], [0][:0], [0.0][:0]
     row = 0
     while row < count:
         first, stop = offsets[heats[row]], offsets[heats[row] + 1]
-        start_min, end_min, at = all_start_min[first:stop], all_end_min[first:stop], at_min[row]
+        start_min = all_start_min[first:stop]
+        end_min = all_end_min[first:stop]
+        at = at_min[row]
         value, role = all_values[first:stop], all_roles[first:stop]
         material, species = all_materials[first:stop], all_species[first:stop]
         known = (received_ms[first:stop] <= known_ms[row]) & (known_ms[row] < until_ms[first:stop])
 
-        state, start, since_min = np.full(FILLING_AT + 1, np.nan), np.full(size, -1), np.zeros(size)
+        # First find the tap, each element's last sample, and the state of the steel and the slag.
+        state = np.full(FILLING_AT + 1, np.nan)
+        start = np.full(size, -1)
+        since_min = np.zeros(size)
         mass_t, first_min, oxygen_ppm = nominal_mass_t[heats[row]], np.inf, np.nan
         tap_min, sampled_upstream = -np.inf, np.zeros(size, np.bool_)
         for event in range(stop - first):
@@ -146,17 +176,17 @@ def _cut(
         for event in range(stop - first):
             if not known[event] or start_min[event] >= at:
                 continue
-            in_furnace = upstream[first + event] and not in_ladle[first + event]
+            in_arc_furnace = upstream[first + event] and not in_ladle[first + event]
             if role[event] == MASS:
                 mass_t = value[event]
             elif first_only[row] and start_min[event] > first_min:
                 continue
             elif role[event] == SAMPLE and ELEMENT_OF[species[event]] >= 0:
                 element = ELEMENT_OF[species[event]]
-                if in_furnace and (start[element] > FROM_TAP or start_min[event] < tap_min - STALE_AT_TAP_MIN):
+                if in_arc_furnace and (start[element] > FROM_TAP or start_min[event] < tap_min - STALE_AT_TAP_MIN):
                     continue
-                first_min = first_min if in_furnace else min(first_min, start_min[event])
-                kind = FROM_TAP if in_furnace else FROM_LATER if start_min[event] > first_min else FROM_FIRST
+                first_min = first_min if in_arc_furnace else min(first_min, start_min[event])
+                kind = FROM_TAP if in_arc_furnace else FROM_LATER if start_min[event] > first_min else FROM_FIRST
                 for other in range(size):  # An element that no sample has starts with the heat's first.
                     if other == element or start[other] < 0:
                         start[other], since_min[other] = kind, start_min[event]
@@ -164,56 +194,64 @@ def _cut(
                 state[element] = value[event]
             elif role[event] == SLAG and not upstream[first + event] and _OXIDE_OF[species[event]] >= 0:
                 state[SLAG_AT + _OXIDE_OF[species[event]]] = value[event]
-            elif role[event] == DIP and not in_furnace and np.isnan(state[FIRST_DIP_AT]):
+            elif role[event] == DIP and not in_arc_furnace and np.isnan(state[FIRST_DIP_AT]):
                 state[FIRST_DIP_AT] = value[event]
-            elif role[event] == OXYGEN and start_min[event] <= first_min and (in_furnace or np.isnan(oxygen_ppm)):
+            elif role[event] == OXYGEN and start_min[event] <= first_min and (in_arc_furnace or np.isnan(oxygen_ppm)):
                 oxygen_ppm = value[event]
+        # Without an oxygen reading, the carbon gives it: ppm O = 10,000 * [%C][%O] / %C.
         if np.isnan(oxygen_ppm):
             oxygen_ppm = _MOST_OXYGEN_PPM / 2 if np.isnan(state[_C]) else 1e4 * _CO_PRODUCT / state[_C]
         state[FILLING_AT] = mass_t / nominal_mass_t[heats[row]]
         killed = start[_SI] == FROM_TAP or not state[_SI] < _KILLED_SI_PCT or state[_AL] > _KILLED_AL_PCT
 
-        table = assayed(listed, known, role, material, species, value)
-        arcs, absurd = sifted(spans(electricity[first:stop], known, start_min, end_min, value), mass_t, MOST_KWH)
+        heat_analyses = assayed(listed, known, role, material, species, value)
+        arcs, implausible_arcs = sifted(
+            spans(electricity[first:stop], known, start_min, end_min, value), mass_t, MOST_KWH
+        )
         stirring, _ = sifted(spans(argon[first:stop], known, start_min, end_min, value), mass_t, MOST_NM3)
         vacuum_min = vacuum_until_min(role, known, start_min, at)
         added = [event for event in range(stop - first) if known[event] and role[event] == ADDITION]
 
-        asked = row
+        # Then fill the windows. Consecutive rows that differ only in their element share the work above.
+        first_row = row
         while row < count and (heats[row], at_min[row], known_ms[row], first_only[row]) == (
-            heats[asked], at, known_ms[asked], first_only[asked],
+            heats[first_row], at, known_ms[first_row], first_only[first_row],
         ):  # fmt: skip
-            element, into = elements[row], windows[row]
+            element, amounts = elements[row], windows[row]
             since, tapped = since_min[element], start[element] == FROM_TAP
             starts[row], starts_pct[row], masses_t[row], states[row] = start[element], state[element], mass_t, state
-            into[MINUTES] = at - since
-            into[KWH_PER_T] = amount_within(arcs, since, min(at, known_min[row])) / mass_t
-            into[ARGON_NM3_PER_T] = amount_within(stirring, since, at) / mass_t
+            amounts[MINUTES] = at - since
+            amounts[KWH_PER_T] = amount_within(arcs, since, min(at, known_min[row])) / mass_t
+            amounts[ARGON_NM3_PER_T] = amount_within(stirring, since, at) / mass_t
             if tapped or (start[element] == FROM_FIRST and not killed):
-                into[OXYGEN_PPM] = min(oxygen_ppm, _MOST_OXYGEN_PPM)
-            into[SPOILT] = since < vacuum_min or amount_within(absurd, since, at) > 0
+                amounts[OXYGEN_PPM] = min(oxygen_ppm, _MOST_OXYGEN_PPM)
+            amounts[SPOILT] = since < vacuum_min or amount_within(implausible_arcs, since, at) > 0
             for event in added:
-                # Nothing comes out of the steel, so a reversal counts only as far as its booking does.
+                # A negative addition reverses an earlier booking. Nothing comes out of the steel, so it counts only
+                # as far as that booking does.
                 booked = event if value[event] >= 0 else _booking(event, added, material, value)
                 if booked < 0:
                     continue
                 dissolved_min = max(end_min[booked], start_min[booked] + DISSOLVING_MIN)
                 share = share_within(start_min[booked], dissolved_min, since, at)
                 if upstream[first + booked] and (tapped or not sampled_upstream[element]):
-                    share = 1.0 if tapped else 0.0  # Whenever it was booked, it came before this unit's samples.
-                kg_per_t, analysis = share * value[event] / mass_t, table[material[event]]
+                    # An addition at tapping came before this unit's samples, whenever it was booked.
+                    share = 1.0 if tapped else 0.0
+                kg_per_t = share * value[event] / mass_t
+                analysis = heat_analyses[material[event]]
                 if kg_per_t and abs(value[event]) > MOST_KG * mass_t:
-                    into[SPOILT], kg_per_t = 1, 0.0
-                way, content = AT_TAP if in_ladle[first + booked] else IN_BATH, analysis[SPECIES_OF[element]]
+                    amounts[SPOILT], kg_per_t = 1, 0.0
+                addition_kind = AT_TAP if in_ladle[first + booked] else IN_BATH
+                content = analysis[SPECIES_OF[element]]
                 if np.isnan(content):
-                    way, content = UNASSAYED, 1.0
+                    addition_kind, content = UNASSAYED, 1.0
                 else:
-                    into[LIME_KG_PER_T] += kg_per_t * analysis[_LIME]
+                    amounts[LIME_KG_PER_T] += kg_per_t * analysis[_LIME]
                     for each in range(len(JOINS)):
-                        into[GAIN] += kg_per_t / 1000 * analysis[each] * JOINS[each]
+                        amounts[GAIN] += kg_per_t / 1000 * analysis[each] * JOINS[each]
                 if kg_per_t and content:
                     rows.append(row)
-                    columns.append(way * len(listed) + material[event])
+                    columns.append(addition_kind * len(listed) + material[event])
                     doses_pct.append(kg_per_t / 10 * content)
             row += 1
     entries = np.stack((np.array(rows), np.array(columns)))
