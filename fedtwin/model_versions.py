@@ -1,4 +1,9 @@
-"""A plant's model versions: storing them, the one in use, promoting and rolling back."""
+"""Store a plant's fitted models as numbered versions, and choose which one each twin uses.
+
+Every fit is kept as a version with a label such as "v3", whether or not it passed the *gate*, which is the test of a
+new model against the one in use. To *promote* a version is to put it in use, and to *roll back* is to return to the one
+that was in use before. A twin with no version in use runs on its *priors*, the published values of its parameters.
+"""
 
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
@@ -20,38 +25,42 @@ from fedtwin_twins.heats import Heats, gather_heats
 from fedtwin_twins.model_file import dump_model, load_model
 
 PRIORS: Final = "priors"
-_SHARED: Final = "shared/"  # begins the stored names of the arrays that a model was adapted from
-_ROLLED_BACK: Final = 0  # in place of the time of promotion
-_RESTART_MS: Final = 15 * MINUTE_MS  # a screen that has stood still for longer is no longer served
+_SHARED_PREFIX: Final = "shared/"  # begins the stored names of the arrays that a model was adapted from
+_ROLLED_BACK: Final = 0  # stored in place of the time of promotion, for a version that was rolled back
+_SCREEN_STALE_MS: Final = 15 * MINUTE_MS  # A screen that was not updated for this long does not keep its version.
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a version rests on, and how it did at the gate."""
+    """Which heats a version was fitted to, and how it did at the gate. An MAE is a mean absolute error."""
 
     heats: int = 0
-    first_ms: int | None = None
+    first_ms: int | None = None  # the times of the first and the last reading that it was fitted to
     last_ms: int | None = None
-    digest: str = ""  # of the examples
-    simulated: bool = False  # some of the data were
+    digest: str = ""  # a hash of the examples
+    simulated: bool = False  # whether some of the data were simulated
     mae: float | None = None
     verdict: str = ""
-    heat_errors: list[float] = field(default_factory=list)  # summed, on each heat that the gate judged
+    heat_errors: list[float] = field(default_factory=list)  # the summed error on each heat that the gate judged
     alone_mae: float | None = None  # of a refit on this plant alone, beside a federated version
-    since_ms: int | None = None  # the drift that its heats begin at
+    since_ms: int | None = None  # the time of the drift at which its heats begin, if they do
 
 
 @dataclass(frozen=True)
 class Version:
+    """A model that is loaded and ready to predict, with its label and where it came from."""
+
     label: str
     origin: str  # "priors", "local", "federated", "refitted" or "refitted after drift"
     model: Model
     provenance: Provenance
-    shared: Arrays = field(default_factory=dict)  # what it was adapted from, if it was
+    shared: Arrays = field(default_factory=dict)  # the shared arrays that it was adapted from, if any
 
 
 @dataclass(frozen=True)
 class ModelEntry:
+    """A version as `models` lists it, without the model itself. Its times are in UTC."""
+
     version: str
     twin: str
     origin: str
@@ -67,9 +76,15 @@ class ModelEntry:
 
 
 def in_use(plant: Plant, twin: Twin, unit: str = "", heat: str = "") -> Version:
-    """For a heat that is running on its unit's screen, that is the fitted version which the screen shows."""
-    version = _in_use(plant, twin, unit, heat)
-    consulted = {other.name: _in_use(plant, other, unit, heat).model for other in getattr(twin, "consults", ())}
+    """Return the twin's version in use, together with the models of the other twins that it consults.
+
+    If `heat` is running on the screen of `unit`, return the fitted version that the screen shows instead, since a heat
+    keeps the model that it began with.
+    """
+    version = _load_version_in_use(plant, twin, unit, heat)
+    consulted = {
+        other.name: _load_version_in_use(plant, other, unit, heat).model for other in getattr(twin, "consults", ())
+    }
     return replace(version, model=replace(version.model, consulted=consulted))
 
 
@@ -78,25 +93,35 @@ def _no_heats() -> Heats:
     return gather_heats(concat_events([]), [], 0)
 
 
-def _in_use(plant: Plant, twin: Twin, unit: str, heat: str) -> Version:
+def _load_version_in_use(plant: Plant, twin: Twin, unit: str, heat: str) -> Version:
+    """Load one twin's version as `version_in_use` chooses it, without the models that it consults."""
     screen = select(states.c.body).filter_by(unit=unit, twin=twin.name)
     with plant.store.engine.connect() as connection:
-        shown = connection.scalar(screen.where(states.c.written_ms > wall_ms() - _RESTART_MS)) if heat else None
+        shown = connection.scalar(screen.where(states.c.written_ms > wall_ms() - _SCREEN_STALE_MS)) if heat else None
         wanted: ColumnElement[bool] = table.c.in_use
         if shown and (shown["heat"], shown["status"]) == (heat, "running") and shown["model"] != PRIORS:
             wanted = table.c.id == int(shown["model"][1:])
         row = connection.execute(select(table).where(table.c.twin == twin.name, wanted)).first()
     if row is None:
-        nothing = twin.prepare(_no_heats(), plant.config)
-        return Version(PRIORS, PRIORS, twin.fit(nothing, 0), Provenance())
+        no_examples = twin.prepare(_no_heats(), plant.config)
+        return Version(PRIORS, PRIORS, twin.fit(no_examples, 0), Provenance())
     model = load_model(twin, row.description["model"], row.weights)
-    shared = {name.removeprefix(_SHARED): it for name, it in model.arrays.items() if name.startswith(_SHARED)}
-    model = replace(model, arrays={name: it for name, it in model.arrays.items() if not name.startswith(_SHARED)})
+    shared = {
+        name.removeprefix(_SHARED_PREFIX): array
+        for name, array in model.arrays.items()
+        if name.startswith(_SHARED_PREFIX)
+    }
+    model = replace(
+        model, arrays={name: array for name, array in model.arrays.items() if not name.startswith(_SHARED_PREFIX)}
+    )
     return Version(f"v{row.id}", row.origin, model, Provenance(**row.description["provenance"]), shared)
 
 
 def standing(plant: Plant, twin: Twin) -> tuple[str, bool]:
-    """The version in use, and whether a person went back to it: nobody else puts an older one over a newer one."""
+    """Return the label of the version in use, and whether a person went back to it from a newer one.
+
+    Only a person puts an older version over a newer one, so the order of the versions is enough to tell.
+    """
     query = select(table.c.id, table.c.in_use).where(table.c.twin == twin.name, table.c.promoted_ms.is_not(None))
     with plant.store.engine.connect() as connection:
         ever_used = connection.execute(query.order_by(table.c.id)).all()
@@ -105,7 +130,7 @@ def standing(plant: Plant, twin: Twin) -> tuple[str, bool]:
 
 
 def tried_until_ms(plant: Plant, twin: Twin) -> int | None:
-    """The last reading that the newest version was fitted to, whether or not it is in use."""
+    """Return the time of the last reading that the twin's newest version was fitted to, in use or not."""
     query = select(table.c.description).where(table.c.twin == twin.name).order_by(table.c.id.desc()).limit(1)
     with plant.store.engine.connect() as connection:
         newest = connection.scalar(query)
@@ -113,7 +138,7 @@ def tried_until_ms(plant: Plant, twin: Twin) -> int | None:
 
 
 def fitted_before(plant: Plant, twin: Twin, digest: str) -> tuple[str, Provenance] | None:
-    """The local version that was fitted to exactly these examples, if there is one."""
+    """Return the label and provenance of the local fit to the examples with this digest, or None if there is none."""
     query = select(table.c.id, table.c.description).where(table.c.twin == twin.name, table.c.origin == "local")
     with plant.store.engine.connect() as connection:
         found = [(f"v{number}", Provenance(**body["provenance"])) for number, body in connection.execute(query)]
@@ -129,7 +154,11 @@ def store_version(
     adopt: bool,
     shared: Arrays | None = None,
 ) -> str:
-    arrays = model.arrays | {_SHARED + name: array for name, array in (shared or {}).items()}
+    """Store a model as a new version, put it in use if `adopt` is set, and return its label.
+
+    `shared` holds the arrays that the model was adapted from. They are stored with it for later refits.
+    """
+    arrays = model.arrays | {_SHARED_PREFIX + name: array for name, array in (shared or {}).items()}
     described, weights = dump_model(twin, replace(model, arrays=arrays))
     description = {"model": described, "provenance": asdict(provenance)}
     row = {"twin": twin.name, "origin": origin, "description": description, "weights": weights}
@@ -142,7 +171,41 @@ def store_version(
 
 
 def models(directory: str | Path = ".", *, promote: str | None = None, rollback: str | None = None) -> list[ModelEntry]:
-    """All versions, after putting the version `promote` in use, or the twin `rollback` back on its one before."""
+    """List a plant's model versions, after promoting one or rolling a twin back if that is asked for.
+
+    After you return to an older version, automatic refits and `join` still store new models but do not switch to them.
+    Promote the newer version to resume that.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder.
+    promote : str, optional
+        A version to put in use, such as "v2".
+    rollback : str, optional
+        The name of a twin that is to return to the version which it used before, or in the end to its priors.
+
+    Returns
+    -------
+    list of ModelEntry
+        The versions of all twins, the oldest first. Each has its `version`, `twin` and `origin`, whether it is
+        in use, its count of `heats`, and its error `gate_mae` and `verdict` from the test against its predecessor.
+
+    Raises
+    ------
+    InputError
+        If the version does not exist, there is nothing to roll back, or both options are given.
+
+    Examples
+    --------
+    >>> report = fedtwin.fit("north", "lf-temperature")
+    >>> [(entry.version, entry.origin, entry.in_use) for entry in fedtwin.models("north")]
+    [('v1', 'local', True)]
+    >>> fedtwin.models("north", rollback="lf-temperature")[0].in_use
+    False
+    >>> fedtwin.models("north", promote="v1")[0].in_use
+    True
+    """
     if promote and rollback:
         raise InputError("either promote a version or roll a twin back, not both")
     with open_plant(directory) as plant:
@@ -150,6 +213,7 @@ def models(directory: str | Path = ".", *, promote: str | None = None, rollback:
 
 
 def versions(plant: Plant, promote: str | None = None, rollback: str | None = None) -> list[ModelEntry]:
+    """List the versions of a plant that is already open, after any promotion or rollback, as `models` does."""
     with transaction(plant.store.engine, write=bool(promote or rollback)) as connection:
         query = select(*(column for column in table.c if column.name != "weights")).order_by(table.c.id)
         rows = connection.execute(query).all()
@@ -160,18 +224,20 @@ def versions(plant: Plant, promote: str | None = None, rollback: str | None = No
             _promote(connection, chosen[0].twin, chosen[0].id, "chosen by hand")
         if rollback:
             _roll_back(connection, rollback, [row for row in rows if row.twin == rollback and row.promoted_ms])
-        return [_entry(row) for row in connection.execute(query)]
+        return [_model_entry(row) for row in connection.execute(query)]
 
 
-def _promote(connection: Connection, twin: str, number: int, why: str) -> None:
-    # Strictly later than any promotion before, even if the clock was set back: rollback follows this order.
+def _promote(connection: Connection, twin: str, number: int, reason: str) -> None:
+    """Put a version in use in place of the twin's present one, and record the reason in the audit log."""
+    # Rollback follows the order of promotions. So this one is dated after all others, even if the clock was set back.
     latest_ms = connection.execute(select(func.max(table.c.promoted_ms))).scalar() or 0
     connection.execute(update(table).where(table.c.twin == twin).values(in_use=table.c.id == number))
     connection.execute(update(table).where(table.c.id == number).values(promoted_ms=max(wall_ms(), latest_ms + 1)))
-    note(connection, "promotion", f"Put v{number} of {twin} in use: {why}")
+    note(connection, "promotion", f"Put v{number} of {twin} in use: {reason}")
 
 
 def _roll_back(connection: Connection, twin: str, promoted: list[Any]) -> None:
+    """Take the last of the twin's `promoted` versions out of use, and return to the one before it or to the priors."""
     if not promoted:
         raise InputError(f"no fitted model of {twin!r} is in use, so there is nothing to roll back")
     *earlier, current = sorted(promoted, key=lambda row: row.promoted_ms)
@@ -185,20 +251,20 @@ def _roll_back(connection: Connection, twin: str, promoted: list[Any]) -> None:
     )
 
 
-def _entry(row: Any) -> ModelEntry:
-    rests_on = Provenance(**row.description["provenance"])
-    first, last = (None if ms is None else utc_text(ms) for ms in (rests_on.first_ms, rests_on.last_ms))
+def _model_entry(row: Any) -> ModelEntry:
+    provenance = Provenance(**row.description["provenance"])
+    first, last = (None if ms is None else utc_text(ms) for ms in (provenance.first_ms, provenance.last_ms))
     return ModelEntry(
         version=f"v{row.id}",
         twin=row.twin,
         origin=row.origin,
         in_use=row.in_use,
         created=utc_text(row.created_ms),
-        heats=rests_on.heats,
+        heats=provenance.heats,
         first_heat=first,
         last_heat=last,
-        gate_mae=rests_on.mae,
-        verdict=rests_on.verdict,
-        simulated=rests_on.simulated,
-        alone_mae=rests_on.alone_mae,
+        gate_mae=provenance.mae,
+        verdict=provenance.verdict,
+        simulated=provenance.simulated,
+        alone_mae=provenance.alone_mae,
     )

@@ -1,4 +1,8 @@
-"""A plant's side of a federation: the Flower ClientApp. It trusts nothing that it is sent."""
+"""A plant's side of a federation: the Flower ClientApp that answers the coordinator's requests.
+
+The plant trusts nothing that it is sent. It checks each request against its own installed twin, computes an update or
+takes the final model, and records every reply before that leaves. `Participant` is what the app needs of a plant.
+"""
 
 import hashlib
 from collections.abc import Callable
@@ -13,50 +17,63 @@ from fedtwin_federation.aggregation import misfit
 from fedtwin_federation.records import Reply, Request
 from fedtwin_twins.contract import Arrays, Examples, Learnable, Round
 
-Own = TypeVar("Own", bound=Learnable)
+LearnableT = TypeVar("LearnableT", bound=Learnable)
 
 FAILED: Final = "the plant failed, and has the cause in its own log"
 
 
 class RefusedError(Exception):
-    """Its message goes to the coordinator. That of any other error could name heats or files, and stays at home."""
+    """The plant refuses a request, and the message is sent to the coordinator.
+
+    The message of any other error could name heats or files, so it stays in the plant.
+    """
 
 
 @dataclass
 class Outgoing:
-    """One reply, and what the plant knows of it. Only `reply` and `arrays` leave."""
+    """One reply with the plant's own notes on it. Only `reply` and `arrays` leave the plant."""
 
     twin: str = ""
-    step: str = ""
-    heats: int = 0
-    cause: str = ""  # of a failure
+    step: str = ""  # which round was answered, in words
+    heats: int = 0  # how many heats the update was computed from
+    cause: str = ""  # the text of the error, if the plant failed
     reply: Reply = field(default_factory=Reply)
     arrays: Arrays = field(default_factory=dict)
 
 
-class Participant(Protocol[Own]):
+class Participant(Protocol[LearnableT]):
+    """What the ClientApp needs of a plant that takes part in a federation."""
+
     @property
     def weight(self) -> float | None:
-        """Set by hand, in place of the sample count."""
+        """Return the weight that was set by hand to replace the count of samples, or None."""
 
     @property
-    def simulated(self) -> bool: ...
+    def simulated(self) -> bool:
+        """Return whether the plant's data are simulated."""
 
     @property
-    def learnable(self) -> Callable[[str], Own]:
-        """Gives the installed one of this name, or `RefusedError` if the plant's policy does not share it now."""
+    def learnable(self) -> Callable[[str], LearnableT]:
+        """Return a function that finds an installed model by its name.
 
-    def lessons(self, learnable: Own, run: str, /) -> Examples:
-        """What its updates rest on, without the heats that its gate will judge on. May be empty."""
+        That function raises `RequestRefusedError` if the plant's policy does not share the model at present.
+        """
 
-    def receive(self, learnable: Own, request: Request, shared: Arrays, /) -> None:
-        """Take the result. The verdict stays at home."""
+    def lessons(self, learnable: LearnableT, run: str, /) -> Examples:
+        """Return the examples that the plant's updates in this run are computed from. There may be none.
+
+        They leave out the heats on which the plant will judge the run's result.
+        """
+
+    def receive(self, learnable: LearnableT, request: Request, shared: Arrays, /) -> None:
+        """Take the final shared arrays of a run. Whether the plant adopts them is not told to the coordinator."""
 
     def record(self, outgoing: Outgoing) -> None:
-        """Called before a reply leaves. If this fails, none does."""
+        """Record a reply before it leaves. If this raises an error, the reply is not sent."""
 
 
 def client_app(participant_of: Callable[[Context], Participant[Any]]) -> ClientApp:
+    """Return the ClientApp that answers each request for the plant that `participant_of` finds."""
     app = ClientApp()
 
     @app.train()
@@ -64,7 +81,7 @@ def client_app(participant_of: Callable[[Context], Participant[Any]]) -> ClientA
     def answer(message: Message, context: Context) -> Message:
         plant, outgoing = participant_of(context), Outgoing()
         try:
-            _answer(plant, message.content, outgoing)
+            _prepare_reply(plant, message.content, outgoing)
         except RefusedError as refusal:
             outgoing.reply = Reply(refused=str(refusal))
         except Exception as error:
@@ -75,7 +92,8 @@ def client_app(participant_of: Callable[[Context], Participant[Any]]) -> ClientA
     return app
 
 
-def _answer(plant: Participant[Learnable], content: RecordDict, outgoing: Outgoing) -> None:
+def _prepare_reply(plant: Participant[Learnable], content: RecordDict, outgoing: Outgoing) -> None:
+    """Check a request, do what it asks, and fill in `outgoing`, which keeps its notes even if this raises."""
     try:
         request, shared = records.unpack(Request, content)
     except Exception:
@@ -86,21 +104,22 @@ def _answer(plant: Participant[Learnable], content: RecordDict, outgoing: Outgoi
         raise RefusedError(f"the plant runs {learnable.name} version {learnable.version}, the coordinator another")
     if (model := learnable.start(0)).keys() != shared.keys():
         raise RefusedError(f"the plant's {learnable.name} shares other arrays: the coordinator runs another release")
-    if why := misfit(model, shared, learnable.stages):
-        raise RefusedError(f"the plant refuses the shared model: {why}")
+    if mismatch := misfit(model, shared, learnable.stages):
+        raise RefusedError(f"the plant refuses the shared model: {mismatch}")
     shared = {name: shared[name].astype(array.dtype) for name, array in model.items()}
     if request.stage is None:
         outgoing.step = "receipt of the result"
         plant.receive(learnable, request, shared)
         return
-    stages = [it for it in learnable.stages if it.name == request.stage and 0 <= request.number < it.rounds]
+    stages = [stage for stage in learnable.stages if stage.name == request.stage and 0 <= request.number < stage.rounds]
     if not stages:
         raise RefusedError("the plant's twin has no such round")
     outgoing.step = f"{request.stage} {request.number + 1} of {stages[0].rounds}, {request.strategy}"
     if not len(examples := plant.lessons(learnable, request.run)):
         return
     # The seed draws the batches. Mixed with the readings, it gives the coordinator no say in which rows are drawn.
-    seed = int.from_bytes(hashlib.sha256(b"%d" % request.seed + examples.measured.tobytes()).digest()[:4])
+    mixed = hashlib.sha256(b"%d" % request.seed + examples.measured.tobytes())
+    seed = int.from_bytes(mixed.digest()[:4])
     update = learnable.update(shared, examples, Round(stages[0], request.number, request.strategy, seed))
     outgoing.arrays = records.arrays_of(replace(update, samples=plant.weight or update.samples))
     outgoing.heats, outgoing.reply = len(examples.groups), Reply(simulated=plant.simulated)

@@ -1,4 +1,9 @@
-"""The coordinator's certificates, and the plants' keys."""
+"""Create and read the keys and certificates by which a coordinator and its plants know each other.
+
+The coordinator has its own certificate authority (`ca.key` and `ca.crt`), which signs its TLS certificate. Each plant
+trusts that authority alone. A plant proves who it is with a private key, whose public half the coordinator has
+enrolled. All of these files are in the text format PEM.
+"""
 
 import hashlib
 import ipaddress
@@ -17,11 +22,14 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from fedtwin_twins.errors import InputError
 
-_VALID: Final = timedelta(days=3653)
+_CERTIFICATE_LIFETIME: Final = timedelta(days=3653)  # ten years
 
 
 def private_key(path: Path) -> ec.EllipticCurvePrivateKey:
-    """The key in this file, which is made if there is none. It is for its owner's eyes only."""
+    """Return the private key in this file, after creating one if the file is missing.
+
+    The file is made readable by its owner alone, where that is possible.
+    """
     try:
         if not path.exists():
             text = ec.generate_private_key(ec.SECP256R1()).private_bytes(
@@ -29,7 +37,7 @@ def private_key(path: Path) -> ec.EllipticCurvePrivateKey:
             )
             with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                 file.write(text)
-        if (mode := path.stat().st_mode) & 0o077:
+        if (mode := path.stat().st_mode) & 0o077:  # Users other than the owner have rights to it.
             with suppress(OSError):  # A key that is mounted read-only has the rights that its mount gives.
                 path.chmod(mode & 0o700)
         key = serialization.load_pem_private_key(path.read_bytes(), None)
@@ -43,12 +51,13 @@ def private_key(path: Path) -> ec.EllipticCurvePrivateKey:
 
 
 def public_text(key: ec.EllipticCurvePublicKey) -> bytes:
-    """In the form by which the SuperLink knows a node."""
+    """Return a public key as PEM, which is the form by which the SuperLink knows a plant."""
     return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
 
 
 def read_public(path: Path) -> bytes:
-    text = _pem(path)
+    """Read a plant's public key from a file, check it, and return it in the form of `public_key_pem`."""
+    text = _read_pem(path)
     try:
         key = serialization.load_pem_public_key(text.encode())
     except (ValueError, UnsupportedAlgorithm):
@@ -59,13 +68,13 @@ def read_public(path: Path) -> bytes:
 
 
 def fingerprint(public: bytes) -> str:
-    """Short enough to compare on the telephone."""
+    """Return a digest of a public key that is short enough to compare on the telephone."""
     return hashlib.sha256(public).digest()[:12].hex(" ", 2)
 
 
 def trusting(ca_file: Path) -> ssl.SSLContext:
-    """TLS that trusts this authority and no other."""
-    context, text = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), _pem(ca_file)
+    """Return a TLS client context that trusts the certificate authority in this file and no other."""
+    context, text = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), _read_pem(ca_file)
     try:
         context.load_verify_locations(cadata=text)
     except (ssl.SSLError, ValueError):
@@ -74,14 +83,24 @@ def trusting(ca_file: Path) -> ssl.SSLContext:
 
 
 def make_authority(folder: Path) -> None:
+    """Write a certificate authority to the folder: `ca.key` unless it exists, and the self-signed `ca.crt`."""
     key = private_key(folder / "ca.key")
-    usage = x509.KeyUsage(False, False, False, False, False, key_cert_sign=True, crl_sign=True, encipher_only=False,
-                          decipher_only=False)  # fmt: skip
-    _certify(folder / "ca.crt", key, key, x509.BasicConstraints(ca=True, path_length=0), usage)
+    usage = x509.KeyUsage(
+        digital_signature=False,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=True,
+        crl_sign=True,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    _write_certificate(folder / "ca.crt", key, key, x509.BasicConstraints(ca=True, path_length=0), usage)
 
 
 def certify_server(folder: Path, host: str) -> None:
-    """A certificate for the address that the plants dial, and for loopback."""
+    """Write `server.crt`, signed by the folder's authority, for the host that plants connect to and for loopback."""
     try:
         name: x509.GeneralName = x509.IPAddress(ipaddress.ip_address(host.strip("[]")))
     except ValueError:
@@ -89,29 +108,44 @@ def certify_server(folder: Path, host: str) -> None:
     names = x509.SubjectAlternativeName([name, x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
     if not (folder / "ca.key").exists():
         raise InputError(f"{folder} has lost its ca.key: restore it, or the plants will need a new ca.crt")
-    _certify(folder / "server.crt", private_key(folder / "server.key"), private_key(folder / "ca.key"), names)
+    _write_certificate(folder / "server.crt", private_key(folder / "server.key"), private_key(folder / "ca.key"), names)
 
 
-def _certify(
-    path: Path, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey, *critical: x509.ExtensionType
+def _write_certificate(
+    path: Path,
+    key: ec.EllipticCurvePrivateKey,
+    signer: ec.EllipticCurvePrivateKey,
+    *critical_extensions: x509.ExtensionType,
 ) -> None:
-    def name(of: ec.EllipticCurvePrivateKey) -> x509.Name:
-        words = f"fedtwin {fingerprint(public_text(of.public_key()))}"
-        return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, words)])
+    """Write a certificate for the public half of `key`, signed by `signer`."""
+
+    def name(owner: ec.EllipticCurvePrivateKey) -> x509.Name:
+        common_name = f"fedtwin {fingerprint(public_text(owner.public_key()))}"
+        return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name)])
 
     now = datetime.now(UTC)
-    draft = x509.CertificateBuilder(
-        name(signer), name(key), key.public_key(), x509.random_serial_number(), now - timedelta(days=1), now + _VALID
+    builder = x509.CertificateBuilder(
+        name(signer),
+        name(key),
+        key.public_key(),
+        x509.random_serial_number(),
+        now - timedelta(days=1),
+        now + _CERTIFICATE_LIFETIME,
     )
-    draft = draft.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-    draft = draft.add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
-    for extension in critical:
-        draft = draft.add_extension(extension, critical=True)
-    path.write_bytes(draft.sign(signer, hashes.SHA256()).public_bytes(Encoding.PEM))
+    builder = builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    builder = builder.add_extension(
+        x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
+    )
+    for extension in critical_extensions:
+        builder = builder.add_extension(extension, critical=True)
+    path.write_bytes(builder.sign(signer, hashes.SHA256()).public_bytes(Encoding.PEM))
 
 
-def _pem(path: Path) -> str:
-    """Such files go by mail and through Notepad, which add byte-order marks, indents and other line ends."""
+def _read_pem(path: Path) -> str:
+    """Return the text of a PEM file without byte-order marks, indents, blank lines or Windows line ends.
+
+    Such files are sent by mail and pass through Notepad, which add all of these.
+    """
     try:
         with path.open("rb") as file:
             text = file.read(2**16).replace(b"\0", b"").decode("ascii", "ignore")

@@ -1,4 +1,8 @@
-"""Requests for runs, as files in a folder. Whoever leaves one needs neither the control API nor the keys."""
+"""Ask a serving coordinator for a federation run, by leaving a file in a folder.
+
+`fedtwin coordinator request` writes `TIME.request` and waits. `fedtwin coordinator serve` holds the run and writes
+`TIME.answer`. So whoever asks for a run needs neither Flower's control API nor the coordinator's keys.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -17,26 +21,29 @@ from fedtwin_twins.errors import InputError
 
 @dataclass(frozen=True)
 class Request:
+    """The arguments of the federation run that is asked for."""
+
     twin: str
     strategy: Strategy
     seed: int
 
 
-_REQUEST: Final = TypeAdapter(Request)
-_ANSWER: Final = TypeAdapter[Run | str](Run | str)  # or why there is none
-_LOOK_S: Final = 0.5
+_REQUEST_JSON: Final = TypeAdapter(Request)
+_ANSWER_JSON: Final = TypeAdapter[Run | str](Run | str)  # A text is the reason why there was no run.
+_POLL_INTERVAL_S: Final = 0.5
 
 
 def ask(folder: Path, request: Request) -> Run:
-    asked = folder / f"{time.time_ns()}.request"
-    answered = asked.with_suffix(".answer")
+    """Leave a request in the folder, wait for the answer, and return the run. Raise `InputError` if the run failed."""
+    request_path = folder / f"{time.time_ns()}.request"
+    answer_path = request_path.with_suffix(".answer")
     try:
-        _put(asked, _REQUEST.dump_json(request))
-        while not answered.exists():
-            time.sleep(_LOOK_S)
-        answer = _ANSWER.validate_json(answered.read_bytes())
+        _write_atomically(request_path, _REQUEST_JSON.dump_json(request))
+        while not answer_path.exists():
+            time.sleep(_POLL_INTERVAL_S)
+        answer = _ANSWER_JSON.validate_json(answer_path.read_bytes())
     finally:
-        for path in (asked, answered):
+        for path in (request_path, answer_path):
             path.unlink(missing_ok=True)
     if isinstance(answer, str):
         raise InputError(answer)
@@ -44,21 +51,25 @@ def ask(folder: Path, request: Request) -> Run:
 
 
 @contextmanager
-def answering(folder: Path, hold: Callable[[Request], Run]) -> Iterator[None]:
-    """One at a time, the oldest first. A request stays until it is answered, so it outlasts a restart."""
+def answering(folder: Path, hold_run: Callable[[Request], Run]) -> Iterator[None]:
+    """Answer the folder's requests in a background thread, for the length of a `with` block.
+
+    They are answered one at a time, the oldest first. A request's file stays until it is answered, so it outlasts a
+    restart.
+    """
 
     def work() -> None:
-        while not stop.wait(_LOOK_S):
-            if asked := min(folder.glob("*.request"), default=None):
+        while not stop.wait(_POLL_INTERVAL_S):
+            if request_path := min(folder.glob("*.request"), default=None):
                 answer: Run | str
                 try:
-                    answer = hold(_REQUEST.validate_json(asked.read_bytes()))
-                except Exception as error:  # The later ones must still be answered.
+                    answer = hold_run(_REQUEST_JSON.validate_json(request_path.read_bytes()))
+                except Exception as error:  # Later requests must still be answered.
                     answer = str(error) or type(error).__name__
                 if not stop.is_set():
-                    with suppress(OSError):  # On a full disk, not even that can be said.
-                        _put(asked.with_suffix(".answer"), _ANSWER.dump_json(answer))
-                    asked.unlink(missing_ok=True)
+                    with suppress(OSError):  # On a full disk, not even an error can be written.
+                        _write_atomically(request_path.with_suffix(".answer"), _ANSWER_JSON.dump_json(answer))
+                    request_path.unlink(missing_ok=True)
 
     stop = Event()
     Thread(target=work, name="requests", daemon=True).start()
@@ -68,6 +79,7 @@ def answering(folder: Path, hold: Callable[[Request], Run]) -> Iterator[None]:
         stop.set()
 
 
-def _put(path: Path, content: bytes) -> None:
+def _write_atomically(path: Path, content: bytes) -> None:
+    """Write a file so that no reader ever sees a part of it."""
     (draft := path.with_suffix(".draft")).write_bytes(content)
     draft.replace(path)

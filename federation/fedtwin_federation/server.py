@@ -1,4 +1,8 @@
-"""The coordinator's side of a federation: the Flower ServerApp."""
+"""The coordinator's side of a federation: the Flower ServerApp that holds the rounds of one run.
+
+In each round it sends the shared model to the plants, leaves out the updates that are late, invalid or outlying, and
+combines the rest. It stops if fewer remain than the quorum. A last round delivers the result to every plant.
+"""
 
 import time
 from collections.abc import Callable, Mapping
@@ -16,26 +20,32 @@ from fedtwin_federation.settings import Rules
 from fedtwin_twins.contract import Arrays, Learnable, Round, Update
 from fedtwin_twins.errors import InputError
 
-Plants = Callable[[], Mapping[str, int]]  # the node of each plant that is enrolled now
+Plants = Callable[[], Mapping[str, int]]  # returns the node id of each plant that is enrolled at present
 
 RESULT: Final = "result"
 _LATE: Final = "it did not answer in time"
 _REVERSED: Final = "its updates contradict each other, as if reversed"
-_LONGEST_REASON: Final = 200
+_MAX_REASON_LENGTH: Final = 200
 
 
 @dataclass
-class _Answers:
+class _RoundAnswers:
+    """The plants' answers to one request, by the name of the plant."""
+
     updates: dict[str, Update] = field(default_factory=dict)
-    without: list[str] = field(default_factory=list)  # answered, with no update
-    dropped: dict[str, str] = field(default_factory=dict)
+    without: list[str] = field(default_factory=list)  # the plants that answered without an update
+    dropped: dict[str, str] = field(default_factory=dict)  # for each plant that is left out, the reason
     simulated: bool = False
 
 
 def server_app(
     learnable: Learnable, run: Run, shared: Arrays, plants: Plants, rules: Rules, save: Callable[[Run, Arrays], None]
 ) -> ServerApp:
-    """Go on with `run` from its last round, whose result was `shared`. `save` is called after each round."""
+    """Return the ServerApp that holds the rounds which `run` has not held yet, and adds their logs to it.
+
+    `shared` is the model after the run's last round, or the starting model of a new run. `save` is called with the run
+    and the model after each round. The app raises `InputError` if a round misses the quorum.
+    """
     app = ServerApp()
     rounds = [(stage, number) for stage in learnable.stages for number in range(stage.rounds)]
 
@@ -47,83 +57,95 @@ def server_app(
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        model, earlier, before = shared, shared, dict[str, Update]()
+        model, previous_model, previous_updates = shared, shared, dict[str, Update]()
         for index, (stage, number) in list(enumerate(rounds))[len(run.rounds) :]:
             asked, began_s = Round(stage, number, run.strategy, run.seed * len(rounds) + index), time.monotonic()
-            # A plant that hangs would cost every round its time-out.
+            # A plant that was late or sent reversed updates stays out for the rest of the run. One that hangs would
+            # otherwise cost every round its time-out.
             barred = {name: why for log in run.rounds for name, why in log.dropped.items() if why in (_LATE, _REVERSED)}
-            found = _ask(grid, plants(), request(asked.seed, stage.name, number), model, rules.timeout_s, barred)
-            for name, update in found.updates.items():
+            answers = _ask_plants(
+                grid, plants(), request(asked.seed, stage.name, number), model, rules.timeout_s, barred
+            )
+            for name, update in answers.updates.items():
                 if why := fault(model, update, asked):
-                    found.dropped[name] = why
-                elif number and update.gradient.size and name in before:  # noqa: SIM102
-                    if reverses(stage, model[stage.name] - earlier[stage.name], before[name], update):
-                        found.dropped[name] = _REVERSED
-            found.dropped |= outliers(model, _sound(found), asked)
-            earlier, before = model, _sound(found)
-            if len(before) < rules.quorum:
-                why = "".join(f"; {name}: {why}" for name, why in sorted(found.dropped.items()))
-                why += "".join(f"; {name}: too few heats" for name in found.without)
-                raise InputError(f"round {index + 1} misses the quorum of {rules.quorum}, with {len(before)}{why}")
-            model = aggregate(model, list(before.values()), asked, rules.weight_cap)
-            claimed, granted = weights(list(before.values()), asked, rules.weight_cap)
-            shares = dict(zip(before, (granted / (granted.sum() or 1)).tolist(), strict=True))
-            capped = [name for name, cut in zip(before, granted < claimed, strict=True) if cut]
-            run.simulated |= found.simulated
+                    answers.dropped[name] = why
+                elif number and update.gradient.size and name in previous_updates:
+                    moved = model[stage.name] - previous_model[stage.name]
+                    if reverses(stage, moved, previous_updates[name], update):
+                        answers.dropped[name] = _REVERSED
+            answers.dropped |= outliers(model, _accepted_updates(answers), asked)
+            accepted = _accepted_updates(answers)
+            if len(accepted) < rules.quorum:
+                why = "".join(f"; {name}: {why}" for name, why in sorted(answers.dropped.items()))
+                why += "".join(f"; {name}: too few heats" for name in answers.without)
+                raise InputError(f"round {index + 1} misses the quorum of {rules.quorum}, with {len(accepted)}{why}")
+            previous_model, previous_updates = model, accepted
+            model = aggregate(model, list(accepted.values()), asked, rules.weight_cap)
+            claimed, granted = weights(list(accepted.values()), asked, rules.weight_cap)
+            shares = dict(zip(accepted, (granted / (granted.sum() or 1)).tolist(), strict=True))
+            capped = [name for name, cut in zip(accepted, granted < claimed, strict=True) if cut]
+            run.simulated |= answers.simulated
             run.rounds.append(
-                RoundLog(stage.name, time.monotonic() - began_s, shares, capped, found.without, found.dropped)
+                RoundLog(stage.name, time.monotonic() - began_s, shares, capped, answers.without, answers.dropped)
             )
             save(run, model)
+        # The last round delivers the result, unless no plant had anything to learn from.
         began_s, learnt = time.monotonic(), any(log.shares for log in run.rounds)
-        found = _ask(grid, plants() if learnt else {}, request(run.seed), model, rules.timeout_s, {})
-        run.rounds.append(RoundLog(RESULT, time.monotonic() - began_s, {}, [], found.without, found.dropped))
+        answers = _ask_plants(grid, plants() if learnt else {}, request(run.seed), model, rules.timeout_s, {})
+        run.rounds.append(RoundLog(RESULT, time.monotonic() - began_s, {}, [], answers.without, answers.dropped))
         save(run, model)
 
     return app
 
 
-def _sound(found: _Answers) -> dict[str, Update]:
-    return {name: update for name, update in found.updates.items() if name not in found.dropped}
+def _accepted_updates(answers: _RoundAnswers) -> dict[str, Update]:
+    return {name: update for name, update in answers.updates.items() if name not in answers.dropped}
 
 
-def _ask(
+def _ask_plants(
     grid: Grid, plants: Mapping[str, int], request: Request, shared: Arrays, timeout_s: float, barred: Mapping[str, str]
-) -> _Answers:
+) -> _RoundAnswers:
+    """Send a request to each plant that is online and not `barred`, and collect the answers."""
     online, content = set(grid.get_node_ids()), records.pack(request, shared)
     absent = {
         name: barred.get(name, "it is offline") for name in plants if name in barred or plants[name] not in online
     }
     kind = MessageType.TRAIN if request.stage else MessageType.EVALUATE
     sent = {name: Message(content, node, kind, ttl=timeout_s) for name, node in plants.items() if name not in absent}
-    # Not by source: the SuperLink answers for a plant that has died.
-    replies = {it.metadata.reply_to_message_id: it for it in grid.send_and_receive(sent.values(), timeout=timeout_s)}
-    found = _Answers(dropped=absent)
+    # Replies are matched to their request and not to their sender, since the SuperLink answers for a plant that died.
+    replies = {
+        each.metadata.reply_to_message_id: each for each in grid.send_and_receive(sent.values(), timeout=timeout_s)
+    }
+    answers = _RoundAnswers(dropped=absent)
     for name, message in sent.items():
         if (reply := replies.get(message.metadata.message_id)) is None:
-            found.dropped[name] = _LATE
+            answers.dropped[name] = _LATE
         elif reply.has_error():
-            found.dropped[name] = _plain(reply.error.reason or "it gave no reason")
+            answers.dropped[name] = _printable(reply.error.reason or "it gave no reason")
         else:
-            _read(name, reply.content, found)
-    # In an order that depends on no name or address, so that the sums come out the same to the last bit everywhere.
-    found.updates = dict(sorted(found.updates.items(), key=lambda it: records.to_bytes(records.arrays_of(it[1]))))
-    return found
+            _read_reply(name, reply.content, answers)
+    # Sorting by content, and not by name or address, makes the sums come out the same to the last bit everywhere.
+    answers.updates = dict(
+        sorted(answers.updates.items(), key=lambda pair: records.to_bytes(records.arrays_of(pair[1])))
+    )
+    return answers
 
 
-def _read(name: str, content: RecordDict, found: _Answers) -> None:
+def _read_reply(name: str, content: RecordDict, answers: _RoundAnswers) -> None:
+    """Add one plant's reply to `answers`: as an update, as an answer without one, or as a reason to leave it out."""
     try:
         reply, arrays = records.unpack(Reply, content)
         if reply.refused:
-            found.dropped[name] = _plain(reply.refused)
+            answers.dropped[name] = _printable(reply.refused)
         elif arrays:
-            found.updates[name] = records.update_of(arrays)
-            found.simulated |= reply.simulated
+            answers.updates[name] = records.update_of(arrays)
+            answers.simulated |= reply.simulated
         else:
-            found.without.append(name)
+            answers.without.append(name)
     except Exception:
-        found.dropped[name] = "its reply cannot be read"
+        answers.dropped[name] = "its reply cannot be read"
 
 
-def _plain(text: str) -> str:
-    """A plant's words, fit for a terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text[:_LONGEST_REASON])
+def _printable(text: str) -> str:
+    """Return a plant's text cut short and without control characters, so that it is safe to show in a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text[:_MAX_REASON_LENGTH])

@@ -1,50 +1,93 @@
-"""`[federation]` in a plant's `plant.toml`, and the coordinator's `coordinator.toml`."""
+"""The settings of a federation: the `[federation]` table of a plant's `plant.toml`, and `coordinator.toml`."""
 
 import re
 from typing import Annotated, Final
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-# Against the next heaviest plant. At 10 a large honest plant still gives a small one 99 % of its worth, in variance.
+# No plant weighs more than this many times the next heaviest. At 10, a small plant still gets 99 % of the reduction
+# in variance that a large, honest plant could give it.
 WEIGHT_CAP: Final = 10.0
-_HOST: Final = r"(?:[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|\[[0-9A-Fa-f:]+\])"
+_HOST_PATTERN: Final = r"(?:[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|\[[0-9A-Fa-f:]+\])"
 
 
-def _address(text: str) -> str:
-    found = re.fullmatch(rf"(?:https://)?({_HOST}:(\d{{1,5}}))/?", text.strip())
+def _parse_address(text: str) -> str:
+    """Return an address as "HOST:PORT", without any "https://" before it or slash after it."""
+    found = re.fullmatch(rf"(?:https://)?({_HOST_PATTERN}:(\d{{1,5}}))/?", text.strip())
     if not found or not 0 < int(found[2]) < 65536:
         raise ValueError('must be a host and a port, such as "twins.example.com:8443"')
     return found[1]
 
 
-Address = Annotated[str, AfterValidator(_address)]
+Address = Annotated[str, AfterValidator(_parse_address)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
 class Policy(BaseModel):
-    """Where a plant dials, and what it may say there."""
+    """Which coordinator a plant connects to, and what it shares there.
+
+    Attributes
+    ----------
+    coordinator
+        The coordinator's host and port, such as "twins.example.com:8443". `fedtwin join` needs it.
+    ca_file
+        The file with the coordinator's certificate authority, relative to the plant's folder. No other authority is
+        trusted.
+    twins
+        The names of the twins that the plant shares. For any other twin it sends no update and takes no model.
+    min_heats
+        The fewest heats that an update is computed from. Their number also grows in steps of this size, so that the
+        difference between two updates never shows a single new heat.
+    max_replies_per_day
+        The most replies that the plant gives for each twin in 24 hours. A run asks for one in each round, and one more.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     coordinator: Address | None = None
-    ca_file: str = "ca.crt"  # the coordinator's certificate authority, and the only one that is trusted
+    ca_file: str = "ca.crt"
     twins: tuple[str, ...] = ()
     min_heats: int = Field(10, ge=1)
-    max_replies_per_day: int = Field(200, ge=1)  # for each twin; a run asks for 7 to 17
+    max_replies_per_day: int = Field(200, ge=1)
 
 
 class Rules(BaseModel):
-    """How a coordinator holds its rounds."""
+    """How a coordinator holds its rounds.
+
+    Attributes
+    ----------
+    quorum
+        The number of valid updates that a round needs. Of only two plants, each can work out the other's update, so
+        competitors should ask for 3 or more.
+    timeout_s
+        How long to wait for a plant's answer, or for a SuperLink that has gone away, in seconds.
+    weight_cap
+        No plant counts for more than this many times the next heaviest plant.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    quorum: int = Field(2, ge=0)  # sound updates in a round
+    quorum: int = Field(2, ge=0)
     timeout_s: float = Field(600.0, gt=0, le=86_400)
     weight_cap: float = Field(WEIGHT_CAP, ge=1)
 
 
 class CoordinatorSettings(Rules):
-    address: Address  # as the plants dial it
-    listen: Address  # nginx
-    link_port: Port = 9093  # the SuperLink, on loopback
-    gather_s: float = Field(30.0, ge=0)  # the wait for plants that are offline when a run starts
+    """The contents of `coordinator.toml`.
+
+    Attributes
+    ----------
+    address
+        The host and port that the plants connect to. The coordinator's certificate is made for this host at each start.
+    listen
+        The local address and port on which nginx accepts the plants' connections, such as "0.0.0.0:8443".
+    link_port
+        The port of the SuperLink, which is Flower's message broker. It listens on loopback only.
+    gather_s
+        How long to wait for plants that are offline when a run starts, in seconds.
+    """
+
+    address: Address
+    listen: Address
+    link_port: Port = 9093
+    gather_s: float = Field(30.0, ge=0)

@@ -1,1 +1,1 @@
-"""Who may do what, how they prove who they are, and the record of what they did."""
+"""Access control: accounts and their roles, signing in, and the audit log of what each account did."""

@@ -1,4 +1,12 @@
-"""The accounts of people, displays and tokens, and their roles."""
+"""Add, list, change and remove a plant's accounts.
+
+An account belongs to a person, a wall display or a program's API token. It holds *grants*, which are roles for the
+whole plant or for one unit. A person or a display first signs in through a *one-time link*. Someone who comes through
+single sign-on also gets roles from their groups at the identity *provider*.
+
+Accounts are keyed by their `folded` name, which ignores case and spacing. Functions that take a `Plant` open their own
+transaction, and those that take only a `Connection` work in the caller's.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -21,10 +29,12 @@ from fedtwin_connectors.names import fold
 from fedtwin_twins.errors import InputError
 
 FIRST: Final = "admin"
-_MOST_DAYS: Final = 3650
+_MAX_TOKEN_DAYS: Final = 3650
 
 
 class Kind(StrEnum):
+    """Who or what an account belongs to, which decides how it signs in."""
+
     PERSON = "person"
     SSO = "single sign-on"
     DISPLAY = "display"
@@ -33,20 +43,23 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class AccountEntry:
+    """An account as it is listed for an administrator. Its times are in UTC."""
+
     name: str
     kind: str
     roles: list[str]
     group_roles: list[str]  # from the provider's groups, as of the last sign-in
     created: str
     signed_in: str | None
-    expires: str | None  # of a token
+    expires: str | None  # only for a token that was given an end
 
 
 def listed(plant: Plant) -> list[AccountEntry]:
-    ends = select(secrets.c.account, secrets.c.expires_ms).filter_by(purpose=Purpose.TOKEN.value)
+    """Return all accounts of the plant, ordered by kind and then by name."""
+    expiry_query = select(secrets.c.account, secrets.c.expires_ms).filter_by(purpose=Purpose.TOKEN.value)
     with transaction(plant.store.engine, write=False) as connection:
         rows = connection.execute(select(accounts).order_by(accounts.c.kind, accounts.c.folded)).all()
-        expires = {account: utc_text(ms) for account, ms in connection.execute(ends) if ms != NEVER_MS}
+        expires = {account: utc_text(ms) for account, ms in connection.execute(expiry_query) if ms != NEVER_MS}
     return [
         AccountEntry(
             row.name, row.kind, row.grants, group_grants(plant.config, row.groups), utc_text(row.created_ms),
@@ -57,6 +70,7 @@ def listed(plant: Plant) -> list[AccountEntry]:
 
 
 def group_grants(config: PlantConfig, groups: Collection[str]) -> list[str]:
+    """Return the grants that `[access.oidc.roles]` gives to members of these groups at the provider."""
     roles = config.access.oidc.roles if config.access.oidc else {}
     try:
         return sorted({read_grant(text, config.units) for group in groups for text in roles.get(group, ())})
@@ -65,16 +79,20 @@ def group_grants(config: PlantConfig, groups: Collection[str]) -> list[str]:
 
 
 def grants_of(plant: Plant, account: Row[Any]) -> tuple[str, ...]:
+    """Return all grants of an account: its own, and those of its groups."""
     return tuple(sorted({*account.grants, *group_grants(plant.config, account.groups)}))
 
 
 def add(plant: Plant, name: str, kind: Kind, roles: Sequence[str], days: int | None = None) -> str:
-    """Returns the token, or else the secret of the one-time link."""
-    name, grants = typed.name(name, "a name"), _grants(plant, kind, roles)
+    """Add an account with these roles, and return its token or the secret of its one-time link.
+
+    The token expires after `days`, if that is given.
+    """
+    name, grants = typed.name(name, "a name"), _parse_grants(plant, kind, roles)
     if ":" in fold(name):
-        raise InputError("a name cannot hold a colon")  # That marks the operating system's users in the audit log.
-    if days is not None and not 1 <= days <= _MOST_DAYS:
-        raise InputError(f"a token lasts from 1 to {_MOST_DAYS} days")
+        raise InputError("a name cannot hold a colon")  # In the audit log, "os:" marks a user of the system.
+    if days is not None and not 1 <= days <= _MAX_TOKEN_DAYS:
+        raise InputError(f"a token lasts from 1 to {_MAX_TOKEN_DAYS} days")
     with transaction(plant.store.engine, write=True) as connection:
         if taken := find(connection, name):
             raise InputError(f"the name {taken.name} is taken, by a {taken.kind} account")
@@ -84,92 +102,123 @@ def add(plant: Plant, name: str, kind: Kind, roles: Sequence[str], days: int | N
 
 
 def create(connection: Connection, name: str, kind: Kind, grants: list[str], subject: str | None = None) -> None:
+    """Insert an account without any checks, and record that in the audit log.
+
+    `subject` is the provider's own id of a person who comes through single sign-on.
+    """
     row = {"folded": fold(name), "name": name, "kind": kind.value, "grants": grants, "groups": [], "subject": subject}
     connection.execute(insert(accounts), row | {"created_ms": wall_ms()})
-    note(connection, "account", f"Added the {kind} account {name}" + f", for {subject}" * bool(subject))
+    note(connection, "account", f"Added the {kind} account {name}" + (f", for {subject}" if subject else ""))
     if grants:
         note(connection, "role", f"Granted {', '.join(grants)} to {name}")
 
 
 def find(connection: Connection, name: str) -> Row[Any] | None:
+    """Return the row of the account with this name, whatever its case and spacing, or None."""
     return connection.execute(select(accounts).filter_by(folded=fold(name))).first() if name.isprintable() else None
 
 
 def change(connection: Connection, account: Row[Any], **values: Any) -> None:
+    """Set columns of an account's row. The caller writes any record in the audit log."""
     connection.execute(update(accounts).filter_by(folded=account.folded).values(values))
 
 
 def grant(plant: Plant, name: str, roles: Sequence[str]) -> None:
+    """Give an account those of these roles that it does not have yet."""
     with transaction(plant.store.engine, write=True) as connection:
-        account = _named(connection, name)
-        if new := [each for each in _grants(plant, account.kind, roles) if each not in account.grants]:
+        account = _require_account(connection, name)
+        if new := [each for each in _parse_grants(plant, account.kind, roles) if each not in account.grants]:
             change(connection, account, grants=sorted([*account.grants, *new]))
             note(connection, "role", f"Granted {', '.join(new)} to {account.name}")
 
 
 def revoke(plant: Plant, name: str, roles: Sequence[str]) -> None:
+    """Take these roles from an account. Nobody can take away their own role of administrator for the whole plant."""
     with transaction(plant.store.engine, write=True) as connection:
-        account = _named(connection, name)
-        units = {*plant.config.units, *(each.partition(":")[2] for each in account.grants)} - {""}  # Some may be gone.
-        gone = sorted({read_grant(text, units) for text in roles})
-        if not gone or not {*gone} <= {*account.grants}:
-            theirs = " A group's roles are taken away at the provider" * bool(account.groups)
-            raise InputError(f"{account.name} has been granted: {', '.join(account.grants) or 'nothing'}.{theirs}")
-        if ADMINISTRATOR in gone:
-            _not_oneself(account)
-        change(connection, account, grants=[each for each in account.grants if each not in gone])
-        note(connection, "role", f"Revoked {', '.join(gone)} from {account.name}")
+        account = _require_account(connection, name)
+        # A grant may be for a unit that plant.toml has since lost.
+        units = {*plant.config.units, *(each.partition(":")[2] for each in account.grants)} - {""}
+        revoked = sorted({read_grant(text, units) for text in roles})
+        if not revoked or not {*revoked} <= {*account.grants}:
+            hint = " A group's roles are taken away at the provider" if account.groups else ""
+            raise InputError(f"{account.name} has been granted: {', '.join(account.grants) or 'nothing'}.{hint}")
+        if ADMINISTRATOR in revoked:
+            _refuse_own_account(account)
+        change(connection, account, grants=[each for each in account.grants if each not in revoked])
+        note(connection, "role", f"Revoked {', '.join(revoked)} from {account.name}")
 
 
 def remove(plant: Plant, name: str, kinds: Collection[Kind] = tuple(Kind)) -> None:
+    """Delete an account of one of these kinds, with its sessions, links and token. Nobody can remove their own."""
     with transaction(plant.store.engine, write=True) as connection:
-        _not_oneself(account := _named(connection, name, kinds))
+        _refuse_own_account(account := _require_account(connection, name, kinds))
         withdraw_all(connection, account.folded)
         connection.execute(delete(accounts).filter_by(folded=account.folded))
         note(connection, "account", f"Removed the {account.kind} account {account.name}")
 
 
 def sign_out_everywhere(plant: Plant, name: str) -> None:
+    """End all sessions and one-time links of a person or a display."""
     with transaction(plant.store.engine, write=True) as connection:
-        account = _named(connection, name, {*Kind} - {Kind.TOKEN})
+        account = _require_account(connection, name, {*Kind} - {Kind.TOKEN})
         withdraw_all(connection, account.folded, [Purpose.SESSION, Purpose.DISPLAY, *LINKS])
         note(connection, "sign-out", f"Signed {account.name} out everywhere")
 
 
 def new_link(plant: Plant, name: str) -> str:
-    """Its secret. Earlier links end now, and the password and the sessions when this one is used."""
+    """Return the secret of a new one-time link for a person or a display.
+
+    Earlier links end at once. The old password and the open sessions end when this link is used.
+    """
     with transaction(plant.store.engine, write=True) as connection:
-        account = _named(connection, name, [Kind.PERSON, Kind.DISPLAY])
+        account = _require_account(connection, name, [Kind.PERSON, Kind.DISPLAY])
         withdraw_all(connection, account.folded, LINKS)
-        return _link(connection, account.name, Purpose.INVITATION)
+        return _issue_link(connection, account.name, Purpose.INVITATION)
 
 
 def first_link(plant: Plant, purpose: Purpose = Purpose.INVITATION) -> str | None:
-    """The secret of a link for `admin`, as long as the plant has no administrator who could get in without it."""
+    """Return the secret of a one-time link for the account `admin`, which is created if it is missing.
+
+    Return None if the plant has an administrator who can sign in without such a link.
+    """
     with plant.store.engine.connect() as connection:
-        if not _unclaimed(plant, connection):  # An ordinary start must not wait for an import to finish writing.
+        if not _needs_first_admin(
+            plant, connection
+        ):  # An ordinary start must not wait for an import to finish writing.
             return None
     with transaction(plant.store.engine, write=True) as connection:
-        if not _unclaimed(plant, connection):
+        if not _needs_first_admin(plant, connection):
             return None
         if not find(connection, FIRST):
             create(connection, FIRST, Kind.PERSON, [ADMINISTRATOR])
-        return _link(connection, FIRST, purpose)
+        return _issue_link(connection, FIRST, purpose)
 
 
 def end_first_links(plant: Plant, connection: Connection, account: Row[Any]) -> None:
-    """They lie in the server's output, and nobody needs them once another administrator has signed in."""
+    """Withdraw the unused links of `admin` if `account`, which is signing in, is another administrator.
+
+    Those links can be read in the server's output, and nobody needs them after that.
+    """
     first = find(connection, FIRST)
     if first and first.password is None and account.folded != FIRST and ADMINISTRATOR in grants_of(plant, account):
         withdraw_all(connection, FIRST, LINKS)
 
 
 def link_url(site: str, secret: str) -> str:
-    """A browser sends no fragment, so no proxy's log has the secret, and no preview uses it up."""
+    """Return the address of a one-time link.
+
+    The secret follows a "#", and browsers do not send that part. So it reaches no proxy's log, and a preview of the
+    link does not use it up.
+    """
     return f"{site.rstrip('/')}/link#{secret}"
 
 
-def _unclaimed(plant: Plant, connection: Connection) -> bool:
+def _needs_first_admin(plant: Plant, connection: Connection) -> bool:
+    """Return whether the plant still needs a link for `admin`.
+
+    It does if its only administrator is an `admin` without a password, or if it has no administrator and that name is
+    free. Tokens do not count as administrators here.
+    """
     people = connection.execute(select(accounts).where(accounts.c.kind != Kind.TOKEN.value))
     administrators = [row for row in people if ADMINISTRATOR in grants_of(plant, row)]
     if not administrators:
@@ -177,12 +226,13 @@ def _unclaimed(plant: Plant, connection: Connection) -> bool:
     return all((row.folded, row.kind, row.password) == (FIRST, Kind.PERSON, None) for row in administrators)
 
 
-def _link(connection: Connection, name: str, purpose: Purpose) -> str:
+def _issue_link(connection: Connection, name: str, purpose: Purpose) -> str:
     note(connection, "link", f"Made a one-time link for {name}")
     return issue(connection, fold(name), purpose)
 
 
-def _grants(plant: Plant, kind: str, roles: Sequence[str]) -> list[str]:
+def _parse_grants(plant: Plant, kind: str, roles: Sequence[str]) -> list[str]:
+    """Return the typed roles as grants, after checking that an account of this kind may have them."""
     if not (grants := sorted({read_grant(text, plant.config.units) for text in roles})):
         raise InputError("name a role, such as viewer or operator:LF1")
     if kind == Kind.DISPLAY and any(each.partition(":")[0] != VIEWER for each in grants):
@@ -190,7 +240,8 @@ def _grants(plant: Plant, kind: str, roles: Sequence[str]) -> list[str]:
     return grants
 
 
-def _named(connection: Connection, name: str, kinds: Collection[Kind] = tuple(Kind)) -> Row[Any]:
+def _require_account(connection: Connection, name: str, kinds: Collection[Kind] = tuple(Kind)) -> Row[Any]:
+    """Return the account with this name, or raise `InputError` if there is none of these kinds."""
     if not (account := find(connection, name)):
         raise InputError(f"there is no account {name!r}")
     if account.kind not in kinds:
@@ -198,6 +249,6 @@ def _named(connection: Connection, name: str, kinds: Collection[Kind] = tuple(Ki
     return account
 
 
-def _not_oneself(account: Row[Any]) -> None:
+def _refuse_own_account(account: Row[Any]) -> None:
     if account.name == actor().name:
         raise InputError("that would lock you out: ask another administrator")

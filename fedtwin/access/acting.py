@@ -1,6 +1,7 @@
-"""On whose behalf the present code runs. The web's guard says so for each request.
+"""Keep track of the *actor*, on whose behalf the code is running, and check what that actor may do.
 
-Anything else is a program that can open the database itself, so it may do everything, under its user's name.
+The web server sets the actor for each request. Code that runs outside a request belongs to a program that can open the
+database itself. So it may do everything, and the audit log names it after the operating system's user.
 """
 
 import getpass
@@ -20,69 +21,79 @@ from fedtwin_twins.errors import InputError
 
 
 class DeniedError(InputError):
-    """The actor's roles do not reach that far."""
+    """The actor lacks the role that an action needs, or has it only for other units."""
 
 
 @dataclass(frozen=True)
 class Actor:
-    name: str = ""  # empty for nobody
-    kind: str = ""  # of the account
+    """An account or a program with its grants, and the right that its present action needs."""
+
+    name: str = ""  # empty if nobody is signed in
+    kind: str = ""  # the kind of the account
     grants: tuple[str, ...] = ()
     source: str = ""  # the network address, or the machine and the command
-    right: Right = Right.READ  # what the route or callback at work has stated
-    ends_ms: int | None = None  # of a person's session
-    remembered: bool = False  # The database fails, so the grants may be out of date.
+    right: Right = Right.READ  # the right that the running route or callback needs
+    ends_ms: int | None = None  # when a person's session ends
+    remembered: bool = False  # True if the database is failing, so that the grants are from memory and may be stale
 
     def using(self, right: Right) -> "Actor":
+        """Return the same actor for an action that needs this right."""
         return replace(self, right=right)
 
     @property
     def suspended(self) -> bool:
+        """Return whether the action must wait, since only reading is allowed while the grants cannot be checked."""
         return self.remembered and self.right != Right.READ
 
     @property
     def units(self) -> frozenset[str] | None:
-        """None stands for the whole plant."""
+        """Return the units on which the actor has the needed right, or None if it has that for the whole plant."""
         return units_with(() if self.suspended else self.grants, self.right)
 
     def reaches(self, units: Collection[str] = ()) -> bool:
-        """Every one of these units. If there are none, the whole plant."""
-        return (own := self.units) is None or (bool(units) and own.issuperset(units))
+        """Return whether the actor has the needed right on all these units, or on the whole plant if none is given."""
+        return (allowed := self.units) is None or (bool(units) and allowed.issuperset(units))
 
     def require(self, units: Collection[str] = ()) -> None:
+        """Raise `AccessDeniedError` unless `has_access` is true for these units."""
         if not self.reaches(units):
             raise DeniedError(self.lacking(", ".join(sorted(units)) or "the whole plant"))
 
     def lacking(self, place: str = "") -> str:
+        """Return the message that tells the actor which role they lack, for `place` if that is given."""
         if self.suspended:
             return "the database fails, so you can only look until it is back"
         role = next(role for role, rights in ROLES.items() if self.right in rights)
-        return f"that needs the role {role}{f' for {place}' * bool(place)}, which {self.name} does not have"
+        where = f" for {place}" if place else ""
+        return f"that needs the role {role}{where}, which {self.name} does not have"
 
 
 _ACTOR: Final[ContextVar[Actor]] = ContextVar("actor")
 
 
 def actor() -> Actor:
-    return _ACTOR.get(None) or _this_program()
+    """Return the actor of the present request, or else this program."""
+    return _ACTOR.get(None) or _program_actor()
 
 
 def act_as(who: Actor) -> None:
-    """Until the `acting` block around it ends."""
+    """Replace the actor until the enclosing `acting_as` block ends."""
     _ACTOR.set(who)
 
 
 @contextmanager
 def acting(who: Actor) -> Iterator[None]:
-    before = _ACTOR.set(who)
+    """Make `who` the actor for the length of a `with` block."""
+    reset_token = _ACTOR.set(who)
     try:
         yield
     finally:
-        _ACTOR.reset(before)
+        _ACTOR.reset(reset_token)
 
 
 @cache
-def _this_program() -> Actor:
+def _program_actor() -> Actor:
+    """Return this program as an administrator, named after the operating system's user."""
     try:
         user = getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.

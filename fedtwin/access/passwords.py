@@ -1,7 +1,8 @@
-"""Passwords, and the limit on guessing them.
+"""Check, hash and verify passwords, and limit how fast they can be guessed.
 
-Wrong ones are counted by who last signed in on the browser that sent them. All browsers on which nobody has share one
-allowance. So a stranger can use up only the strangers' allowance, and never that of the control room.
+Wrong passwords are counted for each *voucher*, which is the account that last signed in on the browser that sent them.
+All browsers on which nobody has signed in share the empty voucher. So a stranger can use up only the allowance of
+strangers, and can never lock out the control room.
 """
 
 import unicodedata
@@ -27,79 +28,93 @@ from fedtwin_connectors.names import fold
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import MINUTE_MS
 
-SHORTEST, _LONGEST = 12, 200
-MOST_FOR_A_NAME, MOST_FOR_ALL_NAMES, WINDOW_MIN = 10, 100, 15
+SHORTEST: Final = 12
+_MAX_PASSWORD_LENGTH: Final = 200
+_MIN_DISTINCT_CHARACTERS: Final = 5
+# Each voucher may try this many wrong passwords within the window: for one name, and for all names together.
+MOST_FOR_A_NAME: Final = 10
+MOST_FOR_ALL_NAMES: Final = 100
+WINDOW_MIN: Final = 15
 _HASHER: Final = PasswordHasher()
 
 
 class TooManyError(InputError):
-    """Of wrong passwords."""
+    """Too many wrong passwords were tried lately, so this one was not checked."""
 
 
 def check(name: str, password: str) -> None:
-    if not SHORTEST <= len(password) <= _LONGEST:
-        raise InputError(f"a password has from {SHORTEST} to {_LONGEST} characters: a few words will do")
-    rest = _normal(password).casefold().replace(fold(name), "")  # `fold` would keep the password in its cache.
-    for usual in ("password", "fedtwin", "qwertyuiop", "1234567890", "123456789", "12345678", "123456"):
-        rest = rest.replace(usual, "")
-    if len(set(rest)) < 5:
+    """Raise `InputError` if a password is too short, too long or too easy to guess for the account of this name."""
+    if not SHORTEST <= len(password) <= _MAX_PASSWORD_LENGTH:
+        raise InputError(f"a password has from {SHORTEST} to {_MAX_PASSWORD_LENGTH} characters: a few words will do")
+    # The password does not go through `fold`, which would keep it in its cache.
+    rest = _normalised(password).casefold().replace(fold(name), "")
+    for common in ("password", "fedtwin", "qwertyuiop", "1234567890", "123456789", "12345678", "123456"):
+        rest = rest.replace(common, "")
+    if len(set(rest)) < _MIN_DISTINCT_CHARACTERS:
         raise InputError("that password is too easy to guess: a few unrelated words will do")
 
 
 def hashed(name: str, password: str) -> str:
+    """Check the strength of a new password, and return its Argon2id hash."""
     check(name, password)
-    return _HASHER.hash(_normal(password))
+    return _HASHER.hash(_normalised(password))
 
 
 @contextmanager
 def proven(
     plant: Plant, name: str, password: str, voucher: str, new: str | None = None
 ) -> Iterator[tuple[Connection, Row[Any]]]:
-    """A transaction, and the account whose password this is, or was before the `new` one.
+    """Verify an account's password, and yield a write transaction with the account's row.
 
-    All hashing is done before it begins, since other writers wait for it.
+    If `new` is given, it replaces the password in that transaction. A wrong name or password is recorded in the audit
+    log and raises `InputError`. Hashing is slow, so it is done before the transaction, for which other writers wait.
     """
     attempt = {"voucher": voucher, "target": digest(fold(name))}
-    with _counted(plant, attempt) as (connection, left):  # first, so that guessing in parallel gains nothing
+    # The attempt is counted before it is checked, so that guessing in parallel gains nothing.
+    with _counting_attempt(plant, attempt) as (connection, left):
         account = find(connection, name)
-    stored, right = account.password if account else None, False
+    stored_hash, correct = account.password if account else None, False
     with suppress(VerificationError):
-        right = _HASHER.verify(stored or _decoy(), _normal(password))  # An unknown name takes as long.
-    successor = hashed(name, new) if right and new else None
+        correct = _HASHER.verify(stored_hash or _decoy(), _normalised(password))  # An unknown name takes as long.
+    new_hash = hashed(name, new) if correct and new else None
     with transaction(plant.store.engine, write=True) as connection:
-        if right and (account := find(connection, name)) and account.password == stored:
+        if correct and (account := find(connection, name)) and account.password == stored_hash:
             connection.execute(delete(attempts).filter_by(**attempt))
-            if successor:
-                change(connection, account, password=successor)
+            if new_hash:
+                change(connection, account, password=new_hash)
             yield connection, account
             return
         # An unknown name is left out, since it may be a password in the wrong field.
         words = f"Wrong password for {account.name}" if account else "Unknown name"
-        note(connection, "sign-in-failed", words + "; further tries are refused for a while" * (not left))
+        note(connection, "sign-in-failed", words if left else f"{words}; further tries are refused for a while")
     raise InputError("the name or the password is wrong")
 
 
 def note_failed_sign_on(plant: Plant, cause: str) -> None:
-    """Anybody can bring one about, so they are counted like wrong passwords, and cannot fill the audit log."""
+    """Record a failed single sign-on in the audit log.
+
+    Anybody can cause one, so they are limited like wrong passwords and cannot fill the log.
+    """
     attempt = {"voucher": "provider:", "target": digest(f"{actor().source} {cause}")}
-    with suppress(TooManyError), _counted(plant, attempt) as (connection, left):
-        last = "; further ones are only in the server's log for a while" * (not left)
+    with suppress(TooManyError), _counting_attempt(plant, attempt) as (connection, left):
+        last = "" if left else "; further ones are only in the server's log for a while"
         note(connection, "sign-in-failed", f"Single sign-on failed: {cause}{last}")
 
 
 @contextmanager
-def _counted(plant: Plant, attempt: dict[str, str]) -> Iterator[tuple[Connection, int]]:
-    """The transaction that counts it, and how many more are allowed."""
+def _counting_attempt(plant: Plant, attempt: dict[str, str]) -> Iterator[tuple[Connection, int]]:
+    """Count an attempt, and yield the transaction that does so with the number of attempts that are left."""
     with plant.store.engine.connect() as connection:
-        _left(connection, **attempt)  # A flood must not take the writers' turns.
+        _attempts_left(connection, **attempt)  # A flood is refused here, before it can hold up other writers.
     with transaction(plant.store.engine, write=True) as connection:
-        left = _left(connection, **attempt) - 1
+        left = _attempts_left(connection, **attempt) - 1
         connection.execute(delete(attempts).where(attempts.c.time_ms <= wall_ms() - WINDOW_MIN * MINUTE_MS))
         connection.execute(insert(attempts), attempt | {"time_ms": wall_ms()})
         yield connection, left
 
 
-def _left(connection: Connection, voucher: str, target: str) -> int:
+def _attempts_left(connection: Connection, voucher: str, target: str) -> int:
+    """Return how many attempts the voucher has left for this target, or raise `TooManyAttemptsError` if it has none."""
     recent = select(attempts.c.target).where(attempts.c.time_ms > wall_ms() - WINDOW_MIN * MINUTE_MS)
     targets = connection.scalars(recent.filter_by(voucher=voucher)).all()
     if (left := min(MOST_FOR_A_NAME - targets.count(target), MOST_FOR_ALL_NAMES - len(targets))) <= 0:
@@ -107,10 +122,11 @@ def _left(connection: Connection, voucher: str, target: str) -> int:
     return left
 
 
-def _normal(password: str) -> str:
+def _normalised(password: str) -> str:
     return unicodedata.normalize("NFKC", password)  # Keyboards compose accents in different ways.
 
 
 @cache
 def _decoy() -> str:
+    """Return the hash of a random password, to verify against when the account has none or does not exist."""
     return _HASHER.hash(token_urlsafe())

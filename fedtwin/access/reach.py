@@ -1,4 +1,8 @@
-"""How far the actor's units reach into a plant: its twins, its reports, and the events that are to be stored."""
+"""Keep an account whose roles are for some units only within those units.
+
+The *actor* is the account on whose behalf the code is running. These functions limit which units it sees, whose models
+it may use, and which events it may store.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -14,32 +18,44 @@ from fedtwin.store.versions import NO_ID
 
 
 def narrowed(live: LivePlant) -> LivePlant:
-    """The plant as if it had only the actor's units."""
-    if (own := actor().units) is None:
+    """Return a view of the plant whose configuration has only the actor's units."""
+    if (allowed := actor().units) is None:
         return live
     config = live.plant.config
-    fewer = config.model_copy(update={"units": {name: unit for name, unit in config.units.items() if name in own}})
-    return replace(live, plant=replace(live.plant, config=fewer))
+    restricted = config.model_copy(
+        update={"units": {name: unit for name, unit in config.units.items() if name in allowed}}
+    )
+    return replace(live, plant=replace(live.plant, config=restricted))
 
 
 def reaches_twin(live: LivePlant, twin: str) -> bool:
-    return actor().reaches() or actor().reaches(_served(live, twin))
+    """Return whether the actor has the needed right on every unit that this twin serves."""
+    return actor().reaches() or actor().reaches(_units_of_twin(live, twin))
 
 
 def require_twin(live: LivePlant, twin: str) -> None:
+    """Raise `AccessDeniedError` unless the actor has the needed right on every unit that this twin serves."""
     if not actor().reaches():
-        actor().require(_served(live, twin))
+        actor().require(_units_of_twin(live, twin))
 
 
-def _served(live: LivePlant, twin: str) -> Collection[str]:
-    """A twin's model rests on all units of its process, and advises them all. With none, it is the whole plant's."""
+def _units_of_twin(live: LivePlant, twin: str) -> Collection[str]:
+    """Return the units of the twin's process, since its model learns from them all and advises them all.
+
+    A twin without any unit counts as belonging to the whole plant.
+    """
     return live.plant.config.units_of(load_twin(twin).process) if twin in twin_names() else ()
 
 
 def require_rows(connection: Connection, rows: pd.DataFrame) -> None:
-    """In the transaction that appends them. A row with an id replaces that record, on whichever unit it is."""
+    """Raise `AccessDeniedError` unless the actor may store these rows of events.
+
+    Call it in the transaction that appends them. A row with an id replaces the stored record of that id, so the actor
+    needs the right on that record's unit too.
+    """
     if actor().reaches() or rows.empty:
         return
     records = events.c.id != NO_ID, events.c.id.in_(set(rows["id"])), events.c.kind != ""
-    units = {*rows["unit"][rows["kind"] != ""], *connection.scalars(select(events.c.unit).where(*records).distinct())}
-    actor().require(() if "" in units else units)
+    replaced_units = connection.scalars(select(events.c.unit).where(*records).distinct())
+    units = {*rows["unit"][rows["kind"] != ""], *replaced_units}  # A row without a kind only withdraws a record.
+    actor().require(() if "" in units else units)  # An event without a unit concerns the whole plant.

@@ -1,4 +1,7 @@
-"""The roles. A grant is a role for the whole plant, such as `viewer`, or for one unit, such as `operator:LF1`."""
+"""The roles that an account can have, and the rights that each role gives.
+
+A *grant* is a role for the whole plant, such as `viewer`, or for one unit, such as `operator:LF1`.
+"""
 
 from collections.abc import Collection
 from enum import StrEnum
@@ -9,6 +12,8 @@ from fedtwin_twins.errors import InputError
 
 
 class Right(StrEnum):
+    """What a page, a control or an API route can require of an account."""
+
     READ = "read"
     OPERATE = "operate"
     DEVELOP = "develop"
@@ -25,7 +30,7 @@ ROLES: Final = {
 
 
 def read_grant(text: str, units: Collection[str]) -> str:
-    """With the unit spelt as in plant.toml."""
+    """Check a grant as someone typed it, and return it in lower case with its unit spelt as in `plant.toml`."""
     role, colon, unit = (part.strip() for part in text.partition(":"))
     if role.lower() not in ROLES:
         raise InputError(f"{role!r} is not a role; they are: {', '.join(ROLES)}. One for a unit is like operator:LF1")
@@ -35,6 +40,10 @@ def read_grant(text: str, units: Collection[str]) -> str:
 
 
 def units_with(grants: Collection[str], right: Right) -> frozenset[str] | None:
-    """None stands for the whole plant, with any unit that it may get."""
-    units = frozenset(unit for role, _, unit in (each.partition(":") for each in grants) if right in ROLES[role])
+    """Return the units on which these grants give the right.
+
+    None stands for the whole plant, including any unit that is added later.
+    """
+    split_grants = (grant.partition(":") for grant in grants)
+    units = frozenset(unit for role, _, unit in split_grants if right in ROLES[role])
     return None if "" in units else units

@@ -1,4 +1,8 @@
-"""The random secrets that stand for an account: sessions, tokens and links. Only their digests are stored."""
+"""Issue, look up and withdraw the random secrets that stand for an account: sessions, API tokens and one-time links.
+
+Only the digest of a secret is stored, so a stolen database lets nobody sign in. An `account` here is the key of an
+account's row, which is its name without case or spacing.
+"""
 
 from collections.abc import Collection
 from enum import StrEnum
@@ -12,11 +16,13 @@ from fedtwin.clock import wall_ms
 from fedtwin.store.access import accounts, secrets
 from fedtwin_twins.events import HOUR_MS
 
-NEVER_MS: Final = 2**62
+NEVER_MS: Final = 2**62  # the time of expiry of a secret that does not expire
 DAY_MS: Final = 24 * HOUR_MS
 
 
 class Purpose(StrEnum):
+    """What a secret can be used for."""
+
     SESSION = "session"
     DISPLAY = "display"  # a display's session
     TOKEN = "token"
@@ -26,13 +32,13 @@ class Purpose(StrEnum):
 
 
 LINKS: Final = (Purpose.INVITATION, Purpose.ENTRY)
-_LASTS_MS: Final = {
+_LIFETIME_MS: Final = {
     Purpose.SESSION: 14 * HOUR_MS,  # a long shift with its handovers
     Purpose.INVITATION: DAY_MS,
     Purpose.ENTRY: DAY_MS,
     Purpose.BROWSER: 400 * DAY_MS,  # the longest that Chromium keeps a cookie
 }
-_HOLDER: Final = (
+_HOLDER_QUERY: Final = (
     select(accounts, secrets.c.purpose, secrets.c.expires_ms)
     .join_from(secrets, accounts, secrets.c.account == accounts.c.folded)
     .where(secrets.c.digest == bindparam("digest"), secrets.c.expires_ms > bindparam("now_ms"))
@@ -40,29 +46,40 @@ _HOLDER: Final = (
 
 
 def digest(secret: str) -> str:
+    """Return the SHA-256 hash under which a secret is stored."""
     return sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def issue(connection: Connection, account: str, purpose: Purpose, lasts_ms: int | None = None) -> str:
+def issue(connection: Connection, account: str, purpose: Purpose, lifetime_ms: int | None = None) -> str:
+    """Create a secret for the account, store its digest, and return it.
+
+    It lasts for `lifetime_ms`, or else as long as is usual for its purpose. Expired secrets are deleted on the way,
+    except tokens, whose end is still shown in the list of accounts.
+    """
     # The prefix lets a scanner find a leaked token, and keeps it from beginning like a command's option.
-    secret, lasts_ms = f"fedtwin_{token_urlsafe(32)}", lasts_ms or _LASTS_MS.get(purpose)
+    secret, lifetime_ms = f"fedtwin_{token_urlsafe(32)}", lifetime_ms or _LIFETIME_MS.get(purpose)
     connection.execute(
         delete(secrets).where(secrets.c.expires_ms < wall_ms(), secrets.c.purpose != Purpose.TOKEN.value)
     )
     row = {"digest": digest(secret), "account": account, "purpose": purpose.value}
-    connection.execute(insert(secrets), row | {"expires_ms": wall_ms() + lasts_ms if lasts_ms else NEVER_MS})
+    connection.execute(insert(secrets), row | {"expires_ms": wall_ms() + lifetime_ms if lifetime_ms else NEVER_MS})
     return secret
 
 
 def holder(connection: Connection, secret: str, *purposes: Purpose) -> Row[Any] | None:
-    """The account, with the secret's `purpose` and `expires_ms`."""
-    row = connection.execute(_HOLDER, {"digest": digest(secret), "now_ms": wall_ms()}).first()
+    """Return the account that holds this secret, if the secret has one of these purposes and has not expired.
+
+    The row also has the secret's `purpose` and `expires_ms`.
+    """
+    row = connection.execute(_HOLDER_QUERY, {"digest": digest(secret), "now_ms": wall_ms()}).first()
     return row if row and row.purpose in purposes else None
 
 
 def withdraw(connection: Connection, secret: str) -> None:
+    """Delete one secret, so that it stops working."""
     connection.execute(delete(secrets).filter_by(digest=digest(secret)))
 
 
 def withdraw_all(connection: Connection, account: str, purposes: Collection[Purpose] = tuple(Purpose)) -> None:
+    """Delete all secrets of the account that have one of these purposes."""
     connection.execute(delete(secrets).filter_by(account=account).where(secrets.c.purpose.in_(map(str, purposes))))

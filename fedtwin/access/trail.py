@@ -1,4 +1,7 @@
-"""The audit log: writing to it, and `fedtwin audit`."""
+"""The audit log, which records who changed what in a plant: writing to it, searching it, and `fedtwin audit`.
+
+Records can only be added. The database refuses to change or delete one.
+"""
 
 import re
 import textwrap
@@ -24,11 +27,18 @@ Action = Literal[
     "correction", "hardness", "events", "dead-letters", "promotion", "rollback", "federation", "restore",
 ]  # fmt: skip
 ACTIONS: Final = get_args(Action)
-_LONGEST, _LONGEST_SOURCE = 10_000, 200
+_MAX_RECORD_LENGTH: Final = 10_000
+_MAX_SOURCE_LENGTH: Final = 200
+_MAX_SEARCH_LENGTH: Final = 500
 
 
 @dataclass(frozen=True)
 class AuditRecord:
+    """One record of the audit log.
+
+    `source` is the user's network address, or the machine and the command. `words` say what was done.
+    """
+
     number: int
     time: str  # in UTC
     user: str
@@ -39,14 +49,19 @@ class AuditRecord:
 
 
 def note(connection: Connection, action: Action, words: str, unit: str = "") -> None:
-    """In the transaction of the change itself, so that there is never the one without the other.
+    """Record in the audit log that the present actor did something, which `words` describe.
 
-    Many words go on in further records: were they cut, a change could hide behind harmless ones.
+    Call it in the transaction of the change itself, so that there is never the one without the other. A very long text
+    continues in further records: if it were cut short, a change could hide behind harmless ones.
     """
-    given = {"actor": actor().name, "source": actor().source[:_LONGEST_SOURCE], "action": action, "unit": unit}
-    for part in textwrap.wrap(_one_line(words), _LONGEST, subsequent_indent="... ", break_on_hyphens=False) or [""]:
+    given = {"actor": actor().name, "source": actor().source[:_MAX_SOURCE_LENGTH], "action": action, "unit": unit}
+    for part in textwrap.wrap(
+        _one_line(words), _MAX_RECORD_LENGTH, subsequent_indent="... ", break_on_hyphens=False
+    ) or [""]:
         texts = {name: _one_line(text) for name, text in given.items()} | {"words": part}
-        connection.execute(insert(table), texts | {"time_ms": wall_ms(), "folded": _folded(" ".join(texts.values()))})
+        connection.execute(
+            insert(table), texts | {"time_ms": wall_ms(), "folded": _searchable(" ".join(texts.values()))}
+        )
 
 
 def audit(
@@ -61,7 +76,47 @@ def audit(
     newest: int | None = 100,
     output: str | Path | None = None,
 ) -> list[AuditRecord]:
-    """The newest records that hold every word of `text`, oldest first. `output` gets all that match, as CSV."""
+    """Search a plant's audit log, which records sign-ins, entries by hand, and changes of accounts and models.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder.
+    text : str
+        Words that a record must all contain, in any case.
+    action : str
+        Only records of this action, such as "sign-in", "role", "price" or "promotion".
+    user : str
+        Only records of this account.
+    unit : str
+        Only records of this unit.
+    since : str or datetime
+        Only records from this time on. It is the plant's local time unless it has an offset, and a date stands for the
+        start of that day.
+    until : str or datetime
+        Only records before this time.
+    newest : int or None
+        How many of the newest matches to return, or None for all.
+    output : str or Path, optional
+        A new CSV file to write. All matches are then written and returned, whatever `newest` is.
+
+    Returns
+    -------
+    list of AuditRecord
+        The records, the oldest first. Each has its `number`, `time` in UTC, `user`, `source`, `action`, `unit`, and the
+        `words` that say what was done.
+
+    Raises
+    ------
+    InputError
+        If `action` is unknown, or `output` exists already or cannot be written.
+
+    Examples
+    --------
+    >>> link = fedtwin.users("north").add("Ada Rossi", "operator:LF1")
+    >>> [(record.action, record.words) for record in fedtwin.audit("north", "ada")][-2:]
+    [('account', 'Added the person account Ada Rossi'), ('role', 'Granted operator:LF1 to Ada Rossi')]
+    """
     with open_plant(directory) as plant:
         found = search(plant, text, action, user, unit, since, until, newest=None if output else newest)[::-1]
     if output:
@@ -85,41 +140,46 @@ def search(
     newest: int | None,
     skipped: int = 0,
 ) -> list[AuditRecord]:
-    """The last one first, and only of the actor's units."""
+    """Return the records that match, the newest first, and only those of the actor's units.
+
+    The filters are those of `audit`. The newest `skipped` matches are left out, for showing a page at a time.
+    """
     if action and action not in ACTIONS:
         raise InputError(f"{action!r} is not an action; they are: {', '.join(ACTIONS)}")
-    if len(text) > 500:
-        raise InputError("search for at most 500 characters")
+    if len(text) > _MAX_SEARCH_LENGTH:
+        raise InputError(f"search for at most {_MAX_SEARCH_LENGTH} characters")
     zone, units = plant.config.timezone, actor().units
-    chosen = [table.c.folded.contains(word, autoescape=True) for word in _folded(text).split()]
-    chosen += [table.c.action == action] if action else []
-    chosen += [table.c.unit == respell([_one_line(unit)], plant.config.units)[0]] if unit else []
-    chosen += [table.c.time_ms >= _time_ms(since, zone)] if since else []
-    chosen += [table.c.time_ms < _time_ms(until, zone)] if until else []
-    chosen += [] if units is None else [table.c.unit.in_(units)]
+    conditions = [table.c.folded.contains(word, autoescape=True) for word in _searchable(text).split()]
+    conditions += [table.c.action == action] if action else []
+    conditions += [table.c.unit == respell([_one_line(unit)], plant.config.units)[0]] if unit else []
+    conditions += [table.c.time_ms >= _parse_time_ms(since, zone)] if since else []
+    conditions += [table.c.time_ms < _parse_time_ms(until, zone)] if until else []
+    conditions += [] if units is None else [table.c.unit.in_(units)]
     with plant.store.engine.connect() as connection:
         if user:
             names = connection.scalars(select(table.c.actor).distinct())
-            chosen.append(table.c.actor.in_([name for name in names if fold(name) == fold(user)]))
-        query = select(*table.c["number", "time_ms", "actor", "source", "action", "unit", "words"]).where(*chosen)
+            conditions.append(table.c.actor.in_([name for name in names if fold(name) == fold(user)]))
+        query = select(*table.c["number", "time_ms", "actor", "source", "action", "unit", "words"]).where(*conditions)
         rows = connection.execute(query.order_by(table.c.number.desc()).limit(newest).offset(skipped))
         return [AuditRecord(number, utc_text(at_ms), *texts) for number, at_ms, *texts in rows]
 
 
 def as_csv(records: list[AuditRecord]) -> str:
+    """Return the records as the text of a CSV file that is safe to open in a spreadsheet."""
     cells = pd.DataFrame(map(vars, records), columns=[each.name for each in fields(AuditRecord)], dtype=str)
-    return "\N{ZERO WIDTH NO-BREAK SPACE}" + cells.apply(as_text).to_csv(index=False)  # Excel needs the mark.
+    byte_order_mark = "\N{ZERO WIDTH NO-BREAK SPACE}"  # Excel needs it to read the file as UTF-8.
+    return byte_order_mark + cells.apply(as_text).to_csv(index=False)
 
 
-def _time_ms(time: str | datetime, zone: str) -> int:
-    """A day stands for its beginning."""
+def _parse_time_ms(time: str | datetime, zone: str) -> int:
+    """Return a typed time in milliseconds since 1970. A date alone stands for the start of that day."""
     return time_ms(f"{time} 00:00" if re.fullmatch(r"\d{4}-\d\d-\d\d", str(time)) else time, zone)
 
 
 def _one_line(text: str) -> str:
-    """Nobody can forge a line, or steer the terminal that shows it."""
+    """Replace control characters with spaces, so that nobody can forge a line or steer the terminal that shows it."""
     return "".join(each if each.isprintable() else " " for each in text)
 
 
-def _folded(text: str) -> str:
+def _searchable(text: str) -> str:
     return _one_line(text).casefold()

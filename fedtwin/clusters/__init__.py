@@ -1,1 +1,4 @@
-"""`fedtwin cluster`: the releases of the Helm charts, and their keys."""
+"""`fedtwin cluster`: check plants and coordinators that run in Kubernetes, and give them their federation keys.
+
+A *release* is one installation of fedtwin's Helm chart for a plant or for a coordinator.
+"""

@@ -1,4 +1,8 @@
-"""The Kubernetes API of one context of a kubeconfig, with objects as their JSON."""
+"""Connect to a Kubernetes cluster, and call its API with errors that a user can understand.
+
+A *kubeconfig* is the file that names clusters and the credentials for them, and a *context* is one choice among those.
+Kubernetes objects are handled as plain dictionaries, with the keys of their JSON form.
+"""
 
 import json
 import os
@@ -22,6 +26,8 @@ _TIMEOUT_S: Final = 20
 
 
 class RefusalError(InputError):
+    """The API server answered with an error, whose HTTP code is `status`."""
+
     def __init__(self, words: str, status: int | None) -> None:
         super().__init__(words)
         self.status = status
@@ -29,13 +35,19 @@ class RefusalError(InputError):
 
 @dataclass(frozen=True)
 class Api:
+    """A connection to one cluster. `core`, `apps` and `batch` are the official client's groups of methods."""
+
     server: str
-    namespace: str  # the context's
+    namespace: str  # the default namespace of the kubeconfig's context
     core: Any
     apps: Any
     batch: Any
 
     def call(self, method: Callable[..., Any], *arguments: object, **options: object) -> Object:
+        """Call a method of `core`, `apps` or `batch`, and return its answer as a dictionary.
+
+        Raise `KubernetesRefusalError` if the server refuses, and `InputError` if it cannot be reached.
+        """
         try:
             answer: Object = self.core.api_client.sanitize_for_serialization(
                 method(*arguments, _request_timeout=_TIMEOUT_S, **options)
@@ -44,15 +56,19 @@ class Api:
         except HTTPError as error:
             raise InputError(f"{self.server} cannot be reached: {getattr(error, 'reason', error)}") from None
         except client.ApiException as error:
-            words = error.reason
+            message = error.reason
             with suppress(ValueError, KeyError, TypeError):
-                words = json.loads(error.body or "")["message"]
-            raise RefusalError(f"{self.server} refuses: {words}", error.status) from None
+                message = json.loads(error.body or "")["message"]
+            raise RefusalError(f"{self.server} refuses: {message}", error.status) from None
 
 
 @contextmanager
 def connect(kubeconfig: str | Path | None, context: str | None) -> Iterator[Api]:
-    """Only to the server that the kubeconfig names: there is no falling back on localhost or the pod's own cluster."""
+    """Yield a connection to the cluster of a kubeconfig's context, by default its current one.
+
+    It leads only to the server that the kubeconfig names. It never falls back on localhost, or on the cluster in which
+    this program may be running.
+    """
     path = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
     settings = client.Configuration()
     settings.host, settings.retries = "", 0
@@ -68,7 +84,7 @@ def connect(kubeconfig: str | Path | None, context: str | None) -> Iterator[Api]
         raise InputError(f"the kubeconfig {path} cannot be read: {error.strerror}") from None
     except InputError:
         raise
-    except (YAMLError, ValueError, TypeError, AttributeError):  # Their words may quote a token.
+    except (YAMLError, ValueError, TypeError, AttributeError):  # Their messages may quote a token.
         raise InputError(f"{path} is not a kubeconfig") from None
     if not settings.host:
         raise InputError(f"the kubeconfig {path} names no server")

@@ -1,4 +1,12 @@
-"""One plant's gate at work: a challenger against the model in use, and the version that comes of it."""
+"""Decide whether a newly fitted model replaces the one in use, and store it as a version.
+
+The new model is the *challenger*, and the model in use is the *incumbent*. The *gate*, which is in
+`fedtwin_twins.learning.gate`, compares the challenger's errors with those of its *rivals*: the incumbent and, in a
+federation, a refit on this plant alone. This module applies the gate to one plant's stored models, for `fit`, for
+federations and for automatic refits.
+
+A *drift* is a lasting change of the process. A model that was refitted after one uses only the heats since then.
+"""
 
 import hashlib
 from dataclasses import dataclass
@@ -16,41 +24,52 @@ from fedtwin_twins.heats import Indices
 from fedtwin_twins.learning import gate
 from fedtwin_twins.learning.gate import Candidate, HeatErrors, Verdict
 
-ALONE: Final = "alone"  # a local refit, as a rival
+ALONE: Final = "alone"  # the name of the rival that is a refit on this plant alone
 _SMALL_PLANT_HEATS: Final = 100
 
 
 @dataclass(frozen=True)
 class Contest:
+    """A plant's model in use for one twin, with the examples on which new models are fitted and judged against it."""
+
     plant: Plant
     twin: Twin
     incumbent: Version
     examples: Examples
-    since_ms: int | None = None  # the drift that the examples begin at
-    unattended: bool = False  # no person at this plant asked for it
+    since_ms: int | None = None  # the time of the drift at which the examples begin, if they do
+    unattended: bool = False  # True if no person at this plant asked for the new model
 
     @cached_property
     def fresh(self) -> Indices:
-        """The heats that the model in use was not fitted to."""
+        """Return the heats that the model in use was not fitted to."""
         return unseen_by(self.incumbent, self.examples)
 
     @cached_property
     def digest(self) -> str:
-        """Changes when a reading or an input does. The priors' predictions stand for the inputs."""
-        priors = self.twin.fit(self.examples.of(gate.judged([])), 0)
+        """Return a hash of the examples, which changes when a reading or an input does.
+
+        Each twin has its own kind of inputs, so the predictions of the priors stand for them.
+        """
+        priors = self.twin.fit(self.examples.of(gate.judged([])), 0)  # A fit to no heats gives the priors.
         numbers = (self.examples.measured, self.twin.predict(priors, self.examples).value.round(4))
         return hashlib.sha256(np.concatenate(numbers).tobytes()).hexdigest()
 
     @property
     def unproven(self) -> list[str]:
-        """The rivals that have no more evidence behind them than a challenger."""
+        """Return the names of the rivals that have no more evidence behind them than a challenger.
+
+        Any gain over those is enough for the gate. Only a small plant has such rivals.
+        """
         unjudged = len(self.incumbent.provenance.heat_errors) < gate.FEWEST_JUDGED
-        # Or it rests on fewer of the same heats, all since a drift.
+        # A model that began at the same drift was fitted to fewer of the same heats, so it is no better proven.
         unjudged |= self.since_ms is not None and self.since_ms == self.incumbent.provenance.since_ms
         small = len(self.examples.groups) < _SMALL_PLANT_HEATS
-        return [ALONE, *([self.incumbent.label] if unjudged else [])] if small else []
+        if not small:
+            return []
+        return [ALONE, self.incumbent.label] if unjudged else [ALONE]
 
     def incumbent_errors(self, groups: Indices) -> HeatErrors:
+        """Return the errors of the model in use on these heats."""
         return gate.errors_of(self.twin, self.incumbent.model, self.examples.of(groups))
 
     def settle(
@@ -62,17 +81,21 @@ class Contest:
         forced: str = "",
         shared: Arrays | None = None,
     ) -> tuple[str, Verdict]:
-        """Judge the challenger and store it, adopted or not. `forced` is a reason to adopt it regardless."""
+        """Fit the challenger to all examples, judge it, and store it as a version, adopted or not.
+
+        Return the version's label and the verdict. `origin` says how the model was made. `forced`, unless it is empty,
+        is a reason to adopt the model whatever its errors. `shared` holds the arrays that it was adapted from, if any.
+        """
         model, examples = challenger.finish(self.examples), self.examples
         faults = self.twin.faults(model, examples.of(challenger.errors.group))
         verdict = Verdict(True, forced) if forced else gate.decide(challenger.errors, rivals, faults, self.unproven)
         digest = self.digest
-        if verdict.adopted and not forced and (why := self._obstacle()):
-            verdict = Verdict(False, f"{verdict.reason}, but {why}")
+        if verdict.adopted and not forced and (obstacle := self._reason_not_to_adopt()):
+            verdict = Verdict(False, f"{verdict.reason}, but {obstacle}")
         # A mistyped year must not make every heat until then look as if the model had seen it.
         past_ms = examples.time_ms[examples.time_ms <= wall_ms() + 24 * HOUR_MS]
         times_ms = past_ms if len(past_ms) else examples.time_ms
-        first_ms, last_ms = (int(end(times_ms)) if len(times_ms) else None for end in (np.min, np.max))
+        first_ms, last_ms = (int(extreme(times_ms)) if len(times_ms) else None for extreme in (np.min, np.max))
         provenance = Provenance(
             heats=len(examples.groups),
             first_ms=first_ms,
@@ -87,24 +110,30 @@ class Contest:
         )
         return store_version(self.plant, self.twin, origin, model, provenance, verdict.adopted, shared), verdict
 
-    def _obstacle(self) -> str:
-        label, by_hand = standing(self.plant, self.twin)
-        if by_hand and self.unattended:
+    def _reason_not_to_adopt(self) -> str:
+        """Return the reason why even a better model must not be put in use, or "" if there is none."""
+        label, rolled_back = standing(self.plant, self.twin)
+        if rolled_back and self.unattended:
             return f"{label} stays, since a person went back to it"
         return "" if label == self.incumbent.label else f"{label} came into use meanwhile"
 
 
 def contest_of(plant: Plant, twin: Twin, examples: Examples, unattended: bool = False) -> Contest:
-    """On the heats of the furnace as it is now: those since the drift that the model in use began at, if it did."""
+    """Return the challenge to the twin's model in use, on the heats that describe the furnace as it is at present.
+
+    If that model began at a drift, these are the heats since the drift. Otherwise they are all heats.
+    """
     since_ms = (incumbent := in_use(plant, twin)).provenance.since_ms
     return Contest(plant, twin, incumbent, heats_since(examples, since_ms), since_ms, unattended)
 
 
 def heats_since(examples: Examples, since_ms: int | None) -> Examples:
+    """Return the examples without the heats that have a reading before `since_ms`, or all of them if that is None."""
     return examples if since_ms is None else examples.without(examples.group[examples.time_ms < since_ms])
 
 
 def unseen_by(version: Version, examples: Examples) -> Indices:
+    """Return the heats that have no reading in the period which this version was fitted to."""
     first_ms, last_ms = version.provenance.first_ms, version.provenance.last_ms
     if first_ms is None or last_ms is None:
         return examples.groups

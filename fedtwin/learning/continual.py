@@ -1,4 +1,12 @@
-"""Continual learning: score the model in use on each new heat, watch for drift, and refit through the gate."""
+"""Continual learning: score the model in use on each new heat, watch for drift, and refit when that is due.
+
+The worker of `fedtwin serve` runs `keep_learning`. Each *review* of a twin does three things:
+
+1. It stores how the model in use did on the heats that have ended, which the page Models plots.
+2. It looks for a *drift*, which is a lasting change in the model's errors.
+3. After a drift, or after enough new heats, it refits the model. The refit replaces the model in use only if it passes
+   the gate, which compares both on heats that neither was fitted to.
+"""
 
 import logging
 import os
@@ -33,72 +41,98 @@ from fedtwin_twins.contract import Arrays, Examples, Model, Twin
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
 from fedtwin_twins.learning import alarm, gate
 
-# By twin and unit: the version, the time from which heats may still change, and `by_heat` of the newest heats.
+# What one review keeps for the next, by twin and unit: the label of the version that was scored, the time from which
+# heats may still change, and the table of `score_heats` for the newest heats.
 Kept = dict[tuple[str, str], tuple[str, int, pd.DataFrame]]
 
 ROLE: Final = "learner"
 _PAUSE_S: Final = 30.0
-_REVIEW_MS: Final = 10 * MINUTE_MS  # while events arrive, and no new heat begins
-_WATCHED_HEATS, _USUAL_HEATS = 100, 200  # the newest, and those before them that they are compared with
-_FEWEST_NEW_HEATS, _GROWTH, _MOST_NEW_HEATS = 10, 0.25, 250  # between refits
-_SETTLING_HEATS: Final = 100  # after a drift, which until then may prove to have been a passing one
-_HEATS_AT_ONCE, _OPEN_HEATS = 25, 5  # the latter with those that are only planned
-_FED_WITHIN_MS: Final = 6 * HOUR_MS
-_COLUMNS: Final = {"unit": str, "heat": str, "error": float} | dict.fromkeys(
+_REVIEW_INTERVAL_MS: Final = 10 * MINUTE_MS  # between reviews, while events arrive but no new heat begins
+_WATCHED_HEATS: Final = 100  # The newest heats are watched for a drift.
+_USUAL_HEATS: Final = 200  # They are compared with this many heats before them.
+# A refit is due when the heats have grown by this share of those that the model has, within these limits.
+_REFIT_GROWTH_SHARE: Final = 0.25
+_FEWEST_NEW_HEATS: Final = 10
+_MOST_NEW_HEATS: Final = 250
+_SETTLING_HEATS: Final = 100  # Until a drift has lasted this long, it may prove to be a passing one.
+_HEATS_AT_ONCE: Final = 25  # how many heats are read from the database together
+_OPEN_HEATS: Final = 5  # This many of the newest heats may still change, including those that are only planned.
+_WHOLE_HISTORY: Final = 2  # the index, among the ways of refitting, of the fit that ignores a drift
+_UPSTREAM_LEAD_MS: Final = 6 * HOUR_MS  # how long before a heat its events on the upstream unit may lie
+_SCORE_COLUMNS: Final = {"unit": str, "heat": str, "error": float} | dict.fromkeys(
     ("time_ms", "last_ms", "readings", "covered"), int
 )
-_NO_HEATS: Final = pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)
+_NO_HEATS: Final = pd.DataFrame(columns=list(_SCORE_COLUMNS)).astype(_SCORE_COLUMNS)
 _log: Final = logging.getLogger(__name__)
 
 
 def keep_learning(live: LivePlant, held_back: HeldBack, stop: Event) -> None:
-    """A twin that fails here is only logged: the advice on the screen is as good as before."""
-    plant, done, kept = live.plant, (0, 0, 0), Kept()
+    """Review each twin of the plant as heats arrive, until `stop` is set. Twins that are `held_back` are skipped.
+
+    A failure of one twin is only logged, since the advice on the screen is as good as before.
+    """
+    plant, cache = live.plant, Kept()
+    reviewed_position, reviewed_moment = 0, (0, 0)
     while not stop.wait(_PAUSE_S):
         with plant.store.engine.connect() as connection:
-            begun = connection.scalar(select(func.count()).select_from(heats)) or 0
+            heats_begun = connection.scalar(select(func.count()).select_from(heats)) or 0
         live.report(ROLE, None)
-        now = plant.store.position(), begun, wall_ms() // _REVIEW_MS
-        if now[0] == done[0] or now[1:] == done[1:]:
+        # A review needs new events, and also either a new heat or a new interval of time.
+        position, moment = plant.store.position(), (heats_begun, wall_ms() // _REVIEW_INTERVAL_MS)
+        if position == reviewed_position or moment == reviewed_moment:
             continue
-        done, processes = now, sorted({unit.process for unit in plant.config.units.values()})
+        reviewed_position, reviewed_moment = position, moment
+        processes = sorted({unit.process for unit in plant.config.units.values()})
         for twin in (twin for process in processes for twin in twins_of(process) if not held_back(twin.name)):
             try:
-                if said := catch_up_apart(plant, twin, kept, stop):
-                    _log.warning("%s: %s", plant.config.name, said)
+                if verdict := catch_up_apart(plant, twin, cache, stop):
+                    _log.warning("%s: %s", plant.config.name, verdict)
             except InterruptedError:
                 return
             except Exception:
                 _log.exception("The learner of %s failed on %s", plant.config.name, twin.name)
 
 
-def catch_up_apart(plant: Plant, twin: Twin, kept: Kept, stop: Event) -> str | None:
+def catch_up_apart(plant: Plant, twin: Twin, cache: Kept, stop: Event) -> str | None:
+    """Run `review_new_heats` in a child process of low priority, so that it does not slow the screens.
+
+    Update `cache` and return the verdict. Setting `stop` ends the child and raises `InterruptedError`.
+    """
     url = plant.store.engine.url
-    place = Path(url.database or "") if plant.store.engine.name == "sqlite" else url
-    with apart(_learner, plant.directory, plant.config, place, twin.name, kept, stop=stop) as news:
-        ((said, renewed),) = news
-    kept.update(renewed)
-    return cast(str | None, said)
+    database = Path(url.database or "") if plant.store.engine.name == "sqlite" else url
+    with apart(_child_process_main, plant.directory, plant.config, database, twin.name, cache, stop=stop) as results:
+        ((verdict, renewed),) = results
+    cache.update(renewed)
+    return cast(str | None, verdict)
 
 
-def _learner(tell: Tell, directory: Path, config: PlantConfig, place: Path | URL, twin: str, kept: Kept) -> None:
+def _child_process_main(
+    tell: Tell, directory: Path, config: PlantConfig, database: Path | URL, twin: str, cache: Kept
+) -> None:
+    """Open the plant in the child process, review one twin, and send back the verdict and the updated cache."""
     if sys.platform != "win32":
         os.nice(10)
-    with Plant(directory, config, open_store(place)) as plant:
-        tell((catch_up(plant, load_twin(twin), kept), kept))
+    with Plant(directory, config, open_store(database)) as plant:
+        tell((catch_up(plant, load_twin(twin), cache), cache))
 
 
-def catch_up(plant: Plant, twin: Twin, kept: Kept | None = None) -> str | None:
-    """Review the heats that have ended since last time. Returns the gate's verdict, if there was a refit."""
-    version, kept, tables = in_use(plant, twin), {} if kept is None else kept, []
+def catch_up(plant: Plant, twin: Twin, cache: Kept | None = None) -> str | None:
+    """Review the heats that have ended since the review that filled `cache`, and update it.
+
+    Return the gate's verdict in words if there was a refit, and otherwise None.
+    """
+    version, cache, tables = in_use(plant, twin), {} if cache is None else cache, []
     for unit in plant.config.units_of(twin.process):
-        label, open_ms, table = kept.get((twin.name, unit), ("", 0, _NO_HEATS))
-        open_ms, table = _read_on(plant, twin, version, unit, *((open_ms, table) if label == version.label else ()))
-        kept[twin.name, unit] = version.label, open_ms, table
+        label, open_ms, table = cache.get((twin.name, unit), ("", 0, _NO_HEATS))
+        if label != version.label:  # Another version's scores are of no use.
+            open_ms, table = 0, _NO_HEATS
+        open_ms, table = _update_heat_scores(plant, twin, version, unit, open_ms, table)
+        cache[twin.name, unit] = version.label, open_ms, table
         tables.append(table[:-1] if (table["time_ms"] >= open_ms).any() else table)  # The newest may still be running.
     recent = pd.concat(tables).sort_values("time_ms", kind="stable")
 
     def history() -> Examples:
+        """Return all examples of the plant, up to the last heat of each unit that has ended."""
         examples, last_ms = examples_of(plant, twin), recent.groupby("unit")["last_ms"].max()
         later = examples.time_ms > pd.Series(examples.unit).map(last_ms).fillna(0).to_numpy()
         return examples.without(examples.group[later])
@@ -106,29 +140,47 @@ def catch_up(plant: Plant, twin: Twin, kept: Kept | None = None) -> str | None:
     return review(plant, twin, version, recent, history)
 
 
-def _read_on(
-    plant: Plant, twin: Twin, version: Version, unit: str, open_ms: int = 0, table: pd.DataFrame = _NO_HEATS
+def _update_heat_scores(
+    plant: Plant, twin: Twin, version: Version, unit: str, open_ms: int, table: pd.DataFrame
 ) -> tuple[int, pd.DataFrame]:
-    """Renew the table from `open_ms` on, a few heats at a time: with signals at 1 Hz each has 20,000 events."""
-    store, before, most = plant.store, heats_before(twin), _WATCHED_HEATS + _USUAL_HEATS
+    """Score one unit's heats again from `open_ms` on. Return the next such time, and the updated table.
+
+    The heats are read a few at a time, because with signals at 1 Hz each has 20,000 events.
+    """
+    store, context_heats, max_heats = plant.store, heats_before(twin), _WATCHED_HEATS + _USUAL_HEATS
     until_ms = wall_ms() + 24 * HOUR_MS  # Anything later has a mistyped year.
-    past = heats.c.unit == unit, heats.c.heat != "", heats.c.start_ms <= until_ms
+    conditions = heats.c.unit == unit, heats.c.heat != "", heats.c.start_ms <= until_ms
     with store.engine.connect() as connection:
-        newest = select(heats.c.start_ms).where(*past).order_by(heats.c.start_ms.desc()).limit(most + before)
+        newest = (
+            select(heats.c.start_ms)
+            .where(*conditions)
+            .order_by(heats.c.start_ms.desc())
+            .limit(max_heats + context_heats)
+        )
         starts_ms = connection.scalars(newest).all()[::-1]
     parts = [table[table["time_ms"] < open_ms]]
-    for first in range(max(bisect_left(starts_ms, open_ms), len(starts_ms) - most), len(starts_ms), _HEATS_AT_ONCE):
-        from_ms, to_ms = starts_ms[max(first - before, 0)], starts_ms[: first + _HEATS_AT_ONCE][-1]
-        fed = [store.period_events(it, from_ms - _FED_WITHIN_MS, to_ms) for it in feeding_units(twin, plant.config)]
-        events = concat_events([store.period_events(unit, from_ms, to_ms), *fed])
-        found = by_heat(twin, version.model, twin.prepare(heats_for(twin, events, plant.config), plant.config))
-        parts.append(found[found["time_ms"].between(starts_ms[first], until_ms)])
-    table = pd.concat(parts).drop_duplicates(["heat", "time_ms"]).sort_values("time_ms")[-most:]
+    first_to_score = max(bisect_left(starts_ms, open_ms), len(starts_ms) - max_heats)
+    for first in range(first_to_score, len(starts_ms), _HEATS_AT_ONCE):
+        from_ms, to_ms = starts_ms[max(first - context_heats, 0)], starts_ms[: first + _HEATS_AT_ONCE][-1]
+        upstream = [
+            store.period_events(other, from_ms - _UPSTREAM_LEAD_MS, to_ms)
+            for other in feeding_units(twin, plant.config)
+        ]
+        events = concat_events([store.period_events(unit, from_ms, to_ms), *upstream])
+        examples = twin.prepare(heats_for(twin, events, plant.config), plant.config)
+        scored = by_heat(twin, version.model, examples)
+        parts.append(scored[scored["time_ms"].between(starts_ms[first], until_ms)])
+    table = pd.concat(parts).drop_duplicates(["heat", "time_ms"]).sort_values("time_ms")[-max_heats:]
     return (starts_ms[-_OPEN_HEATS:][0] if starts_ms else 0), table
 
 
 def by_heat(twin: Twin, model: Model, examples: Examples) -> pd.DataFrame:
-    """A row for each heat: how the model did on it, and then a column for each of `alarm.surprises`."""
+    """Return a table of how the model did on each heat.
+
+    A row has the times of the heat's first and last reading, its unit and name, the count of its `readings`, how many
+    of them the interval `covered`, and their summed absolute `error`. The other columns are for the drift alarm: for
+    each measured name, how far the readings lay above, below and off the prediction.
+    """
     if not len(main := examples.take(examples.main)):
         return _NO_HEATS
     prediction = twin.predict(model, main)
@@ -138,7 +190,7 @@ def by_heat(twin: Twin, model: Model, examples: Examples) -> pd.DataFrame:
         time_ms=("time", "min"), last_ms=("time", "max"), unit=("unit", "first"), heat=("heat", "first"),
         readings=("time", "size"), covered=("covered", "sum"),
     )  # fmt: skip
-    names = [f"{way} {name}" for way in ("above", "below", "off") for name in np.unique(main.name)]
+    names = [f"{direction} {name}" for direction in ("above", "below", "off") for name in np.unique(main.name)]
     surprises = pd.DataFrame(alarm.surprises(main, prediction), table.index, names)
     return table.assign(error=gate.errors_in(twin, main, prediction).total).join(surprises)
 
@@ -146,65 +198,79 @@ def by_heat(twin: Twin, model: Model, examples: Examples) -> pd.DataFrame:
 def review(
     plant: Plant, twin: Twin, version: Version, recent: pd.DataFrame, history: Callable[[], Examples]
 ) -> str | None:
-    """Score the `recent` heats, given `by_heat` for the version in use, and refit on the `history` if that is due."""
+    """Store the scores of the `recent` heats, and refit if that is due. Return the verdict of a refit, or None.
+
+    `recent` is the table of `score_heats` for the version in use. `history` returns all examples, and is called only
+    for a refit.
+    """
     recent = recent[recent["time_ms"] >= (version.provenance.since_ms or 0)]
-    drift_ms = _score(plant, twin, version, recent)
+    drift_ms = _store_scores_and_find_drift(plant, twin, version, recent)
     if version.origin == PRIORS or not plant.config.auto_refit:
         return None
-    new = (recent["time_ms"] > (tried_until_ms(plant, twin) or 0)).sum()
+    new_heats = (recent["time_ms"] > (tried_until_ms(plant, twin) or 0)).sum()
     if drift_ms is None:
-        due = new >= min(max(_FEWEST_NEW_HEATS, _GROWTH * version.provenance.heats), _MOST_NEW_HEATS)
+        due = new_heats >= min(max(_FEWEST_NEW_HEATS, _REFIT_GROWTH_SHARE * version.provenance.heats), _MOST_NEW_HEATS)
     else:
-        due = min(new, (recent["time_ms"] >= drift_ms).sum()) >= _FEWEST_NEW_HEATS
+        due = min(new_heats, (recent["time_ms"] >= drift_ms).sum()) >= _FEWEST_NEW_HEATS
     return _refit(plant, twin, version, history(), drift_ms) if due else None
 
 
-def _score(plant: Plant, twin: Twin, version: Version, recent: pd.DataFrame) -> int | None:
-    """Store how the model did on the heats that are new to it, and return when a drift began, if one has."""
-    if not (count := min(int((recent["time_ms"] > (version.provenance.last_ms or 0)).sum()), _WATCHED_HEATS)):
+def _store_scores_and_find_drift(plant: Plant, twin: Twin, version: Version, recent: pd.DataFrame) -> int | None:
+    """Store how the model did on the heats that are new to it. Return the time at which a drift began, or None."""
+    is_new = recent["time_ms"] > (version.provenance.last_ms or 0)
+    if not (count := min(int(is_new.sum()), _WATCHED_HEATS)):
         return None
     new, surprises = recent[-count:], recent.drop(columns=_NO_HEATS.columns).to_numpy(float)
-    found = alarm.watch(surprises[:-count][-_USUAL_HEATS:], surprises[-count:])
-    rows = new.assign(twin=twin.name, model=version.label, drift=found.levels)[scores.c.keys()].to_dict("records")
-    near = scores.c.twin == twin.name, scores.c.time_ms > int(new["time_ms"].min()) - HOUR_MS
+    watch = alarm.watch(surprises[:-count][-_USUAL_HEATS:], surprises[-count:])
+    rows = new.assign(twin=twin.name, model=version.label, drift=watch.levels)[scores.c.keys()].to_dict("records")
+    same_period = scores.c.twin == twin.name, scores.c.time_ms > int(new["time_ms"].min()) - HOUR_MS
     with transaction(plant.store.engine, write=True) as connection:
-        known = {tuple(row) for row in connection.execute(select(scores.c.unit, scores.c.heat).where(*near))}
-        if fresh := [row for row in rows if (row["unit"], row["heat"]) not in known]:
-            connection.execute(insert(scores), cast(list[dict[str, Any]], fresh))
-    return None if found.onset is None else int(new["time_ms"].iloc[found.onset])
+        known = {tuple(row) for row in connection.execute(select(scores.c.unit, scores.c.heat).where(*same_period))}
+        if unstored := [row for row in rows if (row["unit"], row["heat"]) not in known]:
+            connection.execute(insert(scores), cast(list[dict[str, Any]], unstored))
+    return None if watch.onset is None else int(new["time_ms"].iloc[watch.onset])
 
 
 def _refit(plant: Plant, twin: Twin, version: Version, history: Examples, drift_ms: int | None) -> str:
-    """Try each way of refitting on the same heats, and send the best to the gate."""
+    """Try each way of refitting on the same heats, send the best to the gate, and return the verdict in words."""
     since_ms = version.provenance.since_ms if drift_ms is None else drift_ms
-    contest = Contest(plant, twin, version, heats_since(history, since_ms), since_ms, unattended=True)
-    ways = [(contest, version.shared)]
-    if since_ms is not None and len(contest.examples.groups) < _SETTLING_HEATS:
+    challenge = Contest(plant, twin, version, heats_since(history, since_ms), since_ms, unattended=True)
+    # Each way is the heats to fit to, and the shared arrays to adapt. With no shared arrays, the whole model is fitted.
+    ways = [(challenge, version.shared)]
+    if since_ms is not None and len(challenge.examples.groups) < _SETTLING_HEATS:
         # The heats before the drift still tell of the physics, and the whole history is right if the drift has passed.
-        shared = version.shared or shared_by(twin, [history.without(contest.examples.groups)])
-        ways = [(contest, shared), (contest, {}), (replace(contest, examples=history, since_ms=None), version.shared)]
-    parts = gate.folds(contest.examples, contest.fresh)
-    tried = [gate.try_out(twin, _fitter(twin, shared), way.examples, parts) for way, shared in ways]
+        shared = version.shared or shared_by(twin, [history.without(challenge.examples.groups)])
+        ways = [
+            (challenge, shared),
+            (challenge, {}),
+            (replace(challenge, examples=history, since_ms=None), version.shared),
+        ]
+    folds = gate.folds(challenge.examples, challenge.fresh)
+    tried = [gate.try_out(twin, _fit_function(twin, shared), way.examples, folds) for way, shared in ways]
     best = _best([each.errors for each in tried], alarmed=drift_ms is not None)
     (chosen, shared), challenger = ways[best], tried[best]
     origin = "refitted" if chosen.since_ms is None else "refitted after drift"
-    rivals = {version.label: contest.incumbent_errors(gate.judged(parts))}
+    rivals = {version.label: challenge.incumbent_errors(gate.judged(folds))}
     simulated = plant.config.simulated or version.provenance.simulated
     label, verdict = chosen.settle(origin, challenger, rivals, simulated, shared=shared)
     return f"{twin.name} {label}, {origin}, is {'adopted' if verdict.adopted else 'not adopted'}: {verdict.reason}"
 
 
 def _best(errors: list[gate.HeatErrors], alarmed: bool) -> int:
-    """A way that forgets something must beat those before it by more than luck.
+    """Return the index of the best way of refitting, given the errors of each.
 
-    The second forgets the heats before the drift. The third forgets the drift for good, which a new alarm excuses.
+    A way that forgets something must beat the ways before it by more than luck. The second way forgets the heats before
+    the drift. The third forgets the drift itself for good; after a new alarm, it only needs the lowest error.
     """
     earlier = [{str(other): errors[other] for other in range(way)} for way in range(len(errors))]
     allowed = [
-        way for way, each in enumerate(errors) if (alarmed and way == 2) or gate.decide(each, earlier[way], []).adopted
+        way
+        for way, each in enumerate(errors)
+        if (alarmed and way == _WHOLE_HISTORY) or gate.decide(each, earlier[way], []).adopted
     ]
     return min(allowed, key=lambda way: errors[way].mae or 0)
 
 
-def _fitter(twin: Twin, shared: Arrays) -> Callable[[Examples], Model]:
+def _fit_function(twin: Twin, shared: Arrays) -> Callable[[Examples], Model]:
+    """Return a function that adapts the shared arrays to examples, or fits the whole model if there are none."""
     return lambda examples: twin.adapt(shared, examples, 0) if shared else twin.fit(examples, 0)

@@ -1,4 +1,7 @@
-"""`evaluate`: how a fit does on heats that it did not see, beside the baselines. Nothing is stored."""
+"""`fedtwin evaluate`: measure how well a twin predicts heats that it was not fitted to, beside simpler baselines.
+
+No model is stored, so this never changes what the plant uses.
+"""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -31,6 +34,8 @@ _FEWEST_HEATS: Final = 10
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The result of `evaluate`: the scores of a trial fit and of its baselines, all on the same unseen heats."""
+
     plant: str
     twin: str
     split: Split
@@ -43,8 +48,8 @@ class Evaluation:
     scores: list[Score]
     faults: list[str]  # physically wrong responses of the fit
     remarks: list[str]
-    savings: Savings | None  # of a twin that advises on additions
-    predictions: pd.DataFrame = field(repr=False)  # of the fit, in the columns of `predict`
+    savings: Savings | None  # only for the twin that advises on alloy additions
+    predictions: pd.DataFrame = field(repr=False)  # those of the fit, in the columns of `predict`
 
 
 def evaluate(
@@ -56,30 +61,73 @@ def evaluate(
     seed: int = 0,
     progress: Progress = quiet,
 ) -> Evaluation:
-    """Fit on four fifths of the heats and score the rest. `baseline` is a table of another model's predictions."""
+    """Fit a twin to four fifths of a plant's heats, and score it on the rest.
+
+    The fit is scored beside the twin's priors, its trivial baselines, and the model in use if that has seen none of the
+    scored heats. No model is stored.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder.
+    twin : str or Twin
+        The twin to score, such as "lf-temperature".
+    split : {"time", "group"}
+        Whether to score the newest fifth of the heats, or a random fifth.
+    baseline : str or Path, optional
+        A table of another model's predictions to compare with. It has the columns `heat`, `time` and `predicted`, and
+        optionally `unit` and `name`.
+    seed : int
+        The seed of the fit and of a random split.
+    progress : callable, optional
+        It is called with a few words at each step.
+
+    Returns
+    -------
+    Evaluation
+        It has the `scores` of each model, the fit's `predictions` as a table, and its physically wrong responses as
+        `faults`.
+
+    Raises
+    ------
+    InputError
+        If the plant has fewer than 10 heats that the twin can predict, or no row of `baseline` matches a scored heat.
+
+    Examples
+    --------
+    >>> evaluation = fedtwin.evaluate("north", "lf-temperature")
+    >>> evaluation.fitted_heats, evaluation.scored_heats
+    (20, 5)
+    >>> [score.predictor for score in evaluation.scores][:2]
+    ['fitted here', 'priors']
+    """
     chosen = load_twin(twin)
     if split not in get_args(Split):
         raise InputError(f"there is no split {split!r}; choose {' or '.join(get_args(Split))}")
     with open_plant(directory) as plant:
         examples, version = examples_of(plant, chosen, progress), in_use(plant, chosen)
     require_heats(plant, chosen, examples, _FEWEST_HEATS)
-    held = held_out(examples, split, seed)
-    known, unseen = examples.without(held), examples.of(held)
-    others: dict[str, Prediction | Floats] = {PRIORS: chosen.predict(chosen.fit(known.of(held), seed), unseen)}
+    scored_heats = held_out(examples, split, seed)
+    training, unseen = examples.without(scored_heats), examples.of(scored_heats)
+    rivals: dict[str, Prediction | Floats] = {
+        PRIORS: chosen.predict(chosen.fit(training.of(scored_heats), seed), unseen)
+    }
     remarks = []
-    if version.label != PRIORS and np.isin(held, unseen_by(version, examples)).all():
-        others[f"in use ({version.label})"] = chosen.predict(version.model, unseen)
+    if version.label != PRIORS and np.isin(scored_heats, unseen_by(version, examples)).all():
+        rivals[f"in use ({version.label})"] = chosen.predict(version.model, unseen)
     elif version.label != PRIORS:
         remarks.append(f"The model in use, {version.label}, is not scored: it was fitted to some of these heats.")
-    theirs = None if baseline is None else _read_baseline(Path(baseline), plant.config, unseen, remarks)
+    from_file = None if baseline is None else _read_baseline(Path(baseline), plant.config, unseen, remarks)
 
-    progress(f"fitting {len(known.groups):,} heats")
-    model = gate.try_out(chosen, lambda some: chosen.fit(some, seed), known, gate.folds(known)).finish(known)
+    progress(f"fitting {len(training.groups):,} heats")
+    model = gate.try_out(chosen, lambda subset: chosen.fit(subset, seed), training, gate.folds(training)).finish(
+        training
+    )
     fitted, main = chosen.predict(model, unseen), unseen.take(unseen.main)
-    if theirs is not None:
-        others["baseline file"] = theirs
-        if np.isnan(theirs[unseen.main]).any():
-            others[f"{FITTED}, on the file's readings"] = np.where(np.isnan(theirs), np.nan, fitted.value)
+    if from_file is not None:
+        rivals["baseline file"] = from_file
+        if np.isnan(from_file[unseen.main]).any():
+            rivals[f"{FITTED}, on the file's readings"] = np.where(np.isnan(from_file), np.nan, fitted.value)
     savings = None
     if chosen.name == SAVING_TWIN:
         with open_plant(directory) as plant:
@@ -88,13 +136,13 @@ def evaluate(
         plant=plant.config.name,
         twin=chosen.name,
         split=split,
-        fitted_heats=len(known.groups),
-        scored_heats=len(held),
+        fitted_heats=len(training.groups),
+        scored_heats=len(scored_heats),
         tolerance=chosen.tolerance,
         error_unit=chosen.error_unit,
         quantities=dict(examples.quantities),
         simulated=plant.config.simulated,
-        scores=scores(unseen, {FITTED: fitted, **others, **unseen.baselines}, chosen.tolerance),
+        scores=scores(unseen, {FITTED: fitted, **rivals, **unseen.baselines}, chosen.tolerance),
         faults=chosen.faults(model, main),
         remarks=remarks,
         savings=savings,
@@ -103,19 +151,22 @@ def evaluate(
 
 
 def _read_baseline(path: Path, config: PlantConfig, examples: Examples, remarks: list[str]) -> Floats:
-    """The file's prediction for each main example, or NaN."""
+    """Return the baseline file's prediction for each main example, and NaN where it has none.
+
+    Rows of the file that cannot be read are reported in `remarks`.
+    """
     table = read_table(path, ("heat", "time", "predicted"), config.files, ("unit", "name"))
     sieve = Sieve(table)
     time_ms, predicted = sieve.times(table["time"], config.timezone).ms, sieve.numbers(table["predicted"])
     sieve.reject(~np.isfinite(predicted), "not a number", table["predicted"])
     remarks += [f"Set aside from the baseline: {entry}" for entry in sieve.set_aside]
-    given = {"heat": as_keys(table["heat"]).to_pylist(), "time": time_ms}
-    wanted = {"heat": examples.heat, "time": examples.time_ms}
+    file_keys = {"heat": as_keys(table["heat"]).to_pylist(), "time": time_ms}
+    example_keys = {"heat": examples.heat, "time": examples.time_ms}
     for name in {"unit", "name"} & set(table.columns):
-        given[name] = [fold(text or "") for text in table[name].to_pylist()]
-        wanted[name] = np.array([fold(text) for text in getattr(examples, name)])
-    rows = pd.DataFrame(given).assign(predicted=predicted)[sieve.kept].drop_duplicates(list(given), keep="last")
-    found = pd.DataFrame(wanted).merge(rows, how="left", on=list(given))["predicted"].to_numpy(float)
+        file_keys[name] = [fold(text or "") for text in table[name].to_pylist()]
+        example_keys[name] = np.array([fold(text) for text in getattr(examples, name)])
+    rows = pd.DataFrame(file_keys).assign(predicted=predicted)[sieve.kept].drop_duplicates(list(file_keys), keep="last")
+    found = pd.DataFrame(example_keys).merge(rows, how="left", on=list(file_keys))["predicted"].to_numpy(float)
     if np.isnan(found).all():
         aside = "".join(f". Set aside, {entry}" for entry in sieve.set_aside)
         raise InputError(f"no row of {path.name} has the heat and the time of a reading among the scored heats{aside}")

@@ -1,4 +1,8 @@
-"""`fit`: a twin learns from one plant alone."""
+"""`fedtwin fit`: fit a twin to the heats of one plant.
+
+The new model is stored as a version. It is put in use only if it passes the gate, which compares it with the model in
+use on heats that were kept out of a trial fit.
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,10 +19,12 @@ from fedtwin_twins.learning import gate
 
 @dataclass(frozen=True)
 class FitReport:
+    """The result of `fit`: the version that was stored, whether it was adopted and why, and the version in use."""
+
     twin: str
     heats: int
     version: str
-    mae: float | None  # on the heats that the gate judged
+    mae: float | None  # the mean absolute error on the heats that the gate judged
     adopted: bool
     reason: str
     in_use: str
@@ -27,7 +33,42 @@ class FitReport:
 
 
 def fit(directory: str | Path, twin: str | Twin, *, seed: int = 0, progress: Progress = quiet) -> FitReport:
-    """Fit on this plant's heats, and put the result in use if it passes the gate."""
+    """Fit a twin to a plant's heats, and put the model in use if it is better than the present one.
+
+    The new model must predict the newest heats better than the model in use, in a trial that keeps those heats out of
+    the fit. Its physical responses must also be right. It is stored as a version either way. The same heats are never
+    fitted twice.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder.
+    twin : str or Twin
+        The twin to fit, such as "lf-temperature".
+    seed : int
+        The seed of any random numbers in the fit.
+    progress : callable, optional
+        It is called with a few words at each step.
+
+    Returns
+    -------
+    FitReport
+        It has the `version`, its mean absolute error `mae`, whether it was `adopted`, the `reason`, and the version
+        that is then `in_use`.
+
+    Raises
+    ------
+    InputError
+        If the plant has no unit for the twin, or fewer than 5 heats that it can predict.
+
+    Examples
+    --------
+    >>> report = fedtwin.fit("north", "lf-temperature")
+    >>> report.version, report.heats, report.adopted
+    ('v1', 25, True)
+    >>> fedtwin.fit("north", "lf-temperature").reason
+    'no new heats since v1'
+    """
     chosen = load_twin(twin)
     with open_plant(directory) as plant:
         examples = examples_of(plant, chosen, progress)
@@ -36,21 +77,31 @@ def fit(directory: str | Path, twin: str | Twin, *, seed: int = 0, progress: Pro
         return fit_alone(contest_of(plant, chosen, examples), seed)
 
 
-def fit_alone(contest: Contest, seed: int) -> FitReport:
-    twin, examples, used = contest.twin, contest.examples, contest.incumbent.label
-    simulated = contest.plant.config.simulated
-    if before := fitted_before(contest.plant, twin, contest.digest):
+def fit_alone(challenge: Contest, seed: int) -> FitReport:
+    """Fit a model to the challenge's examples, with nothing from other plants, and put it through the gate."""
+    twin, examples, incumbent = challenge.twin, challenge.examples, challenge.incumbent.label
+    simulated = challenge.plant.config.simulated
+    if same_fit := fitted_before(challenge.plant, twin, challenge.digest):
         # Trying the same heats again and again would let a lucky fit through.
-        version, mae, verdict = before[0], before[1].mae, gate.Verdict(False, f"no new heats since {before[0]}")
+        version, provenance = same_fit
+        mae, verdict = provenance.mae, gate.Verdict(False, f"no new heats since {version}")
     else:
-        # Mended data bring no new heats. The model in use is then judged on heats that it knows, which favours it.
-        parts = gate.folds(examples, contest.fresh if len(contest.fresh) >= gate.FEWEST_JUDGED else None)
-        challenger = gate.try_out(twin, lambda some: twin.fit(some, seed), examples, parts)
-        rivals = {used: contest.incumbent_errors(gate.judged(parts))}
-        version, verdict = contest.settle("local", challenger, rivals, simulated)
+        # Corrected data bring no new heats. The model in use is then judged on heats that it knows, which favours it.
+        folds = gate.folds(examples, challenge.fresh if len(challenge.fresh) >= gate.FEWEST_JUDGED else None)
+        challenger = gate.try_out(twin, lambda training: twin.fit(training, seed), examples, folds)
+        rivals = {incumbent: challenge.incumbent_errors(gate.judged(folds))}
+        version, verdict = challenge.settle("local", challenger, rivals, simulated)
         mae = challenger.errors.mae
-    now_used = version if verdict.adopted else used
-    listed = [FittedParameter(**each) for each in in_use(contest.plant, twin).model.notes.get("parameters", [])]
+    label_in_use = version if verdict.adopted else incumbent
+    parameters = [FittedParameter(**each) for each in in_use(challenge.plant, twin).model.notes.get("parameters", [])]
     return FitReport(
-        twin.name, len(examples.groups), version, mae, verdict.adopted, verdict.reason, now_used, simulated, listed
+        twin.name,
+        len(examples.groups),
+        version,
+        mae,
+        verdict.adopted,
+        verdict.reason,
+        label_in_use,
+        simulated,
+        parameters,
     )

@@ -1,4 +1,7 @@
-"""A plant's stored heats, as a twin's examples."""
+"""Read a plant's stored heats as the examples that a twin is fitted to and scored on.
+
+An example is one measurement, with what was known before it was taken.
+"""
 
 from fedtwin.plant import Plant
 from fedtwin.progress import Progress, quiet
@@ -8,6 +11,7 @@ from fedtwin_twins.errors import InputError
 
 
 def examples_of(plant: Plant, twin: Twin, progress: Progress = quiet) -> Examples:
+    """Return the twin's examples from all stored heats on the units of its process."""
     units = plant.config.units_of(twin.process)
     if not units:
         raise InputError(
@@ -19,6 +23,7 @@ def examples_of(plant: Plant, twin: Twin, progress: Progress = quiet) -> Example
 
 
 def require_heats(plant: Plant, twin: Twin, examples: Examples, fewest: int) -> None:
+    """Raise `InputError` unless the examples come from at least `fewest` heats."""
     if (count := len(examples.groups)) < fewest:
         raise InputError(
             f"{plant.config.name} has {count} heats with a reading that {twin.name} can predict, and this needs"

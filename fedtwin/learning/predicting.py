@@ -1,4 +1,4 @@
-"""`predict`: the model in use on every heat."""
+"""`fedtwin predict`: run a twin's model in use over all stored heats, and set its predictions beside the readings."""
 
 from pathlib import Path
 
@@ -18,13 +18,42 @@ from fedtwin_twins.errors import InputError
 def predict(
     directory: str | Path, twin: str | Twin, output: str | Path | None = None, *, progress: Progress = quiet
 ) -> pd.DataFrame:
-    """A row for each measurement that the twin can predict from earlier events; also written to `output` as CSV."""
+    """Predict each stored measurement from the events before it, with the twin's model in use.
+
+    Nothing is fitted here. So the rows of heats that the model was fitted to are no test of it; `evaluate` gives one.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder.
+    twin : str or Twin
+        The twin to run, such as "lf-temperature".
+    output : str or Path, optional
+        A CSV file to write the table to.
+    progress : callable, optional
+        It is called with a few words at each step.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each measurement that the twin can predict. `low` to `high` is a 90 % interval for the reading, and
+        `model` is the version that was used.
+
+    Examples
+    --------
+    >>> table = fedtwin.predict("north", "lf-temperature")
+    >>> list(table.columns)
+    ['unit', 'heat', 'time', 'name', 'measured', 'predicted', 'low', 'high', 'model']
+    >>> table[["unit", "heat", "model"]].iloc[-1].tolist()
+    ['LF1', 'A1042', 'priors (simulated)']
+    """
     chosen = load_twin(twin)
     with open_plant(directory) as plant:
         examples, version = examples_of(plant, chosen, progress), in_use(plant, chosen)
     examples = examples.take(examples.main)
     progress(f"predicting {len(examples):,} readings")
-    label = version.label + " (simulated)" * (plant.config.simulated or version.provenance.simulated)
+    simulated = plant.config.simulated or version.provenance.simulated
+    label = f"{version.label} (simulated)" if simulated else version.label
     table = prediction_table(examples, chosen.predict(version.model, examples)).assign(model=label)
     if output is not None:
         texts = {name: as_text(table[name]) for name in ("unit", "heat")}
@@ -33,6 +62,7 @@ def predict(
 
 
 def prediction_table(examples: Examples, prediction: Prediction) -> pd.DataFrame:
+    """Return a table with each example's unit, heat, time, name and reading, and the prediction with its interval."""
     texts = {"unit": examples.unit, "heat": examples.heat, "time": iso_cells(examples.time_ms), "name": examples.name}
     return pd.DataFrame({name: pd.Series(column, dtype="str") for name, column in texts.items()}).assign(
         measured=examples.measured,
@@ -43,7 +73,7 @@ def prediction_table(examples: Examples, prediction: Prediction) -> pd.DataFrame
 
 
 def write_text(path: Path, text: str, plant_directory: Path) -> None:
-    """Write a result, but never over the plant's own files."""
+    """Write a result to a text file, but refuse to overwrite the plant's settings or database."""
     if path.resolve().parent == plant_directory.resolve() and path.name.startswith(("plant.toml", "plant.sqlite")):
         raise InputError(f"{path} is the plant's own file: choose another name for the result")
     try:

@@ -1,4 +1,7 @@
-"""How a plant's models have done, heat by heat."""
+"""Read how well a plant's models have predicted each heat, for the charts of the page Models.
+
+Continual learning stores a score for each heat once it has ended, and never rewrites it.
+"""
 
 from typing import Final
 
@@ -13,7 +16,11 @@ ROLLING_HEATS: Final = 20
 
 
 def track_record(plant: Plant, twin: str, newest: int = 1000) -> pd.DataFrame:
-    """The newest scored heats in time order, with the `mae` and the `coverage` over the last `ROLLING_HEATS`."""
+    """Return the twin's newest scored heats in time order.
+
+    The columns `mae` and `coverage` are the mean absolute error and the share of readings within the interval, both
+    over the last `ROLLING_HEATS` heats.
+    """
     query = select(scores).filter_by(twin=twin).order_by(scores.c.time_ms.desc()).limit(newest)
     with plant.store.engine.connect() as connection:
         table = pd.DataFrame(connection.execute(query).all()[::-1], columns=scores.c.keys())
@@ -22,7 +29,10 @@ def track_record(plant: Plant, twin: str, newest: int = 1000) -> pd.DataFrame:
 
 
 def newest_marks(plant: Plant, twin: str) -> dict[str, int | None]:
-    """One of these changes whenever the twin's versions or scores do, or a reply leaves."""
+    """Return a few numbers that tell a page cheaply whether it must be drawn again.
+
+    One of them changes whenever the twin's versions or scores do, or a reply is sent to a coordinator.
+    """
     queries = {
         "in_use": select(models.c.id).where(models.c.twin == twin, models.c.in_use),
         "version": select(func.max(models.c.id)),

@@ -1,4 +1,7 @@
-"""`federate`: several plants learn together in one process, and each decides for itself what it keeps."""
+"""`fedtwin federate`: let several plant folders on one machine learn a twin together.
+
+It runs the same Flower apps as a coordinator and its plants do, in one process and with no network.
+"""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -20,11 +23,13 @@ from fedtwin_federation.settings import Rules
 from fedtwin_twins.contract import Arrays, Examples, Strategy, Twin
 from fedtwin_twins.errors import InputError
 
-_FIRST_NODE: Final = 2  # 1 is the server
+_FIRST_NODE: Final = 2  # Flower gives the node id 1 to the server.
 
 
 @dataclass(frozen=True)
 class FederationReport:
+    """The result of `federate`, with what each plant made of the federated model."""
+
     twin: str
     strategy: Strategy
     rounds: int
@@ -41,7 +46,46 @@ def federate(
     seed: int = 0,
     progress: Progress = quiet,
 ) -> FederationReport:
-    """Run the Flower apps over these plants. With `gate=False` every plant adopts the result regardless."""
+    """Let several plants on this machine learn a twin together.
+
+    The plants exchange model updates and no heats. Each plant then compares the federated model with a fit of its own
+    and with its model in use, on heats that it kept out of the rounds. It adopts the federated model only if that is
+    better, and stores it as a version either way.
+
+    Parameters
+    ----------
+    twin : str or Twin
+        The twin to learn, such as "lf-temperature".
+    directories : sequence of str or Path
+        The folders of two or more plants.
+    strategy : {"information", "fedavg"}
+        Whether the plants' updates are weighted by their information or by their count of samples.
+    gate : bool
+        If False, every plant adopts the federated model whether or not it is better.
+    seed : int
+        The seed of the starting model and of the plants' training.
+    progress : callable, optional
+        It is called with a few words at each step.
+
+    Returns
+    -------
+    FederationReport
+        Its `plants` give each plant's errors (`alone_mae`, `federated_mae`), whether it `adopted` the model, the
+        `reason`, and the version that is then `in_use`.
+
+    Raises
+    ------
+    InputError
+        If there are fewer than two plants, or they have too few heats to give a model.
+
+    Examples
+    --------
+    >>> report = fedtwin.federate("lf-temperature", ["north", "south"])
+    >>> [(outcome.plant, outcome.version) for outcome in report.plants]
+    [('north', 'v1'), ('south', 'v1')]
+    >>> fedtwin.models("north")[0].origin
+    'federated'
+    """
     chosen = load_twin(twin)
     run = new_run(chosen, strategy, seed)
     if len({Path(directory).resolve() for directory in directories}) != len(directories) or len(directories) < 2:
@@ -52,7 +96,9 @@ def federate(
         histories = [examples_of(plant, chosen, progress) for plant in plants]
         if not any(map(len, histories)):
             raise InputError(f"none of these plants has heats that {chosen.name} can learn from: run `fedtwin import`")
-        members = [_member(plant, chosen, examples, gate) for plant, examples in zip(plants, histories, strict=True)]
+        members = [
+            _local_participant(plant, chosen, examples, gate) for plant, examples in zip(plants, histories, strict=True)
+        ]
         hold_rounds(chosen, run, members, progress)
         outcomes = []
         for number, (member, examples) in enumerate(zip(members, histories, strict=True)):
@@ -62,8 +108,8 @@ def federate(
                 reason="got no model",
                 in_use=in_use(member.plant, chosen).label,
             )
-            why = next((log.dropped[str(number)] for log in run.rounds if str(number) in log.dropped), None)
-            outcomes.append(replace(outcome, dropped=member.cause if why == FAILED else why))
+            dropped_reason = next((log.dropped[str(number)] for log in run.rounds if str(number) in log.dropped), None)
+            outcomes.append(replace(outcome, dropped=member.cause if dropped_reason == FAILED else dropped_reason))
     if all(outcome.version is None for outcome in outcomes):
         reasons = {outcome.dropped for outcome in outcomes if outcome.dropped}
         raise InputError(f"the federation gave no model: {'; '.join(reasons) or 'too few heats'}")
@@ -71,16 +117,17 @@ def federate(
 
 
 def hold_rounds(twin: Twin, run: Run, members: Sequence[Participant[Twin]], progress: Progress = quiet) -> None:
-    """The run's log names each member by its index."""
+    """Hold all rounds of the run among these participants, in this process. Its log names each by its index."""
     nodes = {str(index): _FIRST_NODE + index for index in range(len(members))}
 
     def report(run: Run, _: Arrays) -> None:
         progress(run.next_step)
 
-    # Whoever holds all the folders needs no quorum to keep one plant's update from another.
+    # A quorum hides one plant's update from the others. That is pointless for someone who holds all the folders.
     server = server_app(twin, run, twin.start(run.seed), lambda: nodes, Rules(quorum=0), report)
     run_in_process(server, client_app(lambda context: members[context.node_id - _FIRST_NODE]), list(nodes.values()))
 
 
-def _member(plant: Plant, twin: Twin, examples: Examples, gated: bool) -> Member:
+def _local_participant(plant: Plant, twin: Twin, examples: Examples, gated: bool) -> Member:
+    """Return a plant as a participant that uses this twin and these examples for every request."""
     return Member(plant, "this machine", lambda _: twin, lambda *_: examples, gated)

@@ -1,4 +1,8 @@
-"""`join`: a plant dials its coordinator and answers, with its installed code and within its policy."""
+"""`fedtwin join`: connect a plant to its coordinator, and answer the coordinator's requests.
+
+The plant only connects outwards. It runs only its own installed code, and shares only what its policy allows, which is
+the `[federation]` table of its `plant.toml`.
+"""
 
 import ssl
 import time
@@ -27,17 +31,59 @@ from fedtwin_twins.errors import InputError
 
 Say = Callable[[str], None]
 
-_LONGEST_WAIT_S: Final = 10.0
-_REFUSED: Final = (
+_MAX_RETRY_WAIT_S: Final = 10.0
+_KEY_REFUSED: Final = (
     "the coordinator refuses this plant: its key is not enrolled or was revoked, another `join` with it is running or"
     " was killed in the last 20 s, or this machine's clock is wrong"
 )
 
 
 def join(directory: str | Path = ".", *, check: bool = False, say: Say = lambda text: print(text, flush=True)) -> None:
-    """Answer the coordinator until Ctrl-C or SIGTERM, and dial again whenever the line breaks.
+    """Connect a plant to its coordinator, and answer requests until Ctrl-C or SIGTERM.
 
-    With `check`, dial once and hang up. A refusal is then an `InputError`.
+    The `[federation]` table of `plant.toml` names the coordinator and the twins to share. The first call creates the
+    plant's private key `federation.key`, and `federation.pub`, which the coordinator needs in order to enrol the plant.
+    The plant connects again whenever the connection breaks or its key is refused.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder.
+    check : bool
+        If True, connect once and disconnect, to test the setup.
+    say : callable, optional
+        It is called with each line of news. The default prints it.
+
+    Raises
+    ------
+    InputError
+        If `plant.toml` names no coordinator, or the first certificate seen is not the coordinator's. With `check`, also
+        if the coordinator cannot be reached or refuses the plant.
+
+    Examples
+    --------
+    Here the coordinator is on the same machine. The first check creates the plant's key, and is refused. The second
+    succeeds, since the coordinator has enrolled that key.
+
+    >>> hub = fedtwin.Coordinator("hub")
+    >>> ca_file = hub.init("localhost:8443")
+    >>> with open("north/plant.toml", "a") as file:
+    ...     print("[federation]", file=file)
+    ...     print('coordinator = "localhost:8443"', file=file)
+    ...     print('ca_file = "../hub/ca.crt"', file=file)
+    ...     print('twins = ["lf-temperature"]', file=file)
+    >>> def enrol_and_check(address):
+    ...     try:
+    ...         fedtwin.join("north", check=True)
+    ...     except fedtwin.InputError as error:
+    ...         print("Refused:", error)
+    ...     hub.enrol("north", "north/federation.pub")
+    ...     fedtwin.join("north", check=True)
+    ...     raise KeyboardInterrupt  # Stop the coordinator.
+    >>> hub.serve(on_ready=enrol_and_check)
+    The fingerprint of this plant's key is ...
+    Refused: the coordinator refuses this plant: its key is not enrolled ...
+    Connected to localhost:8443, sharing lf-temperature.
     """
     with until_stopped(), open_plant(directory) as plant:
         policy = plant.config.federation
@@ -52,35 +98,42 @@ def join(directory: str | Path = ".", *, check: bool = False, say: Say = lambda 
         trusted, address = keys.trusting(plant.directory / policy.ca_file), policy.coordinator
         for name in policy.twins:
             _require_unit(plant, load_twin(name))
-        member = _Guarded(plant, address, lambda name: member.allowed(name), examples_of, unattended=True, say=say)
-        app, said, wait_s, connected = client_app(lambda _: member), "", 0.0, False
+        member = _PolicyBoundParticipant(
+            plant, address, lambda name: member.shared_twin(name), examples_of, unattended=True, say=say
+        )
+        app, last_message, wait_s, ever_connected = client_app(lambda _: member), "", 0.0, False
         while True:
             require_current(plant.store.engine)
             try:
                 with dialled(address, trusted, key) as answer:
                     sharing = ", ".join(policy.twins) or "nothing, since `twins` in [federation] names none"
-                    say(said := f"Connected to {address}, sharing {sharing}.")
+                    say(last_message := f"Connected to {address}, sharing {sharing}.")
                     if check:
                         return
-                    wait_s, connected = 0.0, True
+                    wait_s, ever_connected = 0.0, True
                     answer(app, lambda: require_current(plant.store.engine))
             except SupersededError:
                 raise
             except Exception as error:  # Nothing that a coordinator sends may end the process.
-                why = _why(error, address, policy)
-                if check or (_distrusted(error) and not connected):
-                    raise InputError(why) from None
-                if said != (said := f"Not connected: {why}. Trying again."):
-                    say(said)
-            time.sleep(wait_s := min(2 * wait_s + 0.25, _LONGEST_WAIT_S))
+                reason = _explain_failure(error, address, policy)
+                if check or (_is_certificate_error(error) and not ever_connected):
+                    raise InputError(reason) from None
+                message = f"Not connected: {reason}. Trying again."
+                if message != last_message:
+                    say(last_message := message)
+            wait_s = min(2 * wait_s + 0.25, _MAX_RETRY_WAIT_S)
+            time.sleep(wait_s)
 
 
 @dataclass
-class _Guarded(Member):
+class _PolicyBoundParticipant(Member):
+    """A plant that answers a remote coordinator: it enforces its policy, and reports each reply through `say`."""
+
     say: Say = print
 
-    def allowed(self, name: str) -> Twin:
-        # Read for every request, so that a stricter policy holds at once.
+    def shared_twin(self, name: str) -> Twin:
+        """Return the twin of this name, or raise `RequestRefusedError` if the policy forbids a reply for it."""
+        # plant.toml is read for every request, so that a stricter policy holds at once.
         self.plant = replace(self.plant, config=load_config(self.plant.directory))
         policy = self.plant.config.federation or Policy()
         if name not in policy.twins or policy.coordinator != self.recipient:
@@ -90,15 +143,16 @@ class _Guarded(Member):
         return load_twin(name)
 
     def record(self, outgoing: Outgoing) -> None:
+        """Store a reply before it leaves, and tell the user about it."""
         super().record(outgoing)
         if outgoing.reply.refused:
             self.say(f"Refused a request: {outgoing.cause or outgoing.reply.refused}.")
             # Refusals are logged too, and a flood of them must not fill the disk.
             if replies_today(self.plant, outgoing.twin, self.recipient) > Policy().max_replies_per_day:
-                time.sleep(_LONGEST_WAIT_S)
-        elif done := self.outcome:
-            verdict = "adopted" if done.adopted else "not adopted"
-            self.say(f"{outgoing.twin} {done.version}, {verdict}: {done.reason}. In use: {done.in_use}.")
+                time.sleep(_MAX_RETRY_WAIT_S)
+        elif outcome := self.outcome:
+            verdict = "adopted" if outcome.adopted else "not adopted"
+            self.say(f"{outgoing.twin} {outcome.version}, {verdict}: {outcome.reason}. In use: {outcome.in_use}.")
             self.outcome = None
         else:
             sent = f"an update from {outgoing.heats:,} heats" if outgoing.arrays else "no update, for too few heats"
@@ -110,24 +164,28 @@ def _require_unit(plant: Plant, twin: Twin) -> None:
         raise InputError(f'[federation] names {twin.name}, which needs a unit with process = "{twin.process}"')
 
 
-def _distrusted(error: BaseException | None) -> bool:
+def _is_certificate_error(error: BaseException | None) -> bool:
+    """Return whether this error, or one that led to it, is a failed check of the coordinator's certificate."""
     return error is not None and (
-        isinstance(error, ssl.SSLCertVerificationError) or _distrusted(error.__cause__ or error.__context__)
+        isinstance(error, ssl.SSLCertVerificationError) or _is_certificate_error(error.__cause__ or error.__context__)
     )
 
 
-def _why(error: Exception, address: str, policy: Policy) -> str:
-    if _distrusted(error):
+def _explain_failure(error: Exception, address: str, policy: Policy) -> str:
+    """Return the reason why the connection failed, in words for the user."""
+    if _is_certificate_error(error):
         return f"{address} has no certificate for that name from the authority in {policy.ca_file} ({error})"
     if isinstance(error, httpx.HTTPStatusError):
         path, status = error.request.url.path, error.response.status_code
-        refused = status == httpx.codes.UNAUTHORIZED or (path.endswith("activate-node") and _is_flowers(error.response))
-        return _REFUSED if refused else f"{address} answers {path} with status {status}"
+        refused = status == httpx.codes.UNAUTHORIZED or (
+            path.endswith("activate-node") and _is_from_flower(error.response)
+        )
+        return _KEY_REFUSED if refused else f"{address} answers {path} with status {status}"
     if isinstance(error, httpx.TransportError):
         return f"{address} cannot be reached ({error or type(error).__name__})"
     return f"a request failed ({str(error)[:200]!r})"
 
 
-def _is_flowers(response: httpx.Response) -> bool:
-    """And not a proxy's."""
+def _is_from_flower(response: httpx.Response) -> bool:
+    """Return whether an error response comes from Flower, which answers in JSON, rather than from a proxy."""
     return "json" in response.headers.get("content-type", "")
