@@ -37,7 +37,7 @@ _HEADERS: Final = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
 }
-# While the database fails, so many callers are still recognised, for so long after their last request.
+# While the database fails, recent callers are still recognised. These limit their number and their idle time.
 _MOST_REMEMBERED, _REMEMBERED_S = 1000, 120
 _RETRY_S: Final = 5
 _NO_ROUTE: Final = Need()  # stands for the permission of an address that does not exist
@@ -82,9 +82,8 @@ class Guard:
         caller = Actor(source=request.client.host if request.client else "")
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         credentials = [(Purpose.TOKEN, token.strip())] if scheme.lower() == "bearer" else []
-        is_metrics_scrape = (
-            credentials and request.scope["path"] == "/metrics"
-        )  # Prometheus asks each pod by its own address.
+        # Prometheus asks each pod by its own address, so its requests may name any host.
+        is_metrics_scrape = credentials and request.scope["path"] == "/metrics"
         if not site.is_own_host and not is_metrics_scrape:
             return caller, _plain(
                 site, 403, "this server answers to localhost, and to `url` under [access] in plant.toml"
@@ -104,9 +103,9 @@ class Guard:
             return caller, _refusal(site, caller, (permission or signed_in).refusal_status(caller), reason)
         if permission is _NO_ROUTE:
             return caller, _refusal(site, caller, 404, "there is nothing at this address, for this method")
-        return caller, None if permission else _refusal(
-            site, caller, 403, "this route states no permission, so nobody has it"
-        )
+        if not permission:
+            return caller, _refusal(site, caller, 403, "this route states no permission, so nobody has it")
+        return caller, None
 
     async def _identify(self, credentials: Sequence[tuple[Purpose, str]]) -> Actor:
         """Return the caller to whom these credentials belong, or an anonymous one.

@@ -209,9 +209,8 @@ def _shown(optimum: Optimum, image: list[Any]) -> list[Any]:
     ]
     warnings = [*(f"Extrapolation: {text}" for text in optimum.extrapolation), *optimum.cautions]
     plots = filter(None, [*schedules.curve_panels(optimum.curves), schedules.trade_off(optimum)])
-    fixed_plots = (
-        plot | {"layout": plot["layout"] | {"dragmode": False}} for plot in plots
-    )  # A finger scrolls the page.
+    # Dragging is switched off, so that a finger on a plot scrolls the page.
+    fixed_plots = (plot | {"layout": plot["layout"] | {"dragmode": False}} for plot in plots)
     effects = [
         [item.name, f"{item.change:+g}", *(f"{by:+.3g}" for by in item.effects.values())] for item in optimum.drivers
     ]
