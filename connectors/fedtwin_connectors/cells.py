@@ -1,4 +1,8 @@
-"""Columns of text. Every format is read as text, so one set of rules gives a cell its meaning."""
+"""Operations on columns of text, which this package calls *cells*.
+
+Every format is read as text first, so that one set of rules gives a cell its meaning. The columns are Arrow arrays,
+which are processed without a Python object for each cell.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -15,13 +19,14 @@ Mask: TypeAlias = NDArray[np.bool_]
 Integers: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 
+SPREADSHEET_1970_DAYS = 25569  # A spreadsheet counts days from the end of 1899, and this is 1970-01-01.
 _PADDING = " \t\r\n\0\u00a0\u200b\u3000\ufeff"
 _NULL = pa.scalar(None, pa.string())
 _EMPTY = pa.scalar("", pa.string())
 
 
 def as_cells(column: Any, decimal: str | None = None) -> Cells:
-    """An Arrow column of any type, as it would be written in a CSV file with this decimal mark."""
+    """Return an Arrow column of any type as text, as a CSV file with this decimal mark would have it."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if pa.types.is_dictionary(column.type):
@@ -44,55 +49,64 @@ def as_cells(column: Any, decimal: str | None = None) -> Cells:
 
 
 def mixed_cells(values: Sequence[Any], decimal: str | None) -> Cells:
-    """Python values, each written as its own type is. A column of a sheet or of SQLite may hold several."""
+    """Return Python values as text, each written as its own type is. A column of a sheet or of SQLite may mix types."""
     cells = constant(None, len(values))
-    for kind in set(map(type, values)) - {type(None)}:
-        own = [value if type(value) is kind else None for value in values]
-        if not issubclass(kind, float | Decimal | datetime | str | bytes):
-            own = [None if value is None else str(value) for value in own]
-        cells = pc.coalesce(cells, as_cells(pa.array(own), decimal))
+    for value_type in set(map(type, values)) - {type(None)}:
+        of_this_type = [value if type(value) is value_type else None for value in values]
+        if not issubclass(value_type, float | Decimal | datetime | str | bytes):
+            of_this_type = [None if value is None else str(value) for value in of_this_type]
+        cells = pc.coalesce(cells, as_cells(pa.array(of_this_type), decimal))
     return cells
 
 
-def dated(day: Cells, clock: Cells) -> Cells:
-    """A date and a time of day as one. A spreadsheet or a database may give the one a midnight, the other a date."""
+def dated(day: Cells, time_of_day: Cells) -> Cells:
+    """Join a column of dates and a column of times of day into one.
+
+    A spreadsheet or a database may have added a midnight to the date, or a date to the time. Both are dropped.
+    """
     day = pc.replace_substring_regex(day, r"[ T](0?0:00[:0.]*|12:00[:0]* AM)$", "")
-    if (serial := matches(day, r"^[3-6]\d{4}$")).any():  # as a spreadsheet counts days
-        since_1970 = pc.subtract(blank(day, ~serial).cast(pa.int32()), pa.scalar(25569, pa.int32()))
+    if (is_day_number := matches(day, r"^[3-6]\d{4}$")).any():  # a date as a spreadsheet's day number
+        since_1970 = pc.subtract(
+            blank(day, ~is_day_number).cast(pa.int32()), pa.scalar(SPREADSHEET_1970_DAYS, pa.int32())
+        )
         day = pc.coalesce(since_1970.cast(pa.date32()).cast(pa.string()), day)
-    return pc.binary_join_element_wise(day, pc.replace_substring_regex(clock, r"^[\d-]{10}[ T]", ""), " ")
+    return pc.binary_join_element_wise(day, pc.replace_substring_regex(time_of_day, r"^[\d-]{10}[ T]", ""), " ")
 
 
 def constant(text: str | None, rows: int) -> Cells:
+    """Return a column that has the same text in every row."""
     return pa.repeat(pa.scalar(text or None, pa.string()), rows)
 
 
 def blank(cells: Cells, where: Any) -> Cells:
+    """Return the cells, emptied in the rows where the mask `where` is true."""
     return pc.if_else(where, _NULL, cells)
 
 
 def filled(cells: Cells) -> Mask:
+    """Return for each cell whether it has any text."""
     return np.asarray(cells.is_valid())
 
 
 def matches(cells: Cells, pattern: str) -> Mask:
+    """Return for each cell whether the regular expression is found in it. An empty cell never matches."""
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 
 def may_hold(cells: Cells, letters: bytes) -> bool:
-    """A quick look at the bytes of all cells. Only its no is sure."""
+    """Return False if no cell contains any of these bytes. This is quick, but True means only that one may."""
     data = bytes(cells.buffers()[2] or b"")
     return any(letter in data for letter in letters)
 
 
 def distinct(cells: Cells) -> tuple[Integers, list[str]]:
-    """The distinct texts, of which the empty one is the first, and the position of each cell among them."""
+    """Return each cell's index among the distinct texts, and those texts. The first text is always the empty one."""
     encoded = cells.dictionary_encode()
     return np.asarray(encoded.indices.fill_null(-1)) + 1, ["", *encoded.dictionary.to_pylist()]
 
 
 def as_keys(cells: Cells) -> Cells:
-    """Heat numbers and ids. They stay text, but a program that took 12 for a number may have written 12.0."""
+    """Return heat numbers or ids without the `.0` that a program adds when it takes 12 for a number and writes 12.0."""
     if not may_hold(cells, b".,"):
         return cells
     encoded = cells.dictionary_encode()

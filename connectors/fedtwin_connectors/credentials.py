@@ -1,4 +1,4 @@
-"""The keys with which `plant.toml` says how to log in to a server. It names a password, and never holds one."""
+"""The keys with which `plant.toml` says where to find a server's password. It never holds the password itself."""
 
 import os
 from pathlib import Path
@@ -11,17 +11,30 @@ from fedtwin_twins.plant import Section
 
 
 class Password(Section):
+    """Where a password is kept. At most one of the keys may be given.
+
+    Attributes
+    ----------
+    password_env
+        The name of the environment variable that holds the password.
+    password_file
+        The path of a text file that holds the password and nothing else.
+    """
+
     password_env: str | None = None
     password_file: str | None = None
 
     @model_validator(mode="after")
-    def _one_place(self) -> Self:
+    def _check_only_one_key(self) -> Self:
         if self.password_env and self.password_file:
             raise ValueError("give either `password_env` or `password_file`")
         return self
 
     def password(self, table: str, folder: Path) -> str | None:
-        """A message leaves out what the key says, since people paste the password itself there."""
+        """Return the password from the file or the environment, or None if neither key is given.
+
+        An error names `table`, but leaves out the key's value, since people paste the password itself there.
+        """
         if self.password_file:
             try:
                 return (folder / self.password_file).read_text("utf-8-sig").rstrip("\r\n")

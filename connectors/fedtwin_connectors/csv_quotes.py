@@ -101,7 +101,7 @@ class QuoteChecker:
         if '"' not in text or not self._leaves_open([text])[0]:
             return CsvBlock(text, []), ""
         lines = split_lines(text)
-        rejected = []
+        rejected: list[tuple[int, str]] = []
         next_row_start = continuation_lines = 0
         for start in compress(range(len(lines)), self._leaves_open(lines)):
             if start < next_row_start:

@@ -1,4 +1,4 @@
-"""JSON documents to flat rows of text."""
+"""Flatten JSON documents, from files or messages, into rows of text."""
 
 import json
 from collections.abc import Callable
@@ -8,9 +8,8 @@ from fedtwin_connectors.fiware import entity_rows, is_entity
 from fedtwin_connectors.names import fold
 
 MOST_LEVELS: Final = 16
-_MOST_CELLS: Final = (
-    1_000_000  # A list's rows each repeat the keys around it, so a small document can be a large table.
-)
+# A list's rows each repeat the keys around it, so a small document can be a large table.
+_MOST_CELLS: Final = 1_000_000
 _TOO_DEEP: Final = f"nested more than {MOST_LEVELS} levels deep"
 _PLAIN: Final = frozenset({str, type(None)})
 
@@ -18,24 +17,27 @@ Row: TypeAlias = dict[str, str | None]
 
 
 class Unreadable(ValueError):
-    """Its text is the reason for the report."""
+    """A document gives no rows. The error's text is the reason that the import's report shows."""
 
 
 def decoder(decimal: str) -> Callable[[str], Any]:
-    """Numbers stay text, so that heat 24000000012 and grade 1.4310 keep their digits."""
+    """Return a JSON parser that keeps numbers as text, so that heat 24000000012 and grade 1.4310 keep their digits."""
     number = str if decimal == "." else lambda text: text.replace(".", decimal)
     return json.JSONDecoder(parse_float=number, parse_int=str, parse_constant=str).decode
 
 
-def document_rows(document: str | bytes, decode: Callable[[str], Any], listed: str | None, fiware: bool) -> list[Row]:
-    """The rows of an object or a list of objects. A nested key becomes a path, such as `probe.values.0`.
+def document_rows(
+    document: str | bytes, decode: Callable[[str], Any], rows_path: str | None, fiware: bool
+) -> list[Row]:
+    """Return the rows of a JSON object or a list of objects. A nested key becomes a path, such as `probe.values.0`.
 
-    Each item of the list at the path `listed` is a row of its own, with the keys around the list.
+    Each item of the list at `rows_path` is a row of its own, together with the keys around the list. With `fiware`,
+    FIWARE entities are recognised and become rows of the event table.
     """
     try:
         text = document.decode().removeprefix("\ufeff") if isinstance(document, bytes) else document
         parsed = decode(text)
-        if "\\u" in text:  # Arrow would refuse half a surrogate pair along with all other rows.
+        if "\\u" in text:  # Half a surrogate pair must fail here, or Arrow would refuse all rows with it.
             json.dumps(parsed, ensure_ascii=False).encode()
     except RecursionError:
         raise Unreadable(_TOO_DEEP) from None
@@ -48,7 +50,7 @@ def document_rows(document: str | bytes, decode: Callable[[str], Any], listed: s
         if not isinstance(item, dict):
             raise Unreadable("not a JSON row")
         if fiware and is_entity(item):
-            _flat(item, "", None, {}, [])  # for the limit on nesting
+            _flat(item, "", None, {}, [])  # only to check the limit on nesting
             try:
                 rows += entity_rows(item)
             except ValueError as error:
@@ -57,21 +59,25 @@ def document_rows(document: str | bytes, decode: Callable[[str], Any], listed: s
             rows.append(item)
         else:
             items: list[Row] = []
-            around = _flat(item, "", listed and fold(listed), {}, items)
-            if len(items) * len(around) > _MOST_CELLS:
+            outer_keys = _flat(item, "", rows_path and fold(rows_path), {}, items)
+            if len(items) * len(outer_keys) > _MOST_CELLS:
                 raise Unreadable(f"more than {_MOST_CELLS:,} cells")
-            rows += [around | each for each in items] or [around]
+            rows += [outer_keys | each for each in items] or [outer_keys]
     return rows
 
 
-def _flat(node: Any, path: str, listed: str | None, row: Row, items: list[Row], level: int = 1) -> Row:
+def _flat(node: Any, path: str, rows_path: str | None, row: Row, items: list[Row], level: int = 1) -> Row:
+    """Put each value under `node` into `row`, by its path, and return `row`.
+
+    The items of the list at `rows_path` are flattened into rows of their own, and appended to `items` instead.
+    """
     if not isinstance(node, dict | list):
         row[path] = str(node) if isinstance(node, bool) else node
     elif level > MOST_LEVELS:
         raise Unreadable(_TOO_DEEP)
-    elif listed and fold(path) == listed:
+    elif rows_path and fold(path) == rows_path:
         items += [_flat(each, path, None, {}, [], level + 1) for each in (node if isinstance(node, list) else [node])]
     else:
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-            _flat(child, f"{path}.{key}" if path else str(key), listed, row, items, level + 1)
+            _flat(child, f"{path}.{key}" if path else str(key), rows_path, row, items, level + 1)
     return row

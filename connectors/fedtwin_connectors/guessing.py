@@ -1,4 +1,4 @@
-"""What a column may mean, from the words of its header and the size of its numbers."""
+"""Guess what a column means from the words of its header and the size of its numbers, for a drafted mapping."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -11,8 +11,9 @@ from fedtwin_connectors.names import STANDARD_NAMES, fold, tidy
 from fedtwin_connectors.units import conversion
 from fedtwin_twins.plant import SPECIES
 
-Rows = Literal["heats", "reports", "scans"]  # what a table has a row for
+Rows = Literal["heats", "reports", "scans"]  # A row is a heat, one occurrence, or a historian's periodic record.
 
+# For each meaning, a regular expression of the words that suggest it in a header. They are in
 # English, German, Spanish, Italian, French, Turkish (a `.` for letters that code pages confuse), Russian and Chinese.
 # A `~` stands for the edge of a word.
 _WORDS: Final = {
@@ -67,93 +68,110 @@ _CLASSES: Final = ("wire", "hot_metal", "dri", "scrap", "lime", "flux", "carbon"
 _PATTERNS: Final = {
     key: re.compile(words.replace("~", r"(?:(?<![^\W\d])|(?![^\W\d]))")) for key, words in _WORDS.items()
 }
+# Words that may stand beside an element in a header, as in `final Mn pct`.
 _AROUND_ELEMENT: Final = ("init", "target", "final", "first", "last", "tap", "open", "pct", "wt", "ppm", "slag", "")
-_MANY: Final = 50  # rows: an hour's scans of one signal, and not a few reports of it
-_SENTINELS: Final = (0, -1, 999, 9999, 32767, -999, -9999)
+_MANY: Final = 50  # Above this, a column has enough rows to tell a counter or a held value by its steps.
+_SENTINELS: Final = (0, -1, 999, 9999, 32767, -999, -9999)  # what instruments write for no value
+# Where a file gives fractions, a median under these values shows that this element is one too, and not in %.
+_FRACTION_BELOW: Final = {"C": 0.01, "Mn": 0.03, "Si": 0.01, "Cr": 0.005, "S": 0.0008, "P": 0.0008}
 
 
 @dataclass(frozen=True)
 class Guess:
+    """The event that a column probably gives."""
+
     kind: str
     name: str
     keys: dict[str, object] = field(default_factory=dict)  # further keys of its mapping
-    doubt: str = ""  # why it is left for the engineer to switch on
+    doubt: str = ""  # if given, why the event is commented out in the draft
     confirm: str = ""  # what the engineer should check
 
     @property
     def factor(self) -> float:
-        """From the table's unit to the event's."""
+        """Return the factor that converts the table's unit to the event's."""
         return (conversion(str(self.keys.get("given_in")), self.kind, self.name) or (1, 0))[0]
 
 
 def says(header: str, meaning: str) -> bool:
+    """Return whether the header has a word for this meaning, which is a key of `_HEADER_WORDS`, in any language."""
     return _PATTERNS[meaning].search(fold(header).replace("_", " ")) is not None
 
 
 def material_class(name: str) -> str | None:
+    """Return the class that a material's name suggests, such as "lime" or "scrap", or None."""
     return next((each for each in _CLASSES if says(name, each)), None)
 
 
 def species(header: str) -> str | None:
-    """The element or oxide of a header such as `C`, `Mn %`, `val_si` or `first Cu 1`."""
+    """Return the element or oxide of a header such as `C`, `Mn %`, `val_si` or `first Cu 1`, or None."""
     words = [re.sub("^val|^\\d+$", "", word) for word in re.findall("[a-z0-9]+", fold(header))]
     words = [word for word in words if word not in _AROUND_ELEMENT]
     return SPECIES.get(words[0]) if len(words) == 1 else None
 
 
-def guess(header: str, values: Floats, rows: Rows, process: str, fractions: bool, unit: str = "") -> Guess:
-    """`values` are in the order of time. `fractions`: the file's carbon is one. `unit` is one that the table states."""
+def guess(header: str, values: Floats, row_type: Rows, process: str, fractions: bool, unit: str = "") -> Guess:
+    """Return the event that a column probably gives.
+
+    `values` are its numbers in the order of time. `fractions` tells that the file gives carbon as a fraction and not
+    in %. `unit` is a unit of measure that the table states in another column.
+    """
     values = values[np.isfinite(values)]
-    real = values[~np.isin(values, _SENTINELS)]
-    usual = float(np.median(np.abs(real))) if len(real) else 0.0
+    measured_values = values[~np.isin(values, _SENTINELS)]
+    median = float(np.median(np.abs(measured_values))) if len(measured_values) else 0.0
     label = f"{header} [{unit}]" if unit else header
-    material = replace(mass_unit(label, usual), name=tidy(header))
-    if not usual:
+    addition = replace(mass_unit(label, median), name=tidy(header))
+    if not median:
         element = species(header)
         return Guess("measurement" if element else "addition", element or tidy(header), doubt="no number but 0")
-    if says(header, "temperature_c") and says(header, "aim") and 1300 < usual < 3200:
-        return _in_unit(Guess("setting", "aim_temperature_c"), label, "F" if usual > 2000 else None)
+    if says(header, "temperature_c") and says(header, "aim") and 1300 < median < 3200:
+        return _in_unit(Guess("setting", "aim_temperature_c"), label, "F" if median > 2000 else None)
     if says(header, "derived") and header not in STANDARD_NAMES:
         return Guess("addition", tidy(header), doubt="looks derived or planned")
 
     def measured(name: str, by_size: str | None = None, sentinels: tuple[int, ...] = _SENTINELS) -> Guess:
+        """Return a guess for a measurement, with the numbers that stand for no value and whether it is held."""
         keys: dict[str, object] = {}
         if missing := [each for each in sentinels if each in values and (each != 999 or name != "oxygen_ppm")]:
             keys["missing"] = missing
-        if rows == "scans" and len(values) > _MANY and np.mean(np.diff(values) == 0) > 0.8:
+        if row_type == "scans" and len(values) > _MANY and np.mean(np.diff(values) == 0) > 0.8:
             keys["held"] = True
         return _in_unit(Guess("measurement", name, keys), label, by_size)
 
     if says(header, "temperature_c"):
-        if 1300 < usual < 2000 or 2600 < usual < 3200:
-            return measured("temperature_c", "F" if usual > 2000 else "K" if usual > 1800 else None)
+        # Liquid steel is at about 1600 °C, which is 1870 K or 2900 °F.
+        if 1300 < median < 2000 or 2600 < median < 3200:
+            return measured("temperature_c", "F" if median > 2000 else "K" if median > 1800 else None)
         return Guess("measurement", "temperature_c", doubt="not the temperature of liquid steel")
     if says(label, "oxygen_ppm") and species(header) in (None, "O"):
         return measured("oxygen_ppm")
     if says(header, "steel_mass_t"):
-        return measured("steel_mass_t", "kg" if usual > 1000 else None)
+        return measured("steel_mass_t", "kg" if median > 1000 else None)
     if says(header, "carbon_kg") or not says(label, "share"):
         for name in ("carbon_kg", "electricity_kwh", "nitrogen_nm3", "argon_nm3", "oxygen_nm3", "gas_nm3"):
             if says(label, name):
-                return _flow(label, "argon_nm3" if (name, process) == ("gas_nm3", "lf") else name, values, usual, rows)
+                return _flow(
+                    label, "argon_nm3" if (name, process) == ("gas_nm3", "lf") else name, values, median, row_type
+                )
         if material_class(header) or says(header, "anonymous"):
-            return replace(material, confirm=material.confirm or "CONFIRM" * says(header, "anonymous"))
-    if (element := species(header)) and len(element) > 2 and usual < 100:
+            return replace(addition, confirm=addition.confirm or "CONFIRM" * says(header, "anonymous"))
+    # A formula of more than two letters, such as CaO, is an oxide of the slag.
+    if (element := species(header)) and len(element) > 2 and median < 100:
         return Guess("measurement", element, {"where": "slag"})
-    if element and (usual < 30 or "ppm" in fold(label)):
-        typical = {"C": 0.01, "Mn": 0.03, "Si": 0.01, "Cr": 0.005, "S": 0.0008, "P": 0.0008}.get(element, 0)
-        return measured(element, "fraction" if fractions and usual < typical else None, _SENTINELS[1:])
-    return replace(material, doubt="say which material" if says(header, "amount") else "not recognised")
+    if element and (median < 30 or "ppm" in fold(label)):
+        fraction_below = _FRACTION_BELOW.get(element, 0)
+        return measured(element, "fraction" if fractions and median < fraction_below else None, _SENTINELS[1:])
+    return replace(addition, doubt="say which material" if says(header, "amount") else "not recognised")
 
 
-def mass_unit(header: str, usual: float) -> Guess:
+def mass_unit(header: str, median: float) -> Guess:
+    """Return a guess for an addition. Without a unit in the header, a small typical amount is taken for tonnes."""
     bulky = material_class(header) in ("scrap", "dri", "hot_metal")
-    return _in_unit(Guess("addition", tidy(header)), header, "t" if usual < (300 if bulky else 4) else None)
+    return _in_unit(Guess("addition", tidy(header)), header, "t" if median < (300 if bulky else 4) else None)
 
 
 def _in_unit(guessed: Guess, header: str, by_size: str | None) -> Guess:
-    """With the unit that the header states, or else the one that the size of the numbers suggests."""
-    # A capital on its own, as in `Bin G`, is a name.
+    """Return the guess with the unit that the header states, or else with `by_size`, which the numbers suggest."""
+    # Find the words that could be units. A capital on its own, as in `Bin G`, is a name unless it is in brackets.
     tokens = re.findall(r"(?i:short tons?)|(?<=[(\[°])[A-Z](?=[)\]]|$)|[^\W_]+/[^\W_]+|[^\W_]{2,}|[a-zт%]", header)
     stated = [each for each in tokens if conversion(each, guessed.kind, guessed.name)]
     given_in, confirm = (stated[-1], "") if stated else (by_size, "CONFIRM the unit" * bool(by_size))
@@ -166,24 +184,25 @@ def _in_unit(guessed: Guess, header: str, by_size: str | None) -> Guess:
     return replace(guessed, keys={"given_in": given_in} | guessed.keys, confirm=confirm)
 
 
-def _flow(header: str, name: str, values: Floats, usual: float, rows: Rows) -> Guess:
-    steps, many = np.diff(values), rows != "heats" and len(values) > _MANY
-    if many and 0 < (steps > 0).sum() > 10 * (steps < 0).sum():
+def _flow(header: str, name: str, values: Floats, median: float, row_type: Rows) -> Guess:
+    """Return a guess for energy, a gas or injected carbon: a counter if it keeps rising, a rate, or an amount."""
+    steps, enough_rows = np.diff(values), row_type != "heats" and len(values) > _MANY
+    if enough_rows and 0 < (steps > 0).sum() > 10 * (steps < 0).sum():
         kind = "counter"
     elif says(header, "per_hour"):
         kind = "rate"
     else:
         kind = "input"
     unit = None
-    if name == "electricity_kwh" and "kw" not in fold(header) and ("mw" in fold(header) or usual < 150):
+    if name == "electricity_kwh" and "kw" not in fold(header) and ("mw" in fold(header) or median < 150):
         unit = "MW" if kind == "rate" else "MWh"
-    elif name == "carbon_kg" and kind != "rate" and usual < 4:
+    elif name == "carbon_kg" and kind != "rate" and median < 4:
         unit = "t"
     elif name.endswith("nm3") and kind == "rate":
-        unit = "l/min" if name == "argon_nm3" and usual > 100 else "Nm3/min" if "min" in fold(header) else None
+        unit = "l/min" if name == "argon_nm3" and median > 100 else "Nm3/min" if "min" in fold(header) else None
     guessed = _in_unit(Guess(kind, name), header, unit)
-    if kind == "input" and many and np.mean(steps == 0) > 0.5:
+    if kind == "input" and enough_rows and np.mean(steps == 0) > 0.5:
         return replace(guessed, doubt='repeated from row to row: a "rate", a "counter" or a total?')
-    if kind != "counter" and name != "electricity_kwh" and usual * guessed.factor > 30_000:
+    if kind != "counter" and name != "electricity_kwh" and median * guessed.factor > 30_000:
         return replace(guessed, doubt="too large for a heat")
     return guessed

@@ -1,4 +1,8 @@
-"""Values that a historian repeats with every scan, of which only a change is an event."""
+"""Reduce held values to their changes.
+
+A historian records all its signals at fixed intervals, and each such record is a *scan*. A *held* value, such as the
+last dip's temperature, is repeated with every scan until there is a new one. Only its changes are events.
+"""
 
 from typing import Final
 
@@ -13,13 +17,14 @@ _REMEMBERED: Final = 50  # rows of each signal; enough for a batch that is read 
 
 
 class Held:
-    """The scans of one source, less those that cannot be next to a change."""
+    """The scans of one source's held values, less those in the middle of a run of equal values."""
 
     def __init__(self) -> None:
         self.rows: pd.DataFrame | None = None
-        self.since_ms = NEVER_MS  # the oldest scan that was added last
+        self.since_ms = NEVER_MS  # the time of the oldest scan in the latest `add`
 
     def add(self, scans: pd.DataFrame) -> None:
+        """Merge these scans with the earlier ones, and keep only the first and the last of each run of equal values."""
         self.since_ms = int(scans["time_ms"].min()) if len(scans) else NEVER_MS
         if scans.empty:
             return
@@ -29,25 +34,31 @@ class Held:
         self.rows = rows[begins | changes | np.roll(begins | changes, -1)]
 
     def changes(self) -> pd.DataFrame | None:
-        """The first scan of a measurement is none: it was taken at some time before, maybe in another heat."""
+        """Return the scans that are events, or None if there were no scans.
+
+        The first scan of a setting is an event. That of a measurement is not, since it was taken at some earlier time,
+        maybe in another heat.
+        """
         if (rows := self.rows) is None:
             return None
         begins, changes = _edges(rows)
         return rows[changes | (begins & (rows["kind"] == "setting").to_numpy())].reset_index(drop=True)
 
     def forget_old(self) -> None:
+        """Drop all but the newest scans of each signal, so that a stream does not fill the memory."""
         if self.rows is not None:
             self.rows = self.rows.groupby(_signal(self.rows, by_heat=False)).tail(_REMEMBERED)
 
 
 def _signal(rows: pd.DataFrame, by_heat: bool = True) -> Integers:
-    heat = np.where(by_heat & (rows["kind"] == "setting"), rows["heat"].cat.codes, -1)  # Each heat needs its grade.
+    """Return a number for each row's signal. With `by_heat`, a setting is a new signal in each heat."""
+    heat = np.where(by_heat & (rows["kind"] == "setting"), rows["heat"].cat.codes, -1)  # such as its grade
     keys = rows[["unit", "kind", "name", "where"]].assign(heat=heat)
     return np.asarray(keys.groupby(list(keys.columns), observed=True).ngroup(), np.int64)
 
 
 def _edges(rows: pd.DataFrame) -> tuple[Mask, Mask]:
-    """Where a signal begins, and where its value changes."""
+    """Return the rows where a signal begins, and those where its value changes. Rows are sorted by signal and time."""
     value, text = rows["value"].to_numpy(), rows["text"].cat.codes.to_numpy()
     begins = np.diff(_signal(rows), prepend=-1) != 0
     differs = np.where(np.isnan(value), text != np.roll(text, 1), value != np.roll(value, 1))

@@ -1,4 +1,8 @@
-"""Messages from Kafka, each handled at least once."""
+"""Read messages from Kafka, so that each is handled at least once, and report the state of the connection.
+
+Kafka splits a topic into *partitions*, and numbers the messages of each by an *offset*. A consumer *group* commits the
+offset that it has reached, and goes on from there after a restart.
+"""
 
 import json
 import logging
@@ -44,11 +48,11 @@ _CONSUMER: Final = {
 }
 _MISSING: Final = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC)
 _BATCH: Final = 20_000
-_MUTE_S: Final = 4.0  # A broker that is well answers several fetches a second, even if it has nothing.
+_MUTE_S: Final = 4.0  # A healthy broker answers several fetches a second, even if it has no messages.
 
 
 def client_settings(settings: KafkaSettings, folder: Path) -> dict[str, Any]:
-    """For a consumer or a producer. They hold the password."""
+    """Return librdkafka's configuration for a consumer or a producer, after checking it. It holds the password."""
     protocol = "sasl_" * bool(settings.sasl) + ("ssl" if settings.encrypted else "plaintext")
     client = CLIENT | _CONNECTION | {"security.protocol": protocol}
     client |= {_CERTIFICATES[key]: path for key, path in settings.certificates("kafka", folder).items()}
@@ -56,30 +60,35 @@ def client_settings(settings: KafkaSettings, folder: Path) -> dict[str, Any]:
         password = settings.password("kafka", folder)
         client |= {"sasl.mechanism": settings.sasl, "sasl.username": settings.username, "sasl.password": password}
     try:
-        Producer(client)  # It reads the certificates, and has no broker to turn to.
+        Producer(client)  # This checks the certificates. Without servers, it connects to nothing.
     except KafkaException as error:
         raise InputError(f"kafka: {error.args[0].str().removeprefix('Failed to create producer: ')}") from None
     return client | {"bootstrap.servers": settings.bootstrap_servers}
 
 
 class _Link:
-    """What the client's callbacks have told of the connection."""
+    """Collects what the client's callbacks tell of the connection, and sums it up as one problem or none."""
 
     def __init__(self, on_lag: Callable[[int], None]) -> None:
         self._on_lag = on_lag
         self._fault: str | None = None
         self._refusals: dict[str | None, str] = {}  # by topic, and the group's under None
-        self._unassigned_s: float | None = -math.inf  # since when the group has not settled
+        self._unassigned_s: float | None = -math.inf  # since when we lack partitions; None if we have them
         self._answers, self._answered_s = 0, time.monotonic()
 
     def on_error(self, error: KafkaError) -> None:
+        """Note a fault of the connection, or raise it if it is fatal."""
         if error.fatal():
             raise KafkaException(error)
         # The first error names the cause, and the later ones only repeat it in other words.
         self._fault = self._fault or f"No events arrive, since Kafka fails: {error.str()}"
 
     def on_refusal(self, message: Any) -> None:
-        """A broker that will not let us join or fetch still lists its topics, so asking for them proves nothing."""
+        """Note an error that arrived in place of a message.
+
+        A refusal to let us join or fetch is kept apart from other faults. Such a broker still lists its topics, so the
+        check in `problem` would take it for recovered.
+        """
         error, fetching = message.error(), message.partition() not in (None, -1)
         if not error.fatal() and error.code() not in _MISSING and (fetching or self._unassigned_s is not None):
             self._refusals[message.topic() if fetching else None] = (
@@ -89,25 +98,30 @@ class _Link:
             self.on_error(error)
 
     def on_message(self, topic: str) -> None:
+        """Forget a refusal of this topic, since one of its messages has arrived."""
         self._refusals.pop(topic, None)
 
     def on_assign(self, *_: object) -> None:
+        """Note that the group has formed and has given this consumer its partitions."""
         self._refusals.clear()
         self._unassigned_s, self._answered_s = None, time.monotonic()
 
     def on_revoke(self, *_: object) -> None:
+        """Note that the group has taken the partitions back to share them out again."""
         self._unassigned_s = time.monotonic()
 
     def on_statistics(self, text: str) -> None:
-        figures, now_s = json.loads(text), time.monotonic()
-        if figures["rx"] != self._answers:
-            self._answers, self._answered_s = figures["rx"], now_s
+        """Pass on how many messages wait, and note a broker that has stopped answering. `text` is librdkafka's JSON."""
+        statistics, now_s = json.loads(text), time.monotonic()
+        if statistics["rx"] != self._answers:
+            self._answers, self._answered_s = statistics["rx"], now_s
         elif self._unassigned_s is None and now_s - self._answered_s > _MUTE_S:  # A cut cable raises no error.
             self._fault = self._fault or "No events arrive, since Kafka does not answer"
-        partitions = [each for topic in figures["topics"].values() for each in topic["partitions"].values()]
+        partitions = [each for topic in statistics["topics"].values() for each in topic["partitions"].values()]
         self._on_lag(sum(max(each["consumer_lag_stored"], 0) for each in partitions if each["desired"]))
 
     def problem(self, consumer: Consumer, wanted: list[str]) -> str | None:
+        """Return what keeps the events of the `wanted` topics from arriving, or None if all is well."""
         if self._fault:
             with suppress(KafkaException):  # The client tells of a failure and never of the recovery, so ask.
                 topics = consumer.list_topics(timeout=1).topics
@@ -127,43 +141,48 @@ def consume(
     on_lag: Callable[[int], None] = lambda _: None,
     offsets: Offsets | None = None,
 ) -> None:
-    """Give `handle` batch after batch until `stop`. Offsets are committed only once it has returned.
+    """Pass batch after batch to `handle` until `stop` is set. Offsets are committed only once `handle` has returned.
 
-    A batch on which it raises is tried again. `on_lag` gets the number of messages that wait.
+    A batch on which it raises is tried again. `report` gets the present problem, or None. `on_lag` gets the number of
+    messages that wait. `offsets` is the store's own copy of the offsets.
     """
-    link = _Link(on_lag)
-    own = {"group.id": group, "error_cb": link.on_error, "stats_cb": link.on_statistics}
-    own |= {"on_commit": partial(keep_committed, offsets)} if offsets else {}
+    monitor = _Link(on_lag)
+    group_settings = {"group.id": group, "error_cb": monitor.on_error, "stats_cb": monitor.on_statistics}
+    group_settings |= {"on_commit": partial(keep_committed, offsets)} if offsets else {}
 
     def on_assign(assigned: Consumer, partitions: list[Any]) -> None:
         if offsets:
             resume(offsets, assigned, partitions)
-        link.on_assign()
+        monitor.on_assign()
 
-    consumer = Consumer(client | _CONSUMER | own | {"session.timeout.ms": round(1000 * settings.session_timeout_s)})
+    consumer = Consumer(
+        client | _CONSUMER | group_settings | {"session.timeout.ms": round(1000 * settings.session_timeout_s)}
+    )
     try:
-        consumer.subscribe(settings.topics, on_assign=on_assign, on_revoke=link.on_revoke)
+        consumer.subscribe(settings.topics, on_assign=on_assign, on_revoke=monitor.on_revoke)
         while not stop.is_set():
             fetched: list[Any] = consumer.consume(1, timeout=0.1)  # Asked for more, it would wait until it had them.
             fetched += consumer.consume(_BATCH - 1, timeout=0) if fetched else []
             messages = []
             for message in fetched:
                 if message.error():
-                    link.on_refusal(message)
+                    monitor.on_refusal(message)
                 else:
                     messages.append(message)
             if messages and handled(_batch(messages), handle, report, stop):
-                for message in {(last.topic(), last.partition()): last for last in messages}.values():
-                    link.on_message(message.topic())
+                last_by_partition = {(last.topic(), last.partition()): last for last in messages}
+                for message in last_by_partition.values():
+                    monitor.on_message(message.topic())
                     # A partition that has gone to another consumer is read again there.
                     with suppress(KafkaException):
                         consumer.store_offsets(message)
-            report(link.problem(consumer, settings.topics) or (CATCHING_UP if len(fetched) == _BATCH else None))
+            report(monitor.problem(consumer, settings.topics) or (CATCHING_UP if len(fetched) == _BATCH else None))
     finally:
         consumer.close()
 
 
 def _batch(messages: list[Any]) -> Batch:
+    """Return the messages as a batch. One without a timestamp counts as sent now."""
     now_ms = time.time_ns() // 1_000_000
     return Batch(
         [(each.topic(), each.value(), ms if (ms := each.timestamp()[1]) > 0 else now_ms) for each in messages],

@@ -1,4 +1,7 @@
-"""A Kafka broker inside this process, on loopback: librdkafka's mock cluster."""
+"""Run a Kafka broker inside this process, for replays, the demo and tests.
+
+It is librdkafka's mock cluster, and listens only on the loopback interface.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,13 +18,15 @@ _TIMEOUT_S: Final = 30
 
 @dataclass(frozen=True)
 class Topic:
+    """A topic on the mock broker: the settings to consume it with, and a function that sends it a payload."""
+
     settings: KafkaSettings  # how to consume it
     send: Callable[[bytes | None], None]
 
 
 @contextmanager
 def mock_topic(name: str = "events") -> Iterator[Topic]:
-    """A topic on a broker of its own. It keeps only the last few MB, so a sender must not run far ahead."""
+    """Yield a topic on a broker of its own. It keeps only the last few MB, so a sender must not run far ahead."""
     producer = Producer(CLIENT | {"test.mock.num.brokers": 1, "linger.ms": 1})
     try:
         (broker,) = producer.list_topics(name, timeout=_TIMEOUT_S).brokers.values()  # Asking for a topic creates it.

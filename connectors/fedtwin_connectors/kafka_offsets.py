@@ -1,4 +1,8 @@
-"""A group's offsets say what was stored once. The store's own copy says what it still has, after a restore too."""
+"""Keep a copy of Kafka's offsets in the store, and resume reading from it.
+
+The offsets that a consumer group has committed say what was stored once. After the store is restored from a backup, it
+lacks some of those messages. Its own copy of the offsets is restored with it, and so says what must be read again.
+"""
 
 import logging
 from collections.abc import Mapping
@@ -11,33 +15,49 @@ _log: Final = logging.getLogger(__name__)
 
 
 class Offsets(Protocol):
-    def reached(self, topic: str, partition: int) -> tuple[int, int] | None:
-        """The first message that the store may lack, and since when in ms. None takes the group's word."""
+    """The store's copy of the offsets of one consumer group."""
 
-    def keep(self, reached: Mapping[tuple[str, int], int]) -> None: ...
+    def reached(self, topic: str, partition: int) -> tuple[int, int] | None:
+        """Return the offset of the first message that the store may lack, and since when, in ms since 1970.
+
+        None means that the group's offset is to be trusted.
+        """
+
+    def keep(self, reached: Mapping[tuple[str, int], int]) -> None:
+        """Store the offsets that were reached, by topic and partition."""
 
 
 def keep_committed(offsets: Offsets, _: KafkaError | None, partitions: list[TopicPartition]) -> None:
-    """Whether or not the broker took the commit, the messages before it are stored."""
+    """Copy the offsets of a commit to the store. The messages before them are stored even if the commit failed."""
     if reached := {(each.topic, each.partition): each.offset for each in partitions if each.offset >= 0}:
         offsets.keep(reached)
 
 
 def resume(offsets: Offsets, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-    """From the earlier of the two offsets, so that an administrator can still set the group back."""
-    reached = [offsets.reached(each.topic, each.partition) for each in partitions]
+    """Start each partition at the earlier of the store's offset and the group's.
+
+    Taking the earlier one lets an administrator still set the group back.
+    """
+    reached = [offsets.reached(partition.topic, partition.partition) for partition in partitions]
     if not any(reached):
         return
-    for each, own, committed in zip(partitions, reached, consumer.committed(partitions, _TIMEOUT_S), strict=True):
-        if own is None or (not committed.error and committed.offset in (own[0], OFFSET_INVALID)):
+    for partition, stored, committed in zip(
+        partitions, reached, consumer.committed(partitions, _TIMEOUT_S), strict=True
+    ):
+        if stored is None or (not committed.error and committed.offset in (stored[0], OFFSET_INVALID)):
             continue
-        if offset := own[0]:
-            # A topic that was made anew, or is on another broker, counts anew. Then only the time tells what is new.
-            dated = consumer.offsets_for_times([TopicPartition(each.topic, each.partition, own[1])], _TIMEOUT_S)[0]
-            offset = min(offset, dated.offset) if not dated.error and dated.offset >= 0 else offset
+        if offset := stored[0]:
+            # A topic that was recreated, or moved to another broker, has other offsets. Only the time still holds.
+            by_time = consumer.offsets_for_times(
+                [TopicPartition(partition.topic, partition.partition, stored[1])], _TIMEOUT_S
+            )[0]
+            offset = min(offset, by_time.offset) if not by_time.error and by_time.offset >= 0 else offset
         if committed.error or offset < committed.offset:
             _log.info(
-                "Reading %s [%d] again from offset %d, where the database ends", each.topic, each.partition, offset
+                "Reading %s [%d] again from offset %d, where the database ends",
+                partition.topic,
+                partition.partition,
+                offset,
             )
-            each.offset = offset or OFFSET_BEGINNING
+            partition.offset = offset or OFFSET_BEGINNING
     consumer.assign(partitions)

@@ -1,4 +1,7 @@
-"""A plant's materials and grades from spreadsheets, in the form that `plant.toml` gives them."""
+"""Read a plant's materials and grades from spreadsheets, which `materials_file` and `grades_file` name.
+
+Each row becomes an *entry*: a dictionary with the keys that `[materials.NAME]` or `[grades.NAME]` has in `plant.toml`.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -17,7 +20,7 @@ from fedtwin_twins.errors import InputError
 from fedtwin_twins.plant import SPECIES
 
 Entries = dict[str, dict[str, Any]]
-Place = tuple[str, ...]  # of a column's values within an entry
+Place = tuple[str, ...]  # the keys under which a value stands in an entry, such as ("analysis_pct", "Mn")
 
 _NUMBERS: Final = ("price_per_kg", "stock_kg", "step_kg", "co2e_kg_per_kg")
 _TEXTS: Final = ("class", "units")
@@ -28,114 +31,133 @@ _FRACTION_OF_MANGANESE: Final = 0.03  # no steel is specified with less, in mass
 
 
 def with_listings(document: dict[str, Any], directory: Path) -> dict[str, Any]:
-    """`plant.toml` with the entries of its `materials_file` and `grades_file`. Its own keys go before theirs."""
+    """Return the parsed `plant.toml` with the entries of the two files added. Its own keys override theirs."""
     readers = {"materials": read_materials, "grades": read_grades}
     for table, read in readers.items():
-        file, own = document.get(f"{table}_file"), document.get(table, {})
-        if isinstance(file, str) and isinstance(own, dict):
+        file, in_toml = document.get(f"{table}_file"), document.get(table, {})
+        if isinstance(file, str) and isinstance(in_toml, dict):
             spelling = Spelling.model_validate(document.get("files", {})).model_copy(update={"sheet": None})
-            spelt = {fold(name): name for name in own}
-            listed = {spelt.get(fold(name), name): entry for name, entry in read(directory / file, spelling).items()}
-            document = document | {table: _merged(listed, own)}
+            toml_spellings = {fold(name): name for name in in_toml}
+            listed = {
+                toml_spellings.get(fold(name), name): entry for name, entry in read(directory / file, spelling).items()
+            }
+            document = document | {table: _merged(listed, in_toml)}
     return document
 
 
 def read_materials(path: Path, spelling: Spelling) -> Entries:
-    found = _entries(path, spelling, "material", _material_column, ", ".join([*_TEXTS, *_NUMBERS, "Mn"]))
-    totals = [sum(entry["analysis_pct"].values()) for entry in found.values() if "analysis_pct" in entry]
+    """Return the entries of a file of materials by name. Analyses that look like fractions, not %, are refused."""
+    entries = _entries(path, spelling, "material", _material_column, ", ".join([*_TEXTS, *_NUMBERS, "Mn"]))
+    totals = [sum(entry["analysis_pct"].values()) for entry in entries.values() if "analysis_pct" in entry]
     if totals and max(totals) <= 1.01:
         raise InputError(
             f"{path.name}: the analyses look like fractions; write 65 for 65 %, in cells without a % format"
         )
-    return found
+    return entries
 
 
 def read_grades(path: Path, spelling: Spelling) -> Entries:
-    found = _entries(path, spelling, "grade", _grade_column, "C min, C max, C aim, temperature_c min, basicity max")
-    manganese = [entry.get(f"{edge}_pct", {}).get("Mn", 0) for entry in found.values() for edge in _EDGES]
+    """Return the entries of a file of grades by name. Limits that look like fractions, not %, are refused."""
+    entries = _entries(path, spelling, "grade", _grade_column, "C min, C max, C aim, temperature_c min, basicity max")
+    manganese = [entry.get(f"{limit}_pct", {}).get("Mn", 0) for entry in entries.values() for limit in _EDGES]
     if 0 < max(manganese, default=0) < _FRACTION_OF_MANGANESE:
         raise InputError(
             f"{path.name}: the limits look like fractions; write 0.8 for 0.8 %, in cells without a % format"
         )
-    return found
+    return entries
 
 
 def _words(header: str) -> list[str]:
+    """Return the words of a header in lower case, without punctuation, `%` and `pct`."""
     return [word for word in re.split(r"[\s_,.()\[\]%]+", fold(header)) if word and word != "pct"]
 
 
 def _material_column(words: list[str]) -> Place | None:
+    """Return where a column with these words belongs in a material's entry, or None if it is not known."""
     if (key := "_".join(words)) in (*_NUMBERS, *_TEXTS):
         return (key,)
     return ("analysis_pct", SPECIES[formula]) if (formula := "".join(words)) in SPECIES else None
 
 
 def _grade_column(words: list[str]) -> Place | None:
-    if len(edges := [word for word in words if word in _EDGES]) != 1:
+    """Return where a column with these words, such as `C min`, belongs in a grade's entry, or None."""
+    if len(limits := [word for word in words if word in _EDGES]) != 1:
         return None
-    key, edge = "_".join(word for word in words if word not in _EDGES), edges[0]
+    key, limit = "_".join(word for word in words if word not in _EDGES), limits[0]
     if key in _WINDOWS:
-        return (_WINDOWS[key], edge) if edge != "aim" else ("aim_temperature_c",) if key == "temperature_c" else None
-    return (f"{edge}_pct", SPECIES[key]) if key in SPECIES else None
+        if limit != "aim":
+            return (_WINDOWS[key], limit)
+        return ("aim_temperature_c",) if key == "temperature_c" else None
+    return (f"{limit}_pct", SPECIES[key]) if key in SPECIES else None
 
 
 def _entries(
-    path: Path, spelling: Spelling, key: str, place_of: Callable[[list[str]], Place | None], examples: str
+    path: Path, spelling: Spelling, name_column: str, key_path_of: Callable[[list[str]], Place | None], examples: str
 ) -> Entries:
-    table = read_table(path, [key], spelling, column_keys(read_table(path, [key], spelling).names))
+    """Return an entry for each row of the file, by the name in its `name_column`.
+
+    `key_path_of` says where a column belongs. `examples` are headers to suggest when one is not known.
+    """
+    all_columns = column_keys(read_table(path, [name_column], spelling).names)
+    table = read_table(path, [name_column], spelling, all_columns)
     if table.set_aside:
         raise InputError(str(table.set_aside[0]))
     # A row of units below the header, and one of sums at the end, are no entries.
     has_digits = np.any([matches(each, r"^[\d.,]+$") for each in table.columns.values()], 0)
-    of_units = (np.arange(len(table)) == 0) & ~filled(table[key]) & ~has_digits
-    table = table.only(~of_units & ~matches(table[key], _SUMS))
-    columns = dict(_columns(table, key, place_of, examples))
-    found: Entries = {}
+    is_row_of_units = (np.arange(len(table)) == 0) & ~filled(table[name_column]) & ~has_digits
+    table = table.select_rows(~is_row_of_units & ~matches(table[name_column], _SUMS))
+    columns = dict(_columns(table, name_column, key_path_of, examples))
+    entries: Entries = {}
     seen = set()
-    for row, name in enumerate(table[key].to_pylist()):
-        given = {place: values[row] for place, values in columns.items() if values[row] is not None}
+    for row, name in enumerate(table[name_column].to_pylist()):
+        given = {key_path: values[row] for key_path, values in columns.items() if values[row] is not None}
         if not name and not given:
             continue
         if not name or fold(name) in seen:
-            raise InputError(f"{table.file}, line {table.lines[row]}: {f'{name!r} again' if name else f'no {key}'}")
+            raise InputError(
+                f"{table.file}, line {table.lines[row]}: {f'{name!r} again' if name else f'no {name_column}'}"
+            )
         seen.add(fold(name))
-        entry = found[tidy(name)] = {}
-        for place, value in given.items():
-            (entry.setdefault(place[0], {}) if place[1:] else entry)[place[-1]] = value
-    return found
+        entry = entries[tidy(name)] = {}
+        for key_path, value in given.items():
+            parent = entry.setdefault(key_path[0], {}) if len(key_path) > 1 else entry
+            parent[key_path[-1]] = value
+    return entries
 
 
 def _columns(
-    table: Table, key: str, place_of: Callable[[list[str]], Place | None], examples: str
+    table: Table, name_column: str, key_path_of: Callable[[list[str]], Place | None], examples: str
 ) -> Iterator[tuple[Place, list[Any]]]:
-    places = set()
+    """Yield the key path and the parsed values of each known column. An unknown column of numbers is refused."""
+    key_paths = set()
     for header, column in zip(table.names, column_keys(table.names), strict=True):
-        cells, place = table[column], place_of(_words(header))
+        cells, key_path = table[column], key_path_of(_words(header))
         cells = blank(cells, matches(cells, "^[-\u2013\u2014]$"))
-        if place is None:
+        if key_path is None:
             # Remarks are welcome. But a limit under a mistyped header must not be dropped in silence.
             numbers = matches(cells, r"^[\d.,\s%]+$")
-            if fold(header) != key and not header.startswith("#") and numbers.sum() > filled(cells).sum() / 2:
+            if fold(header) != name_column and not header.startswith("#") and numbers.sum() > filled(cells).sum() / 2:
                 raise InputError(
                     f"{table.file}: the column {header!r} is not known. Name it like {examples}, or begin its name"
                     " with # to have it skipped"
                 )
             continue
-        if place in places:
+        if key_path in key_paths:
             raise InputError(f"{table.file} has more than one column for {header!r}")
-        places.add(place)
-        if place == ("class",):
-            yield place, [text and fold(text).replace(" ", "_") for text in cells.to_pylist()]
-        elif place == ("units",):
-            yield place, [text and [tidy(name) for name in re.split("[,;]", text)] for text in cells.to_pylist()]
+        key_paths.add(key_path)
+        if key_path == ("class",):
+            yield key_path, [text and fold(text).replace(" ", "_") for text in cells.to_pylist()]
+        elif key_path == ("units",):
+            yield key_path, [text and [tidy(name) for name in re.split("[,;]", text)] for text in cells.to_pylist()]
         else:
             values = Sieve(table).numbers(pc.replace_substring_regex(cells, r"\s*%$", ""))
             if faults := table.aside(filled(cells) & ~np.isfinite(values), f"{header} is no number", cells):
                 raise InputError(str(faults[0]))
-            yield place, [None if np.isnan(value) else value for value in values.tolist()]
+            yield key_path, [None if np.isnan(value) else value for value in values.tolist()]
 
 
-def _merged(under: Any, over: Any) -> Any:
-    if not (isinstance(under, dict) and isinstance(over, dict)):
-        return over
-    return under | {key: _merged(under.get(key), value) for key, value in over.items()}
+def _merged(defaults: Any, overrides: Any) -> Any:
+    """Return two nested dictionaries as one. Where both have a value, that of `overrides` counts."""
+    if not (isinstance(defaults, dict) and isinstance(overrides, dict)):
+        return overrides
+    return defaults | {key: _merged(defaults.get(key), value) for key, value in overrides.items()}

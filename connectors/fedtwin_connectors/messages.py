@@ -1,4 +1,4 @@
-"""Messages of any transport to rows, with a reason for each that cannot be read."""
+"""Turn JSON messages from Kafka, MQTT or the API into event rows, with a reason for each that cannot be read."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -32,73 +32,88 @@ _SPELLING: Final = Spelling(decimal=".", thousands=False, dates="year-first")
 
 @dataclass(frozen=True)
 class Messages:
-    rows: pd.DataFrame  # see connectors.rows; `delivery` counts the messages from 1
+    """The event rows of a batch of messages, and the faults of those that could not be read in full."""
+
+    rows: pd.DataFrame  # see `event_rows`; `delivery` counts the messages from 1
     faults: dict[int, str]  # by index in the batch. The readable rows of such a message are in `rows` all the same.
 
 
 class MessageReader:
-    """A topic that a source names is mapped. Any other holds native rows or FIWARE entities."""
+    """Reads batches of messages, and remembers the held values from one batch to the next.
+
+    A topic that a source names is read with that source's mapping. Any other holds native rows or FIWARE entities.
+    """
 
     def __init__(self, sources: Mapping[str, Source], vocabulary: Vocabulary) -> None:
         self._sources = {name: source for name, source in sources.items() if source.topic} | {"": _NATIVE}
         self._vocabulary = vocabulary
         self.held = {name: Held() for name in self._sources}
-        self._readers = lru_cache(10_000)(self._readers_of)
+        self._sources_of_topic = lru_cache(10_000)(self._find_sources)
 
     def read(self, messages: Sequence[Message], now_ms: int) -> Messages:
-        """Reading a batch again gives the same rows."""
+        """Return the rows and the faults of a batch. Reading a batch again gives the same rows."""
         faults: dict[int, str] = {}
-        shares: dict[str, list[int]] = {}
+        indices_by_source: dict[str, list[int]] = {}
         for index, (topic, payload, _) in enumerate(messages):
             if len(payload or b"") > MOST_MESSAGE_BYTES:
                 faults[index] = f"larger than {MOST_MESSAGE_BYTES:,} bytes"
             elif payload:
-                for name in self._readers(topic):
-                    shares.setdefault(name, []).append(index)
-        parts = [part for name, own in shares.items() for part in self._guarded(name, messages, own, now_ms, faults)]
+                for name in self._sources_of_topic(topic):
+                    indices_by_source.setdefault(name, []).append(index)
+        parts = [
+            part
+            for name, indices in indices_by_source.items()
+            for part in self._read_isolating_errors(name, messages, indices, now_ms, faults)
+        ]
         return Messages(concat_rows(parts) if parts else as_rows(concat_events([])), dict(sorted(faults.items())))
 
-    def _readers_of(self, topic: str) -> list[str]:
+    def _find_sources(self, topic: str) -> list[str]:
+        """Return the names of the sources that read this topic. The empty name stands for native rows."""
         return [name for name, source in self._sources.items() if name and _covers(source.topic or "", topic)] or [""]
 
-    def _guarded(
-        self, name: str, messages: Sequence[Message], own: list[int], now_ms: int, faults: dict[int, str]
+    def _read_isolating_errors(
+        self, name: str, messages: Sequence[Message], indices: list[int], now_ms: int, faults: dict[int, str]
     ) -> list[pd.DataFrame]:
+        """Return the rows of the messages at `indices`. On an error, halve them until the one at fault is found."""
         try:
-            return self._rows(name, messages, own, now_ms, faults)
+            return self._read_source(name, messages, indices, now_ms, faults)
         except Exception as error:  # Whatever a message does to the reader, it must cost only that message.
-            if len(own) == 1:
-                faults[own[0]] = f"cannot be read: {error}"[:200]
+            if len(indices) == 1:
+                faults[indices[0]] = f"cannot be read: {error}"[:200]
                 return []
-        halves = own[: len(own) // 2], own[len(own) // 2 :]
-        return [part for half in halves for part in self._guarded(name, messages, half, now_ms, faults)]
+        halves = indices[: len(indices) // 2], indices[len(indices) // 2 :]
+        return [part for half in halves for part in self._read_isolating_errors(name, messages, half, now_ms, faults)]
 
-    def _rows(
-        self, name: str, messages: Sequence[Message], own: list[int], now_ms: int, faults: dict[int, str]
+    def _read_source(
+        self, name: str, messages: Sequence[Message], indices: list[int], now_ms: int, faults: dict[int, str]
     ) -> list[pd.DataFrame]:
-        source, found = self._sources[name], dict[int, tuple[str, str]]()
-        context = Context(now_ms, sent_ms=np.array([message[2] for message in messages], np.int64), faults=found)
-        documents = [(index + 1, messages[index][1] or b"") for index in own]
+        """Return the rows that one source makes of the messages at `indices`, and add their faults to `faults`."""
+        source, faults_by_line = self._sources[name], dict[int, tuple[str, str]]()
+        context = Context(
+            now_ms, sent_ms=np.array([message[2] for message in messages], np.int64), faults=faults_by_line
+        )
+        documents = [(index + 1, messages[index][1] or b"") for index in indices]
         keys = [*needed_columns(source), "$untimed"]
-        table = json_table("message", documents, keys, source.over(_SPELLING), context, source, True)
+        table = json_table("message", documents, keys, source.over(_SPELLING), context, source, only_these_keys=True)
         table = _with_envelope(table, messages)
-        parts = [map_table(name, source, table, table, self._vocabulary, None, held := self.held[name]).rows]
+        held = self.held[name]
+        parts = [map_table(name, source, table, table, self._vocabulary, None, held).rows]
         if (changes := held.changes()) is not None:
             parts.append(changes[changes["time_ms"] >= held.since_ms])
             held.forget_old()
-        for line, (reason, shown) in found.items():
+        for line, (reason, shown) in faults_by_line.items():
             faults.setdefault(line - 1, f"{reason}: {shown!r}" if shown else reason)
         return parts
 
 
 def _covers(pattern: str, topic: str) -> bool:
-    """With MQTT's wildcards, which no Kafka topic holds."""
+    """Return whether the topic matches a pattern with MQTT's wildcards `+` and `#`, which no Kafka topic holds."""
     regex = re.escape(pattern).replace(r"\+", "[^/]*").replace(r"/\#", "(/.*)?").replace(r"\#", ".*")
     return re.fullmatch(regex, topic, re.DOTALL) is not None
 
 
 def _with_envelope(table: Table, messages: Sequence[Message]) -> Table:
-    """Fill the columns `$time`, `$topic`, and `$topic.1` for the topic's first level."""
+    """Return the table with the columns `$time`, `$topic` and `$topic.N`, the topic's Nth level, filled in."""
     columns, lines = dict(table.columns), table.lines.tolist()
     untimed = filled(table["$untimed"])  # a FIWARE entity need not say when
     if "$time" in columns or untimed.any():

@@ -1,4 +1,7 @@
-"""Image files as grey values."""
+"""Find image files, such as micrographs of hardness indentations, and decode them to grey values.
+
+An *overlay* is a copy of an image on which fedtwin has drawn what it measured.
+"""
 
 import io
 import re
@@ -27,7 +30,10 @@ _TOO_LARGE: Final = f"the limits are {MOST_PIXELS // 10**6} megapixels and {LONG
 
 
 def image_files(paths: Iterable[str | Path]) -> list[Path]:
-    """A folder stands for the images in it, by name. Our overlays are passed over: `*.png` would measure twice."""
+    """Return the image files among the paths. A folder stands for the images in it, sorted by name.
+
+    Overlays are left out, since `*.png` would otherwise measure each image twice.
+    """
     files: list[Path] = []
     for path in map(Path, paths):
         files += sorted(each for each in path.glob("[!.]*") if each.suffix.lower() in SUFFIXES) or [path]
@@ -37,6 +43,7 @@ def image_files(paths: Iterable[str | Path]) -> list[Path]:
 
 
 def read_bytes(path: Path) -> bytes:
+    """Return the file's content, up to one byte over the limit, so that `decode_grey_image` can refuse it."""
     try:
         if path.is_dir():
             raise InputError("it is a folder without PNG, JPEG, TIFF or BMP files")
@@ -47,13 +54,13 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes) -> NDArray[np.float32]:
-    """The image in a file, turned as its EXIF says, from 0 to 1 for its brightest pixel."""
+    """Return the image as grey values from 0 to 1, where 1 is its brightest pixel, turned as its EXIF data say."""
     if len(data) > MOST_BYTES:
         raise InputError(f"it is too large: the limit is {MOST_BYTES // 10**6} MB")
     (width, height), white_is_zero = _header(data)
     if width * height > MOST_PIXELS or max(width, height) > LONGEST_PX:
         raise InputError(f"it is too large, at {width} by {height} pixels: {_TOO_LARGE}")
-    # Pillow would cut colour images of 16 bits to 8, and a camera's 12 bits to 4.
+    # OpenCV decodes, since Pillow would cut colour images of 16 bits to 8, and a camera's 12 bits to 4.
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH)
     if image is None:
@@ -67,7 +74,10 @@ def decode(data: bytes) -> NDArray[np.float32]:
 
 
 def _header(data: bytes) -> tuple[tuple[int, int], bool]:
-    """The size, so that a huge image is refused before it takes any memory, and whether 0 stands for white."""
+    """Return the image's width and height, and whether 0 stands for white, without decoding its pixels.
+
+    A huge image can thus be refused before it takes any memory. A TIFF with several full pages is refused here.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             image = PIL.Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "TIFF", "BMP"])

@@ -1,4 +1,4 @@
-"""Messages from an MQTT 5 broker, each handled at least once."""
+"""Read messages from an MQTT 5 broker, so that each is handled at least once, and reconnect after a failure."""
 
 import ssl
 import time
@@ -20,7 +20,7 @@ from fedtwin_connectors.mqtt_settings import MqttSettings
 from fedtwin_twins.errors import InputError
 
 CONNECTING: Final = "Connecting to MQTT"
-_UNACKNOWLEDGED: Final = 5000  # The broker holds back the rest.
+_UNACKNOWLEDGED: Final = 5000  # the most messages in flight; the broker holds back the rest
 _KEEPALIVE_S: Final = 3  # A cut cable shows after twice this.
 _SESSION_S: Final = 30 * 24 * 3600  # how long the broker should collect our messages while we are away
 _RETRY_S: Final = 1.0
@@ -29,6 +29,7 @@ _OPTIONS: Final = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN
 
 
 def new_client(settings: MqttSettings, folder: Path, client_id: str) -> Client:
+    """Return a client that has the login and the certificates, and is not connected yet."""
     client = Client(
         CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5, reconnect_on_failure=False, manual_ack=True
     )
@@ -44,16 +45,21 @@ def new_client(settings: MqttSettings, folder: Path, client_id: str) -> Client:
 
 
 def consume(
-    settings: MqttSettings, make: Callable[[], Client], handle: Callable[[Batch], None], report: Report, stop: Event
+    settings: MqttSettings,
+    make_client: Callable[[], Client],
+    handle: Callable[[Batch], None],
+    report: Report,
+    stop: Event,
 ) -> None:
-    """Give `handle` batch after batch until `stop`. A message is acknowledged only once it has returned.
+    """Pass batch after batch to `handle` until `stop` is set. A message is acknowledged only once it is handled.
 
-    Each connection has a client of its own, since an acknowledgement is valid only where its message came.
+    Each connection gets a new client from `make_client`, since an acknowledgement is valid only on the connection that
+    brought its message. `report` gets the present problem, or None.
     """
     port = settings.port or (8883 if settings.encrypted else 1883)
     while not stop.is_set():
         try:
-            _connection(settings, port, make(), handle, report, stop)
+            _connection(settings, port, make_client(), handle, report, stop)
         except OSError as error:
             report(f"No events arrive, since MQTT at {settings.host}:{port} fails: {error.strerror or error}")
             stop.wait(_RETRY_S)
@@ -62,6 +68,7 @@ def consume(
 def _connection(
     settings: MqttSettings, port: int, client: Client, handle: Callable[[Batch], None], report: Report, stop: Event
 ) -> None:
+    """Connect, subscribe and handle messages until `stop` is set. Raise an OSError when the connection fails."""
     inbox: Queue[tuple[Any, int]] = Queue(2 * _UNACKNOWLEDGED)  # Messages of QoS 0 are not held back.
     faults: list[str] = []
     subscribed, closed = Event(), Event()
@@ -110,4 +117,5 @@ def _connection(
 
 
 def _batch(arrived: list[tuple[Any, int]]) -> Batch:
+    """Return the messages as a batch. MQTT has no timestamps, so each counts as sent when it arrived."""
     return Batch([(message.topic, message.payload, time_ms) for message, time_ms in arrived], lambda _: "MQTT")

@@ -1,4 +1,7 @@
-"""Names are matched regardless of case and padding, and stored in one spelling."""
+"""The standard names of events, and how names are compared.
+
+Names of columns, units, materials and events match regardless of case and spacing, and are stored in one spelling.
+"""
 
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
@@ -13,7 +16,7 @@ NUMERIC_SETTINGS: Final = (
     "aim_temperature_c", "aim_carbon_pct", "aim_oxygen_ppm", "basket_meltdown", "burner_meltdown", "heel_mass_t",
     "ladle_empty_min", "ladle_heats", "electricity_price_per_kwh", "co2_price_per_t",
 )  # fmt: skip
-MATERIAL_SETTINGS: Final = ("price_per_kg", "stock_kg", "fixed_kg")  # and the elements, each after "<material>."
+MATERIAL_SETTINGS: Final = ("price_per_kg", "stock_kg", "fixed_kg")  # as in `SiMn.price_per_kg`
 _SETTINGS = " ".join(["grade", "aim_time", *NUMERIC_SETTINGS])
 _INPUTS = "electricity_kwh oxygen_nm3 post_combustion_oxygen_nm3 gas_nm3 carbon_kg argon_nm3 nitrogen_nm3"
 _MEASUREMENTS = "temperature_c oxygen_ppm steel_mass_t hardness_hv pressure_kpa"
@@ -27,25 +30,26 @@ STANDARD_NAMES: Final = " ".join([_MARKERS, _SETTINGS, _INPUTS, _MEASUREMENTS, *
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """What a plant's data take for granted."""
+    """What is needed to understand a plant's data: its time zone, its units and materials, and its own words."""
 
     timezone: str
     units: Collection[str]
     materials: Collection[str] = ()
-    aliases: Mapping[str, str] = field(default_factory=dict)  # the plant's word for a unit, kind, name or place
+    aliases: Mapping[str, str] = field(default_factory=dict)  # from the plant's words to fedtwin's
 
 
 def tidy(name: str) -> str:
-    """The name with single spaces, and with each accented letter in its composed form."""
+    """Return the name with single spaces, and with each accented letter in its composed form."""
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 @lru_cache(1024)
 def fold(name: str) -> str:
-    """The form in which names are compared."""
+    """Return the form in which names are compared: tidied, in lower case, and with signs such as ³ made plain."""
     return tidy(unicodedata.normalize("NFKC", name)).casefold()
 
 
 def respell(names: Iterable[str], known: Iterable[str]) -> list[str]:
+    """Return each name as `known` spells it. A name that is not known is only tidied."""
     spellings = {fold(name): name for name in known}
     return [spellings.get(fold(name)) or tidy(name) for name in names]

@@ -1,4 +1,4 @@
-"""The event table as files, and as rows for messages."""
+"""Read and write native files, which have the columns of the event table and so need no mapping."""
 
 from pathlib import Path
 from typing import Any
@@ -19,18 +19,40 @@ from fedtwin_connectors.times import iso_cells
 
 
 def read_native(path: Path, vocabulary: Vocabulary, spelling: Spelling) -> Reading:
-    """A whole file."""
+    """Return the events of a whole native file, with the rows that were set aside."""
     table = joined(list(read_pieces(path, NEEDED, spelling, OPTIONAL, Shape(native=True))))
     return read_events(table, vocabulary)
 
 
 def write_native(table: pd.DataFrame, path: str | Path) -> None:
-    """An event table as a native CSV file."""
+    """Write an event table as a native CSV file.
+
+    A native file has the columns of the event table, so any plant can import or replay it without a mapping. Times are
+    written in UTC. The columns `where`, `received`, `id` and `untimed` appear only if some event needs them.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        The events, as `event_table` or a plant's `store.events()` returns them.
+    path : str or Path
+        The file to write. An existing file is replaced.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> dip = fedtwin.event_table(
+    ...     time_ms=[1772359320000], unit="LF1", heat="A1042", kind="measurement", name="temperature_c", value=1571.5
+    ... )
+    >>> fedtwin.write_native(dip, "dip.csv")
+    >>> print(Path("dip.csv").read_text())
+    "time","end","unit","heat","kind","name","value"
+    "2026-03-01T10:02:00Z",,"LF1","A1042","measurement","temperature_c","1571.5"
+    """
     arrow_csv.write_csv(_native_table(table), path)
 
 
 def native_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """An event table as rows for JSON. The rows of one version of a record belong in one message."""
+    """Return an event table as dictionaries for JSON. The rows of one version of a record belong in one message."""
     rows = [{key: cell for key, cell in row.items() if cell is not None} for row in _native_table(table).to_pylist()]
     for row in rows:
         if "value" in row and row["kind"] != "setting":
@@ -39,6 +61,7 @@ def native_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _native_table(table: pd.DataFrame) -> Any:
+    """Return an event table as an Arrow table of text. Optional columns that would be empty are left out."""
     rows = as_rows(table)
 
     def texts(column: str) -> Cells:

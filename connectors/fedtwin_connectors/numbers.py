@@ -1,4 +1,8 @@
-"""Cells to numbers."""
+"""Parse cells as numbers, with a decimal point or a decimal comma, and with or without grouped thousands.
+
+A cell such as 1.234 can be read in two ways. Other cells of the source, such as 1.5 or 1.234,5, usually show which
+mark is the decimal one. If none does, the user is asked to set `decimal`.
+"""
 
 import re
 from collections.abc import Collection
@@ -12,67 +16,75 @@ from fedtwin_connectors.cells import Cells, Floats, Mask, blank, matches
 from fedtwin_connectors.spelling import Ambiguous, Spelling
 
 _OTHER = {".": ",", ",": "."}
-WHICH_MARK = 'decimal = "." or decimal = ","'
+WHICH_MARK = 'decimal = "." or decimal = ","'  # the remedy that an error names
 
 
-def parse_numbers(cells: Cells, spelling: Spelling, seen: set[str] | None = None) -> Floats:
-    """NaN where a cell is empty or not a number. `seen` has the marks of the source's other cells, and takes these."""
-    seen = set() if seen is None else seen
+def parse_numbers(cells: Cells, spelling: Spelling, known_formats: set[str] | None = None) -> Floats:
+    """Return the cells as numbers, with NaN where a cell is empty or not a number.
+
+    `known_formats` holds the decimal marks that other cells of the source have shown, and gains those that these show.
+    Raise `AmbiguousCellError` if the decimal mark stays open.
+    """
+    known_formats = set() if known_formats is None else known_formats
     # In a file with commas between its cells, or with typed cells, 1.234 is what it looks like.
     point_is_usual = spelling.separator in (None, ",")
     if spelling.decimal == "." or (spelling.decimal is None and point_is_usual):
         with suppress(pa.ArrowInvalid):
             return np.array(cells.cast(pa.float64()))
-    encoded = cells.dictionary_encode(null_encoding="encode")  # Readings repeat, and patterns take their time.
+    encoded = cells.dictionary_encode(null_encoding="encode")  # Patterns are slow, so parse each text once.
     codes = np.asarray(encoded.indices)
     try:
-        return np.asarray(_spelled(encoded.dictionary, spelling, point_is_usual, seen)[codes])
+        return np.asarray(_spelled(encoded.dictionary, spelling, point_is_usual, known_formats)[codes])
     except Ambiguous as doubt:
         raise Ambiguous(int((codes == doubt.row).argmax()), WHICH_MARK) from None
 
 
-def _spelled(cells: Cells, spelling: Spelling, point_is_usual: bool, seen: set[str]) -> Floats:
+def _spelled(cells: Cells, spelling: Spelling, point_is_usual: bool, known_formats: set[str]) -> Floats:
+    """Parse cells that may have a decimal comma, grouped thousands or an unusual minus sign."""
     cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
     cells = pc.replace_substring_regex(cells, r"^([\d.,]+)-$", r"-\1")  # as SAP writes a reversed booking
     readable = {mark: matches(cells, _pattern(mark, spelling.thousands)) for mark in _OTHER}
     values = np.where(matches(cells, r"(?i)^[+-]?inf(inity)?$"), np.inf, np.nan)
-    mark = spelling.decimal or _decimal_mark(cells, readable, point_is_usual, seen)
-    for each in [mark] if spelling.decimal else [_OTHER[mark], mark]:
-        plain = pc.replace_substring_regex(blank(cells, ~readable[each]), f"[{_OTHER[each]} '\u2019]", "")
-        values = np.where(readable[each], np.asarray(pc.replace_substring(plain, ",", ".").cast(pa.float64())), values)
+    mark = spelling.decimal or _decimal_mark(cells, readable, point_is_usual, known_formats)
+    for tried_mark in [mark] if spelling.decimal else [_OTHER[mark], mark]:
+        plain = pc.replace_substring_regex(blank(cells, ~readable[tried_mark]), f"[{_OTHER[tried_mark]} '\u2019]", "")
+        values = np.where(
+            readable[tried_mark], np.asarray(pc.replace_substring(plain, ",", ".").cast(pa.float64())), values
+        )
     return values
 
 
 def doubtful_points(texts: Collection[str], spelling: Spelling) -> list[str]:
-    """The texts such as 1.234, unless another one shows that the point is the decimal mark."""
-    pointed = [text for text in texts if re.fullmatch(r"[+-]?[\d,]*\.\d+", text)]
+    """Return the texts such as 1.234, whose point may group thousands, unless another shows that it is decimal."""
+    with_point = [text for text in texts if re.fullmatch(r"[+-]?[\d,]*\.\d+", text)]
     if spelling.decimal or not spelling.thousands:
         return []
-    return pointed if all(re.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}", text) for text in pointed) else []
+    return with_point if all(re.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}", text) for text in with_point) else []
 
 
 def _pattern(mark: str, thousands: bool) -> str:
+    """Return the regular expression for a number with this decimal mark, and with grouped `thousands` if allowed."""
     whole = rf"(\d+|[1-9]\d{{0,2}}([{_OTHER[mark]} '\x{{2019}}]\d{{3}})+)" if thousands else r"\d+"
     return rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
 
 
-def _decimal_mark(cells: Cells, readable: dict[str, Mask], point_is_usual: bool, seen: set[str]) -> str:
-    """The mark for cells such as 1.234, taken from the cells that can be read in only one way."""
+def _decimal_mark(cells: Cells, readable: dict[str, Mask], point_is_usual: bool, known_formats: set[str]) -> str:
+    """Return the decimal mark for cells such as 1.234, taken from the cells that can be read in only one way."""
     doubtful = readable["."] & readable[","] & matches(cells, "[.,]")
     marks = {mark for mark, other in _OTHER.items() if (readable[mark] & ~readable[other]).any()}
-    seen |= marks
+    known_formats |= marks
     if not doubtful.any():
         return "."
     if point_is_usual and (doubtful & matches(cells, r"\.")).any():
         marks.add(".")
-    marks = marks or seen & set(_OTHER)
+    marks = marks or known_formats & set(_OTHER)
     if len(marks) != 1:
         raise Ambiguous(int(doubtful.argmax()), WHICH_MARK)
     return marks.pop()
 
 
 def scaled(values: Floats, scale: Floats, offset: Floats | float = 0.0) -> Floats:
-    """The product to 12 digits, so that 1.1 MWh is the same event as 1100 kWh."""
+    """Return `values * scale + offset`, rounded to 12 digits, so that 1.1 MWh is the same event as 1100 kWh."""
     with np.errstate(all="ignore"):
         product = values * scale + offset
         shift = 10.0 ** np.clip(11 - np.floor(np.log10(np.abs(product))), 0, 22)

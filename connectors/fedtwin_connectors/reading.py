@@ -1,4 +1,8 @@
-"""A table of text with the native columns, to rows for the store. Every source passes through these rules."""
+"""Parse a table of text that has the event table's columns, and check each row.
+
+Every file, query and message passes through these rules. A row that breaks one is *set aside*: it gives no event, and
+is counted in the import's report under the first reason that applies to it.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -33,20 +37,25 @@ _LONGEST_BYTES: Final = {"unit": 200, "heat": 200, "name": 200, "id": 500, "valu
 
 @dataclass(frozen=True)
 class Reading:
-    rows: pd.DataFrame  # see connectors.rows; with the table's tags as further columns
+    """The events that a table gave, and an account of the rows that gave none."""
+
+    rows: pd.DataFrame  # see `event_rows`; with the table's tags as further columns
     rows_read: int
     set_aside: tuple[SetAside, ...]
     unused_columns: tuple[str, ...] = ()
     origins: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # a hash of each row that was read
-    halved: int = 0  # analyses under the laboratory's limit, as <0.005
+    halved: int = 0  # how many analyses such as <0.005 count as half the detection limit
 
 
 class Unsettled(InputError):
-    """A cell that reads in two ways. Another piece of the source may yet tell which."""
+    """A number or date can be read in two ways. Another piece of the source may yet tell which is meant."""
 
 
 class Sieve:
-    """Sets the rows of a table aside, each for the first reason that applies to it."""
+    """Parses the columns of a table, and sets each faulty row aside for the first reason that applies to it.
+
+    `kept` marks the rows that have passed so far, and `set_aside` has the report's entries for the others.
+    """
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -54,31 +63,44 @@ class Sieve:
         self.set_aside = list(table.set_aside)
 
     def reject(self, rows: Mask, reason: str, shown: Cells) -> None:
+        """Set these rows aside, unless they are already. The report quotes the first one's cell in `shown`."""
         self.set_aside += self.table.aside(rows & self.kept, reason, shown)
         self.kept &= ~rows
 
     def times(self, cells: Cells, timezone: str, not_before_ms: Integers | None = None) -> Times:
-        return self._placed(cells, self._parsed(cells, timezone), not_before_ms, None)
+        """Parse the cells as times, and set the unreadable rows aside.
+
+        `not_before_ms` are times that these follow, which helps in the repeated hour of daylight saving.
+        """
+        return self._settle_times(cells, self._parse_times(cells, timezone), not_before_ms, None)
 
     def period(self, timezone: str, whole_days: bool = False) -> tuple[Times, Times]:
-        """The columns `time` and `end`."""
-        time, end = self._parsed(self.table["time"], timezone, whole_days), self._parsed(self.table["end"], timezone)
-        time = self._placed(self.table["time"], time, None, np.where(end.later_ms > 0, end.later_ms, NEVER_MS))
-        return time, self._placed(self.table["end"], end, time.ms, None)
+        """Parse the columns `time` and `end`, and set unreadable rows aside. `whole_days` allows a date as `time`."""
+        time, end = (
+            self._parse_times(self.table["time"], timezone, whole_days),
+            self._parse_times(self.table["end"], timezone),
+        )
+        time = self._settle_times(self.table["time"], time, None, np.where(end.later_ms > 0, end.later_ms, NEVER_MS))
+        return time, self._settle_times(self.table["end"], end, time.ms, None)
 
     def numbers(self, cells: Cells) -> Floats:
-        with self._settled(cells):
-            if self.table.doubtful and (rows := np.asarray(pc.is_in(cells, pa.array(self.table.doubtful)))).any():
+        """Parse the cells as numbers, with NaN where there is none. No row is set aside."""
+        with self._explaining_ambiguity(cells):
+            if (
+                self.table.ambiguous_numbers
+                and (rows := np.asarray(pc.is_in(cells, pa.array(self.table.ambiguous_numbers)))).any()
+            ):
                 raise Ambiguous(int(rows.argmax()), WHICH_MARK)
-            return parse_numbers(cells, self.table.spelling, self.table.context.spellings)
+            return parse_numbers(cells, self.table.spelling, self.table.context.known_formats)
 
-    def _parsed(self, cells: Cells, timezone: str, whole_days: bool = False) -> Times:
-        with self._settled(cells):
-            return parse_times(cells, self.table.spelling, timezone, whole_days, self.table.context.spellings)
+    def _parse_times(self, cells: Cells, timezone: str, whole_days: bool = False) -> Times:
+        with self._explaining_ambiguity(cells):
+            return parse_times(cells, self.table.spelling, timezone, whole_days, self.table.context.known_formats)
 
-    def _placed(
+    def _settle_times(
         self, cells: Cells, times: Times, not_before_ms: Integers | None, not_after_ms: Integers | None
     ) -> Times:
+        """Settle the times in the repeated hour of daylight saving, and set the rows with faulty times aside."""
         if TWICE in times.faults and times.faults[TWICE].any():
             found = passes(times, self.table, not_before_ms, not_after_ms)
             ms = np.where(found == SECOND, times.later_ms, times.ms)
@@ -88,7 +110,8 @@ class Sieve:
         return times
 
     @contextmanager
-    def _settled(self, cells: Cells) -> Iterator[None]:
+    def _explaining_ambiguity(self, cells: Cells) -> Iterator[None]:
+        """Turn an ambiguous cell into an error that names its file, its line and the key that would settle it."""
         try:
             yield
         except Ambiguous as doubt:
@@ -101,31 +124,37 @@ class Sieve:
 def read_events(
     table: Table, vocabulary: Vocabulary, scale: Floats | None = None, missing: Floats | None = None
 ) -> Reading:
-    """For each row, `scale` has a factor, and `missing` the numbers that stand for no value, padded with NaN."""
-    sieve = Sieve(table)
+    """Return the events of a table that has the event table's columns.
+
+    For each row, `scale` has a factor, and `missing` the numbers that stand for no value, padded with NaN.
+    """
+    checker = Sieve(table)
     unit = labels(table["unit"], vocabulary.units, vocabulary)
     kind = labels(table["kind"], KINDS, vocabulary)
     where = labels(table["where"].fill_null("bath"), PLACES, vocabulary)
     name = _names(table["name"], kind, vocabulary)
-    event = ~filled(table["id"]) | filled(table["kind"]) | filled(table["name"]) | filled(table["value"])
+    # A row that has only an id is no event, but withdraws its record.
+    is_event = ~filled(table["id"]) | filled(table["kind"]) | filled(table["name"]) | filled(table["value"])
 
-    sieve.reject(event & ~kind.isin(KINDS), "unknown kind", table["kind"])
-    sieve.reject(~where.isin(PLACES), "unknown where", table["where"])
+    checker.reject(is_event & ~kind.isin(KINDS), "unknown kind", table["kind"])
+    checker.reject(~where.isin(PLACES), "unknown where", table["where"])
     for column in ("unit", "name", "time"):
-        sieve.reject(event & ~filled(table[column]), f"empty {column}", table[column])
-    for column, most in _LONGEST_BYTES.items():
+        checker.reject(is_event & ~filled(table[column]), f"empty {column}", table[column])
+    for column, max_bytes in _LONGEST_BYTES.items():
         cells = table[column]
-        sieve.reject(np.asarray(pc.binary_length(cells).fill_null(0)) > most, f"{column} over {most} bytes", cells)
+        checker.reject(
+            np.asarray(pc.binary_length(cells).fill_null(0)) > max_bytes, f"{column} over {max_bytes} bytes", cells
+        )
         if may_hold(cells, b"\x00\x1b"):
-            sieve.reject(matches(cells, r"[\x00\x1b]"), f"control character in {column}", cells)
-    time, end = sieve.period(vocabulary.timezone)
+            checker.reject(matches(cells, r"[\x00\x1b]"), f"control character in {column}", cells)
+    time, end = checker.period(vocabulary.timezone)
     end_ms = np.where(end.given, end.ms, time.ms)
-    received = sieve.times(table["received"], vocabulary.timezone, end_ms)
-    sieve.reject(end_ms < time.ms, "end before start", table["end"])
-    sieve.reject(end_ms - time.ms > _LONGEST_DAYS * _DAY_MS, f"period over {_LONGEST_DAYS} days", table["end"])
+    received = checker.times(table["received"], vocabulary.timezone, end_ms)
+    checker.reject(end_ms < time.ms, "end before start", table["end"])
+    checker.reject(end_ms - time.ms > _LONGEST_DAYS * _DAY_MS, f"period over {_LONGEST_DAYS} days", table["end"])
     for column, ms in (("time", time.ms), ("received", received.ms)):
-        sieve.reject(ms > _horizon_ms(ms[sieve.kept], table), f"{column} in the future", table[column])
-    value, text, halved = _values(sieve, kind, name, time.ms, vocabulary.timezone, scale, missing)
+        checker.reject(ms > _horizon_ms(ms[checker.kept], table), f"{column} in the future", table[column])
+    value, text, halved = _values(checker, kind, name, time.ms, vocabulary.timezone, scale, missing)
 
     rows = event_table(
         time_ms=time.ms,
@@ -143,22 +172,28 @@ def read_events(
     )
     delivery = 0 if table.context.sent_ms is None else table.lines
     rows = rows.assign(stated=received.given, delivery=delivery, **table.tags)
-    kept = rows if sieve.kept.all() else rows[sieve.kept].reset_index(drop=True)
-    return Reading(kept, table.rows_read, by_reason(sieve.set_aside), halved=int((halved & sieve.kept).sum()))
+    kept = rows if checker.kept.all() else rows[checker.kept].reset_index(drop=True)
+    return Reading(kept, table.rows_read, by_reason(checker.set_aside), halved=int((halved & checker.kept).sum()))
 
 
 def _horizon_ms(ms: Integers, table: Table) -> int:
-    """The last time that is not a slip. The dates of a file may have been shifted, or simulated on into the future."""
+    """Return the latest time that is believable. Later ones are taken for typing errors.
+
+    A message may be a day ahead. A file's dates may have been shifted, or simulated on into the future. So its times
+    are doubted only beyond a gap of over a week, and only if at most half of them lie in the future.
+    """
     if (now_ms := table.context.now_ms) is None:
         return NEVER_MS
     if table.context.sent_ms is not None:
         return now_ms + _DAY_MS
     ahead_ms = np.sort(np.append(ms[ms > now_ms], now_ms))
     gaps = np.flatnonzero(np.diff(ahead_ms) > _LONGEST_DAYS * _DAY_MS)
-    return int(ahead_ms[gaps[0]]) if len(gaps) and 2 * (len(ahead_ms) - 1) <= (ms > 0).sum() else NEVER_MS
+    mostly_past = 2 * (len(ahead_ms) - 1) <= (ms > 0).sum()
+    return int(ahead_ms[gaps[0]]) if len(gaps) and mostly_past else NEVER_MS
 
 
 def by_reason(entries: Sequence[SetAside]) -> tuple[SetAside, ...]:
+    """Merge the entries that have the same reason. Each keeps the example with the lowest line number."""
     merged: dict[str, SetAside] = {}
     for entry in sorted(entries, key=lambda entry: entry.line):
         first = merged.get(entry.reason)
@@ -167,7 +202,7 @@ def by_reason(entries: Sequence[SetAside]) -> tuple[SetAside, ...]:
 
 
 def _values(
-    sieve: Sieve,
+    checker: Sieve,
     kind: pd.Categorical,
     name: pd.Categorical,
     time_ms: Integers,
@@ -175,43 +210,50 @@ def _values(
     scale: Floats | None,
     missing: Floats | None,
 ) -> tuple[Floats, Cells, Mask]:
-    cells = sieve.table["value"]
-    setting = kind == "setting"
-    numeric = ~kind.isin(["", "marker", "setting"])
-    aim = setting & (name == "aim_time")
+    """Parse the column `value`, convert its units, and set the rows with faulty values aside.
+
+    Return the numbers, the text of the settings, and which rows were analyses under the detection limit.
+    """
+    cells = checker.table["value"]
+    is_setting = kind == "setting"
+    is_numeric = ~kind.isin(["", "marker", "setting"])
+    is_aim_time = is_setting & (name == "aim_time")
     # A grade such as 1.4310 only looks like a number.
-    value = sieve.numbers(blank(cells, ~(numeric | setting) | aim | (setting & (name == "grade"))))
+    value = checker.numbers(blank(cells, ~(is_numeric | is_setting) | is_aim_time | (is_setting & (name == "grade"))))
     if missing is not None:
-        sieve.reject(np.any(value[:, None] == missing, axis=1), LISTED_AS_MISSING, cells)
-    halved = _halve_limits(sieve.table, value, (kind == "measurement") & name.isin([*SPECIES.values()]))
+        checker.reject(np.any(value[:, None] == missing, axis=1), LISTED_AS_MISSING, cells)
+    halved = _halve_limits(checker.table, value, (kind == "measurement") & name.isin([*SPECIES.values()]))
     if scale is not None:
-        factor, offset = _conversions(sieve, kind, name)
+        factor, offset = _conversions(checker, kind, name)
         value = scaled(value, scale * factor, offset)
     of_materials = [each for each in name.categories if _OF_MATERIAL.fullmatch(each)]
-    assay = setting & name.isin([each for each in of_materials if not each.endswith(MATERIAL_SETTINGS)])
-    numeric |= setting & name.isin([*NUMERIC_SETTINGS, *of_materials])
+    is_assay = is_setting & name.isin([each for each in of_materials if not each.endswith(MATERIAL_SETTINGS)])
+    is_numeric |= is_setting & name.isin([*NUMERIC_SETTINGS, *of_materials])
 
-    sieve.reject((numeric | setting) & ~filled(cells), "empty value", cells)
-    if (unread := numeric & np.isnan(value) & sieve.kept).any():
-        sieve.reject(unread & matches(cells, "^[<>≤≥]"), "beyond the range of the instrument", cells)
-    sieve.reject(assay & ((value < 0) | (value > 100)), "assay outside 0 to 100 %", cells)
-    sieve.reject(numeric & np.isnan(value), "not a number", cells)
-    sieve.reject(np.isinf(value), "not finite", cells)
+    checker.reject((is_numeric | is_setting) & ~filled(cells), "empty value", cells)
+    if (unread := is_numeric & np.isnan(value) & checker.kept).any():
+        checker.reject(unread & matches(cells, "^[<>≤≥]"), "beyond the range of the instrument", cells)
+    checker.reject(is_assay & ((value < 0) | (value > 100)), "assay outside 0 to 100 %", cells)
+    checker.reject(is_numeric & np.isnan(value), "not a number", cells)
+    checker.reject(np.isinf(value), "not finite", cells)
     for each in ("input", "rate"):
-        sieve.reject((kind == each) & (value < 0), f"negative {each}", cells)
+        checker.reject((kind == each) & (value < 0), f"negative {each}", cells)
 
-    text = blank(cells, ~setting)
-    if aim.any():
-        aim_ms = sieve.times(blank(cells, ~aim), timezone, time_ms).ms
-        far = aim & (np.abs(aim_ms - time_ms) > _LONGEST_DAYS * _DAY_MS)
-        sieve.reject(far, f"aim time over {_LONGEST_DAYS} days away", cells)
-        value[aim] = aim_ms[aim]
-        text = pc.replace_with_mask(text, pa.array(aim), iso_cells(aim_ms[aim]))
+    text = blank(cells, ~is_setting)
+    if is_aim_time.any():
+        aim_ms = checker.times(blank(cells, ~is_aim_time), timezone, time_ms).ms
+        far = is_aim_time & (np.abs(aim_ms - time_ms) > _LONGEST_DAYS * _DAY_MS)
+        checker.reject(far, f"aim time over {_LONGEST_DAYS} days away", cells)
+        value[is_aim_time] = aim_ms[is_aim_time]
+        text = pc.replace_with_mask(text, pa.array(is_aim_time), iso_cells(aim_ms[is_aim_time]))
     return value, text, halved
 
 
 def _halve_limits(table: Table, value: Floats, analysis: Mask) -> Mask:
-    """Puts half the limit into `value` for an analysis such as <0.005. Without one, an older sample would stand."""
+    """Put half the detection limit into `value` for each analysis such as <0.005, and return which rows those are.
+
+    If such a row gave no event, the value of an older sample would still count.
+    """
     limit = np.full(len(value), np.nan)
     if (unread := analysis & np.isnan(value)).any():
         cells = blank(table["value"], ~(unread & matches(table["value"], "^[<≤]")))
@@ -222,51 +264,63 @@ def _halve_limits(table: Table, value: Floats, analysis: Mask) -> Mask:
     return halved
 
 
-def _conversions(sieve: Sieve, kind: pd.Categorical, name: pd.Categorical) -> tuple[Floats, Floats]:
-    cells = sieve.table["given_in"]
+def _conversions(checker: Sieve, kind: pd.Categorical, name: pd.Categorical) -> tuple[Floats, Floats]:
+    """Return each row's factor and offset for its `given_in`, and set the rows aside whose unit does not fit."""
+    cells = checker.table["given_in"]
     if not filled(cells).any():
         return np.ones(len(cells)), np.zeros(len(cells))
     codes, cases = pd.MultiIndex.from_arrays([_texts(cells), kind, name]).factorize()
     found = [conversion(*case) or (np.nan, 0) if case[0] and case[1] != "marker" else (1, 0) for case in cases]
     factor, offset = np.array(found, float)[codes].T
-    sieve.reject(np.isnan(factor), "`given_in` does not fit the event", cells)
+    checker.reject(np.isnan(factor), "`given_in` does not fit the event", cells)
     return factor, offset
 
 
 def labels(cells: Cells, known: Collection[str], vocabulary: Vocabulary) -> pd.Categorical:
-    """Units, kinds or places."""
+    """Return a column of units, kinds or places, with the aliases applied and spelled as in `known`."""
     codes, texts = distinct(cells)
-    own = {fold(name) for name in known}
+    known_names = {fold(name) for name in known}
     return _merged(
-        codes, _spelled(texts, known, {old: new for old, new in vocabulary.aliases.items() if fold(new) in own})
+        codes, _spelled(texts, known, {old: new for old, new in vocabulary.aliases.items() if fold(new) in known_names})
     )
 
 
 def _names(cells: Cells, kind: pd.Categorical, vocabulary: Vocabulary) -> pd.Categorical:
-    """That of an addition is a material, and that of a setting may be a material's element."""
+    """Return the column `name`, with the aliases applied and in the standard spelling.
+
+    The name of an addition is a material. That of a setting may be a material with an element, such as `SiMn.Mn`.
+    """
     codes, texts = distinct(cells)
-    # With 1 = "LF1", the material 1 stays what it is.
+    # An alias of a unit, kind or place is not applied to names: with 1 = "LF1", the material 1 stays 1.
     others = {fold(name) for name in (*vocabulary.units, *KINDS, *PLACES)}
     aliases = {old: new for old, new in vocabulary.aliases.items() if fold(new) not in others}
     standard = _spelled(texts, STANDARD_NAMES, aliases)
-    settings = [
-        f"{_spelled([match[1]], vocabulary.materials, aliases)[0]}.{_OF_MATERIALS[fold(match[2])]}" if match else text
-        for text, match in zip(standard, map(_OF_MATERIAL.fullmatch, standard), strict=True)
-    ]
+    settings = []
+    for text in standard:
+        if match := _OF_MATERIAL.fullmatch(text):
+            material = _spelled([match[1]], vocabulary.materials, aliases)[0]
+            settings.append(f"{material}.{_OF_MATERIALS[fold(match[2])]}")
+        else:
+            settings.append(text)
+    # Each text has three readings, one after the other: as a standard name, as a material and as a setting.
     codes = codes + len(texts) * np.select([kind == "addition", kind == "setting"], [1, 2])
     return _merged(codes, standard + _spelled(texts, vocabulary.materials, aliases) + settings)
 
 
 def _spelled(texts: list[str], known: Collection[str], aliases: Mapping[str, str]) -> list[str]:
+    """Return the texts with the aliases applied, and spelled as in `known`."""
     if aliases:
         # "Al" = "aluminium" names a material, and leaves the element alone. So a known name gives way only to another.
-        own = {fold(name) for name in known}
-        aliases = {fold(old): new for old, new in aliases.items() if fold(old) not in own or fold(new) in own}
+        known_names = {fold(name) for name in known}
+        aliases = {
+            fold(old): new for old, new in aliases.items() if fold(old) not in known_names or fold(new) in known_names
+        }
         texts = [aliases.get(re.sub(r"^(\d+)[.,]0+$", r"\1", fold(text)), text) for text in texts]
     return respell(texts, known)
 
 
 def _merged(codes: Integers, texts: list[str]) -> pd.Categorical:
+    """Return `texts[codes]` as a categorical column, in which equal texts share one category."""
     merged, categories = pd.factorize(np.array(texts, object))
     return labelled(merged[codes], categories.tolist())
 

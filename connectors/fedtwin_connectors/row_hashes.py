@@ -1,4 +1,7 @@
-"""What a row of text is known by. The hashes are stored, so a change here leaves old rows beyond mending."""
+"""Hash the rows of a table of text, so that a later import can tell which row brought an event.
+
+The hashes are stored. If their calculation changed, a corrected mapping could not replace the events of old rows.
+"""
 
 from collections.abc import Mapping
 
@@ -10,7 +13,7 @@ from fedtwin_connectors.cells import Cells, Integers, filled
 
 
 def row_hashes(columns: Mapping[str, Cells], rows: int) -> Integers:
-    """Regardless of the order of the columns, of empty cells and of the decimal mark."""
+    """Return a hash of each row. It does not depend on the order of the columns, empty cells or the decimal mark."""
     total = np.zeros(rows, np.uint64)
     names = hash_array(np.array(list(columns), object), categorize=False)
     for name, cells in zip(names, columns.values(), strict=True):
@@ -20,14 +23,17 @@ def row_hashes(columns: Mapping[str, Cells], rows: int) -> Integers:
 
 
 def _weighted_sums(cells: Cells) -> NDArray[np.uint64]:
-    """Of each cell's bytes, with a pseudo-random weight for each position. No cell becomes a Python object."""
+    """Return the sum of each cell's bytes, with a pseudo-random weight for each position in the cell.
+
+    It works on Arrow's buffers, since a Python object for each cell would be slow.
+    """
     _, offsets, data = cells.buffers()
     edges = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
-    letters, lengths = np.frombuffer(data, np.uint8)[edges[0] : edges[-1]], np.diff(edges)
+    cell_bytes, lengths = np.frombuffer(data, np.uint8)[edges[0] : edges[-1]], np.diff(edges)
     edges = edges - edges[0]
-    positions = np.arange(len(letters), dtype=np.int32) - np.repeat(edges[:-1], lengths)
+    positions = np.arange(len(cell_bytes), dtype=np.int32) - np.repeat(edges[:-1], lengths)
     terms = hash_array(np.arange(1, lengths.max() + 1, dtype=np.int64))[positions]
-    terms *= np.where(letters == ord(","), ord("."), letters)
-    sums = np.zeros(len(terms) + 1, np.uint64)
-    np.cumsum(terms, out=sums[1:])
-    return np.asarray(np.diff(sums[edges]))
+    terms *= np.where(cell_bytes == ord(","), ord("."), cell_bytes)
+    running_sums = np.zeros(len(terms) + 1, np.uint64)
+    np.cumsum(terms, out=running_sums[1:])
+    return np.asarray(np.diff(running_sums[edges]))

@@ -1,4 +1,7 @@
-"""The beginning of a file or sheet that has no mapping yet, with its columns sorted by type."""
+"""Read the beginning of a file that has no mapping yet, and sort its columns into numbers, times and texts.
+
+`draft_mapping` drafts a source from each such sample.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -21,26 +24,31 @@ from fedtwin_connectors.workbook import SUFFIXES, read_sheets
 from fedtwin_twins.events import HOUR_MS
 
 _DAY_MS: Final = 24 * HOUR_MS
-_MOST: Final = 0.6  # of a column's cells, to give it its type
+_MOST: Final = 0.6  # More than this share of a column's cells must have a type to give it to the column.
+# The ways to write a time as a number, each with the range in which such numbers lie today.
+_NUMERIC_TIMES: Final = (("spreadsheet", 3e4, 7e4), ("unix-s", 6e8, 4e9), ("unix-ms", 6e11, 4e12))
 
 
 @dataclass
 class Sample:
+    """The first piece of a file or sheet, with its columns by type and the column that looks like the heat number."""
+
     path: str  # as plant.toml will give it
     table: Table
     numbers: dict[str, Floats] = field(default_factory=dict)
-    times: dict[Moment, Floats] = field(default_factory=dict)  # ms
+    times: dict[Moment, Floats] = field(default_factory=dict)  # in ms
     texts: list[str] = field(default_factory=list)
     heat: str | None = None
     spelling: dict[str, str] = field(default_factory=dict)  # lines of TOML, by their key
 
     @property
-    def heat_a_row(self) -> bool:
+    def one_row_per_heat(self) -> bool:
+        """Return whether nearly every row has a heat number of its own."""
         return self.heat is not None and len(distinct(self.table[self.heat])[1]) - 1 > 0.9 * len(self.table)
 
     @property
     def period(self) -> tuple[Moment | None, Moment | None]:
-        """The columns of the start and of the end."""
+        """Return the columns that probably hold the start and the end of each row, or None for one that is missing."""
         times = {key: ms for key, ms in self.times.items() if not re.search("(?i)prev|next", words(key))} or self.times
         if (start := next((key for key in times if says(words(key), "start")), next(iter(times), None))) is None:
             return None, None
@@ -53,15 +61,17 @@ class Sample:
 
 
 def words(moment: Moment) -> str:
+    """Return the header of a time column, or the headers of a date and a time of day joined."""
     return moment if isinstance(moment, str) else " ".join(moment)
 
 
 def first(meaning: str, headers: Iterable[str]) -> str | None:
+    """Return the first header that has a word for this meaning, or None."""
     return next((name for name in headers if says(name, meaning)), None)
 
 
 def samples_of(shown: str, path: Path) -> Iterator[Sample]:
-    """One for a file, or one for each sheet of a workbook."""
+    """Yield one sample for a file, or one for each sheet of a workbook. `shown` is its path for `plant.toml`."""
     sheets = read_sheets(path, None) if path.suffix.lower() in SUFFIXES and path.is_file() else {}
     for sheet in [name for name, rows in sheets.items() if len(rows) > 1] or [None]:  # type: ignore[list-item]
         table = next(read_pieces(path, (), Spelling(sheet=sheet), (), Shape(native=True)), None)
@@ -71,65 +81,71 @@ def samples_of(shown: str, path: Path) -> Iterator[Sample]:
 
 
 def _sorted(sample: Sample) -> Sample:
-    table, seen = sample.table, set[str]()
+    """Fill in the sample's heat column and its numbers, times and texts, and return it."""
+    table, known_formats = sample.table, set[str]()
     if not (encoding := table.spelling.encoding or "utf").startswith("utf"):
         sample.spelling["encoding"] = f'encoding = "{encoding}"  # CONFIRM if letters look wrong; Western is "cp1252"'
     keys = zip(table.names, column_keys(table.names), strict=True)
     names = [key if key != fold(name) else tidy(name) for name, key in keys]
     names = [name for name in names if name and filled(table[name]).any()]
     sample.heat = first("heat", names)
-    for name in names:  # First what the unambiguous cells tell.
+    for name in names:  # First learn the decimal mark from the columns that show it.
         with suppress(Ambiguous):
-            parse_numbers(table[name], table.spelling, seen)
+            parse_numbers(table[name], table.spelling, known_formats)
     days: dict[str, Floats] = {}
     for name in names:
         if name == sample.heat:
             continue
         cells = table[name]
-        enough, numbers = _MOST * filled(cells).sum(), _numbers(sample, name, seen)
+        enough, numbers = _MOST * filled(cells).sum(), _numbers(sample, name, known_formats)
         if (np.isfinite(numbers) | matches(cells, r"^[<>≤≥] ?\d")).sum() > enough and not _is_stamp(cells):
             sample.numbers[name] = numbers
-        elif np.isfinite(ms := _times(sample, name, cells, seen)).sum() <= enough:
+        elif np.isfinite(ms := _times(sample, name, cells, known_formats)).sum() <= enough:
             sample.texts.append(name)
         elif np.any(ms % _DAY_MS > 0):
             sample.times[name] = ms
         else:
             days[name] = ms
-    clocks = [name for name in sample.texts if matches(table[name], r"^\d?\d:\d\d").mean() > _MOST]
+    time_of_day_columns = [name for name in sample.texts if matches(table[name], r"^\d?\d:\d\d").mean() > _MOST]
     for name, numbers in list(sample.numbers.items()):
-        for dates, low, high in (("spreadsheet", 3e4, 7e4), ("unix-s", 6e8, 4e9), ("unix-ms", 6e11, 4e12)):
+        for dates, low, high in _NUMERIC_TIMES:
             if re.search(r"time|dat[eu]|zeit|^ts$", fold(name)) and low < np.nanmedian(numbers) < high:
-                if clocks and dates == "spreadsheet" and not np.any(numbers % 1 > 0):
+                if time_of_day_columns and dates == "spreadsheet" and not np.any(numbers % 1 > 0):
                     days[name] = sample.numbers.pop(name)
                     continue
                 sample.spelling["dates"] = f'dates = "{dates}"'
-                sample.times[name] = sample.numbers.pop(name) * (6e11 / low if low > 3e4 else _DAY_MS)
-    for clock in clocks if days and not sample.times else ():
-        day = next((name for name in reversed(names[: names.index(clock)]) if name in days), next(iter(days)))
-        sample.times[day, clock] = _times(sample, day, dated(table[day], table[clock]), seen)
-        sample.texts.remove(clock)
+                ms_per_count = {"spreadsheet": _DAY_MS, "unix-s": 1000.0, "unix-ms": 1.0}[dates]
+                sample.times[name] = sample.numbers.pop(name) * ms_per_count
+    # Pair each time of day with the nearest date to its left.
+    for time_of_day in time_of_day_columns if days and not sample.times else ():
+        day = next((name for name in reversed(names[: names.index(time_of_day)]) if name in days), next(iter(days)))
+        sample.times[day, time_of_day] = _times(sample, day, dated(table[day], table[time_of_day]), known_formats)
+        sample.texts.remove(time_of_day)
     if not sample.times and not sample.heat:  # The day alone will do for a delivery.
         sample.times.update(list(days.items())[:1])
     return sample
 
 
 def _is_stamp(cells: Cells) -> bool:
+    """Return whether all cells are times written as digits alone, such as 20260301100200."""
     return bool(matches(cells, r"^20\d{12}$").all())
 
 
-def _numbers(sample: Sample, name: str, seen: set[str]) -> Floats:
+def _numbers(sample: Sample, name: str, known_formats: set[str]) -> Floats:
+    """Return a column as numbers. If its decimal mark is open, assume a point and ask for it in the draft."""
     cells, spelling = sample.table[name], sample.table.spelling
     try:
-        return parse_numbers(cells, spelling, seen)
+        return parse_numbers(cells, spelling, known_formats)
     except Ambiguous:
         sample.spelling["decimal"] = f'# decimal = "."  # CONFIRM this or ",": {name} reads both ways'
         return parse_numbers(cells, spelling.model_copy(update={"decimal": "."}))
 
 
-def _times(sample: Sample, name: str, cells: Cells, seen: set[str]) -> Floats:
+def _times(sample: Sample, name: str, cells: Cells, known_formats: set[str]) -> Floats:
+    """Return a column as ms since 1970, or NaN. If the order of day and month is open, ask for it in the draft."""
     spelling = sample.table.spelling
     try:
-        times = parse_times(cells, spelling, "UTC", True, seen)
+        times = parse_times(cells, spelling, "UTC", True, known_formats)
     except Ambiguous:
         order = "month-first" if matches(cells, r"(?i)[AP]M$").any() else "day-first"
         other = "day-first" if order == "month-first" else "month-first"

@@ -1,4 +1,4 @@
-"""Things that wait on disk, so that a source need not fit in memory."""
+"""A queue that keeps its items in a temporary file, so that a large source need not fit in memory."""
 
 import os
 import pickle
@@ -11,7 +11,10 @@ Item = TypeVar("Item")
 
 
 class Spool(Generic[Item]):
-    """Filled, then read once. The file has no name: nothing else can write to it, and a crash leaves nothing behind."""
+    """A queue that is filled first and then read once.
+
+    Its file has no name, so nothing else can write to it, and a crash leaves nothing behind.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder if folder and os.access(folder, os.W_OK) else None  # In a pod, only /tmp takes files.
@@ -20,6 +23,7 @@ class Spool(Generic[Item]):
         self._written = 0
 
     def add(self, item: Item) -> None:
+        """Append an item. The first stays in memory, and the others are written to the file."""
         if not self._first:
             self._first.append(item)
             return

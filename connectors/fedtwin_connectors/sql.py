@@ -1,4 +1,4 @@
-"""SQL queries to tables of text."""
+"""Run a source's SQL query on the plant's database, and return the result as tables of text."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -21,6 +21,7 @@ from fedtwin_twins.errors import InputError
 def query_pieces(
     name: str, origin: Origin, folder: Path, needed: Collection[str], spelling: Spelling, optional: Collection[str]
 ) -> Iterator[Table]:
+    """Connect, run the query, and yield its result in pieces. `name` stands for the source in errors."""
     with connected(name, origin, folder) as connection:
         result = connection.exec_driver_sql(origin.query or "", execution_options={"no_parameters": True})
         yield from result_pieces(name, result, needed, spelling, optional)
@@ -29,19 +30,22 @@ def query_pieces(
 def result_pieces(
     name: str, result: CursorResult[Any], needed: Collection[str], spelling: Spelling, optional: Collection[str]
 ) -> Iterator[Table]:
-    """At least one."""
-    names, above = list(result.keys()), 0
-    while (rows := result.fetchmany(max(CELLS_PER_PIECE // len(names), 1))) or not above:
+    """Yield the rows of a result as tables of limited size. An empty result gives one empty table."""
+    names, rows_above = list(result.keys()), 0
+    while (rows := result.fetchmany(max(CELLS_PER_PIECE // len(names), 1))) or not rows_above:
         columns = [
             mixed_cells(column, spelling.decimal) for column in list(zip(*rows, strict=True)) or [()] * len(names)
         ]
-        yield typed_table(name, pa.table(columns, names=names), needed, spelling, optional, above)
-        above += len(rows) or 1
+        yield typed_table(name, pa.table(columns, names=names), needed, spelling, optional, rows_above)
+        rows_above += len(rows) or 1
 
 
 @contextmanager
 def connected(name: str, origin: Origin, folder: Path) -> Iterator[Connection]:
-    """Nothing is committed, and where the database has a read-only mode, that is on. No error shows a password."""
+    """Yield a connection that commits nothing, and is read-only where the database has such a mode.
+
+    A failure becomes an `InputError` that shows no password.
+    """
     url = _url(name, origin, folder)
     try:
         with create_engine(url, poolclass=NullPool).connect() as connection:
@@ -50,13 +54,16 @@ def connected(name: str, origin: Origin, folder: Path) -> Iterator[Connection]:
         raise InputError(f"{name}: the database's driver is missing: install {error.name}") from None
     except SQLAlchemyError as error:
         cause = " ".join(str(getattr(error, "orig", None) or error.args[0]).split())
-        hidden = [value for key, value in url.query.items() if re.search("(?i)pass|pwd|secret|token|odbc_connect", key)]
-        for secret in filter(None, [url.password, *hidden]):
+        secrets_in_query = [
+            value for key, value in url.query.items() if re.search("(?i)pass|pwd|secret|token|odbc_connect", key)
+        ]
+        for secret in filter(None, [url.password, *secrets_in_query]):
             cause = cause.replace(str(secret), "***")
         raise InputError(f"{name}: the query failed: {cause}") from None
 
 
 def _url(name: str, origin: Origin, folder: Path) -> URL:
+    """Return the database's URL with its password, read-only for SQLite, and with timeouts for PostgreSQL."""
     try:
         url = make_url(origin.url or "")
     except (SQLAlchemyError, ValueError):
@@ -70,6 +77,6 @@ def _url(name: str, origin: Origin, folder: Path) -> URL:
         path = (folder / (url.database or "")).resolve()
         url = url.set(database=f"file:{quote(path.as_posix())}", query={"mode": "ro", "uri": "true"})
     elif url.drivername in ("postgresql", "postgresql+psycopg"):
-        patience = {"connect_timeout": "10", "keepalives_idle": "10", "keepalives_interval": "5"}
-        url = url.set(drivername="postgresql+psycopg", query={**patience, **url.query})
+        timeouts = {"connect_timeout": "10", "keepalives_idle": "10", "keepalives_interval": "5"}
+        url = url.set(drivername="postgresql+psycopg", query={**timeouts, **url.query})
     return url

@@ -1,4 +1,9 @@
-"""Files to tables of text."""
+"""Read CSV, JSON and Parquet files and workbooks into tables of text.
+
+A large file is read in *pieces* of a few MB, each a table of its own. The encoding, the separator and any title lines
+above the header are detected. A line that makes no row is *set aside*, which means that the import's report counts it
+with a reason.
+"""
 
 import csv
 import io
@@ -28,16 +33,16 @@ from fedtwin_twins.errors import InputError
 
 CELLS_PER_PIECE: Final = 700_000
 BYTES_PER_PIECE: Final = 4_000_000
-# The reasons that a mapping asks for. They do not make a message unreadable.
+# Rows are set aside for these reasons because the mapping says so. They do not make a message faulty.
 NOT_MAPPED, LISTED_AS_MISSING = _BY_DESIGN = "no event is mapped for the row", "value is listed as missing"
 
 _SEPARATORS: Final = "\t;|,"  # A header often has commas of its own, as in "Mass, t", so the comma comes last.
 _LINE: Final = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
+# A line as group 1, or several if quoted cells of up to 1000 characters join them. Any usual separator may be in use.
 _RECORD: Final = re.compile(r'((?:(?<![^\t;|, \r\n])"(?:[^"]|""){0,1000}"(?![^\t;|, \r\n])|[^\r\n])*+)(?:\r\n?|\n|$)')
-_ONE_DOCUMENT: Final = re.compile(
-    r"\s*(\[(?!.*\]\s*[\r\n]\s*\S)|\{[^}\r\n]*[\r\n]++(?!\{))"
-)  # and not one on each line
-_UNIT_SIGNS: Final = ("°C", "°F", "m³")
+# The start of a file that is one JSON document, and does not have a document on each line.
+_ONE_DOCUMENT: Final = re.compile(r"\s*(\[(?!.*\]\s*[\r\n]\s*\S)|\{[^}\r\n]*[\r\n]++(?!\{))")
+_UNIT_SIGNS: Final = ("°C", "°F", "m³")  # They tell a code page where no columns are needed.
 _HEADER_BYTES: Final = 20_000
 _MOST_TITLE_LINES: Final = 50
 _MOST_JSON_KEYS: Final = 1000
@@ -46,19 +51,19 @@ _log: Final = logging.getLogger(__name__)
 
 @dataclass
 class Context:
-    """What the pieces of one source have in common, and what is found out on the way through them."""
+    """What the pieces of one source or batch of messages share, and what is found out while they are read."""
 
     now_ms: int | None = None
-    scratch: Path | None = None  # where pieces may wait
-    sent_ms: Integers | None = None  # of each message
-    faults: dict[int, tuple[str, str]] | None = None  # of each message: the reason and the cell
-    spellings: set[str] = field(default_factory=set)  # the decimal marks and orders of dates that were beyond doubt
-    ends_in_repeated_hour: bool = False
+    scratch: Path | None = None  # a folder for pieces that must wait on disk
+    sent_ms: Integers | None = None  # when each message was sent; None for files and queries
+    faults: dict[int, tuple[str, str]] | None = None  # the reason and the cell, by message number
+    known_formats: set[str] = field(default_factory=set)  # the decimal marks and date orders seen so far
+    ends_in_repeated_hour: bool = False  # whether the last piece ends in the hour that daylight saving repeats
 
 
 @dataclass(frozen=True)
 class SetAside:
-    """How many rows were not used for one reason, and the first of them."""
+    """How many rows were not used for one reason, with the line and the value of the first of them."""
 
     reason: str
     count: int
@@ -72,6 +77,8 @@ class SetAside:
 
 @dataclass(frozen=True)
 class Table:
+    """Columns of text from a file, a query or messages, with the line that each row came from."""
+
     file: str
     columns: dict[str, Cells]  # by the keys that `column_keys` gives
     lines: Integers  # where each row is in the file
@@ -80,13 +87,13 @@ class Table:
     context: Context = field(default_factory=Context)
     tags: dict[str, NDArray[Any]] = field(default_factory=dict)  # numbers that each row hands on to its event
     names: Sequence[str] = ()  # as the header spells them
-    doubtful: Collection[str] = ()  # the texts in a sheet, such as 1.234, that need not mean what the number does
+    ambiguous_numbers: Collection[str] = ()  # a sheet's texts such as 1.234, whose point may group thousands
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def __getitem__(self, name: str) -> Cells:
-        """A column by any spelling of its name. One that is not there is empty."""
+        """Return a column by any spelling of its name. A column that the table lacks is returned as empty cells."""
         for key in (name, tidy(name), fold(name)):
             if key in self.columns:
                 return self.columns[key]
@@ -94,9 +101,11 @@ class Table:
 
     @property
     def rows_read(self) -> int:
+        """Return the number of rows, including those that were set aside."""
         return len(self) + sum(each.count for each in self.set_aside)
 
-    def only(self, rows: Mask) -> "Table":
+    def select_rows(self, rows: Mask) -> "Table":
+        """Return a table with only the rows that the mask selects."""
         if rows.all():
             return self
         columns = {name: cells.filter(rows) for name, cells in self.columns.items()}
@@ -104,7 +113,10 @@ class Table:
         return replace(self, columns=columns, lines=self.lines[rows], tags=tags)
 
     def aside(self, rows: Mask, reason: str, shown: Cells) -> list[SetAside]:
-        """The entry for these rows in a report, if there are any."""
+        """Return the report's entry for these rows, in a list that is empty if there are none.
+
+        The entry quotes the first row's cell in `shown`. For messages, each row's fault is also noted in the context.
+        """
         if not rows.any():
             return []
         if (faults := self.context.faults) is not None and reason not in _BY_DESIGN:
@@ -115,7 +127,7 @@ class Table:
 
 
 def joined(tables: Sequence[Table]) -> Table:
-    """One below the other. A column that only some have is empty in the rest."""
+    """Return the tables one below the other. A column that only some have is empty in the rest."""
     if len(tables) == 1:
         return tables[0]
     names = dict.fromkeys(name for table in tables for name in table.columns)
@@ -129,7 +141,7 @@ def joined(tables: Sequence[Table]) -> Table:
 
 
 def read_table(path: Path, needed: Collection[str], spelling: Spelling, optional: Collection[str] = ()) -> Table:
-    """A whole file. See `read_pieces`."""
+    """Return a whole file as one table. The arguments are those of `read_pieces`."""
     return replace(joined(list(read_pieces(path, needed, spelling, optional))), context=Context())
 
 
@@ -140,9 +152,10 @@ def read_pieces(
     optional: Collection[str] = (),
     shape: Shape = Shape(),  # noqa: B008
 ) -> Iterator[Table]:
-    """CSV or JSON Lines, plain or compressed, Parquet, or a sheet of a workbook, in at least one piece.
+    """Yield a file as one or more tables. Its suffix tells the format, and CSV and JSON may be compressed.
 
-    The header is the line that names the needed columns. A JSON row leaves out the keys that it has no use for.
+    The header is the line that names the `needed` columns. A file that lacks one is refused, except in JSON, where a
+    row leaves out the keys that it has no use for. The `optional` columns may be missing, but must not occur twice.
     """
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     try:
@@ -161,48 +174,57 @@ def read_pieces(
 
 
 def _encoding(path: Path, encoding: str | None, needed: Collection[str]) -> str:
-    """A few accented letters fit many code pages, so one that spells the `needed` columns goes first."""
+    """Return the file's encoding, and warn if it is a guessed code page.
+
+    A few accented letters fit many code pages, so one that spells the `needed` columns correctly is preferred.
+    """
     with pa.input_stream(path) as stream:
         sample = stream.read(BYTES_PER_PIECE)
         while sample.isascii() and b"\0" not in sample and (more := stream.read(BYTES_PER_PIECE)):
             sample = sample[sample.rfind(b"\n") + 1 :][-BYTES_PER_PIECE:] + more
         if len(sample) >= BYTES_PER_PIECE and b"\0" not in sample:
             sample = sample.rstrip(bytes(range(128, 256)))  # It may end within a letter.
-    # Other bytes are next to never valid UTF-8, so that goes before a code page, detected or stated.
+    # Text in a code page is hardly ever valid UTF-8. So valid UTF-8 is read as that, whatever encoding is stated.
     if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
         encoding = "utf-8"
-    if not (fitting := from_bytes(sample, cp_isolation=[encoding] if encoding else None, threshold=1.0)):
+    if not (candidates := from_bytes(sample, cp_isolation=[encoding] if encoding else None, threshold=1.0)):
         raise InputError(f"{path.name} is not {encoding or 'readable'} text: check the file, or set `encoding`")
     words, top = [fold(word) for word in needed or _UNIT_SIGNS if not word.isascii()], sample[:_HEADER_BYTES]
-    found = max(fitting, key=lambda it: sum(word in fold(top.decode(it.encoding, "ignore")) for word in words))
-    if not encoding and not found.encoding.startswith(("ascii", "utf")):
-        line = next((line for line in str(found).splitlines() if not line.isascii()), "")
+    best = max(candidates, key=lambda it: sum(word in fold(top.decode(it.encoding, "ignore")) for word in words))
+    if not encoding and not best.encoding.startswith(("ascii", "utf")):
+        line = next((line for line in str(best).splitlines() if not line.isascii()), "")
         advice = "If its letters look wrong, set `encoding` in plant.toml"
-        _log.warning("%s is not Unicode, and is read as %s: %r. %s", path.name, found.encoding, line[:120], advice)
-    return "utf-8-sig" if found.encoding in ("ascii", "utf_8") else found.encoding
+        _log.warning("%s is not Unicode, and is read as %s: %r. %s", path.name, best.encoding, line[:120], advice)
+    return "utf-8-sig" if best.encoding in ("ascii", "utf_8") else best.encoding
 
 
 def _texts(path: Path, encoding: str) -> Iterator[str]:
-    """The file's text, cut between lines."""
+    """Yield the file's text in parts of about `BYTES_PER_PIECE`, cut between lines."""
     with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
         while text := file.read(BYTES_PER_PIECE) + file.readline():
             yield text
 
 
 def typed_table(
-    file: str, arrow: Any, needed: Collection[str], spelling: Spelling, optional: Collection[str] = (), above: int = 0
+    file: str,
+    arrow: Any,
+    needed: Collection[str],
+    spelling: Spelling,
+    optional: Collection[str] = (),
+    lines_above: int = 0,
 ) -> Table:
-    """From an Arrow table, whose rows count as lines, with so many `above` them."""
+    """Return an Arrow table of any types as a table of text. Its first row counts as line `lines_above + 1`."""
     _check_header(file, arrow.column_names, needed, optional)
     columns = {
         key: constant(None, len(arrow)) if _is_opaque(column.type) else as_cells(column, spelling.decimal)
         for key, column in zip(column_keys(arrow.column_names), arrow.columns, strict=True)
     }
-    lines = np.arange(len(arrow)) + above + 1
+    lines = np.arange(len(arrow)) + lines_above + 1
     return Table(file, columns, lines, spelling.model_copy(update={"separator": None}), names=arrow.column_names)
 
 
 def _is_opaque(kind: Any) -> bool:
+    """Return whether an Arrow type, such as a list, cannot be written as the text of one cell."""
     return bool(pa.types.is_nested(kind)) or isinstance(kind, pa.BaseExtensionType)
 
 
@@ -212,23 +234,24 @@ def _parquet_pieces(
     from pyarrow import parquet
 
     with parquet.ParquetFile(path, pre_buffer=False) as file:
-        schema, above = file.schema_arrow, 0
+        schema, lines_above = file.schema_arrow, 0
         batches = file.iter_batches(CELLS_PER_PIECE // max(len(schema), 1)) if file.metadata.num_rows else None
         for batch in batches or [schema.empty_table()]:
-            yield typed_table(path.name, batch, needed, spelling, optional, above)
-            above += len(batch)
+            yield typed_table(path.name, batch, needed, spelling, optional, lines_above)
+            lines_above += len(batch)
 
 
 def _json_pieces(path: Path, keys: Sequence[str], spelling: Spelling, shape: Shape) -> Iterator[Table]:
-    texts, above = _texts(path, _encoding(path, spelling.encoding, keys)), 0
+    """Yield the tables of a file that is one JSON document, or that has one document on each line."""
+    texts, lines_above = _texts(path, _encoding(path, spelling.encoding, keys)), 0
     first, spelling = next(texts, ""), spelling.model_copy(update={"decimal": "."})
     if _ONE_DOCUMENT.match(first):
         yield json_table(path.name, [(1, first + "".join(texts))], keys, spelling, Context(), shape)
         return
     for text in chain([first], texts):
         lines = _LINE.findall(text)[:-1]
-        yield json_table(path.name, enumerate(lines, above + 1), keys, spelling, Context(), shape)
-        above += len(lines)
+        yield json_table(path.name, enumerate(lines, lines_above + 1), keys, spelling, Context(), shape)
+        lines_above += len(lines)
 
 
 def json_table(
@@ -240,7 +263,10 @@ def json_table(
     shape: Shape,
     only_these_keys: bool = False,
 ) -> Table:
-    """From documents that each hold one row or a list of rows, with their line numbers."""
+    """Return a table from pairs of a line number and a JSON document, which holds one row or a list of rows.
+
+    The table has a column for each of the `keys`, and for the documents' other keys unless `only_these_keys`.
+    """
     rows: list[Row] = []
     lines: list[int] = []
     broken: dict[str, list[tuple[int, str | bytes]]] = {}
@@ -249,39 +275,45 @@ def json_table(
         if not document.strip():
             continue
         try:
-            more = document_rows(document, decode, shape.rows, shape.native)
+            new_rows = document_rows(document, decode, shape.rows, shape.native)
         except Unreadable as reason:
             broken.setdefault(str(reason), []).append((line, document))
             if context.faults is not None:
                 context.faults[line] = str(reason), ""
         else:
-            rows += more
-            lines += [line] * len(more)
+            rows += new_rows
+            lines += [line] * len(new_rows)
 
     spellings: dict[str, list[str]] = {fold(key): [] for key in keys}
     for key in dict.fromkeys(chain.from_iterable(rows)):
         if fold(key) in spellings or (not only_these_keys and len(spellings) < _MOST_JSON_KEYS):
             spellings.setdefault(fold(key), []).append(key)
 
-    def column(own: list[str]) -> Cells:
-        if len(own) == 1:
-            return as_cells(pa.array([row.get(own[0]) for row in rows], pa.string()))
-        known = set(own)
-        cells = [next((row[key] for key in row if key in known), None) for row in rows] if own else [None] * len(rows)
+    def column(key_spellings: list[str]) -> Cells:
+        """Return the cells of a key that the documents spell in these ways."""
+        if len(key_spellings) == 1:
+            return as_cells(pa.array([row.get(key_spellings[0]) for row in rows], pa.string()))
+        known = set(key_spellings)
+        cells = (
+            [next((row[key] for key in row if key in known), None) for row in rows]
+            if key_spellings
+            else [None] * len(rows)
+        )
         return as_cells(pa.array(cells, pa.string()))
 
     return Table(
         file,
-        {key: column(own) for key, own in spellings.items()},
+        {key: column(key_spellings) for key, key_spellings in spellings.items()},
         np.array(lines, np.int64),
         spelling.model_copy(update={"separator": None}),
         tuple(entry for reason, each in broken.items() for entry in _broken(reason, file, each)),
         context,
-        names=[own[0] for own in spellings.values() if own],
+        names=[key_spellings[0] for key_spellings in spellings.values() if key_spellings],
     )
 
 
 def _csv_pieces(path: Path, needed: Collection[str], spelling: Spelling, optional: Collection[str]) -> Iterator[Table]:
+    """Find the header and the separator of a CSV file, and yield the rows below the header as tables."""
     encoding = _encoding(path, spelling.encoding, needed)
     texts, spelling = _texts(path, encoding), spelling.model_copy(update={"encoding": encoding})
     text = next(texts, "")
@@ -299,10 +331,12 @@ def _csv_pieces(path: Path, needed: Collection[str], spelling: Spelling, optiona
     _check_header(path.name, names, needed, optional)
     used = {fold(name) for name in (*needed, *optional)}
     used_columns = {column for column, key in enumerate(column_keys(names)) if fold(key) in used}
-    above = title_lines + 1
+    lines_above = title_lines + 1
     for block in quotes.blocks(chain([text[top[title_lines].end() :]], texts), len(names), used_columns):
-        table, rows = _csv_table(path.name, block, names, spelling.model_copy(update={"separator": separator}), above)
-        above += rows
+        table, rows = _csv_table(
+            path.name, block, names, spelling.model_copy(update={"separator": separator}), lines_above
+        )
+        lines_above += rows
         yield table
 
 
@@ -327,11 +361,12 @@ def _cells_of_line(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def _csv_table(file: str, block: CsvBlock, names: list[str], spelling: Spelling, above: int) -> tuple[Table, int]:
+def _csv_table(file: str, block: CsvBlock, names: list[str], spelling: Spelling, lines_above: int) -> tuple[Table, int]:
+    """Parse a block of CSV rows. Return its table, and how many rows it had, empty and faulty ones included."""
     ragged: list[tuple[int, str]] = []
 
     def skip(row: Any) -> str:
-        ragged.append((above + row.number, row.text))
+        ragged.append((lines_above + row.number, row.text))
         return "skip"
 
     positions, data = [str(position) for position in range(len(names))], block.text.encode() or b"\n"
@@ -344,13 +379,13 @@ def _csv_table(file: str, block: CsvBlock, names: list[str], spelling: Spelling,
         ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
     )
-    lines = np.arange(len(arrow) + len(ragged)) + above + 1
+    lines = np.arange(len(arrow) + len(ragged)) + lines_above + 1
     misshapen = [(line, text) for line, text in ragged if text.strip(f" {_SEPARATORS}")]
-    stray = [(above + row + 1, text) for row, text in block.rejected]
+    stray = [(lines_above + row + 1, text) for row, text in block.rejected]
     table = Table(
         file,
         {key: as_cells(column) for key, column in zip(column_keys(names), arrow.columns, strict=True)},
-        np.delete(lines, [line - above - 1 for line, _ in ragged]),
+        np.delete(lines, [line - lines_above - 1 for line, _ in ragged]),
         spelling,
         _broken("not as many cells as the header", file, misshapen) + _broken("stray quotation mark", file, stray),
         names=names,
@@ -359,6 +394,7 @@ def _csv_table(file: str, block: CsvBlock, names: list[str], spelling: Spelling,
 
 
 def _sheet_table(path: Path, needed: Collection[str], spelling: Spelling, optional: Collection[str]) -> Table:
+    """Return the sheet that has the `needed` columns as a table, or the largest sheet if none are needed."""
     sheets = {name: rows for name, rows in read_sheets(path, spelling.sheet).items() if rows}
     if not sheets:
         raise InputError(f"{path.name} is empty")
@@ -384,27 +420,32 @@ def _sheet_table(path: Path, needed: Collection[str], spelling: Spelling, option
     spelling = spelling.model_copy(update={"sheet": sheet})
     table = typed_table(f"{path.name} (sheet {sheet})", arrow, needed, spelling, optional, title_lines + 1)
     texts = {cell.strip() for column in columns for cell in column[1:] if isinstance(cell, str)}
-    return _without_empty_rows(replace(table, doubtful=doubtful_points(texts, spelling)))
+    return _without_empty_rows(replace(table, ambiguous_numbers=doubtful_points(texts, spelling)))
 
 
 def _likely_header(top: Sequence[Sequence[Any]]) -> int:
-    """The number of lines above the first that has about as many cells with letters as any."""
-    worded = [sum(isinstance(cell, str) and any(map(str.isalpha, cell)) for cell in line) for line in top]
-    return next(above for above, count in enumerate(worded) if count > 0.8 * max(worded) or not max(worded))
+    """Return the index of the first line that has about as many cells with letters as any line."""
+    cells_with_letters = [sum(isinstance(cell, str) and any(map(str.isalpha, cell)) for cell in line) for line in top]
+    return next(
+        lines_above
+        for lines_above, count in enumerate(cells_with_letters)
+        if count > 0.8 * max(cells_with_letters) or not max(cells_with_letters)
+    )
 
 
 def _header(top: Sequence[Container[str]], needed: Collection[str]) -> tuple[int, int]:
-    """The most needed columns that one of these folded lines names, and the number of lines above it."""
+    """Return how many needed columns the best of these lines names, and its index. The lines are in comparable form."""
     names = [fold(re.sub(r"#\d+$", "", name)) for name in needed]
     named = [sum(name in line for name in names) for line in top]
     return max(named), named.index(max(named))
 
 
 def _without_empty_rows(table: Table) -> Table:
-    return table.only(np.any([filled(cells) for cells in table.columns.values()], axis=0))
+    return table.select_rows(np.any([filled(cells) for cells in table.columns.values()], axis=0))
 
 
 def _separator(header: str) -> str:
+    """Return the separator that the header appears to use."""
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     try:
@@ -414,17 +455,24 @@ def _separator(header: str) -> str:
 
 
 def column_keys(names: Sequence[str]) -> list[str]:
-    """The folded names. Those that differ only in case, as T and t, keep it, and equal ones are numbered: `Mass#2`."""
+    """Return a distinct key for each header, which is usually its comparable form.
+
+    Headers that differ only in case, as T and t, keep their case. Equal ones are numbered, as in `mass#2`.
+    """
     folded, tidied = [fold(name) for name in names], [tidy(name) for name in names]
-    folds, tidies, turns = Counter(folded), Counter(tidied), Counter[str]()
+    loose_counts, exact_counts, occurrences = Counter(folded), Counter(tidied), Counter[str]()
     keys = []
     for loose, exact in zip(folded, tidied, strict=True):
-        turns[loose] += 1
-        keys.append(loose if folds[loose] == 1 else exact if tidies[exact] == 1 else f"{loose}#{turns[loose]}")
+        occurrences[loose] += 1
+        if loose_counts[loose] == 1:
+            keys.append(loose)
+        else:
+            keys.append(exact if exact_counts[exact] == 1 else f"{loose}#{occurrences[loose]}")
     return keys
 
 
 def _check_header(file: str, names: Sequence[str], needed: Collection[str], optional: Collection[str]) -> None:
+    """Raise an InputError if a needed column is missing, or if a needed or optional one occurs twice."""
     folded, keys = [fold(name) for name in names], column_keys(names)
     if missing := [name for name in needed if fold(name) not in (*folded, *keys)]:
         hint = " (if these are several, set `separator`)" if len(names) == 1 else ""
@@ -434,11 +482,12 @@ def _check_header(file: str, names: Sequence[str], needed: Collection[str], opti
         )
     for name in [*needed, *optional]:
         if folded.count(fold(name)) > 1 and tidy(name) not in keys:
-            own = [key for key, loose in zip(keys, folded, strict=True) if loose == fold(name)]
-            raise InputError(f"{file} has more than one column {name!r}. A mapping names them {' and '.join(own)}")
+            numbered = [key for key, loose in zip(keys, folded, strict=True) if loose == fold(name)]
+            raise InputError(f"{file} has more than one column {name!r}. A mapping names them {' and '.join(numbered)}")
 
 
 def _broken(reason: str, file: str, lines: Sequence[tuple[int, str | bytes]]) -> tuple[SetAside, ...]:
+    """Return the report's entry for these pairs of a line number and its text, or nothing if there are none."""
     if not lines:
         return ()
     line, text = lines[0]

@@ -1,4 +1,8 @@
-"""Times for the events of a table that has only totals per heat."""
+"""Give times to the events of a table that has only totals per heat.
+
+A heat's *span* is the time from its start to its end. It comes from the table itself, or from the heat's events in
+other sources. An event is marked `untimed` if its heat has no real sequence of events.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,10 +21,11 @@ from fedtwin_twins.events import HOUR_MS, MINUTE_MS, REUSE_GAP_MS
 
 _MADE_UP_START_MS: Final = 946_684_800_000  # 2000-01-01
 _MADE_UP_END_MS: Final = 1_577_836_800_000  # 2020-01-01
+_MADE_UP_STEP_MS: Final = 4 * HOUR_MS  # from one row to the next
 
 
 def heat_spans(rows: pd.DataFrame) -> Any:
-    """The first and the last moment of each heat in these rows, as an Arrow table."""
+    """Return the first and the last moment of each heat in these rows, as an Arrow table."""
     columns = {key: pa.array(rows[key].array).cast(pa.string()) for key in ("unit", "heat")}
     last_ms = np.maximum(rows["end_ms"].to_numpy(), rows["received_ms"].to_numpy())
     return _widest(
@@ -29,33 +34,34 @@ def heat_spans(rows: pd.DataFrame) -> Any:
 
 
 def joined_spans(parts: Sequence[Any]) -> pd.DataFrame:
-    """By unit and heat."""
+    """Merge the results of `heat_spans` into one table, indexed by unit and heat."""
     return pd.DataFrame(_widest(pa.concat_tables(parts)).to_pandas()).set_index(["unit", "heat"])
 
 
 def _widest(spans: Any) -> Any:
+    """Return one row for each unit and heat, with its earliest start, its latest end, and whether any is untimed."""
     edges = {"time_ms": "min", "last_ms": "max", "untimed": "max"}
     found = spans.group_by(["unit", "heat"], use_threads=False).aggregate(list(edges.items()))
     return found.rename_columns({f"{key}_{edge}": key for key, edge in edges.items()})
 
 
 def place(table: Table, when: str, vocabulary: Vocabulary, spans: pd.DataFrame | None, newest_first: bool) -> Table:
-    """Put the events at the start of their heat, across it, or at its end.
+    """Return the table with its events put at the start of their heat, across it, or at its end, as `when` says.
 
-    The heat lasts from `time` to `end` or for `duration_min`. With `spans`, it lasts as its other events do.
+    The heat lasts from `time` to `end`, or for `duration_min`. With `spans`, it lasts as long as its other events do.
     """
-    sieve = Sieve(table)
-    sieve.reject(~filled(table["heat"]), "empty heat", table["heat"])
+    checker = Sieve(table)
+    checker.reject(~filled(table["heat"]), "empty heat", table["heat"])
     untimed = np.ones(len(table), bool)
     if spans is None:
-        start_ms, end_ms = _own_span(sieve, when, vocabulary.timezone, newest_first)
+        start_ms, end_ms = _own_span(checker, when, vocabulary.timezone, newest_first)
     else:
         unit = pd.Series(labels(table["unit"], vocabulary.units, vocabulary)).astype("str")
         keys = pd.MultiIndex.from_arrays([unit, as_keys(table["heat"]).to_pandas()])
         found = spans.reindex(keys)
-        sieve.reject(found["time_ms"].isna().to_numpy(), "no other source gives the heat a time", table["heat"])
+        checker.reject(found["time_ms"].isna().to_numpy(), "no other source gives the heat a time", table["heat"])
         start_ms, end_ms = (found[column].fillna(0).to_numpy(np.int64) for column in ("time_ms", "last_ms"))
-        sieve.reject(end_ms - start_ms > REUSE_GAP_MS, "heat number is used more than once", table["heat"])
+        checker.reject(end_ms - start_ms > REUSE_GAP_MS, "heat number is used more than once", table["heat"])
         untimed = found["untimed"].eq(True).to_numpy()
 
     columns: dict[str, Cells] = {
@@ -66,24 +72,27 @@ def place(table: Table, when: str, vocabulary: Vocabulary, spans: pd.DataFrame |
     if when != "before" and not untimed.all():
         # In a timed heat, a total is known only after the last event, so that it informs none of the predictions.
         columns["received"] = pc.coalesce(table["received"], blank(iso_cells(end_ms + 1), untimed))
-    return replace(table, columns=table.columns | columns, set_aside=tuple(sieve.set_aside)).only(sieve.kept)
+    return replace(table, columns=table.columns | columns, set_aside=tuple(checker.set_aside)).select_rows(checker.kept)
 
 
-def _own_span(sieve: Sieve, when: str, timezone: str, newest_first: bool) -> tuple[Integers, Integers]:
-    table = sieve.table
+def _own_span(checker: Sieve, when: str, timezone: str, newest_first: bool) -> tuple[Integers, Integers]:
+    """Return the start and the end of each row's heat from the table's own columns, and set faulty rows aside."""
+    table = checker.table
     if "time" in table.columns:
-        sieve.reject(~filled(table["time"]), "empty time", table["time"])
-    if when == "before":  # It needs no end, and so outlives a faulty one.
-        sieve.table = replace(table, columns={key: cells for key, cells in table.columns.items() if key != "end"})
-    start, end = sieve.period(timezone, whole_days=True)
+        checker.reject(~filled(table["time"]), "empty time", table["time"])
+    if when == "before":  # Such an event needs no end, so a faulty end must not set it aside.
+        checker.table = replace(table, columns={key: cells for key, cells in table.columns.items() if key != "end"})
+    start, end = checker.period(timezone, whole_days=True)
     # Without times, only the order of the rows is known.
     made_up_ms = (
-        _MADE_UP_END_MS - table.lines * 4 * HOUR_MS if newest_first else _MADE_UP_START_MS + table.lines * 4 * HOUR_MS
+        _MADE_UP_END_MS - table.lines * _MADE_UP_STEP_MS
+        if newest_first
+        else _MADE_UP_START_MS + table.lines * _MADE_UP_STEP_MS
     )
     start_ms = start.ms if "time" in table.columns else made_up_ms
     if when == "before":
         return start_ms, start_ms
-    duration_ms = np.where(end.given, end.ms - start_ms, sieve.numbers(table["duration_min"]) * MINUTE_MS)
+    duration_ms = np.where(end.given, end.ms - start_ms, checker.numbers(table["duration_min"]) * MINUTE_MS)
     usable = (duration_ms >= 1) & (duration_ms <= REUSE_GAP_MS)
-    sieve.reject(~usable, "no usable duration", pc.coalesce(table["end"], table["duration_min"]))
+    checker.reject(~usable, "no usable duration", pc.coalesce(table["end"], table["duration_min"]))
     return start_ms, start_ms + np.rint(np.where(usable, duration_ms, 0)).astype(np.int64)

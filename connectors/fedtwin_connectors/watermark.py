@@ -1,4 +1,8 @@
-"""The rows of a query that were added or changed of late."""
+"""Build the SQL that fetches only the recently added or changed rows of a polled query.
+
+The *watermark* is a column, a timestamp or a number, that grows whenever a row is added or changed. A *mark* is a value
+of it from which the next poll can start.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -21,7 +25,7 @@ _TYPES |= {"str": str, "bytes": bytes.fromhex}
 
 
 class Watermarked:
-    """The source's query as a table, on one connection."""
+    """A source's query on one connection, used as a subquery so that it can be filtered by its watermark."""
 
     def __init__(self, name: str, source: Source, connection: Connection) -> None:
         self._name, self._source, self._connection = name, source, connection
@@ -31,31 +35,37 @@ class Watermarked:
         self._watermark = self._column(source.watermark) if source.watermark else None
 
     def safe_mark(self, now_ms: int, timezone: str) -> Mark | None:
-        """The highest watermark. A time is put back by the overlap: clocks go back, and rows are booked late."""
+        """Return the mark from which a later poll misses nothing, or None if there is no watermark or no row.
+
+        That is the highest watermark. A time is put back by `overlap_min`, as clocks go back and rows come late.
+        """
         if self._watermark is None:
             return None
         if (highest := self._connection.execute(self._select(func.max(self._watermark))).scalar()) is None:
             return None
-        kind = type(highest).__name__
+        type_name = type(highest).__name__
         try:
-            moment = datetime.fromisoformat(highest) if kind == "str" else highest
+            moment = datetime.fromisoformat(highest) if type_name == "str" else highest
         except ValueError:
-            kind = ""
-        if kind not in _TYPES:
+            type_name = ""
+        if type_name not in _TYPES:
             raise InputError(
                 f"{self._name}: `watermark` must be a number, a timestamp, or a text such as 2026-03-01 10:00:00, "
                 f"and has {highest!r}"
             )
         if not isinstance(moment, datetime):
-            return kind, highest.hex() if kind == "bytes" else str(highest)
+            return type_name, highest.hex() if type_name == "bytes" else str(highest)
         # One mistyped year must not hide all later rows. A time without a zone may be the plant's or UTC.
         nows = [datetime.fromtimestamp(now_ms / 1000, zone) for zone in (UTC, ZoneInfo(timezone))]
         nows = [now.astimezone(moment.tzinfo) if moment.tzinfo else now.replace(tzinfo=None) for now in nows]
         moment = min(moment, *nows) - timedelta(minutes=self._source.overlap_min)
-        return kind, moment.isoformat((highest[10:11] or " ") if kind == "str" else " ")
+        return type_name, moment.isoformat((highest[10:11] or " ") if type_name == "str" else " ")
 
     def since(self, mark: Mark | None) -> Select[Any]:
-        """With the other rows of their records, since a part of a record would replace the whole."""
+        """Return the query for the rows at or above the mark, or for all rows if there is none.
+
+        It includes older rows that share an id with one of them, since a part of a record would replace the whole.
+        """
         rows = self._select(literal_column("*")).order_by(self._watermark)
         if mark is None or self._watermark is None:
             return rows
@@ -69,8 +79,8 @@ class Watermarked:
         # As a union, each part can use an index.
         parts = [self._select(literal_column("*")).where(recent)]
         for key in map(self._column, sorted(keys)):
-            theirs = key.in_(self._select(key).where(recent).correlate(None))
-            parts.append(self._select(literal_column("*")).where(theirs, ~recent | self._watermark.is_(None)))
+            in_recent_record = key.in_(self._select(key).where(recent).correlate(None))
+            parts.append(self._select(literal_column("*")).where(in_recent_record, ~recent | self._watermark.is_(None)))
         both = parts[0].union_all(*parts[1:]).subquery("recent")
         return select(literal_column("*")).select_from(both).order_by(self._watermark)
 
@@ -78,7 +88,8 @@ class Watermarked:
         return select(what).select_from(self._query.subquery("source"))
 
     def _column(self, name: str) -> ColumnElement[Any]:
-        for own in self._names:
-            if fold(own) == fold(name):
-                return column(quoted_name(own, None))
+        """Return the query's column of this name, in any case."""
+        for actual_name in self._names:
+            if fold(actual_name) == fold(name):
+                return column(quoted_name(actual_name, None))
         raise InputError(f"{self._name} has no column {name!r}. Its columns are {', '.join(self._names)[:400]}")

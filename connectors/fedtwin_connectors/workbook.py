@@ -1,4 +1,4 @@
-"""The sheets of a workbook, cell by cell."""
+"""Read the sheets of Excel and OpenDocument workbooks."""
 
 from collections.abc import Sequence
 from datetime import date, datetime, time
@@ -15,7 +15,10 @@ SUFFIXES: Final = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
 
 def read_sheets(path: Path, only: str | None) -> dict[str, list[list[Any]]]:
-    """The rows of each sheet from its first, with the cells as they are stored and not as they are shown."""
+    """Return the rows of each sheet by its name, or of the sheet `only`.
+
+    Empty rows at the top are kept. Cells have the values that are stored, and not the text that is shown.
+    """
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = [name for name in book.sheet_names if only is None or fold(name) == fold(only)]
@@ -28,6 +31,7 @@ def read_sheets(path: Path, only: str | None) -> dict[str, list[list[Any]]]:
 
 
 def column_cells(values: Sequence[Any], decimal: str | None) -> Cells:
+    """Return the values of a sheet's column as text."""
     # A workbook does not tell a date from its midnight. Among times of day it is the midnight.
     if datetime in set(map(type, values)):
         values = [datetime.combine(value, time()) if type(value) is date else value for value in values]

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of the connectors."""
+
 import subprocess
 
 import pytest
@@ -5,7 +7,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def certificates(installed, tmp_path_factory):
-    """A folder with cert.pem, which is its own authority, and key.pem."""
+    """Return a folder with a self-signed cert.pem for 127.0.0.1 and its key.pem."""
     installed("openssl")
     folder = tmp_path_factory.mktemp("certificates")
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"

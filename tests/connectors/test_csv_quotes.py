@@ -46,6 +46,7 @@ PIECE_SIZES = st.sampled_from([40, 70, 4_000_000])
 
 
 def dips(remarks, header="Heat;Time;T;Remark", row="{heat};{time};1570;{remark}"):
+    """Return a CSV text with a dip for each heat. `remarks` has the raw remark of some rows, by their index."""
     rows = (
         row.format(heat=heat, time=f"2026-03-01 {hour:02}:00:00", remark=remarks.get(hour, "ok"))
         for hour, heat in enumerate(HEATS)
@@ -54,6 +55,7 @@ def dips(remarks, header="Heat;Time;T;Remark", row="{heat};{time};1570;{remark}"
 
 
 def read(folder, text, needed, bytes_per_piece=4_000_000):
+    """Write the text to a file, and read it as a table in pieces of this size."""
     (folder / "a.csv").write_bytes(text.encode())
     with patch.object(tables, "BYTES_PER_PIECE", bytes_per_piece):
         return read_table(folder / "a.csv", needed, Spelling())

@@ -1,3 +1,5 @@
+"""`fedtwin init --from` drafts a mapping that imports exports in several languages, units and layouts."""
+
 import json
 from datetime import datetime, time
 
@@ -9,6 +11,7 @@ from fedtwin.importing.new_plant import init
 
 
 def drafted(folder, **files):
+    """Write the files, where `a_csv` stands for a.csv, and return the plant.toml that is drafted from them."""
     for name, text in files.items():
         (folder / name.replace("_", ".")).write_text(text)
     toml = init(folder / "plant", [folder / name.replace("_", ".") for name in files])
@@ -16,6 +19,7 @@ def drafted(folder, **files):
 
 
 def signals(folder):
+    """Return the count and the highest value of each kind and name that an import would store."""
     report = fedtwin.import_(folder / "plant", dry_run=True)
     return {(each.kind, each.name): (each.count, each.highest) for each in report.signals}
 

@@ -1,3 +1,5 @@
+"""The example mappings of the two public arc furnace data sets import the events that the data hold."""
+
 import shutil
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import fedtwin
 
 
 def imported(example, folder, data, monkeypatch):
+    """Import the real data with an example's plant.toml, and return the stored events."""
     monkeypatch.setenv("FEDTWIN_DATA", str(data.resolve()))
     shutil.copy(Path(__file__).parents[2] / "examples" / example / "plant.toml", folder)
     fedtwin.import_(folder)

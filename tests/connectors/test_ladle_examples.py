@@ -1,3 +1,5 @@
+"""The example mapping of the public ladle alloying data, and the `per` key that it relies on."""
+
 import shutil
 from pathlib import Path
 

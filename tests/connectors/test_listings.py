@@ -1,3 +1,5 @@
+"""Materials and grades are read from spreadsheets, and a fault in one is named."""
+
 import pytest
 from openpyxl import Workbook
 
@@ -8,6 +10,7 @@ PLANT = 'name = "a"\ntimezone = "UTC"\n{}\n[units.LF1]\nprocess = "lf"\nsteel_ma
 
 
 def loaded(folder, table, text, extra=""):
+    """Return the "materials" or "grades" of a plant whose file of them has this text."""
     (folder / "list.csv").write_text(text)
     (folder / "plant.toml").write_text(PLANT.format(f'{table}_file = "list.csv"') + extra)
     return getattr(load_config(folder), table)

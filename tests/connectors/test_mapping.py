@@ -1,3 +1,5 @@
+"""The keys of a source in plant.toml turn files and queries into the right events."""
+
 import sqlite3
 import tomllib
 from contextlib import closing
@@ -17,6 +19,7 @@ DIPS = 'unit = "LF1"\nheat = "no"\ntime = "at"\nkind = "measurement"\nname = "te
 
 
 def read(folder, mapping, **files):
+    """Write the CSV files, apply the TOML `mapping`, and return the events of each source by its name."""
     for name, text in files.items():
         (folder / f"{name}.csv").write_text(text)
     sources = {name: Source(**keys) for name, keys in tomllib.loads(mapping).items()}
@@ -24,11 +27,13 @@ def read(folder, mapping, **files):
 
 
 def listed(reading, *columns):
+    """Return these columns as a list of tuples. `time`, `end` and `received` are in minutes since 1970."""
     rows = reading.rows.assign(**{name: reading.rows[f"{name}_ms"] / MINUTE_MS for name in ("time", "end", "received")})
     return list(rows[list(columns)].itertuples(index=False, name=None))
 
 
 def reasons(reading):
+    """Return how many rows were set aside for each reason."""
     return {each.reason: each.count for each in reading.set_aside}
 
 

@@ -1,3 +1,5 @@
+"""Native, mapped and FIWARE messages become events, and a faulty message costs only itself."""
+
 import json
 import tomllib
 
@@ -23,15 +25,18 @@ def ms(text):
 
 
 def reader(mapping=""):
+    """Return a message reader for the sources in this TOML."""
     return MessageReader({name: Source(**keys) for name, keys in tomllib.loads(mapping).items()}, VOCABULARY)
 
 
 def read(*bodies, topic="events", sent=TIME, by=None):
+    """Read the bodies as one batch, with the reader `by` or one that has no mapping."""
     payloads = [body if isinstance(body, bytes) else json.dumps(body).encode() for body in bodies]
     return (by or reader()).read([(topic, payload, ms(sent)) for payload in payloads], ms(sent))
 
 
 def listed(rows, *columns):
+    """Return these columns as a list of tuples, with "" for a missing value."""
     return [tuple(row) for row in rows[list(columns)].astype(object).fillna("").to_numpy()]
 
 

@@ -1,3 +1,5 @@
+"""Native files and messages give the same events however they are saved, and faulty rows are reported."""
+
 import gzip
 import json
 
@@ -25,12 +27,14 @@ ROW = {"time": "2026-03-01T10:00:00Z", "unit": "LF1", "heat": "A", "kind": "inpu
 
 
 def read(path, content=None, **spelling):
+    """Write the content, if there is any, and read the file as a native one."""
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
     return read_native(path, Vocabulary("Europe/Rome", ["LF1"], ["SiMn"]), Spelling(**spelling))
 
 
 def plain(rows):
+    """Return the events as lists that can be compared, with "" for a missing value."""
     return rows[list(COLUMNS)].astype(object).fillna("").to_numpy().tolist()
 
 

@@ -1,3 +1,5 @@
+"""The hashes of rows tell different rows apart, and stay the same as those that stores hold."""
+
 from itertools import product
 
 import pyarrow as pa

@@ -1,3 +1,5 @@
+"""The right sheet and header of a workbook are found, and its typed cells keep their meaning."""
+
 from datetime import date, datetime, timedelta
 
 import pytest
@@ -14,6 +16,7 @@ HEADER = ["HEAT ", "Energy\n(kWh)"]
 
 
 def read(folder, sheets, **spelling):
+    """Save a workbook with these rows for each sheet, and read it as a table."""
     book = Workbook()
     for name, rows in sheets.items():
         sheet = book.create_sheet(name)
@@ -24,6 +27,7 @@ def read(folder, sheets, **spelling):
 
 
 def energy(folder, values, **spelling):
+    """Return the cells that are read from a column with these values."""
     return read(folder, {"Log": [HEADER, *([1, value] for value in values)]}, **spelling)["Energy (kWh)"]
 
 
