@@ -118,9 +118,11 @@ def check_twin(twin: str | Twin, events: pd.DataFrame, plant: PlantDescription, 
 
     A single heat is too little to check it on:
 
-    >>> fedtwin.check_twin("lf-temperature", events[events["heat"] == "A1042"], plant.config)
-    Traceback (most recent call last):
-    ...ConformanceError: these events give examples from fewer than two heats, so they can show nothing
+    >>> try:
+    ...     fedtwin.check_twin("lf-temperature", events[events["heat"] == "A1042"], plant.config)
+    ... except fedtwin.ConformanceError as error:
+    ...     print(error)
+    these events give examples from fewer than two heats, so they can show nothing
     """
     subject = _Subject(load_twin(twin), events, plant, np.random.default_rng(seed))
     if missing := [name for name in dir(Twin) if not name.startswith("_") and not hasattr(subject.twin, name)]:

@@ -127,8 +127,9 @@ def restore(
                     remedy = (
                         "To delete that for the backup takes --replace" if may_replace else _ELSEWHERE.format(folder)
                     )
+                    tables = ", ".join(filled)
                     raise InputError(
-                        f"{name_of(engine)} is not empty, and was left as it is: it has {', '.join(filled)}. {remedy}"
+                        f"{name_of(engine)} is not empty, and was left as it is: it has {tables}. {remedy}"
                     )
                 replaced = people.people_in(connection, manifest.created_ms)
                 rows = refill(connection, contents, progress)

@@ -89,6 +89,7 @@ def _drafted(name: str, folder: Path, files: list[Path], process: str | None) ->
     is_nearby = data_folder.is_relative_to(folder.parent)  # Then a relative path lets both folders be moved together.
     data_dir = Path(os.path.relpath(data_folder, folder)) if is_nearby else data_folder
     mass = f"{guess.steel_mass_t:.0f}" if guess.steel_mass_t and 1 <= guess.steel_mass_t <= 1000 else "100  # CONFIRM"
+    aim_c = _AIMS_C.get(guess.process, _AIMS_C["lf"])
     blocks = [
         "# A draft from the headers and numbers of the files. Check the lines marked CONFIRM and each event's\n"
         "# name and unit, and take the # from the columns that you need. `fedtwin import --dry-run` shows what\n"
@@ -99,7 +100,7 @@ def _drafted(name: str, folder: Path, files: list[Path], process: str | None) ->
         f"data_dir = {toml(data_dir.as_posix())}",
         *(
             f'[units.{key_of(unit)}]\nprocess = {toml(guess.process)}  # CONFIRM: "lf" or "eaf"\n'
-            f"steel_mass_t = {mass}\n# aim_temperature_c = {_AIMS_C.get(guess.process, 1590)}  # advice needs an aim"
+            f"steel_mass_t = {mass}\n# aim_temperature_c = {aim_c}  # advice needs an aim"
             + (_ARC_FURNACE if guess.process == "eaf" else "")
             for unit in _once(guess.units)
         ),
