@@ -242,6 +242,8 @@ def test_a_backup_takes_a_database_back_from_a_newer_program(tmp_path, database_
             connection.exec_driver_sql("CREATE TABLE future (one INTEGER)")
             if database_toml:
                 connection.exec_driver_sql("COMMENT ON TABLE alembic_version IS 'future'")
+                connection.exec_driver_sql("CREATE TABLE invoices AS SELECT 7 AS number")
+                expected["invoices"] = ["(7,)"]  # This table is another program's, and must survive.
     with pytest.raises(InputError, match="newer fedtwin"):
         fedtwin.backup(folder, file)
     fedtwin.restore(file, folder, replace=True)

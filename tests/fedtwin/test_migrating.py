@@ -81,7 +81,7 @@ def test_an_older_program_stops_writing_and_does_not_start(tmp_path, database_to
             call(tmp_path)
 
 
-def test_a_database_is_not_migrated_under_a_server_that_has_no_fence(tmp_path, monkeypatch):
+def test_a_database_is_neither_migrated_nor_restored_under_a_server_that_has_no_fence(tmp_path, monkeypatch):
     def beat(_=None):
         with engine.begin() as connection:
             connection.exec_driver_sql("REPLACE INTO processes VALUES ('0.2.0', ?, '{}')", (wall_ms() + next(later),))
@@ -92,6 +92,9 @@ def test_a_database_is_not_migrated_under_a_server_that_has_no_fence(tmp_path, m
         monkeypatch.setattr(database.time, "sleep", beat)
         with pytest.raises(InputError, match="older fedtwin still works"):
             fedtwin.migrate(tmp_path)
+        fedtwin.backup(tmp_path, tmp_path / "backup.zip")
+        with pytest.raises(InputError, match="older fedtwin still works"):
+            fedtwin.restore(tmp_path / "backup.zip", tmp_path, replace=True)
         monkeypatch.setattr(database.time, "sleep", lambda _: None)
         assert fedtwin.migrate(tmp_path).found == "0006"
 
