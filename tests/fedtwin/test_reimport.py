@@ -219,12 +219,11 @@ def test_sources_that_are_stored_in_step_give_the_same_store(tmp_path, monkeypat
 
 CUT_SHORT = """
 import os, signal, sys
-from fedtwin.importing import ingest
-from fedtwin.importing import intake
-from fedtwin.store import imports
+import fedtwin.importing.ingest as importer
+import fedtwin.importing.intake as staging
 from sqlalchemy import Engine, event
 
-intake.ROWS_AT_ONCE = ingest._REMOVED_AT_ONCE = 100
+staging.ROWS_AT_ONCE = importer._REMOVED_AT_ONCE = 100
 for kills in range(100):
     if child := os.fork():
         if os.waitpid(child, 0)[1] == 0:
@@ -238,7 +237,7 @@ for kills in range(100):
         if len(written) > 1:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    ingest.import_(sys.argv[1])
+    importer.import_(sys.argv[1])
     os._exit(0)
 """
 
