@@ -35,8 +35,13 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
 
 
 class _CacheKeyedByDependencies(FunctionCache):
+    """Numba's disk cache, with a key that changes whenever anything that the function uses changes."""
+
     def _index_key(self, sig: Any, codegen: Any) -> str:
-        """Return a plain text, since an index of pickled types could not be read once a class has been renamed."""
+        """Return a hash of the processor, the function with all that it uses, and the types of its arguments.
+
+        The key is plain text, since an index of pickled types could not be read once a class has been renamed.
+        """
         argument_types, _ = normalize_signature(sig)
         facts = list(_describe((codegen.magic_tuple(), self._py_func, *argument_types), (), set()))
         return hashlib.sha256(repr(facts).encode()).hexdigest()
@@ -91,5 +96,5 @@ def _names_in(code: CodeType) -> tuple[str, ...]:
 
 
 def _is_library(module_name: str) -> bool:
-    """Numba has its own implementation of these libraries' functions, and keys its cache by its version."""
+    """Return whether Numba has its own implementation of this module. Its cache is keyed by its version already."""
     return module_name.partition(".")[0] in ("math", "numba", "numpy")

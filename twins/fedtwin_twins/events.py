@@ -1,4 +1,8 @@
-"""The event table as it is held in memory, from the connectors through the store to the twins."""
+"""The event table: the one form in which a plant's data pass from the connectors through the store to the twins.
+
+An event is one thing that happened on a unit, such as a dip, an addition or a meter reading. In memory, events are the
+rows of a pandas frame that has the columns in `COLUMNS`. This module builds and joins such frames.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -12,9 +16,10 @@ PLACES: Final = ("bath", "slag", "ladle", "furnace", "part")
 
 MINUTE_MS: Final = 60_000
 HOUR_MS: Final = 60 * MINUTE_MS
-NEVER_MS: Final = 2**62
+NEVER_MS: Final = 2**62  # a time later than any other
 REUSE_GAP_MS: Final = 12 * HOUR_MS  # A heat number that comes back after this much silence is a new heat.
-SENTINELS: Final = (32_767, 65_535, 99_999, 999_999)  # A basket could weigh as much, but not to the kilogram.
+# Control systems send these in place of a missing value. A basket could weigh as much, but not to the kilogram.
+SENTINELS: Final = (32_767, 65_535, 99_999, 999_999)
 
 COLUMNS: Final = {
     "time_ms": "int64",  # since 1970, UTC
@@ -31,7 +36,7 @@ COLUMNS: Final = {
     "id": "category",  # "" where the source has no key
     "untimed": "bool",  # the mapping made the times up, from a table of totals
 }
-_FEW_LABELS: Final = 100
+_FEW_LABELS: Final = 100  # The type of a text column with at most this many labels is cached.
 _DEFAULTS: Final = {
     "until_ms": NEVER_MS,
     "heat": "",
@@ -44,7 +49,44 @@ _DEFAULTS: Final = {
 
 
 def event_table(**columns: Any) -> pd.DataFrame:
-    """An event table from arrays and scalars, with the defaults for the columns that are left out."""
+    """Build an event table from arrays and single values.
+
+    A single value is used for every row. `time_ms`, `unit`, `kind` and `name` are required. The values are not checked.
+
+    Parameters
+    ----------
+    **columns : array or scalar
+        The columns, by name. All times are in milliseconds since 1970, UTC.
+
+        - `time_ms`: when the event happened or began. It must be an array, and sets the number of rows.
+        - `unit`: the name of the unit, such as `LF1`.
+        - `kind`: `marker`, `setting`, `input`, `counter`, `rate`, `addition` or `measurement`.
+        - `name`: what was marked, set, spent, added or measured, such as `temperature_c`.
+        - `heat`: the heat number; by default empty.
+        - `value`: the number; by default NaN.
+        - `text`: a setting as it was written, such as a grade; by default empty.
+        - `where`: `bath`, which is the default, `slag`, `ladle`, `furnace` or `part`.
+        - `end_ms`: the end of a period; by default `time_ms`.
+        - `received_ms`: when the event became known; by default `end_ms`.
+        - `until_ms`: when a correction replaced it; by default never.
+        - `id`: the source's key of the record; by default empty.
+        - `untimed`: whether the times were made up for a table of totals; by default False.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table with all of these columns. Those of text are categorical.
+
+    Examples
+    --------
+    >>> dips = fedtwin.event_table(
+    ...     time_ms=[0, 600_000], unit="LF1", heat="A1", kind="measurement", name="temperature_c", value=[1571, 1590]
+    ... )
+    >>> dips[["received_ms", "heat", "where", "value"]]
+       received_ms heat where   value
+    0            0   A1  bath  1571.0
+    1       600000   A1  bath  1590.0
+    """
     given: dict[str, Any] = _DEFAULTS | columns
     given.setdefault("end_ms", given["time_ms"])
     given.setdefault("received_ms", given["end_ms"])
@@ -53,6 +95,7 @@ def event_table(**columns: Any) -> pd.DataFrame:
 
 
 def _column(values: Any, dtype: str, rows: int) -> Any:
+    """Convert an array or a single value to a column of this type and length."""
     if dtype != "category":
         return np.full(rows, values, dtype) if np.ndim(values) == 0 else np.asarray(values, dtype)
     if isinstance(values, str):
@@ -63,7 +106,11 @@ def _column(values: Any, dtype: str, rows: int) -> Any:
 
 
 def labelled(codes: Any, labels: Sequence[str]) -> pd.Categorical:
-    """Building a column's type takes longer than all else about a few events, and a feed repeats its labels."""
+    """Return a text column in which each code is an index into `labels`.
+
+    The column's type is cached if it has few labels. Building it takes longer than all other work on a few events,
+    and a live feed repeats its labels.
+    """
     dtype = _few_labels(tuple(labels)) if len(labels) <= _FEW_LABELS else _labels(labels)
     return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
@@ -76,23 +123,30 @@ _few_labels: Final = lru_cache(256)(_labels)
 
 
 def _united(columns: list[Any]) -> pd.Categorical:
+    """Join text columns end to end, and renumber their codes to one common list of labels."""
     parts = [column.array for column in columns]
     if any(len(part.categories) > _FEW_LABELS for part in parts):
         return pd.api.types.union_categoricals(parts)
-    known: dict[str, int] = {}
-    codes = [[*(known.setdefault(label, len(known)) for label in part.categories.tolist()), -1] for part in parts]
-    narrow = np.min_scalar_type(-len(known) - 1)
+    code_of_label: dict[str, int] = {}
+    # Each list ends with -1, so that the code of a missing value, which is -1, stays the same.
+    new_codes = [
+        [*(code_of_label.setdefault(label, len(code_of_label)) for label in part.categories.tolist()), -1]
+        for part in parts
+    ]
+    code_type = np.min_scalar_type(-len(code_of_label) - 1)
     return labelled(
-        np.concatenate([np.array(new, narrow)[part.codes] for new, part in zip(codes, parts, strict=True)]), [*known]
+        np.concatenate([np.array(new, code_type)[part.codes] for new, part in zip(new_codes, parts, strict=True)]),
+        [*code_of_label],
     )
 
 
 def concat_events(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Several event tables as one. Unlike `pandas.concat` it keeps the text columns categorical."""
+    """Join several event tables into one. Unlike `pandas.concat`, this keeps the text columns categorical."""
     filled = [table for table in tables if len(table)]
     if not filled:
         return event_table(time_ms=[], unit=[], kind=[], name=[])
-    join = {"category": _united}
-    return event_table(
-        **{name: join.get(dtype, np.concatenate)([table[name] for table in filled]) for name, dtype in COLUMNS.items()}
-    )
+    columns: dict[str, Any] = {}
+    for name, dtype in COLUMNS.items():
+        parts = [table[name] for table in filled]
+        columns[name] = _united(parts) if dtype == "category" else np.concatenate(parts)
+    return event_table(**columns)

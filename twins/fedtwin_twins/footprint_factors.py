@@ -1,4 +1,7 @@
-"""The CO2e factors that fedtwin brings along, and `[footprint]` in plant.toml, which overrides them."""
+"""The built-in emission factors of the carbon footprint, and the table `[footprint]` of plant.toml that overrides them.
+
+Scope 1 is emitted on site, scope 2 by making the electricity, and scope 3 by making the other inputs.
+"""
 
 from typing import Annotated, Final, NamedTuple
 
@@ -6,13 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 
 class Factor(NamedTuple):
+    """The emissions for each unit of an input, and where that figure comes from."""
+
     kg_co2e: float  # for each kg, kWh or Nm3
     source: str
 
 
 Factors = dict[int, Factor]  # by scope
 
-CO2_PER_CARBON: Final = 3.664
+CO2_PER_CARBON: Final = 3.664  # kg of CO2 from burning 1 kg of carbon
 _EU: Final = "Regulation (EU) 2025/2547, Annex II"
 _ROUGH: Final = "estimate, cradle to gate, ±50 %, no checked source"
 _USUAL: Final = "estimate, no checked source"
@@ -25,6 +30,7 @@ GRIDS: Final = {
 GRID_SOURCE: Final = "Ember and Our World in Data, 2025, by way of codecarbon 3.3.3"
 WORLD_GRID: Final = Factor(0.475, "codecarbon's world average, since plant.toml names no grid")
 
+# By the name of a flow or the kind of a material, and then by scope.
 BUILT_IN: Final[dict[str, Factors]] = {
     "electrodes_kg": {1: Factor(3.00, _EU), 3: Factor(0.65, _USUAL)},
     "gas_nm3": {1: Factor(2.01, f"{_EU}: 56.1 kg/GJ")},
@@ -51,10 +57,26 @@ _Amount = Annotated[float, Field(ge=0, le=1000)]
 
 
 class _Table(BaseModel):
+    """A table of plant.toml that refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Override(_Table):
+    """The plant's own emission factors for one material or input. A scope that is left out keeps its built-in factor.
+
+    Attributes
+    ----------
+    scope_1
+        What it emits on site, in kg CO2e per kg, kWh or Nm³.
+    scope_2
+        What making the electricity emits, in kg CO2e per kWh.
+    scope_3
+        What making the material or input emits, in kg CO2e per kg, kWh or Nm³.
+    source
+        Where the figures come from. It is shown beside them.
+    """
+
     scope_1: _Amount | None = None
     scope_2: _Amount | None = None
     scope_3: _Amount | None = None
@@ -62,14 +84,30 @@ class Override(_Table):
 
 
 class FootprintSettings(_Table):
+    """The settings of the carbon footprint.
+
+    Attributes
+    ----------
+    grid
+        The country whose electricity the plant uses: China, France, Germany, India, Italy, Poland, Spain, Sweden,
+        Türkiye, UK or USA. Without it, the world's average is used.
+    factors
+        The plant's own emission factors, by the name of a material or of an input such as `electricity_kwh`.
+    lf_electrodes_g_per_kwh
+        The electrode wear of a ladle furnace in g/kWh, for heats that report no `electrodes_kg`.
+    eaf_electrodes_g_per_kwh
+        The electrode wear of an arc furnace in g/kWh, for heats that report no `electrodes_kg`.
+    """
+
     grid: str | None = None
-    factors: dict[str, Override] = {}  # by material or input
+    factors: dict[str, Override] = {}
     lf_electrodes_g_per_kwh: float = Field(10.0, ge=0, le=100)
     eaf_electrodes_g_per_kwh: float = Field(3.3, ge=0, le=100)
 
     @field_validator("grid")
     @classmethod
     def _known_grid(cls, name: str) -> str:
+        """Return the grid's name as `GRIDS` spells it, or refuse it."""
         for known in GRIDS:
             if known.casefold() == name.strip().casefold():
                 return known

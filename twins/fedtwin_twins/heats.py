@@ -1,4 +1,9 @@
-"""Events gathered into heats, the same way whatever order they came in and however often."""
+"""Group a plant's events into heats, which is the form in which twins receive them.
+
+The result is the same whatever order the events arrived in, and however often they were repeated. An event without a
+heat number goes to the heat that was running on its unit. A *standing* setting, such as a price or a material's assay,
+is also copied into every later heat until a newer one replaces it.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,20 +19,55 @@ from fedtwin_twins.events import MINUTE_MS, NEVER_MS, concat_events
 Indices = NDArray[np.int64]
 Result = TypeVar("Result")
 
-_MOST_GAPS: Final = 6  # A heat lasts at most so many times its longest gap: a number that sticks begins another.
-LOOK_BACK_MS: Final = 10 * MINUTE_MS  # for the reading of a counter or a rate before a heat begins
-STANDING_MARKS: Final = (".", "price")  # in the name of a setting that `is_standing`
+# A heat lasts at most this many times `longest_gap_ms`. A source that is stuck on one number then begins a new heat.
+_MOST_GAPS: Final = 6
+LOOK_BACK_MS: Final = 10 * MINUTE_MS  # How long before a heat the last reading of a counter or rate still counts.
+STANDING_MARKS: Final = (".", "price")  # A setting is a standing one if its name contains one of these.
 
 
 @dataclass(frozen=True)
 class Heats:
-    """Heats in the order they began. Heat `i` has the rows `offsets[i]:offsets[i + 1]` of `events`, in time order."""
+    """One or more heats with their events, in the order in which the heats began.
+
+    A twin's `prepare` receives many heats in this form, and its `advise` and `follow` receive one. `len(heats)` is
+    the number of heats.
+
+    Attributes
+    ----------
+    events : pandas.DataFrame
+        The event table of all the heats, sorted by heat and then by time.
+    offsets : array of int
+        Where each heat's events begin, and finally their total number. Heat `i` has the rows
+        `offsets[i]:offsets[i + 1]`.
+    unit : array of str
+        The unit of each heat.
+    heat : array of str
+        The number of each heat.
+    upstream : Heats or None
+        For each heat, the same steel on the unit that it came from, which may have no events. It is None unless the
+        twin has `fed_by` and the plant has a unit of that process.
+    look_back : callable
+        A function that loads the unit's previous heats. Read them through `earlier`, which calls it only once.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> events = fedtwin.event_table(
+    ...     time_ms=[0, 600_000, 3_600_000], unit="LF1", heat=["A1", "A1", "A2"],
+    ...     kind="measurement", name="temperature_c", value=[1571, 1590, 1565],
+    ... )
+    >>> heats = fedtwin.Heats(events, np.array([0, 2, 3]), unit=np.array(["LF1", "LF1"]), heat=np.array(["A1", "A2"]))
+    >>> len(heats), heats.of_event.tolist()
+    (2, [0, 0, 1])
+    >>> heats.one(0).latest("measurement", "temperature_c")
+    1590.0
+    """
 
     events: pd.DataFrame
     offsets: Indices
     unit: NDArray[np.object_]
     heat: NDArray[np.object_]
-    upstream: "Heats | None" = None  # for each heat, the same steel on the unit that fed it; maybe without events
+    upstream: "Heats | None" = None
     look_back: Callable[[], "Heats | None"] = lambda: None
     _remembered: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -36,7 +76,7 @@ class Heats:
 
     @cached_property
     def earlier(self) -> "Heats | None":
-        """Of one live heat: the unit's last few before it. They are read only if a twin asks."""
+        """The unit's last few heats before this live heat, or None. They are loaded only if a twin asks for them."""
         return self.look_back()
 
     @property
@@ -51,16 +91,17 @@ class Heats:
         return self.events["time_ms"].to_numpy()[numbered[np.searchsorted(numbered, self.offsets[:-1])]]
 
     def is_a(self, kind: str, name: str | None = None) -> NDArray[np.bool_]:
-        """Which events are of this kind and, if one is given, of this name."""
+        """Return a mask of the events that are of this kind and, if a name is given, of this name."""
         return _is_a(self.events, kind, name)
 
     def latest(self, kind: str, name: str) -> float | None:
-        """The newest number of this name. For one heat, as `heat_at` gives it."""
+        """Return the newest finite value of this kind and name, or None. Use it on a single heat."""
         values = self.events["value"].to_numpy()[self.is_a(kind, name)]
         values = values[np.isfinite(values)]
         return float(values[-1]) if len(values) else None
 
     def one(self, index: int) -> "Heats":
+        """Return the heat at this index alone."""
         first, stop = self.offsets[index : index + 2]
         only = slice(index, index + 1)
         upstream = None if self.upstream is None else self.upstream.one(index)
@@ -68,7 +109,7 @@ class Heats:
         return Heats(events, offsets, self.unit[only], self.heat[only], upstream)
 
     def take(self, indices: Indices) -> "Heats":
-        """These heats. An index of -1 gives one without events, unit or number."""
+        """Return the heats at these indices. An index of -1 gives a heat without events, unit or number."""
         counts = np.append(np.diff(self.offsets), 0)[indices]
         offsets = np.append(0, np.cumsum(counts))
         rows = np.arange(offsets[-1]) + np.repeat(self.offsets[indices] - offsets[:-1], counts)
@@ -77,56 +118,71 @@ class Heats:
         return Heats(self.events.take(rows).reset_index(drop=True), offsets, unit, heat, upstream)
 
     def remembered(self, work: Callable[..., Result], *given: Any) -> Result:
-        """`work(self, *given)`, done once while the same objects are given: `earlier` lasts through a whole heat."""
-        kept = self._remembered.get(work)
-        if kept is None or any(one is not other for one, other in zip(kept[0], given, strict=True)):
-            kept = self._remembered[work] = given, work(self, *given)
-        return kept[1]
+        """Return `work(self, *given)`, and cache the result for as long as the very same objects are given.
+
+        This saves a twin from working through `earlier` again at each moment of a live heat.
+        """
+        cached = self._remembered.get(work)
+        if cached is None or any(one is not other for one, other in zip(cached[0], given, strict=True)):
+            cached = self._remembered[work] = given, work(self, *given)
+        return cached[1]
 
 
 def gather_heats(events: pd.DataFrame, units: Sequence[str], longest_gap_ms: int) -> Heats:
-    """The heats of these units. A number that comes back after `longest_gap_ms` of silence is a new heat."""
+    """Group the events of these units into heats, and drop repeated events.
+
+    A heat number that comes back after more than `longest_gap_ms` of silence is a new heat.
+    """
     unit, heat = (events[column].cat.codes.to_numpy() for column in ("unit", "heat"))
     time_ms = events["time_ms"].to_numpy()
-    wanted, named = events["unit"].isin(units).to_numpy(), (events["heat"] != "").to_numpy()
+    wanted, numbered = events["unit"].isin(units).to_numpy(), (events["heat"] != "").to_numpy()
 
-    rows = np.flatnonzero(wanted & named)
+    # Sort the numbered events by unit, number and time, and find where each heat begins.
+    rows = np.flatnonzero(wanted & numbered)
     rows = rows[np.lexsort((time_ms[rows], heat[rows], unit[rows]))]
-    begins = np.ones(len(rows), bool)
-    begins[1:] = (np.diff(unit[rows]) != 0) | (np.diff(heat[rows]) != 0) | (np.diff(time_ms[rows]) > longest_gap_ms)
-    age_ms = time_ms[rows] - time_ms[rows[begins]][np.cumsum(begins) - 1]
-    begins[1:] |= np.diff(age_ms // _MOST_GAPS // max(longest_gap_ms, 1)) != 0
-    firsts = rows[begins]
-    unit_names, heat_names = (np.asarray(events[column].array[firsts], object) for column in ("unit", "heat"))
-    by_start = np.lexsort((heat_names, unit_names, time_ms[firsts]))
-    index = np.full(len(events), -1)
-    index[rows] = np.argsort(by_start)[np.cumsum(begins) - 1]
-    carried = [
-        _assign_by_time(events, (events["unit"] == name).to_numpy(), index, longest_gap_ms)
-        for name in (units if (wanted & ~named).any() else ())
+    begins_heat = np.ones(len(rows), bool)
+    begins_heat[1:] = (
+        (np.diff(unit[rows]) != 0) | (np.diff(heat[rows]) != 0) | (np.diff(time_ms[rows]) > longest_gap_ms)
+    )
+    age_ms = time_ms[rows] - time_ms[rows[begins_heat]][np.cumsum(begins_heat) - 1]
+    begins_heat[1:] |= np.diff(age_ms // _MOST_GAPS // max(longest_gap_ms, 1)) != 0
+    first_rows = rows[begins_heat]
+
+    # Index the heats in the order in which they began. An event without a heat has the index -1.
+    unit_names, heat_names = (np.asarray(events[column].array[first_rows], object) for column in ("unit", "heat"))
+    by_start = np.lexsort((heat_names, unit_names, time_ms[first_rows]))
+    heat_index = np.full(len(events), -1)
+    heat_index[rows] = np.argsort(by_start)[np.cumsum(begins_heat) - 1]
+
+    # Add the events that have no heat number: first by their time, and then the standing settings.
+    readings_before = [
+        _assign_by_time(events, (events["unit"] == name).to_numpy(), heat_index, longest_gap_ms)
+        for name in (units if (wanted & ~numbered).any() else ())
     ]
-    rows = np.flatnonzero(index >= 0)
-    rows, index = np.hstack([[rows, index[rows]], *carried])
-    if (standing := wanted & ~named).any() and (standing := standing & is_standing(events)).any():
-        extra, of_heat = _standing(events, standing, unit_names[by_start], time_ms[firsts][by_start])
-        rows, index = np.append(rows, len(events) + np.arange(len(extra))), np.append(index, of_heat)
-        events = concat_events([events, extra])
+    rows = np.flatnonzero(heat_index >= 0)
+    rows, heat_index = np.hstack([[rows, heat_index[rows]], *readings_before])
+    if (standing := wanted & ~numbered).any() and (standing := standing & is_standing(events)).any():
+        copies, of_heat = _standing(events, standing, unit_names[by_start], time_ms[first_rows][by_start])
+        rows, heat_index = np.append(rows, len(events) + np.arange(len(copies))), np.append(heat_index, of_heat)
+        events = concat_events([events, copies])
         time_ms = events["time_ms"].to_numpy()
 
     # A row that comes again, later or without its heat number, is a repeat; the versions of a record are not.
-    keyed = events["received_ms"].where(events["id"] != "", 0)
-    content = pd.util.hash_pandas_object(events.assign(heat=0, received_ms=keyed), index=False).to_numpy()[rows]
+    version_ms = events["received_ms"].where(events["id"] != "", 0)
+    content_hash = pd.util.hash_pandas_object(events.assign(heat=0, received_ms=version_ms), index=False).to_numpy()[
+        rows
+    ]
     # The content decides ties, so that the order of arrival cannot.
-    ties = (content, events["value"].to_numpy()[rows], events["received_ms"].to_numpy()[rows])
-    order = np.lexsort((*ties, time_ms[rows], index))
-    order = order[~pd.Index(content[order] + index[order].astype(np.uint64)).duplicated()]
-    offsets = np.searchsorted(index[order], np.arange(len(firsts) + 1))
+    tie_breakers = (content_hash, events["value"].to_numpy()[rows], events["received_ms"].to_numpy()[rows])
+    order = np.lexsort((*tie_breakers, time_ms[rows], heat_index))
+    order = order[~pd.Index(content_hash[order] + heat_index[order].astype(np.uint64)).duplicated()]
+    offsets = np.searchsorted(heat_index[order], np.arange(len(first_rows) + 1))
     ordered = events.take(rows[order]).reset_index(drop=True)
     return Heats(ordered, offsets, unit_names[by_start], heat_names[by_start])
 
 
 def heat_at(events: pd.DataFrame, unit: str, heat: str, as_of_ms: int, longest_gap_ms: int) -> Heats | None:
-    """The latest heat of this number, as it was known at `as_of_ms`."""
+    """Return the unit's latest heat of this number as it was known at `as_of_ms`, or None if there was none."""
     known = (events["received_ms"].to_numpy() <= as_of_ms) & (as_of_ms < events["until_ms"].to_numpy())
     heats = gather_heats(events if known.all() else events[known], [unit], longest_gap_ms)
     found = np.flatnonzero(heats.heat == heat)
@@ -134,16 +190,22 @@ def heat_at(events: pd.DataFrame, unit: str, heat: str, as_of_ms: int, longest_g
 
 
 def is_standing(events: pd.DataFrame) -> NDArray[np.bool_]:
-    """A price, or a material's setting such as `SiMn.Mn`, holds until the next. Without a heat, for all later ones."""
+    """Return a mask of the standing settings: prices, and settings of a material such as `SiMn.Mn`.
+
+    Such a setting holds until the next of its name. If it has no heat number, it holds for all later heats.
+    """
     names = events["name"].cat
-    dotted = np.array([any(mark in name for mark in STANDING_MARKS) for name in names.categories], bool)
-    return np.asarray(_is_a(events, "setting") & np.take(dotted, names.codes))
+    has_mark = np.array([any(mark in name for mark in STANDING_MARKS) for name in names.categories], bool)
+    return np.asarray(_is_a(events, "setting") & np.take(has_mark, names.codes))
 
 
 def _standing(
     events: pd.DataFrame, among: NDArray[np.bool_], unit: NDArray[np.object_], start_ms: Indices
 ) -> tuple[pd.DataFrame, Indices]:
-    """For each heat, the settings that stood when it began, dated to that moment; and the heat of each."""
+    """Return the standing settings that held when each heat began, dated to that moment, and the heat of each.
+
+    `among` marks the events to choose from. `unit` and `start_ms` have one entry for each heat.
+    """
     settings = events[among].sort_values(["time_ms", "received_ms", "value"])
     found = [np.zeros((2, 0), np.int64)]
     time_ms, received_ms = (settings[column].to_numpy() for column in ("time_ms", "received_ms"))
@@ -163,36 +225,42 @@ def _is_a(events: pd.DataFrame, kind: str, name: str | None = None) -> NDArray[n
     return found if name is None else found & np.asarray(events["name"].array == name)
 
 
-def _assign_by_time(events: pd.DataFrame, on_unit: NDArray[np.bool_], index: Indices, longest_gap_ms: int) -> Indices:
-    """Give each event without a heat to the heat that the unit began last, unless that is over.
+def _assign_by_time(
+    events: pd.DataFrame, on_unit: NDArray[np.bool_], heat_index: Indices, longest_gap_ms: int
+) -> Indices:
+    """Assign each event without a heat number to the heat that the unit began last, unless that heat was over.
 
-    Returns the rows and heats of the counters' and rates' last readings before each heat, which it needs as well.
+    `heat_index` holds each event's heat, or -1, and is changed in place. A heat also needs the last reading of each
+    counter and rate from just before it began. These are returned as two arrays: their rows, and their heats.
     """
     time_ms = events["time_ms"].to_numpy()
-    loose, placed = np.flatnonzero(on_unit & (index < 0)), on_unit & (index >= 0)
+    unassigned, assigned = np.flatnonzero(on_unit & (heat_index < 0)), on_unit & (heat_index >= 0)
 
     def earliest_ms(among: NDArray[np.bool_]) -> Indices:
-        found = np.full(index.max() + 1, NEVER_MS)
-        np.minimum.at(found, index[placed & among], time_ms[placed & among])
+        found = np.full(heat_index.max() + 1, NEVER_MS)
+        np.minimum.at(found, heat_index[assigned & among], time_ms[assigned & among])
         return found
 
-    carried = [np.zeros((2, 0), np.int64)]
-    if not placed.any():
-        return carried[0]
-    # A grade or an aim may be sent while the heat before is still on the unit.
+    readings_before = [np.zeros((2, 0), np.int64)]
+    if not assigned.any():
+        return readings_before[0]
+    # Settings do not begin a heat, since a grade or an aim may be sent while the heat before is on the unit.
     start_ms, end_ms = earliest_ms(~_is_a(events, "setting")), earliest_ms(_is_a(events, "marker", "end"))
     order = np.argsort(start_ms, kind="stable")
-    owner = order[np.searchsorted(start_ms[order], time_ms[loose], side="right") - 1]
-    age_ms = time_ms[loose] - start_ms[owner]
-    inside = (age_ms >= 0) & (age_ms <= longest_gap_ms) & (time_ms[loose] <= end_ms[owner])
-    index[loose[inside]] = owner[inside]
+    owner = order[np.searchsorted(start_ms[order], time_ms[unassigned], side="right") - 1]
+    age_ms = time_ms[unassigned] - start_ms[owner]
+    inside = (age_ms >= 0) & (age_ms <= longest_gap_ms) & (time_ms[unassigned] <= end_ms[owner])
+    heat_index[unassigned[inside]] = owner[inside]
 
     signals = (
-        events.iloc[loose].assign(row=loose).query("kind in ('counter', 'rate')").sort_values(["time_ms", "value"])
+        events.iloc[unassigned]
+        .assign(row=unassigned)
+        .query("kind in ('counter', 'rate')")
+        .sort_values(["time_ms", "value"])
     )
     for _, signal in signals.groupby(["kind", "name"], observed=True):
         before = np.searchsorted(signal["time_ms"], start_ms) - 1
         rows = signal["row"].to_numpy()[before]
         recent = (before >= 0) & (start_ms - time_ms[rows] <= LOOK_BACK_MS)
-        carried.append(np.array([rows[recent], np.flatnonzero(recent)]))
-    return np.hstack(carried)
+        readings_before.append(np.array([rows[recent], np.flatnonzero(recent)]))
+    return np.hstack(readings_before)
