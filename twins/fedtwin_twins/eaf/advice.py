@@ -1,4 +1,8 @@
-"""What the melter should do next, and what it takes from there to the tap."""
+"""Advise the melter of an arc furnace what to do next, and how much electricity and oxygen remain until the tap.
+
+The heat's present state is estimated first, and a plan is simulated from there to the tap. This module chooses the
+next action from that plan, words it, and rounds its numbers so that the advice does not change every second.
+"""
 
 from dataclasses import replace
 from typing import Final
@@ -18,14 +22,16 @@ from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.heats import Heats
 from fedtwin_twins.plant import Grade, PlantDescription
 
-TRUSTED: Final = 0.5
-_STEP_KWH, _STEP_NM3, _STEP_MS = 100, 10, 10_000
+TRUSTED: Final = 0.5  # A reading is believed if it is at least this likely to be good.
+_STEP_KWH, _STEP_NM3, _STEP_MS = 100, 10, 10_000  # The advice is rounded to these.
+# From the aim temperature: a shortfall that is not worth heating for, an excess to wait out, and one to check by a dip.
 _TOO_LITTLE_K, _TOO_HOT_K, _FAR_TOO_HOT_K = 3.0, 15.0, 60.0
-_UNSETTLED_K: Final = 45.0  # an interval this wide after one dip means that it and the balance disagree
+_UNSETTLED_K: Final = 45.0  # An interval this wide after one dip means that the dip and the balance disagree.
 _DIP_WITHIN_K: Final = 30.0  # of the aim: late enough for a flat bath, early enough to act on the reading
-_DIP_LASTS_MIN: Final = 5.0
-_OFF_AIM: Final = 0.2  # relative, of carbon and oxygen
-_MELTED: Final = 0.95
+_DIP_LASTS_MIN: Final = 5.0  # A dip counts as recent for this long.
+_OFF_AIM: Final = 0.2  # Carbon or oxygen misses its aim if its logarithm is off by more than this.
+_MELTED: Final = 0.95  # the meltdown degree at which melting ends and refining begins
+# The elements that are checked against the grade, each with what to do if it is too high.
 _CHECKED_ELEMENTS: Final = {
     "P": "Blow on under fresh lime, or regrade.",
     "Cu": "It cannot be removed: dilute or regrade.",
@@ -33,52 +39,58 @@ _CHECKED_ELEMENTS: Final = {
 
 
 def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> FurnaceAdvice:
-    outlook = look_at(fitted, heat, plant, as_of_ms)
-    advice = FurnaceAdvice("ended", "Heat tapped", "The steel has left the furnace.", outlook.set_points)
-    advice = replace(advice, warnings=_warnings(outlook), degraded=outlook.degraded)
-    if outlook.tapped:
+    """Return the advice for one heat at the time `as_of_ms`."""
+    estimate = look_at(fitted, heat, plant, as_of_ms)
+    advice = FurnaceAdvice("ended", "Heat tapped", "The steel has left the furnace.", estimate.set_points)
+    advice = replace(advice, warnings=_warnings(estimate), degraded=estimate.degraded)
+    if estimate.tapped:
         return advice
-    if outlook.meter_silent:
+    if estimate.meter_silent:
         detail = "Gas or oxygen runs, but no electricity is reported. The curve is too cold if the arc is on."
         return replace(advice, action="wait", headline="No advice: meter silent", detail=detail)
-    if (plan := plan_for(outlook)) is not None:
+    if (plan := plan_for(estimate)) is not None:
         return _from_plan(advice, plan)
-    if (aim_c := outlook.set_points.aim_temperature_c) is None:
+    if (aim_c := estimate.set_points.aim_temperature_c) is None:
         return replace(advice, action="no_aim", headline="Set an aim", detail="Advice needs a tap temperature.")
     return replace(advice, action="no_aim", headline="Check the aim", detail=f"{aim_c:g} °C is no tap temperature.")
 
 
-def plan_for(outlook: Outlook) -> Plan | None:
-    """Carbon and oxygen are one degree of freedom. Where both have an aim, the carbon's counts."""
-    points = outlook.set_points
+def plan_for(estimate: Outlook) -> Plan | None:
+    """Return the plan that meets the heat's aims, or None if it is tapped, its meter is silent or it has no valid aim.
+
+    The bath's carbon fixes its oxygen, so only one of them can be aimed at. Where both have an aim, carbon's counts.
+    """
+    set_points = estimate.set_points
     if (
-        outlook.tapped
-        or outlook.meter_silent
-        or not DIP_RANGE_C[0] < (aim_c := points.aim_temperature_c or 0.0) < DIP_RANGE_C[1]
+        estimate.tapped
+        or estimate.meter_silent
+        or not DIP_RANGE_C[0] < (aim_c := set_points.aim_temperature_c or 0.0) < DIP_RANGE_C[1]
     ):
         return None
     aim_log_carbon = None
-    if points.aim_carbon_pct:
-        aim_log_carbon = float(np.log(points.aim_carbon_pct))
-    elif points.aim_oxygen_ppm:  # their product is constant, so the oxygen at 1 % gives it
-        aim_log_carbon = float(log_oxygen_ppm(outlook.furnace, aim_c, 0.0) - np.log(points.aim_oxygen_ppm))
-    lowest = float(np.log(1.25 * LOWEST_CARBON_PCT))  # below it the lance burns only iron
-    return make_plan(outlook, aim_c, None if aim_log_carbon is None else max(aim_log_carbon, lowest))
+    if set_points.aim_carbon_pct:
+        aim_log_carbon = float(np.log(set_points.aim_carbon_pct))
+    elif set_points.aim_oxygen_ppm:  # Carbon times oxygen is constant, and equals the oxygen at 1 % carbon.
+        aim_log_carbon = float(log_oxygen_ppm(estimate.furnace, aim_c, 0.0) - np.log(set_points.aim_oxygen_ppm))
+    lowest = float(np.log(1.25 * LOWEST_CARBON_PCT))  # Below this carbon the lance burns only iron.
+    return make_plan(estimate, aim_c, None if aim_log_carbon is None else max(aim_log_carbon, lowest))
 
 
 def _from_plan(advice: FurnaceAdvice, plan: Plan) -> FurnaceAdvice:
-    outlook = plan.outlook
+    """Return the advice with the plan's amounts, times, next action and conflicts filled in."""
+    estimate = plan.outlook
 
     def when(minutes: float) -> int:
-        return int(
-            -(-(outlook.now_ms + round(minutes * MINUTE_MS)) // _STEP_MS) * _STEP_MS
-            if minutes
-            else outlook.now_ms // _STEP_MS * _STEP_MS
-        )
+        """Convert minutes from now to a time in whole steps: rounded up in the future, and down for now."""
+        if not minutes:
+            return int(estimate.now_ms // _STEP_MS * _STEP_MS)
+        time_ms = estimate.now_ms + round(minutes * MINUTE_MS)
+        return int(-(-time_ms // _STEP_MS) * _STEP_MS)
 
+    at_tap = estimate.readings(plan.states[-1:], bool(estimate.trust))
     temperature, oxygen, carbon = (
-        Estimate(*(round(float(part[0]), decimals) for part in (found.value, found.low, found.high)))
-        for found, decimals in zip(outlook.readings(plan.states[-1:], bool(outlook.trust)), (0, -1, 3), strict=True)
+        Estimate(*(round(float(part[0]), decimals) for part in (predicted.value, predicted.low, predicted.high)))
+        for predicted, decimals in zip(at_tap, (0, -1, 3), strict=True)
     )
     advice = replace(
         advice,
@@ -101,13 +113,16 @@ def _from_plan(advice: FurnaceAdvice, plan: Plan) -> FurnaceAdvice:
 
 
 def _next_step(advice: FurnaceAdvice, plan: Plan) -> tuple[Action, str, str]:
-    outlook, state = plan.outlook, plan.outlook.state
+    """Return the action to take now, with its headline and detail. The first rule that applies decides."""
+    estimate, state = plan.outlook, plan.outlook.state
     needs = f"{advice.energy_kwh:,.0f} kWh and {advice.oxygen_nm3:,.0f} Nm3 of oxygen to the tap"
     burners = "Burners on until the set meltdown." if advice.burners_off_ms else "Burners off."
     short_k = (advice.set_points.aim_temperature_c or 0.0) - state[at.TEMPERATURE_C]
-    dips = [event for event in outlook.trust if outlook.log.role[event] == events.DIP]
-    recent = [dip for dip in dips if outlook.minutes(outlook.now_ms) - outlook.log.start_min[dip] < _DIP_LASTS_MIN]
-    if short_k < -_FAR_TOO_HOT_K and not recent:
+    dips = [event for event in estimate.trust if estimate.log.role[event] == events.DIP]
+    recent_dips = [
+        dip for dip in dips if estimate.minutes(estimate.now_ms) - estimate.log.start_min[dip] < _DIP_LASTS_MIN
+    ]
+    if short_k < -_FAR_TOO_HOT_K and not recent_dips:
         return "dip", "Power off and dip", f"By the balance the bath is {_rounded(-short_k, 10):.0f} K above the aim."
     if plan.charge and not plan.charge[0]:
         return "charge", f"Charge basket {plan.next_basket}", f"There is room for it. Then {needs}."
@@ -116,18 +131,18 @@ def _next_step(advice: FurnaceAdvice, plan: Plan) -> tuple[Action, str, str]:
     if state[at.MELTDOWN] < _MELTED:
         return "melt", f"Melt: {needs}", burners
 
-    now = outlook.readings(outlook.states[-1:], True)[0]
-    unsettled = len(recent) == 1 and now.high[0] - now.value[0] > _UNSETTLED_K
-    if unsettled or (dips and outlook.trust[dips[-1]] < TRUSTED):
+    temperature_now = estimate.readings(estimate.states[-1:], True)[0]
+    unsettled = len(recent_dips) == 1 and temperature_now.high[0] - temperature_now.value[0] > _UNSETTLED_K
+    if unsettled or (dips and estimate.trust[dips[-1]] < TRUSTED):
         return (
             "dip",
             "Dip again",
-            f"{outlook.log.value[dips[-1]]:.0f} °C does not fit this heat; a second dip settles it.",
+            f"{estimate.log.value[dips[-1]]:.0f} °C does not fit this heat; a second dip settles it.",
         )
-    if short_k < _DIP_WITHIN_K and not recent:
+    if short_k < _DIP_WITHIN_K and not recent_dips:
         return "dip", "Take a dip", f"The bath is flat. By the balance: {needs}."
-    blown = plan.state[at.LOG_CARBON] > state[at.LOG_CARBON] - CARBON_SLACK / 2
-    if short_k > _TOO_LITTLE_K or state[at.MELTDOWN] < FLAT_MELTDOWN or not blown:
+    carbon_done = plan.state[at.LOG_CARBON] > state[at.LOG_CARBON] - CARBON_SLACK / 2
+    if short_k > _TOO_LITTLE_K or state[at.MELTDOWN] < FLAT_MELTDOWN or not carbon_done:
         return "refine", f"Refine: {needs}", burners
     if short_k < -_TOO_HOT_K:
         return "wait", "Too hot: power off", f"The bath is about {_rounded(-short_k, 5):.0f} K above the aim."
@@ -139,33 +154,37 @@ def _next_step(advice: FurnaceAdvice, plan: Plan) -> tuple[Action, str, str]:
 def _conflicts(
     advice: FurnaceAdvice, plan: Plan, temperature_c: float, carbon_pct: float, oxygen_ppm: float
 ) -> list[str]:
-    points, found = advice.set_points, []
+    """Return a sentence for each aim that the plan misses, given the temperature, carbon and oxygen at its end."""
+    set_points, conflicts = advice.set_points, []
     if not plan.reached:
         return [f"The furnace's power does not reach the aims within {HORIZON_MIN:.0f} min."]
-    over_k = temperature_c - (points.aim_temperature_c or temperature_c)
+    over_k = temperature_c - (set_points.aim_temperature_c or temperature_c)
     if over_k > _TOO_HOT_K and plan.more(at.LANCE_NM3) >= _STEP_NM3:
-        found.append(f"Blowing the carbon down leaves the bath about {_rounded(over_k, 5):.0f} K above its aim.")
-    if points.aim_carbon_pct and abs(np.log(carbon_pct / points.aim_carbon_pct)) > _OFF_AIM:
-        remedy = "recarburise in the ladle" if carbon_pct < points.aim_carbon_pct else "the lance cannot get there"
-        found.append(f"Carbon ends at {carbon_pct:.3f} %, not {points.aim_carbon_pct:g} %: {remedy}.")
-    if points.aim_oxygen_ppm and abs(np.log(oxygen_ppm / points.aim_oxygen_ppm)) > _OFF_AIM:
-        found.append(f"{carbon_pct:.3f} % carbon goes with {oxygen_ppm:.0f} ppm oxygen, not {points.aim_oxygen_ppm:g}.")
-    return found
+        conflicts.append(f"Blowing the carbon down leaves the bath about {_rounded(over_k, 5):.0f} K above its aim.")
+    if set_points.aim_carbon_pct and abs(np.log(carbon_pct / set_points.aim_carbon_pct)) > _OFF_AIM:
+        remedy = "recarburise in the ladle" if carbon_pct < set_points.aim_carbon_pct else "the lance cannot get there"
+        conflicts.append(f"Carbon ends at {carbon_pct:.3f} %, not {set_points.aim_carbon_pct:g} %: {remedy}.")
+    if set_points.aim_oxygen_ppm and abs(np.log(oxygen_ppm / set_points.aim_oxygen_ppm)) > _OFF_AIM:
+        conflicts.append(
+            f"{carbon_pct:.3f} % carbon goes with {oxygen_ppm:.0f} ppm oxygen, not {set_points.aim_oxygen_ppm:g}."
+        )
+    return conflicts
 
 
-def _warnings(outlook: Outlook) -> list[str]:
-    graded, found = np.flatnonzero(outlook.names == "grade"), []
+def _warnings(estimate: Outlook) -> list[str]:
+    """Return a warning for each checked element whose last sample is above the maximum of the heat's grade."""
+    grade_events, warnings = np.flatnonzero(estimate.names == "grade"), []
     for element, remedy in _CHECKED_ELEMENTS.items():
-        if (
-            len(graded)
-            and (sampled := (outlook.names == element) & (outlook.log.value > 0) & (outlook.log.value < 100)).any()
-        ):
-            grade, pct = outlook.heat.events["text"].iloc[graded[-1]], outlook.log.value[sampled & outlook.in_bath]
-            limit = outlook.plant.grades.get(grade, Grade()).max_pct.get(element, 100.0)
+        sampled = (estimate.names == element) & (estimate.log.value > 0) & (estimate.log.value < 100)
+        if len(grade_events) and sampled.any():
+            grade = estimate.heat.events["text"].iloc[grade_events[-1]]
+            pct = estimate.log.value[sampled & estimate.in_bath]
+            limit = estimate.plant.grades.get(grade, Grade()).max_pct.get(element, 100.0)
             if len(pct) and pct[-1] > limit:
-                found.append(f"{element} is {pct[-1]:g} %, above the {limit:g} % of {grade}. {remedy}")
-    return found
+                warnings.append(f"{element} is {pct[-1]:g} %, above the {limit:g} % of {grade}. {remedy}")
+    return warnings
 
 
 def _rounded(amount: float, step: int) -> float:
+    """Round an amount to the nearest multiple of `step`."""
     return float(round(amount / step) * step)

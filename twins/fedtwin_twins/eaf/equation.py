@@ -1,4 +1,8 @@
-"""The expected value of each example, and its standard deviation, for any values of the parameters."""
+"""Calculate the expected value of each arc furnace example, and its standard deviation, for given parameters.
+
+This is the function that a fit evaluates again and again. An example is either a reading of temperature, oxygen or
+carbon, or the electricity that a whole heat needed. Oxygen and carbon are returned as natural logarithms.
+"""
 
 from typing import Final
 
@@ -11,61 +15,73 @@ from fedtwin_twins.eaf.parameters import Furnace
 from fedtwin_twins.eaf.readings import CARBON_SCATTER
 from fedtwin_twins.heats import Indices
 
-_USUAL_EFFICIENCY: Final = 0.8
+_USUAL_EFFICIENCY: Final = 0.8  # the share of an extra kWh that reaches the bath; the search's first slope
 _EFFICIENCY_RANGE: Final = (0.2, 1.2)
 _SECANT_STEPS: Final = 3
 
 
 def logarithmic(quantity: Indices) -> Mask:
-    """Oxygen and carbon err in proportion to their value, so they are worked with as logarithms."""
+    """Return a mask of the quantities that are handled as logarithms, because their errors grow with their values."""
     return np.isin(quantity, (OXYGEN, CARBON))
 
 
 def probe_var(furnace: Furnace) -> Floats:
-    """Of a reading around the bath's value, by quantity."""
+    """Return the variances of a reading around the bath's value: of temperature in K², log oxygen and log carbon."""
     oxygen_var = furnace.oxygen_scatter**2 + (furnace.oxygen_error_per_k * furnace.dip_scatter_k) ** 2
     return np.array([furnace.dip_scatter_k**2, oxygen_var, CARBON_SCATTER**2])
 
 
 class Equation:
-    """Holds the examples' schedules, so that a fit gathers them once."""
+    """The expected values of a set of examples, as a function of the parameters.
+
+    It keeps the examples' schedules, so that a fit gathers them only once.
+    """
 
     def __init__(self, examples: Examples) -> None:
         inputs = examples.inputs
-        self._needs = inputs["quantity"] == ENERGY
-        self._quantity = inputs["quantity"][~self._needs]
+        self._is_energy = inputs["quantity"] == ENERGY
+        self._quantity = inputs["quantity"][~self._is_energy]
         runs: Runs = inputs["runs"]
-        self._readings, self._report = runs[~self._needs].schedule()
-        self._heats, self._heat = runs[self._needs].schedule()
-        order = np.argsort(self._heat)
-        self._dip_c, self._guess_kwh = (inputs[name][self._needs][order] for name in ("last_dip_c", "guess_kwh"))
+        self._reading_schedule, self._report = runs[~self._is_energy].schedule()
+        self._energy_schedule, self._energy_report = runs[self._is_energy].schedule()
+        order = np.argsort(self._energy_report)
+        self._dip_c, self._guess_kwh = (inputs[name][self._is_energy][order] for name in ("last_dip_c", "guess_kwh"))
 
     def __call__(self, furnace: Furnace) -> tuple[Floats, Floats]:
-        value, var = np.empty((2, len(self._needs)))
-        seen = self._readings.run(furnace, at.MIXED_C)
+        """Return each example's expected value and standard deviation under these parameters."""
+        value, var = np.empty((2, len(self._is_energy)))
+        states = self._reading_schedule.run(furnace, at.MIXED_C)
+        # A column begins with a pair of cells for each quantity: its value and its variance.
         cell = at.TEMPERATURE_C + 2 * (self._quantity - TEMPERATURE)
-        value[~self._needs] = seen[self._report, cell]
-        var[~self._needs] = seen[self._report, cell + 1] + probe_var(furnace)[self._quantity]
-        if self._needs.any():
-            value[self._needs], var[self._needs] = (part[self._heat] for part in self._needed_kwh(furnace))
+        value[~self._is_energy] = states[self._report, cell]
+        var[~self._is_energy] = states[self._report, cell + 1] + probe_var(furnace)[self._quantity]
+        if self._is_energy.any():
+            value[self._is_energy], var[self._is_energy] = (
+                part[self._energy_report] for part in self._needed_kwh(furnace)
+            )
         return value, np.sqrt(var)
 
     def _needed_kwh(self, furnace: Furnace) -> tuple[Floats, Floats]:
-        """The electricity with which each heat reaches its last dip. The search never sees what the heat used."""
-        kwh, seen = self._guess_kwh, self._with(furnace, self._guess_kwh)
+        """Return the electricity with which each heat reaches the temperature of its last dip, and its variance.
+
+        It is found by the secant method, which never sees what the heat really used.
+        """
+        kwh, states = self._guess_kwh, self._simulate(furnace, self._guess_kwh)
         efficiency = np.full(len(kwh), _USUAL_EFFICIENCY)
         for _ in range(_SECANT_STEPS - 1):
-            step_kwh = np.maximum(self._short_kwh(seen) / efficiency, -kwh)
-            kwh, before, seen = kwh + step_kwh, seen, self._with(furnace, kwh + step_kwh)
-            # A step of a few kWh says nothing of the slope, so the one before counts as 10 kWh more.
-            gained_kwh = (self._short_kwh(before) - self._short_kwh(seen)) * np.sign(step_kwh)
+            step_kwh = np.maximum(self._shortfall_kwh(states) / efficiency, -kwh)
+            kwh, before, states = kwh + step_kwh, states, self._simulate(furnace, kwh + step_kwh)
+            # A step of a few kWh says nothing of the slope, so the previous slope is blended in as 10 kWh.
+            gained_kwh = (self._shortfall_kwh(before) - self._shortfall_kwh(states)) * np.sign(step_kwh)
             efficiency = np.clip((gained_kwh + 10 * efficiency) / (np.abs(step_kwh) + 10), *_EFFICIENCY_RANGE)
-        kwh_per_k = seen[:, at.CAPACITY_KWH_PER_K] / _USUAL_EFFICIENCY
-        var = (seen[:, at.MIXED_VAR] + furnace.dip_scatter_k**2) * kwh_per_k**2
-        return np.maximum(kwh + self._short_kwh(seen) / efficiency, 0.0), var
+        kwh_per_k = states[:, at.CAPACITY_KWH_PER_K] / _USUAL_EFFICIENCY
+        var = (states[:, at.MIXED_VAR] + furnace.dip_scatter_k**2) * kwh_per_k**2
+        return np.maximum(kwh + self._shortfall_kwh(states) / efficiency, 0.0), var
 
-    def _with(self, furnace: Furnace, kwh: Floats) -> Floats:
-        return self._heats.run(furnace, at.UNFED, power_factors=kwh)
+    def _simulate(self, furnace: Furnace, kwh: Floats) -> Floats:
+        """Simulate each heat with this much electricity, and return its state at its last dip."""
+        return self._energy_schedule.run(furnace, at.UNFED, power_factors=kwh)
 
-    def _short_kwh(self, seen: Floats) -> Floats:
-        return np.asarray((self._dip_c - seen[:, at.MIXED_C]) * seen[:, at.CAPACITY_KWH_PER_K])
+    def _shortfall_kwh(self, states: Floats) -> Floats:
+        """Return the heat that each simulated bath lacks to reach the temperature of its last dip."""
+        return np.asarray((self._dip_c - states[:, at.MIXED_C]) * states[:, at.CAPACITY_KWH_PER_K])

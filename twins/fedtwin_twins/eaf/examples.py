@@ -1,4 +1,9 @@
-"""From heats to the readings that the twin predicts, each with the schedule that leads up to it."""
+"""Turn arc furnace heats into the examples on which the twin is fitted and scored.
+
+Each plausible reading of temperature, oxygen or carbon is one example. Its input is the schedule of all that was known
+to have gone into the heat before it. A heat that reported its electricity gives one more example: the kWh that it
+needed to reach its last dip.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Final
@@ -20,9 +25,11 @@ from fedtwin_twins.heats import Heats, Indices
 from fedtwin_twins.learning.drift import places
 from fedtwin_twins.plant import PlantDescription
 
+# The sets of examples that are scored apart.
 FIRST_VIEW, LATER_VIEW, ENERGY_VIEW = "first dip", "later readings", "energy of the heat"
 NAMES: Final = (*READINGS, "electricity_kwh")
 TEMPERATURE, OXYGEN, CARBON, ENERGY = range(len(NAMES))
+# The tolerance and unit of each name.
 QUANTITIES: Final = dict(
     zip(
         NAMES, [Quantity(10.0, "K"), Quantity(100.0, "ppm"), Quantity(0.015, "%"), Quantity(1000.0, "kWh")], strict=True
@@ -32,17 +39,17 @@ QUANTITIES: Final = dict(
 
 @dataclass(frozen=True)
 class Runs:
-    """For each example, a run of the kernel and one of that run's reports. Examples of one heat share their run."""
+    """The schedules of a set of examples. All readings of one heat share one schedule, which is run only once."""
 
-    tables: list[Rows]
-    run: Indices
-    report: Indices
+    tables: list[Rows]  # the rows of each run
+    run: Indices  # for each example, its run's index in `tables`
+    report: Indices  # for each example, which of that run's reports predicts it
 
     def __getitem__(self, rows: Mask) -> "Runs":
         return replace(self, run=self.run[rows], report=self.report[rows])
 
     def schedule(self) -> tuple[Schedule, Indices]:
-        """The runs that these examples need, and each example's place among the reports."""
+        """Return one schedule that holds all runs of these examples, and the index of each example's report in it."""
         needed, place = np.unique(self.run, return_inverse=True)
         tables = [self.tables[run] for run in needed]
         schedule = Schedule(np.concatenate([np.zeros((0, at.CELLS), np.float32), *tables]))
@@ -51,52 +58,60 @@ class Runs:
 
 
 def prepare(heats: Heats, plant: PlantDescription) -> Examples:
-    """A row for each plausible reading, and one for the electricity of each heat that reported it."""
+    """Return an example for each plausible reading, and one for the electricity of each heat that reported it."""
     log, of_event = read_log(heats, plant), heats.of_event
     nominals = {name: nominal_practice(plant, name) for name in set(heats.unit)}
     time_ms = heats.events["time_ms"].to_numpy()
-    # A reading that was corrected later is still an input until then, but it is none to predict.
-    read = np.flatnonzero((log.role >= events.DIP) & (log.role <= events.CARBON) & (log.until_ms == NEVER_MS))
-    heat, quantity = of_event[read], (log.role[read] - events.DIP).astype(np.int64)
-    new_moment = (np.diff(heat, prepend=-1) != 0) | (np.diff(time_ms[read], prepend=0) != 0)
-    moments, moment = read[new_moment], np.cumsum(new_moment) - 1
-    begins = np.searchsorted(of_event[moments], np.arange(len(heats) + 1))
+    # A reading that was corrected later is still an input until then, but is not itself predicted.
+    reading_events = np.flatnonzero((log.role >= events.DIP) & (log.role <= events.CARBON) & (log.until_ms == NEVER_MS))
+    heat, quantity = of_event[reading_events], (log.role[reading_events] - events.DIP).astype(np.int64)
+    # Readings that a heat takes at the same time form one moment, and are predicted by one report.
+    new_moment = (np.diff(heat, prepend=-1) != 0) | (np.diff(time_ms[reading_events], prepend=0) != 0)
+    moments, moment = reading_events[new_moment], np.cumsum(new_moment) - 1
+    first_moment = np.searchsorted(of_event[moments], np.arange(len(heats) + 1))
     moments_min, moments_ms = log.start_min[moments], time_ms[moments]
-    dips = read[quantity == TEMPERATURE]
+    dips = reading_events[quantity == TEMPERATURE]
     last_dips = dips[np.diff(of_event[dips], append=-1) != 0]
 
+    # Build a schedule for each heat with readings. One without timed electricity also needs the recent heats' levels.
     tables: list[Rows] = []
     run, electricity = np.zeros(len(heats), np.int64), np.zeros(len(heats), np.int64)
-    dipped = np.unique(heat)
-    for index in dipped.tolist():
-        own, run[index] = slice(*begins[index : index + 2]), len(tables)
-        asked = log, heats.offsets[index], heats.offsets[index + 1], nominals[heats.unit[index]]
-        rows, electricity[index] = backtest(*asked, moments_min[own], moments_ms[own])
+    read_heats = np.unique(heat)
+    for index in read_heats.tolist():
+        own_moments, run[index] = slice(*first_moment[index : index + 2]), len(tables)
+        heat_arguments = log, heats.offsets[index], heats.offsets[index + 1], nominals[heats.unit[index]]
+        rows, electricity[index] = backtest(*heat_arguments, moments_min[own_moments], moments_ms[own_moments])
         tables.append(rows)
-    steered, steps_k = dipped[electricity[dipped] != TIMED], np.full((len(heats), 2), np.nan)
+    steered, steps_k = read_heats[electricity[read_heats] != TIMED], np.full((len(heats), 2), np.nan)
     if len(steered):
-        looking_back = heats, log, places(heats)[steered], moments_ms[begins[steered]]
+        looking_back = heats, log, places(heats)[steered], moments_ms[first_moment[steered]]
         steps_k[steered] = recent_steps_k(*looking_back)
         for own_run, cells in zip(run[steered], habits(*looking_back), strict=True):
             fill_in(tables[own_run], cells)
 
+    # Build a second schedule for each heat that reported its electricity, whose role is 0, up to its last dip.
     metered = np.isin(of_event[last_dips], of_event[log.role == 0])
-    needs = []
+    energy_rows = []
     for event, index in zip(last_dips[metered].tolist(), of_event[last_dips[metered]].tolist(), strict=True):
         nominal = nominals[heats.unit[index]]
-        rows, kwh, known = per_kwh(log, heats.offsets[index], heats.offsets[index + 1], nominal, log.start_min[event])
+        rows, kwh, timing = per_kwh(log, heats.offsets[index], heats.offsets[index + 1], nominal, log.start_min[event])
         if kwh:
-            needs.append((event, len(tables), known, kwh, MELTING_KWH_PER_T * (nominal.charge_t - nominal.hot_metal_t)))
+            usual_kwh = MELTING_KWH_PER_T * (nominal.charge_t - nominal.hot_metal_t)
+            energy_rows.append((event, len(tables), timing, kwh, usual_kwh))
             tables.append(rows)
-    need = np.array(needs, float).reshape(-1, 5).T
-    (tapped, need_run, need_known), kwh, guess_kwh = need[:3].astype(np.int64), need[3], need[4]
+    energy_columns = np.array(energy_rows, float).reshape(-1, 5).T
+    energy_events, energy_run, energy_timing = energy_columns[:3].astype(np.int64)
+    kwh = energy_columns[3]
+    guess_kwh = energy_columns[4]
 
-    def both(of_readings: ArrayLike, of_needs: ArrayLike) -> NDArray[Any]:
-        return np.concatenate([of_readings, np.broadcast_to(of_needs, len(tapped))])
+    def both(of_readings: ArrayLike, of_energy: ArrayLike) -> NDArray[Any]:
+        """Join the values of the reading examples and of the energy examples into one column."""
+        return np.concatenate([of_readings, np.broadcast_to(of_energy, len(energy_events))])
 
-    taken = time_ms[read], log.received_ms[read], log.value[read]
-    event, before = both(read, tapped), both(_before(heat * len(NAMES) + quantity, *taken), np.nan)
-    group, kind, main = of_event[event], both(quantity, ENERGY), np.arange(len(event)) < len(read)
+    taken = time_ms[reading_events], log.received_ms[reading_events], log.value[reading_events]
+    event = both(reading_events, energy_events)
+    last_reading = both(_before(heat * len(NAMES) + quantity, *taken), np.nan)
+    group, kind, main = of_event[event], both(quantity, ENERGY), np.arange(len(event)) < len(reading_events)
     steel_t = np.array([nominals[name].steel_t for name in heats.unit])
     return Examples(
         group=group,
@@ -104,32 +119,34 @@ def prepare(heats: Heats, plant: PlantDescription) -> Examples:
         heat=heats.heat[group],
         time_ms=time_ms[event],
         name=np.array(NAMES, object)[kind],
-        measured=both(log.value[read], kwh),
+        measured=both(log.value[reading_events], kwh),
         main=main,
         inputs={
-            "runs": Runs(tables, both(run[heat], need_run), both(moment - begins[heat], 0)),
+            "runs": Runs(tables, both(run[heat], energy_run), both(moment - first_moment[heat], 0)),
             "quantity": kind,
             "informed": both(np.isfinite(_before(heat, *taken)), 0) > 0,  # by an earlier reading of any name
-            "timed": both(electricity[heat], need_known) == TIMED,
+            "timed": both(electricity[heat], energy_timing) == TIMED,
             "recent_steps_k": steps_k[group],
-            "last_dip_c": both(np.zeros(len(read)), log.value[tapped]),
-            "guess_kwh": both(np.zeros(len(read)), guess_kwh),
+            "last_dip_c": both(np.zeros(len(reading_events)), log.value[energy_events]),
+            "guess_kwh": both(np.zeros(len(reading_events)), guess_kwh),
             "steel_t": steel_t[group],
         },
-        views={FIRST_VIEW: main & np.isnan(before), LATER_VIEW: ~np.isnan(before), ENERGY_VIEW: ~main},
-        baselines={"last reading": before},
+        views={FIRST_VIEW: main & np.isnan(last_reading), LATER_VIEW: ~np.isnan(last_reading), ENERGY_VIEW: ~main},
+        baselines={"last reading": last_reading},
         quantities=QUANTITIES,
     )
 
 
 def _before(series: Indices, time_ms: Indices, received_ms: Indices, value: Floats) -> Floats:
-    """For each reading, the last one of its series that was taken earlier and had arrived by then, or NaN."""
-    order, found = np.lexsort((time_ms, series)), np.full(len(series), np.nan)
-    open_, back = np.arange(len(order)), 0
-    while len(open_):
-        back += 1
-        open_ = open_[(open_ >= back) & (series[order[open_ - back]] == series[order[open_]])]
-        own, other = order[open_], order[open_ - back]
+    """Return for each reading the last one of its series that was taken earlier and had arrived by then, or NaN."""
+    order, previous = np.lexsort((time_ms, series)), np.full(len(series), np.nan)
+    unresolved, steps_back = np.arange(len(order)), 0
+    while len(unresolved):
+        steps_back += 1
+        unresolved = unresolved[
+            (unresolved >= steps_back) & (series[order[unresolved - steps_back]] == series[order[unresolved]])
+        ]
+        own, other = order[unresolved], order[unresolved - steps_back]
         known = (time_ms[other] < time_ms[own]) & (received_ms[other] <= time_ms[own])
-        found[own[known]], open_ = value[other[known]], open_[~known]
-    return found
+        previous[own[known]], unresolved = value[other[known]], unresolved[~known]
+    return previous

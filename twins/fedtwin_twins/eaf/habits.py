@@ -1,4 +1,11 @@
-"""Where the melters took the last few heats. With no timed electricity, that is the best guide to this one."""
+"""Summarise the readings of an arc furnace's last few heats: their usual levels, and how much they varied.
+
+Where a heat's electricity has no times, the balance can say little. The levels to which the melters took the last
+heats are then the best guide to this one.
+
+A heat's *position* is its number in the sequence of its unit's heats. The functions here look back from each
+`at_position`, and use only the readings that had arrived by the times `at_ms`.
+"""
 
 from dataclasses import replace
 from typing import Final
@@ -15,40 +22,51 @@ from fedtwin_twins.heats import Heats, Indices
 from fedtwin_twins.learning.drift import Memory, places
 
 MEMORY: Final = Memory(heats=16, half_life_heats=5.0)
-_DOUBT_HEATS: Final = 1.0  # the fitted levels count as this many heats
-_LARGEST_STEP_K: Final = 80.0
-_WITHIN: Final = {events.DIP: 30.0, events.OXYGEN: 0.5}  # K and a logarithm: no one odd heat counts for more
+_DOUBT_HEATS: Final = 1.0  # Against the recent heats, the fitted levels count as this many heats.
+_LARGEST_STEP_K: Final = 80.0  # A larger change between two dips counts as this much.
+# One odd heat counts as at most this far from the others: in K for dips, and in the logarithm for oxygen.
+_WITHIN: Final = {events.DIP: 30.0, events.OXYGEN: 0.5}
 
 
-def habits(heats: Heats, log: Log, at_place: Indices, at_ms: Indices) -> Floats:
-    """For each place, a `FIRST_DIP` row's cells: the level and its share for first and later dips, then for oxygen."""
-    time_ms, of_event, place, found = heats.events["time_ms"].to_numpy(), heats.of_event, places(heats), []
+def habits(heats: Heats, log: Log, at_position: Indices, at_ms: Indices) -> Floats:
+    """Return the recent levels of the readings, as a row of eight cells for each position.
+
+    The cells are four pairs: for first dips, later dips, first oxygen readings and later ones. Each pair is the level,
+    in °C or as the logarithm of ppm, and a weight from 0 to 1 that grows with the number of heats behind it.
+    """
+    time_ms, of_event, position, columns = heats.events["time_ms"].to_numpy(), heats.of_event, places(heats), []
     for role, within in _WITHIN.items():
         rows = np.flatnonzero((log.role == role) & (log.until_ms == NEVER_MS))
         heat = of_event[rows]
         first = time_ms[rows] == time_ms[rows][np.searchsorted(heat, heat)]
         value = log.value[rows] if role == events.DIP else np.log(log.value[rows])
         for chosen in (first, ~first):
-            known = value[chosen], place[heat[chosen]], log.received_ms[rows[chosen]]
-            level, weight = MEMORY.recall(*known, at_place, at_ms, within)
-            found += [level, weight / (weight + _DOUBT_HEATS)]
-    return np.column_stack(found)
+            known = value[chosen], position[heat[chosen]], log.received_ms[rows[chosen]]
+            level, weight = MEMORY.recall(*known, at_position, at_ms, within)
+            columns += [level, weight / (weight + _DOUBT_HEATS)]
+    return np.column_stack(columns)
 
 
-def recent_steps_k(heats: Heats, log: Log, at_place: Indices, at_ms: Indices) -> Floats:
-    """For each place, how much dips changed of late, or NaN: from one heat's first to the next's, and within a heat."""
+def recent_steps_k(heats: Heats, log: Log, at_position: Indices, at_ms: Indices) -> Floats:
+    """Return two mean changes between recent dips for each position, in K, or NaN where there are too few.
+
+    The first is from one heat's first dip to the next heat's. The second is from dip to dip within a heat.
+    """
     rows = np.flatnonzero((log.role == events.DIP) & (log.until_ms == NEVER_MS))
-    place, found = places(heats)[heats.of_event[rows]], []
-    for among, apart in ((np.unique(place, return_index=True)[1], 1), (np.arange(len(rows)), 0)):
-        dips, at = rows[among], place[among]
-        step_k = np.where(np.diff(at) == apart, np.minimum(np.abs(np.diff(log.value[dips])), _LARGEST_STEP_K), np.nan)
+    position, columns = places(heats)[heats.of_event[rows]], []
+    for among, heats_apart in ((np.unique(position, return_index=True)[1], 1), (np.arange(len(rows)), 0)):
+        dips, dip_position = rows[among], position[among]
+        step_k = np.where(
+            np.diff(dip_position) == heats_apart, np.minimum(np.abs(np.diff(log.value[dips])), _LARGEST_STEP_K), np.nan
+        )
         received_ms = np.maximum(log.received_ms[dips[:-1]], log.received_ms[dips[1:]])
         # A step from the heat before the oldest is one that a live heat cannot see.
-        memory = replace(MEMORY, heats=MEMORY.heats - apart)
-        mean_k, weight = memory.recall(step_k, at[1:], received_ms, at_place, at_ms)
-        found.append(np.where(weight > _DOUBT_HEATS, mean_k, np.nan))
-    return np.column_stack(found)
+        memory = replace(MEMORY, heats=MEMORY.heats - heats_apart)
+        mean_k, weight = memory.recall(step_k, dip_position[1:], received_ms, at_position, at_ms)
+        columns.append(np.where(weight > _DOUBT_HEATS, mean_k, np.nan))
+    return np.column_stack(columns)
 
 
 def fill_in(rows: Rows, cells: Floats) -> None:
+    """Write one heat's recent levels into the `FIRST_DIP` rows of its schedule."""
     rows[rows[:, at.ACTION] == at.FIRST_DIP, at.HABITS : at.HABITS + len(cells)] = cells

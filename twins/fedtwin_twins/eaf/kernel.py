@@ -1,7 +1,12 @@
-"""The one integrator: it runs schedules for live use, advice and fitting alike.
+"""Integrate the arc furnace's balance through time. Live use, advice and fitting all use this one integrator.
 
-Each lane works through its own stretch of heats at its own pace, and one step advances all lanes at once. So the loop
-over lanes vectorises although every heat has its own events, and no event falls between two steps.
+Its input is a *schedule*: a table whose rows say what happens to a heat, one after the other, such as "run for two
+minutes at these flows", "charge this", "apply this dip" or "report the state". `array_layout` names the cells.
+
+For speed, several heats are simulated side by side, each in a *lane*, which is one column of the working array `x`.
+Each lane works through its own share of the heats at its own pace, and one explicit time step advances all lanes at
+once. So the compiler can vectorise the loop over lanes although every heat has its own events, and no event falls
+between two steps.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -23,27 +28,27 @@ from fedtwin_twins.heats import Indices
 
 Rows = NDArray[np.float32]
 
-STEP_S: Final = 10.0
-_LANES: Final = 24  # the fastest of those tried: all columns then stay in the first-level cache
-_STEPS_PER_THREAD: Final = 100_000  # fewer are done before a thread has started
+STEP_S: Final = 10.0  # the longest time step, unless a schedule asks for another
+_LANES: Final = 24  # This was the fastest number tried, since all columns then stay in the first-level cache.
+_STEPS_PER_THREAD: Final = 100_000  # Less work than this is done sooner than a thread can start.
 _EMPTY: Final = np.zeros(at.STATE_END)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Heats one after the other, each from a `BEGIN` row."""
+    """The rows of one or more heats, ready to be simulated. Each heat starts with a `BEGIN` row."""
 
     rows: Rows
     step_s: float = STEP_S
 
     @cached_property
     def reports(self) -> Indices:
-        """For each row, how many rows before it give a report."""
+        """For each row, the number of `REPORT` rows before it, and finally their total."""
         return np.concatenate([[0], np.cumsum(self.rows[:, at.ACTION] == at.REPORT)])
 
     @cached_property
-    def _stretches(self) -> list[Indices]:
-        """For each thread, the rows at which its lanes begin and the last one ends, so that all have as much to do."""
+    def _lane_edges(self) -> list[Indices]:
+        """The rows at which each thread's lanes begin and its last lane ends, chosen to give all lanes equal work."""
         begins = np.append(np.flatnonzero(self.rows[:, at.ACTION] == at.BEGIN), len(self.rows))
         if len(begins) <= _LANES:
             return [begins]
@@ -57,23 +62,24 @@ class Schedule:
     def run(
         self, furnace: Furnace, height: int = at.STATE_END, start: Floats = _EMPTY, power_factors: Floats = _EMPTY[:0]
     ) -> Floats:
-        """The first `height` cells of the column at each `REPORT`.
+        """Simulate the heats, and return a row for each `REPORT` with the first `height` cells of the heat's column.
 
-        Every heat begins from the column `start`. `power_factors` scale the power on the way to each report.
+        Every heat begins from the column `start`. `power_factors`, if given, has one factor for each report, which
+        scales the power on the way to it.
         """
-        found = np.empty((self.reports[-1], height))
+        reported = np.empty((self.reports[-1], height))
         step_min = min(self.step_s / 60, model.LONGEST_STEP_MIN)
 
         def work(edges: Indices) -> None:
-            _run(self.rows, edges, self.reports, furnace, step_min, start, power_factors, found)
+            _run(self.rows, edges, self.reports, furnace, step_min, start, power_factors, reported)
 
-        if len(self._stretches) == 1:
-            work(self._stretches[0])
+        if len(self._lane_edges) == 1:
+            work(self._lane_edges[0])
         else:
-            # Threads of our own, since Numba's default pool aborts when two of the server's threads enter it.
-            with ThreadPoolExecutor(len(self._stretches)) as pool:
-                list(pool.map(work, self._stretches))
-        return found
+            # Numba's own thread pool is not used, since it aborts when two of the server's threads enter it.
+            with ThreadPoolExecutor(len(self._lane_edges)) as pool:
+                list(pool.map(work, self._lane_edges))
+        return reported
 
 
 @compiled(nogil=True, fastmath=True, error_model="numpy")
@@ -85,8 +91,13 @@ def _run(
     longest_min: float,
     start: Floats,
     power_factors: Floats,
-    found: Floats,
+    reported: Floats,
 ) -> None:
+    """Simulate one thread's share of a schedule, and write its reports into `reported`.
+
+    Lane `i` works through the rows from `edges[i]` up to `edges[i + 1]`. Time is counted in steps, and `due` holds the
+    step at which each lane needs its next row.
+    """
     x, saved = np.zeros((at.HEIGHT, _LANES)), np.zeros((_LANES, at.STATE_END))
     lanes = len(edges) - 1
     next_row, due = edges[:-1].copy(), np.zeros(_LANES, np.int64)
@@ -108,8 +119,8 @@ def _run(
                         x[ROW + at.POWER_KWH, lane] *= power_factors[reports[row]]
                 elif rows[row, at.ACTION] == at.REPORT:
                     readings.look(x, lane, furnace)
-                    for part in range(found.shape[1]):
-                        found[reports[row], part] = x[part, lane]
+                    for part in range(reported.shape[1]):
+                        reported[reports[row], part] = x[part, lane]
                 else:
                     _act(x, lane, furnace, rows, row, start, saved)
             soonest = min(soonest, due[lane])
@@ -124,6 +135,7 @@ def _run(
 
 @inlined
 def _act(x: Floats, lane: int, furnace: Furnace, rows: Rows, row: int, start: Floats, saved: Floats) -> None:
+    """Carry out a row that takes no time and gives no report, such as a charge or a reading."""
     action = int(rows[row, at.ACTION])
     if action == at.BEGIN:
         for part in range(at.STATE_END):

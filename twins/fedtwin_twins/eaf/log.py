@@ -1,4 +1,9 @@
-"""The events of arc furnace heats as plain arrays, each with the role that it has for the twin."""
+"""Convert the events of arc furnace heats to plain arrays that compiled code can read.
+
+Each event gets a *role*, which is a number for what it means to the twin, such as a dip, an addition or the power
+going on. Events that the twin does not read, and implausible readings, get the role `OTHER`. The other modules import
+this one as `events`.
+"""
 
 from typing import Final, NamedTuple
 
@@ -16,10 +21,11 @@ FLOWS: Final = ("electricity_kwh", "gas_nm3", "oxygen_nm3", "post_combustion_oxy
 READINGS: Final = ("temperature_c", "oxygen_ppm", "C")
 DIP_RANGE_C: Final = (1480.0, 1750.0)
 
-# A flow's role is its place in FLOWS.
+# The roles. Those from 0 to 4 are the flows, in the order of FLOWS. The first three here are the READINGS.
 DIP, OXYGEN, CARBON, ADDITION, HEEL, START, OVER, POWER_ON, POWER_OFF, ROOF_OPEN, ROOF_CLOSED, OTHER = range(5, 17)
-_PLAUSIBLE: Final = (DIP_RANGE_C, (1.0, 2500.0), (0.005, 5.0))  # of READINGS; beyond lie sentinels and failed probes
-_IMPOSSIBLE: Final = 1e12  # in place of a sentinel, so that it is left out and told of
+# The plausible range of each of the READINGS. A value outside it is a placeholder or comes from a failed probe.
+_PLAUSIBLE: Final = (DIP_RANGE_C, (1.0, 2500.0), (0.005, 5.0))
+_IMPOSSIBLE: Final = 1e12  # This replaces a placeholder amount, so that it is left out and the operator is told.
 _ROLES: Final = {
     **{("measurement", name): DIP + index for index, name in enumerate(READINGS)},
     **{(kind, name): index for index, name in enumerate(FLOWS) for kind in ("input", "counter", "rate")},
@@ -38,7 +44,11 @@ _CLASSES: Final = {name: index for index, name in enumerate(materials.CLASSES[: 
 
 
 class Log(NamedTuple):
-    """Times are in minutes from each heat's first event. The first materials are the typical ones of each class."""
+    """The events of one or more heats, as arrays with one entry for each event, and two tables of their materials.
+
+    Times are in minutes from each heat's first event. The first materials are the typical ones of each class, and the
+    plant's own follow.
+    """
 
     start_min: Floats
     end_min: Floats
@@ -46,28 +56,32 @@ class Log(NamedTuple):
     received_ms: Indices
     until_ms: Indices
     role: NDArray[np.int8]
-    form: NDArray[np.int8]  # of a flow
-    material: Indices
-    untimed: Mask
-    material_class: Indices
-    feeds: Floats
+    form: NDArray[np.int8]  # whether a flow is reported as a rate, an input or a counter
+    material: Indices  # an addition's index into the two tables below
+    untimed: Mask  # whether the time was made up, for a table of totals
+    material_class: Indices  # for each material
+    feeds: Floats  # for each material, what one tonne adds to the state
 
 
 def origins_ms(heats: Heats) -> Indices:
+    """Return the time of each heat's first event, from which its minutes are counted."""
     return heats.events["time_ms"].to_numpy()[heats.offsets[:-1]]
 
 
 def read_log(heats: Heats, plant: PlantDescription) -> Log:
+    """Convert the events of these heats to arrays, and give each event its role."""
     events, origin_ms = heats.events, origins_ms(heats)[heats.of_event]
-    (kinds, kind), (names, name), (places, place) = (_labels(heats, column) for column in ("kind", "name", "where"))
-    # Copies, since Numba compiles again for each mix of read-only and writable arrays.
+    (kinds, kind_code), (names, name_code), (places, place_code) = (
+        _labels(heats, column) for column in ("kind", "name", "where")
+    )
+    # These are copied, since Numba compiles again for each mix of read-only and writable arrays.
     value, received_ms, until_ms, untimed = (
         events[column].to_numpy(copy=True) for column in ("value", "received_ms", "until_ms", "untimed")
     )
-    roles = [[ADDITION if k == "addition" else _ROLES.get((k, n), OTHER) for n in names] for k in kinds]
-    role = np.array(roles, np.int8).reshape(len(kinds), len(names))[kind, name]
+    roles = [[ADDITION if kind == "addition" else _ROLES.get((kind, name), OTHER) for name in names] for kind in kinds]
+    role = np.array(roles, np.int8).reshape(len(kinds), len(names))[kind_code, name_code]
     form = np.where(role < DIP, flow_forms(heats), 0).astype(np.int8)
-    in_bath, in_furnace = (np.isin(places, among)[place] for among in (["bath"], ["bath", "slag", "furnace"]))
+    in_bath, in_furnace = (np.isin(places, among)[place_code] for among in (["bath"], ["bath", "slag", "furnace"]))
     unusable = ((role < DIP) & (form == 0)) | ((role == HEEL) & ~(value >= 0))
     unusable |= (role == ADDITION) & ~(in_furnace & np.isfinite(value))
     for index, (low, high) in enumerate(_PLAUSIBLE):
@@ -75,10 +89,10 @@ def read_log(heats: Heats, plant: PlantDescription) -> Log:
     role[unusable] = OTHER
     value[((role == ADDITION) | (form == INPUT)) & np.isin(value, SENTINELS)] = _IMPOSSIBLE
 
-    used, material = np.unique(name[role == ADDITION]), np.zeros(len(names), np.int64)
-    material[used] = len(materials.CLASSES) + np.arange(len(used))
-    classes = [class_of(plant, names[code]) or materials.SCRAP for code in used]
-    analyses = [listed.analysis_pct if (listed := plant.materials.get(names[code])) else {} for code in used]
+    added_codes, material = np.unique(name_code[role == ADDITION]), np.zeros(len(names), np.int64)
+    material[added_codes] = len(materials.CLASSES) + np.arange(len(added_codes))
+    classes = [class_of(plant, names[code]) or materials.SCRAP for code in added_codes]
+    analyses = [listed.analysis_pct if (listed := plant.materials.get(names[code])) else {} for code in added_codes]
     return Log(
         start_min=(events["time_ms"].to_numpy() - origin_ms) / MINUTE_MS,
         end_min=(events["end_ms"].to_numpy() - origin_ms) / MINUTE_MS,
@@ -87,7 +101,7 @@ def read_log(heats: Heats, plant: PlantDescription) -> Log:
         until_ms=until_ms,
         role=role,
         form=form,
-        material=material[name],
+        material=material[name_code],
         untimed=untimed,
         material_class=np.array([*range(len(materials.CLASSES)), *classes], np.int64),
         feeds=np.vstack([materials.TYPICAL_FEEDS, *map(materials.feed_per_t, classes, analyses)]),
@@ -95,11 +109,15 @@ def read_log(heats: Heats, plant: PlantDescription) -> Log:
 
 
 def class_of(plant: PlantDescription, material: str) -> int | None:
-    """As plant.toml lists it, or as it is named. Any other material melts like scrap."""
+    """Return a material's class as plant.toml lists it, or else as its name says, or None if the furnace has no such.
+
+    Callers treat a material without a class as scrap.
+    """
     listed = plant.materials.get(material)
     return _CLASSES.get((listed and listed.material_class) or material.lower())
 
 
 def _labels(heats: Heats, column: str) -> tuple[list[str], Indices]:
+    """Return the distinct texts of a column of the events, and each event's index into them."""
     labels = heats.events[column].array
     return labels.categories.tolist(), labels.codes

@@ -1,4 +1,8 @@
-"""What a tonne of each material adds to the furnace's state."""
+"""Define what one tonne of each charged material adds to the arc furnace's state: its metal, elements, slag and heat.
+
+Materials fall into six classes. DRI is direct reduced iron, and the heel is the liquid steel and slag that stay in the
+furnace from the heat before. Where a material has no analysis, that of its class is used.
+"""
 
 from collections.abc import Mapping
 from typing import Final
@@ -11,7 +15,7 @@ from fedtwin_twins.eaf import model
 
 CLASSES: Final = ("scrap", "dri", "hot_metal", "lime", "carbon", "heel")
 SCRAP, DRI, HOT_METAL, LIME, CARBON, HEEL = range(len(CLASSES))
-SCRAP_METAL: Final = 0.95  # half of the rest joins the slag, and half leaves as dust and vapour
+SCRAP_METAL: Final = 0.95  # the metal in scrap; half of the rest joins the slag, and half leaves as dust and vapour
 
 _TYPICAL_PCT: Final = {
     SCRAP: {"C": 0.25, "Si": 0.20, "Mn": 0.60},
@@ -20,13 +24,13 @@ _TYPICAL_PCT: Final = {
     CARBON: {"C": 100 * model.CARRIER_CARBON, "Si": 0.0, "Mn": 0.0},
     HEEL: {"C": 0.06, "Si": 0.0, "Mn": 0.10},
 }
-_DRI_FEO, _DRI_GANGUE = 0.07, 0.045
-_HOT_METAL_C: Final = 1350.0
-_HEEL_SLAG, _HEEL_SLAG_FEO = 0.1, 0.25
+_DRI_FEO, _DRI_GANGUE = 0.07, 0.045  # shares of the DRI's mass
+_HOT_METAL_C: Final = 1350.0  # the temperature at which hot metal is charged
+_HEEL_SLAG, _HEEL_SLAG_FEO = 0.1, 0.25  # tonnes of slag per tonne of heel, and the share of FeO in that slag
 
 
 def feed_per_t(material_class: int, analysis_pct: Mapping[str, float]) -> Floats:
-    """A row of a schedule that charges one tonne."""
+    """Return the cells of a schedule's row that charge one tonne of a material of this class and analysis."""
     column = np.zeros(at.UNFED)
     typical = _TYPICAL_PCT.get(material_class, {})
     elements_kg = [10 * analysis_pct.get(element, pct) for element, pct in typical.items()]
@@ -43,7 +47,7 @@ def feed_per_t(material_class: int, analysis_pct: Mapping[str, float]) -> Floats
         column[at.UNDISSOLVED_T] = 1
     elif material_class == CARBON:
         column[at.CHARGE_CARBON_KG] = elements_kg[0]
-    else:
+    else:  # The heel is at 1600 °C.
         column[at.LIQUID_T : at.CHARGE_CARBON_KG] = 1, *elements_kg
         column[[at.FEO_T, at.OXIDES_T]] = _HEEL_SLAG * _HEEL_SLAG_FEO, _HEEL_SLAG * (1 - _HEEL_SLAG_FEO)
         column[at.ENTHALPY_KWH] = model.STEEL_KWH_PER_T + _HEEL_SLAG * model.SLAG_KWH_PER_T

@@ -1,4 +1,8 @@
-"""One heat as it is known at one moment: its account, its set-points, its state and what had to be assumed."""
+"""Estimate the state of one live arc furnace heat at one moment, from all that is known of it by then.
+
+The heat is simulated from its start, and corrected at each reading. The result also holds the heat's set-points, and
+tells what had to be assumed. The advice and the live page are both built from it.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,7 +33,8 @@ from fedtwin_twins.plant import PlantDescription
 
 _HIGHEST_AIMS: Final = {"aim_temperature_c": np.inf, "aim_carbon_pct": 2.0, "aim_oxygen_ppm": 2500.0}
 _LONGEST_SILENCE_MS: Final = 180 * MINUTE_MS
-_OVERDUE_MIN: Final = 5.0
+_OVERDUE_MIN: Final = 5.0  # minutes of gas or oxygen without a report of electricity, before the meter is silent
+# For each input that may be assumed: the cause to tell, the unit to show, and the factor to that unit.
 _ASSUMED: Final = {
     pieces.MATERIAL + SCRAP: ("A basket has no weight", "t", 1),
     pieces.MATERIAL + DRI: ("No DRI is reported", "t", 1),
@@ -50,6 +55,8 @@ _DOUBTS: Final = {
 
 @dataclass(frozen=True)
 class Outlook:
+    """One heat as it is known at `now_ms`: its inputs, its simulated states until then, and its set-points."""
+
     fitted: Model
     furnace: Furnace
     heat: Heats
@@ -57,117 +64,131 @@ class Outlook:
     log: Log
     nominal: Nominal
     now_ms: int
-    origin_ms: int
-    rows: Rows  # of the schedule's reports: at the marks, after each reading, and at the end
-    states: Floats  # likewise
-    pieces: Floats
-    baskets: Floats
-    electricity: int
-    kwh_per_min: float
-    recent_steps_k: Floats
+    origin_ms: int  # the time of the heat's first event
+    rows: Rows  # the schedule's `REPORT` rows: at the marks, after each reading, and at the end
+    states: Floats  # the state at each of those reports
+    pieces: Floats  # the heat's input segments and anomalies, one in each row
+    baskets: Floats  # a segment for each basket
+    electricity: int  # TIMED, TOTALS or UNMETERED
+    kwh_per_min: float  # the power while arcing
+    recent_steps_k: Floats  # how much the last heats' dips varied, or NaN
 
     @property
     def state(self) -> Floats:
+        """The state now, or at the tap if that has happened."""
         return self.states[-1]  # type: ignore[no-any-return]
 
     @cached_property
     def names(self) -> NDArray[np.object_]:
-        """Of the events."""
+        """The name of each event of the heat."""
         return self.heat.events["name"].to_numpy(object)
 
     @cached_property
     def in_bath(self) -> Mask:
-        """Which events are measurements of the bath."""
+        """A mask of the events that are measurements of the bath."""
         return np.asarray(self.heat.is_a("measurement") & (self.heat.events["where"].array == "bath"))
 
     @cached_property
     def tapped(self) -> bool:
+        """Whether the heat has been tapped or has ended."""
         return bool(((self.log.role == events.OVER) & (self.log.start_min <= self.minutes(self.now_ms))).any())
 
     @cached_property
     def trust(self) -> dict[int, float]:
-        """By event, in time order: the chance that a reading was good, as it seemed when it was taken."""
+        """The probability that each reading was good, as it seemed when it was taken, by event index in time order."""
         read = self.rows[:, at.EVENT] >= 0
         return dict(zip(self.rows[read, at.EVENT].astype(int).tolist(), self.states[read, at.TRUST], strict=True))
 
     @cached_property
     def set_points(self) -> SetPoints:
+        """The heat's own settings where they are plausible, and otherwise the unit's in plant.toml."""
         unit = self.plant.units[self.heat.unit[0]]
         given = self.heat.is_a("setting") & (self.log.value >= 0)
-        own = dict(zip(self.names[given], self.log.value[given].tolist(), strict=True))
+        settings = dict(zip(self.names[given], self.log.value[given].tolist(), strict=True))
 
         def degree(name: str) -> float:
-            return float(own[name] if own.get(name, 2) <= 1 else getattr(unit, name))
+            return float(settings[name] if name in settings and settings[name] <= 1 else getattr(unit, name))
 
         aims = (
-            own[name] if 0 < own.get(name, 0) <= top else getattr(unit, name) for name, top in _HIGHEST_AIMS.items()
+            settings[name] if 0 < settings.get(name, 0) <= highest else getattr(unit, name)
+            for name, highest in _HIGHEST_AIMS.items()
         )
         heel_t = self.mass_t(HEEL)
         return SetPoints(degree("basket_meltdown"), degree("burner_meltdown"), heel_t, *aims)
 
     @cached_property
     def meter_silent(self) -> bool:
-        """Burners or lance have run for minutes since the last word of the electricity, and no marker stands in."""
-        log, run = self.log, self.pieces
+        """Whether burners or lance have run for minutes since the last report of electricity, with no power markers."""
+        log, segments = self.log, self.pieces
         metered = log.role == pieces.POWER
         if not metered.any() or (log.role == events.POWER_ON).any() or (log.form[metered] == RATE).all():
             return False
-        blown = np.isin(run[:, pieces.WHAT], (pieces.GAS, pieces.LANCE)) & (run[:, pieces.AMOUNT] > 0)
-        since_min = run[blown, pieces.END] - np.maximum(run[blown, pieces.START], log.end_min[metered].max())
+        blown = np.isin(segments[:, pieces.WHAT], (pieces.GAS, pieces.LANCE)) & (segments[:, pieces.AMOUNT] > 0)
+        since_min = segments[blown, pieces.END] - np.maximum(segments[blown, pieces.START], log.end_min[metered].max())
         return bool(since_min.clip(0).sum() > _OVERDUE_MIN)
 
     @cached_property
     def degraded(self) -> list[str]:
+        """Sentences that tell the operator what was assumed or left out, and why."""
         assumed = self.pieces[self.pieces[:, pieces.SOURCE] == pieces.ASSUMED]
-        found = []
+        messages = []
         if self.electricity == BLIND and len(assumed[assumed[:, pieces.WHAT] == pieces.POWER]) + len(self.trust):
-            found.append("The electricity has no times: the twin follows the nominal practice and the dips.")
+            messages.append("The electricity has no times: the twin follows the nominal practice and the dips.")
             assumed = assumed[assumed[:, pieces.WHAT] >= pieces.MATERIAL]
         elif self.electricity == TOTALS:
-            found.append("Only totals are reported: they are spread evenly over the heat.")
+            messages.append("Only totals are reported: they are spread evenly over the heat.")
         for what, (cause, unit, factor) in _ASSUMED.items():
             if amount := factor * assumed[assumed[:, pieces.WHAT] == what, pieces.AMOUNT].sum():
                 # Flows grow with the clock, and a text that does so would make the advice change every second.
                 how_much = f"{amount:,.0f} {unit}" if what >= pieces.MATERIAL else "the nominal rate"
-                found.append(f"{cause}: {how_much} assumed.")
-        return found + self._doubts()
+                messages.append(f"{cause}: {how_much} assumed.")
+        return messages + self._anomaly_messages()
 
-    def _doubts(self) -> list[str]:
+    def _anomaly_messages(self) -> list[str]:
+        """Return a sentence for each kind of anomaly in the heat's data, and for each material without a class."""
         sources = self.pieces[:, pieces.SOURCE]
-        found = [text for source, text in _DOUBTS.items() if (sources == source).any()]
+        messages = [text for source, text in _DOUBTS.items() if (sources == source).any()]
         added = self.names[self.log.role == events.ADDITION]
         unknown = sorted(name for name in set(added) if class_of(self.plant, name) is None)
-        return found + [f"{name} has no furnace class in plant.toml: it is taken for scrap." for name in unknown]
+        return messages + [f"{name} has no furnace class in plant.toml: it is taken for scrap." for name in unknown]
 
     def minutes(self, time_ms: int) -> float:
+        """Convert a time to minutes since the heat's first event."""
         return (time_ms - self.origin_ms) / MINUTE_MS
 
     def mass_t(self, *classes: int) -> float:
+        """Return the mass of these material classes that has been charged, whether reported or assumed."""
         added = self.pieces[self.pieces[:, pieces.WHAT] >= pieces.MATERIAL]
         of_class = self.log.material_class[added[:, pieces.WHAT].astype(int) - pieces.MATERIAL]
         return float(sum(added[of_class == each, pieces.AMOUNT].sum() for each in classes))
 
     def readings(self, states: Floats, informed: bool | Mask) -> list[Prediction]:
-        """What a probe or a sample would give in these states: temperature, oxygen and carbon."""
+        """Predict what a probe or a sample would give in these states: temperature, oxygen and carbon, in that order.
+
+        `informed` says for each state whether the heat has had a reading by then.
+        """
         quantity = np.repeat(np.arange(3), len(states))
         value = states[:, at.TEMPERATURE_C : at.MIXED_C : 2].T.ravel()
         var = states[:, at.TEMPERATURE_VAR : at.MIXED_C : 2].T.ravel() + probe_var(self.furnace)[quantity]
-        found = with_interval(
+        predicted = with_interval(
             self.fitted, quantity, np.resize(informed, len(value)), value, np.sqrt(var), self.recent_steps_k
         )
         return [
             Prediction(*part)
-            for part in np.array([found.value, found.low, found.high]).reshape(3, 3, -1).swapaxes(0, 1)
+            for part in np.array([predicted.value, predicted.low, predicted.high]).reshape(3, 3, -1).swapaxes(0, 1)
         ]
 
 
 def look_at(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, marks: int = 0) -> Outlook:
-    """With about so many `marks`, the past is reported at these too."""
+    """Simulate one heat until `as_of_ms`, and return its estimated state.
+
+    The past is also reported at up to about `marks` evenly spaced times, for plotting.
+    """
     log, nominal = heat.remembered(read_log, plant), nominal_practice(plant, heat.unit[0])
     origin_ms, furnace = int(events.origins_ms(heat)[0]), furnace_of(fitted)
     # A heat that has been silent for so long is over, and a mistyped year must not be simulated.
     as_of_ms = min(as_of_ms, int(heat.events["time_ms"].max()) + _LONGEST_SILENCE_MS)
-    # A millisecond on, so that an event counts from its own moment.
+    # One millisecond is added, so that an event counts from its own moment.
     traced = trace(log, nominal, (as_of_ms + 1 - origin_ms) / MINUTE_MS, as_of_ms, marks)
     rows, steps_k = traced[0], np.full(2, np.nan)
     if (rows[:, at.ACTION] == at.FIRST_DIP).any() and (earlier := heat.earlier):

@@ -1,4 +1,7 @@
-"""What `advise` and `follow` return: plain values, rounded to what the operator should see."""
+"""The data classes that the arc furnace twin's `advise` and `follow` return.
+
+They hold plain values, rounded to what the operator should see. Times are in milliseconds since 1970, UTC.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,7 +11,7 @@ Action = Literal["charge", "melt", "refine", "dip", "wait", "tap", "no_aim", "en
 
 @dataclass(frozen=True)
 class SetPoints:
-    """The heat's own settings, else the unit's in plant.toml. Meltdown degrees run from 0 to 1."""
+    """The targets of a heat: its own settings, or else the unit's in plant.toml. Meltdown degrees run from 0 to 1."""
 
     basket_meltdown: float
     burner_meltdown: float
@@ -29,7 +32,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class FurnaceAdvice:
-    """The plan from now until the tap. A time at or before the moment of asking means now."""
+    """The next action, and the plan from now until the tap. A time at or before the moment of asking means now."""
 
     action: Action
     headline: str
@@ -40,7 +43,7 @@ class FurnaceAdvice:
     charge_in_kwh: float | None = None  # the electricity until then
     burners_off_ms: int | None = None  # None if the burners should be off already
     energy_kwh: float | None = None  # still needed until the tap, over all the baskets to come
-    oxygen_nm3: float | None = None  # of the lance, likewise
+    oxygen_nm3: float | None = None  # the lance's oxygen that is still needed until the tap
     tap_ms: int | None = None
     tap_temperature_c: Estimate | None = None  # where the plan leads
     tap_carbon_pct: Estimate | None = None
@@ -61,6 +64,8 @@ class Band:
 
 @dataclass(frozen=True)
 class Curves:
+    """The calculated quantities of a heat over time. Every list has one entry for each time."""
+
     time_ms: list[int]
     temperature_c: Band
     meltdown: Band  # of what stood in the furnace after the last basket, from 0 to 1
@@ -71,6 +76,8 @@ class Curves:
 
 @dataclass(frozen=True)
 class Reading:
+    """One measurement of the bath, and whether the twin believes it."""
+
     time_ms: int
     name: str  # temperature_c, oxygen_ppm, C, P or Cu
     value: float
@@ -79,14 +86,19 @@ class Reading:
 
 @dataclass(frozen=True)
 class Basket:
+    """One basket of scrap that was charged."""
+
     time_ms: int
     mass_t: float
-    weighed: bool  # or else the nominal practice's
+    weighed: bool  # False if the mass is assumed from the nominal practice
 
 
 @dataclass(frozen=True)
 class EnergyBalance:
-    """From the start of the heat until now or the tap, relative to 25 °C. The two sides have the same sum."""
+    """The energy in and out from the start of the heat until now or the tap, relative to 25 °C.
+
+    The two sides have the same sum, apart from rounding.
+    """
 
     in_kwh: dict[str, float]
     out_kwh: dict[str, float]
@@ -94,7 +106,9 @@ class EnergyBalance:
 
 @dataclass(frozen=True)
 class Course:
-    past: Curves  # until now or the tap, with every reading that is known taken in at its own time
+    """All that the live page shows of one heat, apart from the advice."""
+
+    past: Curves  # until now or the tap, corrected by every known reading at its own time
     ahead: Curves  # if the advice is followed from now; empty once tapped
     readings: list[Reading]
     baskets: list[Basket]

@@ -1,4 +1,11 @@
-"""From a heat's account to the rows that the kernel runs."""
+"""Build the schedules that the arc furnace's integrator runs, from a heat's reconstructed inputs.
+
+A schedule is a table whose rows happen one after the other: a period of constant flows, a charge, a reading, or a
+report of the state. An *edge* is a time at which anything changes, and so a new row begins.
+
+There are three uses. `live_schedule` serves a running heat, `backtest_schedule` predicts each reading of a past heat,
+and `schedule_per_kwh` serves the search for the electricity that a heat needed.
+"""
 
 from typing import Final
 
@@ -29,38 +36,43 @@ from fedtwin_twins.eaf.pieces import (
 from fedtwin_twins.eaf.practice import Nominal
 from fedtwin_twins.heats import Indices
 
-# The error, in K, that a whole heat's amount brings: as reported, as a total, and as assumed.
-_MATERIAL_SD_K: Final = np.array(
-    [[14, 14, 45], [20, 20, 45], [35, 35, 50], [0, 0, 12], [0, 0, 8], [0, 0, 0]], float
-)  # by class
+# The error in the mixed temperature, in K, that a whole heat's amount of an input brings. There is a row for each class
+# of material or each flow, and the columns are for an amount that is reported, a total, or assumed.
+_MATERIAL_SD_K: Final = np.array([[14, 14, 45], [20, 20, 45], [35, 35, 50], [0, 0, 12], [0, 0, 8], [0, 0, 0]], float)
 _FLOW_SD_K: Final = np.array([[0, 30, 60], [0, 5, 15], [0, 10, 30], [0, 0, 0], [0, 5, 10]], float)
+# A whole heat's amount of each flow and of each class of material, per tonne tapped.
 _FLOW_PER_T: Final = np.array([390.0, 4.4, 26.0, 5.0, 9.0])
 _MATERIAL_PER_T: Final = np.array([1.09, 1.09, 1.09, 0.038, 0.014, 1.0])
-_NEW_BATH_MIN: Final = 15.0  # in a blind heat, a reading after so long has nothing to do with the one before
-_SAME_MIN: Final = 1e-7
-_MARK_MIN: Final = STEP_S / 60
+_NEW_BATH_MIN: Final = 15.0  # In an unmetered heat, a reading after this long is treated as a first one again.
+_SAME_MIN: Final = 1e-7  # Times that are closer than this are the same.
+_MARK_MIN: Final = STEP_S / 60  # Reports for plotting are a whole number of these apart.
+_FINALLY_MS: Final = 2**62 - 1  # a time by which every event and correction has arrived
 
 
 @compiled
 def begin_row(row: Rows, steel_t: float) -> None:
+    """Make `row` the start of a heat in a furnace that taps `steel_t`. Its surface goes with size^(2/3)."""
     size = steel_t / REFERENCE_MASS_T
     row[at.ACTION], row[at.SIZE], row[at.SURFACE] = at.BEGIN, size, size ** (2 / 3)
 
 
 @compiled
-def lay_out(heat: Log, nominal: Nominal, account: Account, marks_min: Floats, reading: bool, dips: bool) -> Rows:
-    """The rows until the account's end, and a last one that reports.
+def lay_out(
+    heat: Log, nominal: Nominal, inputs: Account, marks_min: Floats, reading_now: bool, use_readings: bool
+) -> Rows:
+    """Return the schedule of a heat until the end of its `inputs`, with a last row that reports the state.
 
-    With `marks_min`, it also reports at these times and after each reading. Without `dips`, it takes in no reading.
+    If there are `marks_min`, it also reports at these times and after each reading. `reading_now` says that a reading
+    is about to be taken at the end. Without `use_readings`, no reading corrects the state.
     """
-    readings = [e for e in range(len(heat.role)) if account.known[e] and events.DIP <= heat.role[e] <= events.CARBON]
-    read_min = np.array([min(heat.start_min[event], account.at_min) for event in readings])
-    edges = _edges(account, read_min, marks_min)
-    running, charged = _amounts(heat, nominal, account, edges)
+    readings = [e for e in range(len(heat.role)) if inputs.known[e] and events.DIP <= heat.role[e] <= events.CARBON]
+    read_min = np.array([min(heat.start_min[event], inputs.at_min) for event in readings])
+    edges = _edges(inputs, read_min, marks_min)
+    running, charged = _amounts(heat, nominal, inputs, edges)
 
     rows = np.zeros((2 * len(edges) + 3 * len(readings) + len(marks_min) + 3, at.CELLS), np.float32)
     begin_row(rows[0], nominal.steel_t)
-    count, mark, taken, last_min = 1, 0, 0, -NEVER_MIN
+    count, mark, readings_done, last_min = 1, 0, 0, -NEVER_MIN
     for edge, time_min in enumerate(edges):
         if charged[edge, at.ACTION]:
             _copy(charged[edge], rows[count])
@@ -68,17 +80,17 @@ def lay_out(heat: Log, nominal: Nominal, account: Account, marks_min: Floats, re
         while mark < len(marks_min) and marks_min[mark] <= time_min + _SAME_MIN:
             rows[count, at.ACTION], rows[count, at.EVENT], rows[count, at.CLOCK_MIN] = at.REPORT, -1, time_min
             count, mark = count + 1, mark + 1
-        first = taken
-        while taken < len(readings) and read_min[taken] <= time_min + _SAME_MIN:
-            taken += 1
-        if dips and (taken > first or (reading and edge == len(edges) - 1)):
-            anew = last_min == -NEVER_MIN or (account.electricity == BLIND and time_min - last_min > _NEW_BATH_MIN)
-            flat = time_min >= account.flat_min - _SAME_MIN
-            if anew and flat:
-                rows[count, at.ACTION], rows[count, at.UNKNOWN_HEAT] = at.FIRST_DIP, account.electricity == BLIND
+        first = readings_done
+        while readings_done < len(readings) and read_min[readings_done] <= time_min + _SAME_MIN:
+            readings_done += 1
+        if use_readings and (readings_done > first or (reading_now and edge == len(edges) - 1)):
+            new_bath = last_min == -NEVER_MIN or (inputs.electricity == BLIND and time_min - last_min > _NEW_BATH_MIN)
+            flat = time_min >= inputs.flat_min - _SAME_MIN
+            if new_bath and flat:
+                rows[count, at.ACTION], rows[count, at.UNKNOWN_HEAT] = at.FIRST_DIP, inputs.electricity == BLIND
                 count += 1
             last_min = time_min if flat else last_min
-            count = _take_in(rows, count, heat, readings[first:taken], time_min, len(marks_min) > 0)
+            count = _take_in(rows, count, heat, readings[first:readings_done], time_min, len(marks_min) > 0)
         if edge < len(edges) - 1:
             _copy(running[edge], rows[count])
             rows[count, at.MINUTES] = edges[edge + 1] - time_min
@@ -94,55 +106,61 @@ def _copy(cells: Floats, row: Rows) -> None:
 
 
 @compiled
-def _edges(account: Account, read_min: Floats, marks_min: Floats) -> Floats:
-    """The times at which anything changes."""
-    times = [account.began_min, account.at_min]
-    for piece in account.pieces:
-        times.append(piece[START])
-        times.append(piece[END])
-    for some in (read_min, marks_min):
-        for time_min in some:
+def _edges(inputs: Account, read_min: Floats, marks_min: Floats) -> Floats:
+    """Return the distinct times at which anything changes, in order."""
+    times = [inputs.began_min, inputs.at_min]
+    for segment in inputs.pieces:
+        times.append(segment[START])
+        times.append(segment[END])
+    for extra_times in (read_min, marks_min):
+        for time_min in extra_times:
             times.append(time_min)
     edges, count = np.sort(np.array(times)), 0
     for time_min in edges:
-        inside = account.began_min <= time_min <= account.at_min
+        inside = inputs.began_min <= time_min <= inputs.at_min
         if inside and (not count or time_min > edges[count - 1] + _SAME_MIN):
             edges[count], count = time_min, count + 1
     return edges[:count]
 
 
 @compiled
-def _amounts(heat: Log, nominal: Nominal, account: Account, edges: Floats) -> tuple[Floats, Floats]:
-    """For each edge, the row that runs from it, and the row of what is charged at it."""
+def _amounts(heat: Log, nominal: Nominal, inputs: Account, edges: Floats) -> tuple[Floats, Floats]:
+    """Return two rows for each edge: that of the flows from it to the next edge, and that of what is charged at it.
+
+    Each amount also adds to the variance of the mixed temperature, and adds more if it is a total or assumed.
+    """
     running, charged = np.zeros((len(edges), at.CELLS)), np.zeros((len(edges), at.CELLS))
-    for start_min, end_min, what, amount, source in account.pieces:
+    for start_min, end_min, input_id, amount, source in inputs.pieces:
         first = 0
         while first < len(edges) - 1 and edges[first] < start_min - _SAME_MIN:
             first += 1
         stop = first
         while stop < len(edges) - 1 and edges[stop] < end_min - _SAME_MIN:
             stop += 1
-        if first == stop and what < MATERIAL:
+        if first == stop and input_id < MATERIAL:
             continue
         rows, share = (charged, amount) if first == stop else (running, amount / (end_min - start_min))
         if first == stop:
             charged[first, at.ACTION], stop = at.CHARGE, first + 1
         for edge in range(first, stop):
-            if what >= MATERIAL:
-                kind = heat.material_class[what - MATERIAL]
+            if input_id >= MATERIAL:
+                material_class = heat.material_class[input_id - MATERIAL]
                 for cell in range(at.FEEDS, at.CELLS):
-                    rows[edge, cell] += share * heat.feeds[what - MATERIAL, cell]
-                var_per_t = _MATERIAL_SD_K[kind, source] ** 2 / _MATERIAL_PER_T[kind]
+                    rows[edge, cell] += share * heat.feeds[input_id - MATERIAL, cell]
+                var_per_t = _MATERIAL_SD_K[material_class, source] ** 2 / _MATERIAL_PER_T[material_class]
             else:
-                rows[edge, at.POWER_KWH + what] += share
-                var_per_t = _FLOW_SD_K[what, source] ** 2 / _FLOW_PER_T[what] if what < ROOF else 0.0
+                rows[edge, at.POWER_KWH + input_id] += share
+                var_per_t = _FLOW_SD_K[input_id, source] ** 2 / _FLOW_PER_T[input_id] if input_id < ROOF else 0.0
             rows[edge, at.FEED + at.MIXED_VAR] += share * var_per_t / nominal.steel_t
     return running, charged
 
 
 @compiled
-def _take_in(rows: Rows, count: int, heat: Log, readings: list[int], time_min: float, traced: bool) -> int:
-    """Add the readings of one moment, dips first. Returns the new count of rows."""
+def _take_in(rows: Rows, count: int, heat: Log, readings: list[int], time_min: float, report_each: bool) -> int:
+    """Add rows for the readings of one moment, dips first, and return the new count of rows.
+
+    With `report_each`, a report follows each reading.
+    """
     sum_c, dips = 0.0, 0
     for role in range(events.DIP, events.CARBON + 1):
         for event in readings:
@@ -154,7 +172,7 @@ def _take_in(rows: Rows, count: int, heat: Log, readings: list[int], time_min: f
             rows[count, at.READING] = value if role == events.DIP else np.log(value)
             rows[count, at.DIP_BESIDE_C] = sum_c / max(dips, 1) if role == events.OXYGEN else 0.0
             count += 1
-            if traced:
+            if report_each:
                 rows[count, at.ACTION], rows[count, at.EVENT], rows[count, at.CLOCK_MIN] = at.REPORT, event, time_min
                 count += 1
     return count
@@ -162,39 +180,42 @@ def _take_in(rows: Rows, count: int, heat: Log, readings: list[int], time_min: f
 
 @compiled
 def backtest(log: Log, first: int, stop: int, nominal: Nominal, at_min: Floats, known_ms: Indices) -> tuple[Rows, int]:
-    """Rows that report one heat at each of these times, from what was known then; and how its electricity was known.
+    """Return a schedule that reports one heat at each of these times, and how the heat's electricity was known.
 
-    Each time has a schedule of its own, since reports and results come late. Where two agree, the rows run only once.
+    Each report rests only on what had arrived by its `known_ms`. Reports and results come late, so each time needs a
+    schedule of its own. The rows that one has in common with the next run only once: the state is saved where they
+    part, and restored after the report.
     """
     heat, electricity = one_heat(log, first, stop), TIMED
-    layouts = []
+    schedules = []
     for index in range(len(at_min)):
-        account = recount(heat, nominal, at_min[index], known_ms[index], True, False)
-        layouts.append(lay_out(heat, nominal, account, at_min[:0], True, True))
-        electricity = max(electricity, account.electricity)
-    common = np.zeros(len(layouts) + 1, np.int64)  # the rows that each has in common with the one before
-    for index in range(len(layouts) - 1, 0, -1):
-        most = common[index + 1] if index < len(layouts) - 1 else len(layouts[index])
-        common[index] = _rows_in_common(layouts[index - 1], layouts[index], most)
+        inputs = recount(heat, nominal, at_min[index], known_ms[index], True, False)
+        schedules.append(lay_out(heat, nominal, inputs, at_min[:0], True, True))
+        electricity = max(electricity, inputs.electricity)
+    common = np.zeros(len(schedules) + 1, np.int64)  # the rows that each has in common with the one before
+    for index in range(len(schedules) - 1, 0, -1):
+        most = common[index + 1] if index < len(schedules) - 1 else len(schedules[index])
+        common[index] = _rows_in_common(schedules[index - 1], schedules[index], most)
     size = 0
-    for index, layout in enumerate(layouts):
-        size += len(layout) - common[index] + 2
+    for index, schedule in enumerate(schedules):
+        size += len(schedule) - common[index] + 2
     rows, count = np.zeros((size, at.CELLS), np.float32), 0
-    for index, layout in enumerate(layouts):
-        for row in range(common[index], len(layout)):
-            branches = index < len(layouts) - 1 and common[index + 1] < len(layout) - 1
+    for index, schedule in enumerate(schedules):
+        for row in range(common[index], len(schedule)):
+            branches = index < len(schedules) - 1 and common[index + 1] < len(schedule) - 1
             if branches and row == common[index + 1]:
                 rows[count, at.ACTION], count = at.SAVE, count + 1
             for cell in range(at.CELLS):
-                rows[count, cell] = layout[row, cell]
+                rows[count, cell] = schedule[row, cell]
             count += 1
-            if branches and row == len(layout) - 1:
+            if branches and row == len(schedule) - 1:
                 rows[count, at.ACTION], count = at.RESTORE, count + 1
     return rows[:count], electricity
 
 
 @compiled
 def _rows_in_common(one: Rows, other: Rows, most: int) -> int:
+    """Return how many leading rows two schedules share, up to `most`, and never counting their final reports."""
     most = min(most, len(one) - 1, len(other) - 1)
     for row in range(most):
         for cell in range(at.CELLS):
@@ -205,41 +226,43 @@ def _rows_in_common(one: Rows, other: Rows, most: int) -> int:
 
 @compiled
 def per_kwh(log: Log, first: int, stop: int, nominal: Nominal, at_min: float) -> tuple[Rows, float, int]:
-    """The heat until `at_min` as finally known, without readings and with its arcs scaled to 1 kWh in all.
+    """Return a heat's schedule until `at_min` as finally known, without readings and with 1 kWh of electricity in all.
 
-    Also the kWh that it reported, which is 0 if any were assumed, and how they were known.
+    Also return the kWh that the heat reported, which is 0 if any were assumed, and how its electricity was known.
     """
     heat = one_heat(log, first, stop)
-    account, usual = (
-        recount(heat, nominal, at_min, 2**62 - 1, True, False),
-        recount(heat, nominal, at_min, 2**62 - 1, True, True),
-    )
-    rows, kwh = lay_out(heat, nominal, usual, np.zeros(0), False, False), spent(account.pieces, POWER, NEVER_MIN)
+    inputs = recount(heat, nominal, at_min, _FINALLY_MS, True, False)
+    usual = recount(heat, nominal, at_min, _FINALLY_MS, True, True)
+    rows, kwh = lay_out(heat, nominal, usual, np.zeros(0), False, False), spent(inputs.pieces, POWER, NEVER_MIN)
     usual_kwh = spent(usual.pieces, POWER, NEVER_MIN)
     for row in range(len(rows)):
         if rows[row, at.ACTION] == at.RUN and usual_kwh:
             rows[row, at.POWER_KWH] /= usual_kwh
-    for piece in account.pieces:
-        if account.electricity == BLIND or (piece[WHAT] == POWER and piece[SOURCE] == ASSUMED):
+    for segment in inputs.pieces:
+        if inputs.electricity == BLIND or (segment[WHAT] == POWER and segment[SOURCE] == ASSUMED):
             kwh = 0.0
-    return rows, kwh, account.electricity
+    return rows, kwh, inputs.electricity
 
 
 @compiled
 def trace(
     heat: Log, nominal: Nominal, at_min: float, known_ms: int, marks: int
 ) -> tuple[Rows, Floats, Floats, int, float]:
-    """One heat for live use: its rows, pieces and baskets, how its electricity is known, and its power."""
-    account = recount(heat, nominal, at_min, known_ms, False, False)
-    # Whole steps from the heat's beginning, so that the curve does not shift as the heat goes on.
-    every_min = np.ceil((account.at_min - account.began_min + _SAME_MIN) / (max(marks, 1) * _MARK_MIN)) * _MARK_MIN
-    marks_min = np.arange(account.began_min, account.at_min + _SAME_MIN, every_min)
-    rows = lay_out(heat, nominal, account, marks_min, False, True)
-    rows[-1, at.CLOCK_MIN] = account.at_min
+    """Return the schedule of a live heat until `at_min`, with up to about `marks` reports on the way.
+
+    Also return its segments and anomalies as one table, its baskets as another, how its electricity is known, and its
+    power while arcing in kWh/min.
+    """
+    inputs = recount(heat, nominal, at_min, known_ms, False, False)
+    # The marks lie whole steps from the heat's beginning, so that the curve does not shift as the heat goes on.
+    every_min = np.ceil((inputs.at_min - inputs.began_min + _SAME_MIN) / (max(marks, 1) * _MARK_MIN)) * _MARK_MIN
+    marks_min = np.arange(inputs.began_min, inputs.at_min + _SAME_MIN, every_min)
+    rows = lay_out(heat, nominal, inputs, marks_min, False, True)
+    rows[-1, at.CLOCK_MIN] = inputs.at_min
     return (
         rows,
-        as_table(account.pieces + account.doubts),
-        as_table(baskets(account.pieces, heat, nominal)),
-        account.electricity,
-        account.kwh_per_min,
+        as_table(inputs.pieces + inputs.doubts),
+        as_table(baskets(inputs.pieces, heat, nominal)),
+        inputs.electricity,
+        inputs.kwh_per_min,
     )

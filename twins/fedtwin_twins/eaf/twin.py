@@ -1,4 +1,7 @@
-"""`eaf`: temperature, meltdown, carbon and oxygen of an electric arc furnace. docs/eaf.md describes it."""
+"""The twin `eaf`, which predicts the temperature, meltdown, carbon and oxygen of an electric arc furnace.
+
+This module joins the parts of the package into the object that fedtwin loads. docs/eaf.md describes its behaviour.
+"""
 
 from typing import Final
 
@@ -13,6 +16,8 @@ _STAGE: Final = Stage("physics", 6, SHARED)
 
 
 class ArcFurnace:
+    """The arc furnace's implementation of the `Twin` interface."""
+
     name = "eaf"
     version = 1
     tolerance, error_unit = QUANTITIES[NAMES[TEMPERATURE]].tolerance, QUANTITIES[NAMES[TEMPERATURE]].unit
@@ -27,19 +32,26 @@ class ArcFurnace:
     follow = staticmethod(course.follow)
 
     def start(self, seed: int) -> Arrays:
+        """Return the priors of the shared parameters, with which a federation begins."""
         return {_STAGE.name: least_squares.column(SHARED, "prior")}
 
     def fit(self, examples: Examples, seed: int) -> Model:
+        """Fit all parameters to one plant's examples."""
         return fitting.fit(examples, None)
 
     def adapt(self, shared: Arrays, examples: Examples, seed: int) -> Model:
+        """Fit the plant's own parameters, given a federation's values of the shared ones."""
         return fitting.fit(examples, shared[_STAGE.name])
 
     def update(self, shared: Arrays, examples: Examples, asked: Round) -> Update:
+        """Return this plant's answer to one round of a federation."""
         return least_squares.update(fitting.problem(examples), shared[_STAGE.name], asked)
 
     def faults(self, model: Model, examples: Examples, /) -> list[str]:
-        """The bounds keep every response physical, but a stored or shared model could lie outside them."""
+        """List the parameters that lie outside their bounds.
+
+        Within the bounds every response is physical, but a stored or shared model could lie outside them.
+        """
         values = zip(PARAMETERS, fitting.furnace_of(model), strict=True)
         return [f"{p.name} is outside its physical range" for p, value in values if not p.low <= value <= p.high]
 
