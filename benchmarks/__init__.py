@@ -1,1 +1,1 @@
-"""Benchmarks. docs/benchmarks.md has their results."""
+"""Benchmarks. docs/validation/index.md has their results."""

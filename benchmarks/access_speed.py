@@ -10,13 +10,13 @@ import httpx
 from sqlalchemy import insert
 from starlette.types import ASGIApp
 
-from fedtwin.access import accounts, trail
+from fedtwin.access import accounts, audit_log
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import open_plant
 from fedtwin.simulator import SHOPS, plant_toml
-from fedtwin.store.access import audit
-from fedtwin_ui.access.guard import Guard
-from fedtwin_ui.web import routes
+from fedtwin.store.access_tables import audit
+from fedtwin_ui.access.request_guard import RequestGuard
+from fedtwin_ui.web_app import create_unguarded_application
 
 _SCREENS, _ROUNDS, _RECORDS = 20, 15, 200_000
 
@@ -37,8 +37,11 @@ async def _round_ms(app: ASGIApp, token: str) -> float:
 async def main(folder: Path) -> None:
     (folder / "plant.toml").write_text(plant_toml(SHOPS[1]))
     with open_plant(folder) as plant:
-        api, token = routes({"good": LivePlant(plant)}), accounts.add(plant, "x", accounts.Kind.TOKEN, ["viewer"])
-        for name, app in (("without the guard", api), ("with the guard", Guard(api, plant))):
+        api, token = (
+            create_unguarded_application({"good": LivePlant(plant)}),
+            accounts.add(plant, "x", accounts.AccountKind.TOKEN, ["viewer"]),
+        )
+        for name, app in (("without the guard", api), ("with the guard", RequestGuard(api, plant))):
             print(f"{_SCREENS} screens {name}: {await _round_ms(app, token):.1f} ms of processor time")
         words = "Changed the price of SiMn from 1.05 EUR/kg to 1.1 EUR/kg"
         row = {"actor": "Ada", "source": "10.0.0.7", "action": "price", "unit": "LF1", "words": words}
@@ -46,7 +49,7 @@ async def main(folder: Path) -> None:
             connection.execute(insert(audit), [row | {"time_ms": 0, "folded": words.lower()}] * _RECORDS)
         for name, text, user in (("the newest", "", ""), ("an absent word", "lime", ""), ("a user", "", "Bob")):
             start_s = time.process_time()
-            trail.search(plant, text, user=user, newest=100)
+            audit_log.search_audit_log(plant, text, user=user, newest=100)
             print(f"Of {_RECORDS:,} records, {name}: {1000 * (time.process_time() - start_s):.0f} ms")
 
 

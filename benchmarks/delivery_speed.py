@@ -19,13 +19,13 @@ from typing import Any
 
 from confluent_kafka import Consumer
 
-from fedtwin.importing.feed import KAFKA, Ingester
+from fedtwin.importing.broker_ingester import KAFKA, Ingester
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import Plant, open_plant
 from fedtwin.simulator import SHOPS, plant_toml
 from fedtwin.store.sqlite import PRAGMAS
-from fedtwin_connectors.brokers import Batch
-from fedtwin_connectors.kafka import CLIENT
+from fedtwin_connectors.kafka import BASE_CLIENT_SETTINGS
+from fedtwin_connectors.message_brokers import MessageBatch
 from fedtwin_ui.cli.printing import table
 from tests.support import servers
 from tests.support.delivery_faults import rows_of
@@ -73,7 +73,7 @@ def bare(into: Callable[[Plant], Any], plant: Plant, count: int) -> float:
     assert plant.config.kafka
     settings = {"bootstrap.servers": plant.config.kafka.bootstrap_servers, "group.id": plant.config.kafka.group}
     quick = {"auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 20, "fetch.wait.max.ms": 100}
-    with closing(Consumer(CLIENT | settings | quick)) as consumer, into(plant) as insert:
+    with closing(Consumer(BASE_CLIENT_SETTINGS | settings | quick)) as consumer, into(plant) as insert:
         consumer.subscribe(["events"])
         start_s = 0.0
         while count:
@@ -88,7 +88,7 @@ def ours(plant: Plant, count: int) -> float:
     stop, times_s = Event(), []
 
     class Timed(Ingester):
-        def store(self, batch: Batch) -> None:
+        def store(self, batch: MessageBatch) -> None:
             times_s.append(time.perf_counter())
             super().store(batch)
             if self.messages >= count:

@@ -13,15 +13,15 @@ import pandas as pd
 from rich.progress import track
 
 from benchmarks.ladle_plants import START_MS, config_of, dip_mae, empty_plant, heats, prepared, shop
-from fedtwin.catalogue import load_twin
-from fedtwin.learning.contest import contest_of
-from fedtwin.learning.continual import by_heat, review
+from fedtwin.installed_twins import load_twin
+from fedtwin.learning.challenger import challenge_for
+from fedtwin.learning.continual import score_and_refit, score_heats
 from fedtwin.learning.fitting import fit_alone
-from fedtwin.learning.track_record import track_record
-from fedtwin.model_versions import in_use
+from fedtwin.learning.score_history import score_history_table
+from fedtwin.model_versions import version_in_use
 from fedtwin.plant import Plant
 from fedtwin.simulator import Furnace, melt
-from fedtwin.simulator.heat import events_of
+from fedtwin.simulator.simulated_heat import events_of
 from fedtwin_twins.contract import Examples, Twin
 from fedtwin_twins.events import HOUR_MS, concat_events
 from fedtwin_ui.cli.printing import table
@@ -42,12 +42,12 @@ def simulated(twin: Twin, numbers: range, seed: int, efficiency: float) -> pd.Da
 
 def served(plant: Plant, twin: Twin, examples: Examples, counts: range, seed: int) -> Iterator[int]:
     """Fit, and then review the heats up to each count."""
-    fit_alone(contest_of(plant, twin, examples.of(examples.groups[:FITTED])), seed)
+    fit_alone(challenge_for(plant, twin, examples.of(examples.groups[:FITTED])), seed)
     for count in counts:
         known = examples.of(examples.groups[:count])
-        version = in_use(plant, twin)
-        recent = by_heat(twin, version.model, known.of(known.groups[-300:]))
-        review(plant, twin, version, recent, lambda known=known: known)  # type: ignore[misc]
+        version = version_in_use(plant, twin)
+        recent = score_heats(twin, version.model, known.of(known.groups[-300:]))
+        score_and_refit(plant, twin, version, recent, lambda known=known: known)  # type: ignore[misc]
         yield count
 
 
@@ -63,9 +63,9 @@ def with_a_step(twin: Twin, seed: int) -> dict[str, float]:
     with empty_plant(config) as plant:
         for count in served(plant, twin, changed, range(step, step + AFTER_STEP + 1), seed):
             if count == step:
-                old, stale = (dip_mae(twin, in_use(plant, twin).model, each) for each in later)
-        alarms = np.flatnonzero(track_record(plant, twin.name)["drift"][BEFORE_STEP:] >= 1)
-        new = dip_mae(twin, in_use(plant, twin).model, later[1])
+                old, stale = (dip_mae(twin, version_in_use(plant, twin).model, each) for each in later)
+        alarms = np.flatnonzero(score_history_table(plant, twin.name)["drift"][BEFORE_STEP:] >= 1)
+        new = dip_mae(twin, version_in_use(plant, twin).model, later[1])
     first = alarms[0] + 1 if len(alarms) else np.nan
     return {
         "old MAE, K": old,
@@ -80,7 +80,7 @@ def false_alarms(twin: Twin, seed: int) -> tuple[int, int]:
     examples = prepared(twin, simulated(twin, range(FITTED + QUIET), seed, 1), config)
     with empty_plant(config) as plant:
         list(served(plant, twin, examples, range(FITTED, FITTED + QUIET + 1, _QUIET_HEATS_AT_ONCE), seed))
-        alarmed = track_record(plant, twin.name, QUIET)["drift"].to_numpy() >= 1
+        alarmed = score_history_table(plant, twin.name, QUIET)["drift"].to_numpy() >= 1
     return int(np.sum(np.diff(alarmed, prepend=False) & alarmed)), len(alarmed)
 
 

@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fedtwin
-from fedtwin.catalogue import load_twin
-from fedtwin.learning.history import examples_of
-from fedtwin.model_versions import in_use
+from fedtwin.installed_twins import load_twin
+from fedtwin.learning.training_examples import load_examples
+from fedtwin.model_versions import version_in_use
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_ui.cli.printing import table
 
@@ -56,8 +56,8 @@ def twin_predictions(folder: Path, events: pd.DataFrame) -> pd.DataFrame:
     report = fedtwin.fit(earlier := new_plant(folder / "earlier", folder.name, [native]), twin)
     print(f"{folder.name}: {report.in_use} is in use, from {report.heats:,} heats ({report.reason}).")
     with fedtwin.open_plant(earlier) as fitted, fedtwin.open_plant(folder) as plant:
-        examples = examples_of(plant, twin)
-        found = twin.predict(in_use(fitted, twin).model, examples)
+        examples = load_examples(plant, twin)
+        found = twin.predict(version_in_use(fitted, twin).model, examples)
     rows = pd.DataFrame(
         {"heat": examples.heat, "time_ms": examples.time_ms, "name": examples.name}
         | {"fedtwin": found.value, "low": found.low, "high": found.high}

@@ -7,12 +7,12 @@ from functools import partial
 
 from fedtwin.simulator import (
     SHOPS,
-    Practice,
+    MeltingPractice,
     dip_and_trim,
     fixed_kwh,
     plant_history,
 )
-from fedtwin.simulator.shops import TAP_AIM_C
+from fedtwin.simulator.plant_definitions import TAP_AIM_C
 from fedtwin_twins.heats import gather_heats
 from fedtwin_ui.cli.printing import table
 from tests.support.eaf_closed_loop import HEATS, NOW_MS, TWIN, advised, description, outcome
@@ -25,7 +25,7 @@ def main() -> None:
         past = gather_heats(plant_history(shop, NOW_MS), [shop.eaf.unit], TWIN.longest_gap_ms)
         examples = TWIN.prepare(past, plant)
         fitted = TWIN.fit(examples, 0)
-        practices: dict[str, Practice] = {
+        practices: dict[str, MeltingPractice] = {
             "fixed kWh": fixed_kwh,
             "advice after a fit, no dips": partial(advised, fitted, plant, dips=False),
             "fixed kWh, trimmed by dips": dip_and_trim,

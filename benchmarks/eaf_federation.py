@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import fedtwin
-from fedtwin.model_versions import in_use
+from fedtwin.model_versions import version_in_use
 from fedtwin.simulator import SHOPS, plant_toml
 from fedtwin_twins.contract import Examples, Model, Strategy
 from fedtwin_twins.eaf import fitting
@@ -48,7 +48,7 @@ def through_the_gate(past: Sequence[pd.DataFrame], strategy: Strategy) -> list[M
         models = []
         for folder in folders:
             with fedtwin.open_plant(folder) as plant:
-                models.append(in_use(plant, TWIN).model)
+                models.append(version_in_use(plant, TWIN).model)
         return models
 
 

@@ -16,11 +16,11 @@ from scipy.optimize import least_squares as scipy_least_squares
 
 from fedtwin.simulator import SHOPS
 from fedtwin_twins.contract import Floats
-from fedtwin_twins.eaf import layout as at
-from fedtwin_twins.eaf import model
-from fedtwin_twins.eaf.kernel import STEP_S, Rows, Schedule
-from fedtwin_twins.eaf.layout import RATE, ROW
-from fedtwin_twins.eaf.parameters import PARAMETERS, PRIORS, Furnace
+from fedtwin_twins.eaf import array_layout as at
+from fedtwin_twins.eaf import balance_equations
+from fedtwin_twins.eaf.array_layout import RATE, ROW
+from fedtwin_twins.eaf.integrator import STEP_S, EafSchedule, Rows
+from fedtwin_twins.eaf.parameters import PARAMETERS, PRIORS, EafParameters
 from fedtwin_twins.eaf.twin import TWIN
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
 from fedtwin_twins.heats import heat_at
@@ -30,9 +30,9 @@ from tests.support.eaf_federation import heats, plant_of, prepare
 
 SHOP: Final = SHOPS[1]
 HEATS, COPIES, SLOW_HEATS, SLOWLY_FITTED_HEATS = 1000, 10, 6, 3
-BALANCE: Final = PARAMETERS[: Furnace._fields.index("dri_extra_kwh_per_t")]  # those that a first dip depends on
+BALANCE: Final = PARAMETERS[: EafParameters._fields.index("dri_extra_kwh_per_t")]  # those that a first dip depends on
 NOISE_K: Final = 40.0  # so wide that no dip is an outlier, and both solvers have the same loss
-STATE, INPUTS = slice(at.FED, at.STATE_END), slice(ROW + at.POWER_KWH, ROW + at.CELLS)
+STATE, INPUTS = slice(at.FED_START, at.STATE_END), slice(ROW + at.POWER_KWH, ROW + at.CELLS)
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
@@ -53,24 +53,24 @@ def to_the_first_dip(events: pd.DataFrame) -> tuple[list[Rows], Floats]:
 
 
 def charge(x: Floats, heats: Any, rows: Rows) -> None:
-    x[at.FED : at.UNFED, heats] += rows[:, at.FEEDS :].T
+    x[at.FED_START : at.FED_END, heats] += rows[:, at.FEEDS :].T
     x[at.PEAK_T, heats] = np.where(rows[:, at.FEED + at.SOLID_T] > 0, x[at.SOLID_T, heats], x[at.PEAK_T, heats])
 
 
 def empty_furnaces(begin: Rows, count: int) -> Floats:
-    x = np.zeros((at.HEIGHT, count))
+    x = np.zeros((at.COLUMN_LENGTH, count))
     x[ROW : ROW + at.CELLS] = begin[:, None]
     return x
 
 
-def with_solve_ivp(rows: Rows, furnace: Furnace, method: Any, rtol: float) -> float:
+def with_solve_ivp(rows: Rows, furnace: EafParameters, method: Any, rtol: float) -> float:
     x = empty_furnaces(rows[0], 1)
 
     def derivatives(_: float, state: Floats) -> Floats:
         x[STATE, 0] = state
-        model.rates(x, 0, furnace, 0.0)
-        x[RATE + at.FED : RATE + at.UNFED, 0] += x[ROW + at.FEEDS : ROW + at.CELLS, 0]
-        return x[RATE + at.FED : RATE + at.STATE_END, 0].copy()
+        balance_equations.rates(x, 0, furnace, 0.0)
+        x[RATE + at.FED_START : RATE + at.FED_END, 0] += x[ROW + at.FEEDS : ROW + at.CELLS, 0]
+        return x[RATE + at.FED_START : RATE + at.STATE_END, 0].copy()
 
     for row in rows:
         if row[at.ACTION] == at.CHARGE:
@@ -79,7 +79,7 @@ def with_solve_ivp(rows: Rows, furnace: Furnace, method: Any, rtol: float) -> fl
             x[INPUTS, 0] = row[at.POWER_KWH :]
             span = (0.0, float(row[at.MINUTES]))
             x[STATE, 0] = solve_ivp(derivatives, span, x[STATE, 0].copy(), method, rtol=rtol, atol=rtol).y[:, -1]
-    return float(model.bath(x, 0)[0])
+    return float(balance_equations.bath_temperature_and_capacity(x, 0)[0])
 
 
 def steps_of(tables: list[Rows]) -> Rows:
@@ -94,26 +94,26 @@ def steps_of(tables: list[Rows]) -> Rows:
     return np.stack([np.pad(rows, ((0, longest - len(rows)), (0, 0))) for rows in expanded], axis=1)
 
 
-def with_numpy(begin: Rows, steps: Rows, furnace: Furnace) -> Floats:
+def with_numpy(begin: Rows, steps: Rows, furnace: EafParameters) -> Floats:
     x = empty_furnaces(begin, steps.shape[1])
     for rows in steps:
         if len(charged := np.flatnonzero(rows[:, at.ACTION] == at.CHARGE)):
             charge(x, charged, rows[charged])
         x[INPUTS] = rows[:, at.POWER_KWH :].T
         step_min = rows[:, at.MINUTES].astype(float)
-        model.rates(x, slice(None), furnace, step_min)
-        model.advance(x, slice(None), step_min)
-    return np.asarray(model.bath(x, slice(None))[0])
+        balance_equations.rates(x, slice(None), furnace, step_min)
+        balance_equations.advance(x, slice(None), step_min)
+    return np.asarray(balance_equations.bath_temperature_and_capacity(x, slice(None))[0])
 
 
-def with_kernel(schedule: Schedule, furnace: Furnace) -> Floats:
+def with_kernel(schedule: EafSchedule, furnace: EafParameters) -> Floats:
     return schedule.run(furnace, at.TEMPERATURE_C + 1)[:, at.TEMPERATURE_C]
 
 
 def simulation(tables: list[Rows]) -> tuple[Any, float]:
     """Returns the fastest setting of `solve_ivp` that is as accurate as the kernel."""
-    few, schedule, steps = tables[:SLOW_HEATS], Schedule(np.concatenate(tables)), steps_of(tables)
-    exact_c = with_kernel(Schedule(np.concatenate(few), step_s=0.01), PRIORS)
+    few, schedule, steps = tables[:SLOW_HEATS], EafSchedule(np.concatenate(tables)), steps_of(tables)
+    exact_c = with_kernel(EafSchedule(np.concatenate(few), step_s=0.01), PRIORS)
 
     def measured(way: str, heats: int, work: Callable[[], Any], repeats: int = 1) -> tuple[str, float, float]:
         seconds, found_c = timed(work, repeats)
@@ -140,15 +140,17 @@ def simulation(tables: list[Rows]) -> tuple[Any, float]:
 
 def fitting(tables: list[Rows], dips_c: Floats, method: Any, rtol: float) -> None:
     """The same least squares, with priors and bounds, by both solvers on the same few heats."""
-    prior, sd, low, high = (least_squares.column(BALANCE, name) for name in ("prior", "sd", "low", "high"))
+    prior, sd, low, high = (least_squares.parameter_array(BALANCE, name) for name in ("prior", "sd", "low", "high"))
     few, few_c = tables[:SLOWLY_FITTED_HEATS], dips_c[:SLOWLY_FITTED_HEATS]
 
-    def furnace(values: Floats) -> Furnace:
-        return Furnace(*values.tolist(), *PRIORS[len(values) :])
+    def furnace(values: Floats) -> EafParameters:
+        return EafParameters(*values.tolist(), *PRIORS[len(values) :])
 
     def ours(tables: list[Rows], dips_c: Floats) -> Floats:
-        schedule = Schedule(np.concatenate(tables))
-        problem = least_squares.Problem(BALANCE, dips_c, lambda values: with_kernel(schedule, furnace(values)), NOISE_K)
+        schedule = EafSchedule(np.concatenate(tables))
+        problem = least_squares.LeastSquaresProblem(
+            BALANCE, dips_c, lambda values: with_kernel(schedule, furnace(values)), NOISE_K
+        )
         return np.asarray(least_squares.fit(problem).values)
 
     def residuals(values: Floats) -> Floats:
@@ -159,7 +161,7 @@ def fitting(tables: list[Rows], dips_c: Floats, method: Any, rtol: float) -> Non
         # Wide differences, since an adaptive solver's result is not smooth; and as loose an end as ours.
         return scipy_least_squares(residuals, prior, bounds=(low, high), x_scale=sd, diff_step=[1e-2], ftol=1e-3).x
 
-    schedule, rows = Schedule(np.concatenate(few)), []
+    schedule, rows = EafSchedule(np.concatenate(few)), []
     for way, work, repeats in (("fedtwin", lambda: ours(few, few_c), 5), ("least_squares over solve_ivp", theirs, 1)):
         seconds, values = timed(work, repeats)
         rows.append((way, len(few), seconds, np.abs(with_kernel(schedule, furnace(values)) - few_c).mean()))
@@ -169,7 +171,7 @@ def fitting(tables: list[Rows], dips_c: Floats, method: Any, rtol: float) -> Non
             "fedtwin",
             len(tables),
             seconds,
-            np.abs(with_kernel(Schedule(np.concatenate(tables)), furnace(values)) - dips_c).mean(),
+            np.abs(with_kernel(EafSchedule(np.concatenate(tables)), furnace(values)) - dips_c).mean(),
         )
     )
     print(f"Fit of {len(BALANCE)} parameters to first dips (target: 500 times):")

@@ -18,17 +18,17 @@ import pandas as pd
 from rich.progress import track
 
 from benchmarks.ladle_plants import config_of, dip_mae, empty_plant, heats, prepared, shop
-from fedtwin.learning.contest import contest_of
+from fedtwin.learning.challenger import challenge_for
 from fedtwin.learning.fitting import fit_alone
-from fedtwin.model_versions import in_use, versions
-from fedtwin.sharing.federating import hold_rounds
-from fedtwin.sharing.membership import Member
+from fedtwin.model_versions import list_or_switch_versions, version_in_use
+from fedtwin.sharing.local_federation import hold_rounds
+from fedtwin.sharing.participant import PlantParticipant
 from fedtwin.simulator import Dosing, Shop, rule_of_thumb
-from fedtwin_federation.runs import new_run
+from fedtwin_federation.run_checkpoints import new_run
 from fedtwin_twins.contract import Arrays, Examples, Round, Strategy, Twin, Update
 from fedtwin_twins.events import concat_events
-from fedtwin_twins.lf import balance
-from fedtwin_twins.lf.temperature import LadleTemperature
+from fedtwin_twins.lf.temperature import energy_balance
+from fedtwin_twins.lf.temperature.twin import LadleTemperature
 from fedtwin_ui.cli.printing import table
 
 Row = dict[str, Any]
@@ -116,26 +116,26 @@ def case(sites: list[Site], strategy: Strategy, seed: int) -> Iterator[Row]:
         for site in sites:
             plant, (_, own, later) = stack.enter_context(empty_plant(config_of([site.shop]))), data(site, seed)
             twin = cast(Twin, Studied(site.spoil))
-            members.append(Member(plant, "", lambda _, it=twin: it, lambda *_, it=own: it))  # type: ignore[misc]
+            members.append(PlantParticipant(plant, "", lambda _, it=twin: it, lambda *_, it=own: it))  # type: ignore[misc]
             if site in BAD.values():
                 stack.enter_context(patch.object(members[-1], "receive"))
             else:
-                fit_alone(contest_of(plant, TWIN, own), seed)
-                alone[site] = members[-1], later, dip_mae(TWIN, in_use(plant, TWIN).model, later)
+                fit_alone(challenge_for(plant, TWIN, own), seed)
+                alone[site] = members[-1], later, dip_mae(TWIN, version_in_use(plant, TWIN).model, later)
         hold_rounds(TWIN, run := new_run(TWIN, strategy, seed), members)
         dropped = {index for log in run.rounds for index in log.dropped}
         for index, (site, (member, later, alone_mae)) in enumerate(alone.items()):
             assert member.outcome
             row = {"seed": seed, "strategy": strategy, "plant": site.shop.name, "alone": alone_mae}
             for way, version in (("gate", None), ("no gate", member.outcome.version)):
-                versions(member.plant, version)
-                row[way] = dip_mae(TWIN, in_use(member.plant, TWIN).model, later)
+                list_or_switch_versions(member.plant, version)
+                row[way] = dip_mae(TWIN, version_in_use(member.plant, TWIN).model, later)
             found = {"left out": str(index) in dropped, "bad left out": str(len(alone)) in dropped}
             yield row | found | {"adopted": member.outcome.adopted, "reason": member.outcome.reason}
 
 
 def one_seed(seed: int, cases: Mapping[str, list[Site]], strategies: tuple[Strategy, ...] = STRATEGIES) -> list[Row]:
-    with patch.object(balance, "fit_furnace", remembered(balance.fit_furnace)):
+    with patch.object(energy_balance, "fit_furnace", remembered(energy_balance.fit_furnace)):
         return [
             row | {"case": name, "pooled": pooled_mae}
             for name, sites in cases.items()

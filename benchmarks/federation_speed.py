@@ -19,11 +19,11 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 import fedtwin
 from benchmarks.ladle_plants import heats, shop
-from fedtwin.catalogue import load_twin
+from fedtwin.installed_twins import load_twin
 from fedtwin.simulator import plant_toml
 from fedtwin_federation import keys
-from fedtwin_federation.runs import Run, new_run
-from fedtwin_federation.server import server_app
+from fedtwin_federation.coordinator_server import server_app
+from fedtwin_federation.run_checkpoints import FederationRun, new_run
 from fedtwin_twins.contract import Arrays
 from fedtwin_ui.cli.printing import table
 from tests.support.servers import free_port, until
@@ -33,13 +33,13 @@ HEATS, STOCK_ROUNDS, PLANTS, SMALL_HEATS = 200, 5, (10, 100), 25
 _FEDTWIN: Final = (sys.executable, "-c", "from fedtwin_ui.cli import main; main()")
 # What a stock SuperNode loads from its bundle: the same ClientApp, on the same plant.
 _BUNDLED: Final = """
-from fedtwin_federation.client import client_app
+from fedtwin_federation.plant_client import client_app
 from fedtwin import catalogue
-from fedtwin.learning import history
-from fedtwin.sharing import membership
+from fedtwin.learning.training_examples import load_examples
+from fedtwin.sharing.participant import PlantParticipant
 from fedtwin import open_plant
 CLIENT = client_app(
-    lambda it: membership.Member(open_plant(it.node_config["plant"]), "", catalogue.load_twin, history.examples_of)
+    lambda it: PlantParticipant(open_plant(it.node_config["plant"]), "", catalogue.load_twin, load_examples)
 )
 """
 
@@ -75,10 +75,10 @@ def online(hub: fedtwin.Coordinator) -> int:
     return sum(plant.state == "online" for plant in hub.status(0).plants)
 
 
-def stock_rounds(hub: fedtwin.Coordinator) -> Run:
+def stock_rounds(hub: fedtwin.Coordinator) -> FederationRun:
     twin, nodes = load_twin(TWIN), {str(node): node for node, _ in hub.link.nodes().values()}
 
-    def stop(run: Run, _: Arrays) -> None:
+    def stop(run: FederationRun, _: Arrays) -> None:
         if len(run.rounds) == STOCK_ROUNDS:
             raise _EnoughError
 
@@ -95,9 +95,9 @@ def deployed(root: Path) -> None:
         file.write(f"link_port = {free_port()}\n")
     folders = make_plants(root, 3, HEATS, f'[federation]\ncoordinator = "{address}"\ntwins = ["{TWIN}"]\n')
     for folder in folders:
-        key = keys.private_key(folder / "federation.key")
+        key = keys.load_or_create_private_key(folder / "federation.key")
         (folder / "openssh.key").write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()))
-        (folder / "federation.pub").write_bytes(keys.public_text(key.public_key()))
+        (folder / "federation.pub").write_bytes(keys.public_key_pem(key.public_key()))
         hub.enrol(folder.name, folder / "federation.pub")
         shutil.copy(authority, folder)
     fedtwin.fit(folders[0], TWIN)  # fills Numba's cache

@@ -25,11 +25,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedtwin.importing.ingest import import_
+from fedtwin.importing.file_and_sql_import import import_
 from fedtwin.plant import open_plant
 from fedtwin.store.database import transaction
 from fedtwin.store.sqlite import PRAGMAS
-from fedtwin_connectors.native import write_native
+from fedtwin_connectors.native_files import write_native
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "lf-temperature" / "plant.toml"
 REAL_HEATS = 2500  # Later heats have no temperatures.

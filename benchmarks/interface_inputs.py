@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 import fedtwin
-from fedtwin.access.trail import note
+from fedtwin.access.audit_log import log_action
 from fedtwin.clock import utc_text, wall_ms
-from fedtwin.simulator import SHOPS, fresh_heats, plant_history, plant_toml
+from fedtwin.simulator import SHOPS, future_heats, plant_history, plant_toml
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
 from tests.support.vickers_styles import STYLES, example
 
@@ -62,9 +62,9 @@ class Inputs:
     @cached_property
     def running(self) -> pd.DataFrame:
         """Both furnaces in the middle of a heat, the ladle just after its first analysis."""
-        _, ladle = next(fresh_heats(SHOP, 0, self.seed))
+        _, ladle = next(future_heats(SHOP, 0, self.seed))
         sampled_ms = int(ladle.events.query("name == 'Mn'")["received_ms"].min())
-        heats = fresh_heats(SHOP, self.now_ms - sampled_ms, self.seed)
+        heats = future_heats(SHOP, self.now_ms - sampled_ms, self.seed)
         events = concat_events([heat.events for _ in range(2) for heat in next(heats)])
         return events[events["received_ms"] <= self.now_ms]
 
@@ -100,7 +100,7 @@ class Inputs:
             plant.store.append(concat_events([*self.past[1:], self.running]))
             with plant.store.engine.begin() as connection:
                 for number in range(self.size.heats):
-                    note(connection, "aim", f"Heat {number}: {1570 + number % 50} °C", LADLE)
+                    log_action(connection, "aim", f"Heat {number}: {1570 + number % 50} °C", LADLE)
         return folder
 
     @cached_property

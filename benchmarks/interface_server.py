@@ -18,8 +18,8 @@ import fedtwin
 from benchmarks.interface_commands import Seconds, Timing, attempt, baseline
 from benchmarks.interface_inputs import FURNACE, LADLE, Inputs
 from benchmarks.screen_latency import OFFLINE
-from fedtwin.shop.summaries import summarise
-from fedtwin_connectors.native import native_rows
+from fedtwin.shop.heat_summaries import summarise
+from fedtwin_connectors.native_files import native_rows
 from tests.support.served_process import Process, process
 from tests.support.servers import until
 

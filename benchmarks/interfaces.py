@@ -2,7 +2,7 @@
 
     python -m benchmarks.interfaces [FEATURE...] [--through CLI Python API page] [--sizes small large] [--seed N]
 
-A FEATURE is any part of a name in the table. All inputs are SIMULATED. docs/speed.md has the method.
+A FEATURE is any part of a name in the table. All inputs are SIMULATED. docs/validation/speed.md has the method.
 Each row also goes to stderr as it is measured. One that fails is left out, and the exit status is then 1.
 """
 

@@ -13,11 +13,11 @@ from scipy.integrate import solve_ivp
 
 import fedtwin
 from fedtwin_twins.contract import Floats
-from fedtwin_twins.heat_treatment.conduction import ROOM_C, heat_flows_w, surface_of
+from fedtwin_twins.heat_treatment.conduction import ROOM_C, heat_flows_w, medium_as_arrays
 from fedtwin_twins.heat_treatment.quench import TWIN
 from fedtwin_twins.heat_treatment.steel import composition, cooling, kinetics
-from fedtwin_twins.heat_treatment.steel.austenite import Austenite
-from fedtwin_twins.heat_treatment.steel.phases import described
+from fedtwin_twins.heat_treatment.steel.cooling_response import AustenitisedSteel
+from fedtwin_twins.heat_treatment.steel.quench_model import kinetic_inputs
 from fedtwin_ui.cli.printing import table
 
 STEEL = composition.parse_steel("42CrMo4")
@@ -28,15 +28,15 @@ TOLERANCES = np.logspace(-3, -6, 19).tolist()  # from SciPy's default down
 
 def by_fedtwin(cold: bool) -> Floats:
     if cold:
-        cooling.jominy.cache_clear()
-    steel = Austenite(TWIN.priors, STEEL)
-    return steel.read(steel.cooled(steel.end_quenched()), "hardness_hrc").value
+        cooling.jominy_residence.cache_clear()
+    steel = AustenitisedSteel(TWIN.priors, STEEL)
+    return steel.predict(steel.microstructures(steel.jominy_residences()), "hardness_hrc").value
 
 
 def by_scipy(method: str, rtol: float) -> Floats:
     """The state is every node's temperature, and each phase's exposure at each distance."""
-    steel, jet = Austenite(TWIN.priors, STEEL), surface_of(cooling.JOMINY_JET)
-    constants = kinetics.constants(steel.columns)[0]
+    steel, jet = AustenitisedSteel(TWIN.priors, STEEL), medium_as_arrays(cooling.JOMINY_JET)
+    constants = kinetics.kinetic_constants(steel.columns)[0]
 
     def rate(_: float, state: Floats) -> Floats:
         found = np.empty(len(state))
@@ -52,9 +52,9 @@ def by_scipy(method: str, rtol: float) -> Floats:
     pattern[np.arange(NODES, len(start)), np.repeat(ROWS, 3)] = 1
     options: dict[str, Any] = {"jac_sparsity": pattern} if method in ("BDF", "Radau") else {}
     solved = solve_ivp(rate, (0, 2000), start, method, rtol=rtol, atol=rtol, **options)  # type: ignore[call-overload]
-    inputs = steel.columns | described(steel.columns, kinetics.residence_s(solved.t, solved.y[ROWS].T.copy()))
+    inputs = steel.columns | kinetic_inputs(steel.columns, kinetics.residence_s(solved.t, solved.y[ROWS].T.copy()))
     inputs["exposure"] = np.log(np.maximum(solved.y[NODES:, -1].reshape(PLACES, 3), 1e-20))
-    return steel.read(TWIN.structures(TWIN.priors, inputs), "hardness_hrc").value
+    return steel.predict(TWIN.microstructures(TWIN.priors, inputs), "hardness_hrc").value
 
 
 def timed_ms(work: Callable[[], Any]) -> float:

@@ -13,14 +13,14 @@ from typing import Any, Final
 import numpy as np
 import pandas as pd
 
-from fedtwin.config import PlantConfig
 from fedtwin.plant import Plant
+from fedtwin.plant_config import PlantConfig
 from fedtwin.simulator import SHOPS, Dosing, Ladle, Shop, plant_toml, rule_of_thumb, treat
-from fedtwin.simulator.heat import events_of
+from fedtwin.simulator.simulated_heat import events_of
 from fedtwin.store import open_store
-from fedtwin_twins.context import heats_for
 from fedtwin_twins.contract import Examples, Model, Twin
 from fedtwin_twins.events import HOUR_MS
+from fedtwin_twins.heat_context import heats_for
 
 START_MS: Final = 1_750_000_000_000
 

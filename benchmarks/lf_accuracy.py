@@ -11,13 +11,13 @@ import pandas as pd
 import fedtwin
 from benchmarks.real_heats import prepare, real_plant
 from examples.deal_heats import earlier_and_later, make_plant
-from fedtwin.model_versions import in_use
+from fedtwin.model_versions import version_in_use
 from fedtwin_twins.contract import Examples, Floats, Prediction
-from fedtwin_twins.learning.evaluation import MAIN_VIEW, scores
-from fedtwin_twins.lf.parameters import ENERGY
-from fedtwin_twins.lf.readings import END_VIEW
-from fedtwin_twins.lf.temperature import TWIN
-from fedtwin_twins.lf.windows import SINCE_DIP
+from fedtwin_twins.learning.held_out_scores import MAIN_VIEW, scores
+from fedtwin_twins.lf.temperature.input_windows import SINCE_DIP
+from fedtwin_twins.lf.temperature.parameters import ENERGY
+from fedtwin_twins.lf.temperature.training_examples import END_VIEW
+from fedtwin_twins.lf.temperature.twin import TWIN
 from fedtwin_ui.cli.printing import table
 
 SEEDS = range(5)
@@ -47,7 +47,7 @@ def main(data: Path) -> None:
         for seed in SEEDS:
             fedtwin.fit(folder := make_plant(source.parent / f"seed{seed}", earlier, source), TWIN, seed=seed)
             with fedtwin.open_plant(folder) as plant:
-                models.append(in_use(plant, TWIN).model)
+                models.append(version_in_use(plant, TWIN).model)
         with fedtwin.open_plant(source) as plant:
             events = plant.store.events()
     everything = prepare(events, plant.config)

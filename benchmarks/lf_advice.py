@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from benchmarks.real_heats import prepare
-from fedtwin.simulator import SHOPS, Dosing, history, rule_of_thumb
-from fedtwin_twins.lf.temperature import TWIN
+from fedtwin.simulator import SHOPS, Dosing, ladle_history, rule_of_thumb
+from fedtwin_twins.lf.temperature.twin import TWIN
 from fedtwin_ui.cli.printing import table
 from tests.support.ladle_closed_loop import HEATS, NOW_MS, advised_kwh, description, misses_k
 
@@ -17,7 +17,7 @@ from tests.support.ladle_closed_loop import HEATS, NOW_MS, advised_kwh, descript
 def main() -> None:
     rows = []
     for shop in SHOPS:
-        examples = prepare(history(shop, NOW_MS), description(shop))
+        examples = prepare(ladle_history(shop, NOW_MS), description(shop))
         ways: dict[str, Dosing] = {
             "rule of thumb": rule_of_thumb,
             "advice from the priors": partial(advised_kwh, TWIN.fit(examples.without(examples.groups), 0)),

@@ -12,21 +12,21 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.real_heats import in_time, real_events
-from fedtwin.advising import with_settings
-from fedtwin_twins.context import heats_for
+from fedtwin.heat_advice import with_settings
 from fedtwin_twins.contract import Examples, Floats, Model, Twin
 from fedtwin_twins.events import concat_events, event_table
+from fedtwin_twins.heat_context import heats_for
 from fedtwin_twins.heats import Heats
-from fedtwin_twins.learning import gate
-from fedtwin_twins.lf.chemistry.model import ladle_of
-from fedtwin_twins.lf.chemistry.outlook import Outlook, look_at
-from fedtwin_twins.lf.chemistry.parameters import SPECIES_OF, UNASSAYED, WAYS
-from fedtwin_twins.lf.chemistry.results import ChemistryAdvice
+from fedtwin_twins.learning import adoption_gate
+from fedtwin_twins.lf.chemistry.hybrid_model import chemistry_parameters_of
+from fedtwin_twins.lf.chemistry.input_windows import MASS_GAIN
+from fedtwin_twins.lf.chemistry.parameters import ADDITION_KINDS, SPECIES_OF_ELEMENT, UNASSAYED
+from fedtwin_twins.lf.chemistry.result_types import ChemistryAdvice
+from fedtwin_twins.lf.chemistry.state_estimate import LadleChemistryState, estimate_state
 from fedtwin_twins.lf.chemistry.twin import TWIN as CHEMISTRY
-from fedtwin_twins.lf.chemistry.windows import GAIN
-from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
-from fedtwin_twins.lf.windows import SINCE_DIP
-from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.lf.temperature.input_windows import SINCE_DIP
+from fedtwin_twins.lf.temperature.twin import TWIN as TEMPERATURE
+from fedtwin_twins.plant_description import PlantDescription
 from fedtwin_ui.cli.printing import table
 
 Predictor = Callable[[Examples], Floats]
@@ -46,7 +46,9 @@ ADVISED_HEATS: Final = 200
 
 def fit(twin: Twin, examples: Examples) -> Model:
     """As `fedtwin fit` does: the interval's width comes from a trial without the newest heats."""
-    return gate.try_out(twin, lambda some: twin.fit(some, 0), examples, gate.folds(examples)).finish(examples)
+    return adoption_gate.cross_validate(
+        twin, lambda some: twin.fit(some, 0), examples, adoption_gate.validation_folds(examples)
+    ).fit_and_calibrate(examples)
 
 
 def start_of(examples: Examples) -> Floats:
@@ -74,7 +76,7 @@ def plain_balance(known: Examples, unseen: Examples) -> Floats:
     """With one recovery: the median of the rises over the doses."""
     (start, dose), (later_start, later_dose) = (
         (
-            each.inputs["start_pct"] / (1 + each.inputs["window"][:, GAIN]),
+            each.inputs["start_pct"] / (1 + each.inputs["window"][:, MASS_GAIN]),
             each.inputs["doses_pct"][:, : UNASSAYED * len(known.labels)].sum(axis=1),
         )
         for each in (known, unseen)
@@ -120,15 +122,15 @@ def at_first_sample(heats: Heats, index: int) -> tuple[Heats, int]:
     return replace(whole, events=known, offsets=np.array([0, len(known)]), look_back=lambda: earlier), at_ms
 
 
-def followed_pct(outlook: Outlook, advice: ChemistryAdvice, reading: Examples) -> float:
+def followed_pct(outlook: LadleChemistryState, advice: ChemistryAdvice, reading: Examples) -> float:
     """The heat's real reading, moved by what the advised doses bring more than the real ones."""
     (element,), labels = reading.inputs["element"], reading.labels
-    advised_pct = np.zeros(len(WAYS) * len(labels))
+    advised_pct = np.zeros(len(ADDITION_KINDS) * len(labels))
     for dose in advice.doses:
-        content = outlook.analyses[outlook.log.materials.index(dose.material), SPECIES_OF[element]]
+        content = outlook.analyses[outlook.log.materials.index(dose.material), SPECIES_OF_ELEMENT[element]]
         advised_pct[labels.index(dose.material)] = dose.mass_kg * content / reading.inputs["mass_t"][0] / 10
     more_pct = advised_pct - reading.inputs["doses_pct"].toarray()[0]
-    return float(reading.measured[0] + more_pct @ ladle_of(outlook.fitted).yields(labels)[element])
+    return float(reading.measured[0] + more_pct @ chemistry_parameters_of(outlook.fitted).yields(labels)[element])
 
 
 def advice(model: Model, heats: Heats, later: Examples, plant: PlantDescription) -> None:
@@ -142,7 +144,7 @@ def advice(model: Model, heats: Heats, later: Examples, plant: PlantDescription)
             spent_ms.append(1000 * (time.process_time() - start))
         if (given := answers[0]).doses and not {*given.missed} & {*EXTRA["lf-evraz"]}:
             times_ms.append(spent_ms)
-            outlook, own = look_at(model, heat, plant, at_ms), later.take(later.group == index)
+            outlook, own = estimate_state(model, heat, plant, at_ms), later.take(later.group == index)
             for each in (each for each in given.elements if each.min and each.max and each.name in own.name):
                 reading = own.take(own.name == each.name)
                 ends_pct = np.array([reading.measured[0], followed_pct(outlook, given, reading)])

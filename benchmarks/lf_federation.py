@@ -18,10 +18,10 @@ from rich.progress import track
 import fedtwin
 from benchmarks.real_heats import prepare, real_plant
 from examples.deal_heats import deal, earlier_and_later, make_plant, with_bad_probe, with_weak_arc
-from fedtwin.model_versions import in_use
+from fedtwin.model_versions import version_in_use
 from fedtwin_twins.contract import Strategy
 from fedtwin_twins.events import concat_events
-from fedtwin_twins.lf.temperature import TWIN
+from fedtwin_twins.lf.temperature.twin import TWIN
 from fedtwin_ui.cli.printing import table
 
 STRATEGIES: tuple[Strategy, ...] = ("information", "fedavg")
@@ -31,7 +31,7 @@ OWN_PROBE = "dirty, by its own probe"
 
 def mae_k(folder: Path, events: pd.DataFrame) -> float:
     with fedtwin.open_plant(folder) as plant:
-        examples, model = prepare(events, plant.config), in_use(plant, TWIN).model
+        examples, model = prepare(events, plant.config), version_in_use(plant, TWIN).model
     return float(np.abs(TWIN.predict(model, examples).value - examples.measured)[examples.main].mean())
 
 

@@ -17,15 +17,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks.real_heats import in_time, real_events
-from fedtwin.sharing.membership import folds
-from fedtwin_federation.aggregation import shared_by
-from fedtwin_twins.context import heats_for
+from fedtwin.sharing.participant import withheld_folds
+from fedtwin_federation.aggregation import fit_shared_part
 from fedtwin_twins.contract import Arrays, Examples, Model, Twin
+from fedtwin_twins.heat_context import heats_for
 from fedtwin_twins.heats import Heats
-from fedtwin_twins.learning import gate
+from fedtwin_twins.learning import adoption_gate
 from fedtwin_twins.lf.chemistry.twin import TWIN as CHEMISTRY
-from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
-from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.lf.temperature.twin import TWIN as TEMPERATURE
+from fedtwin_twins.plant_description import PlantDescription
 from fedtwin_ui.cli.printing import table
 
 PAIRS: Final[dict[Twin, tuple[str, str]]] = {
@@ -62,23 +62,23 @@ class Works:
 
     def errors(self, own: Examples, shared: Arrays, seed: int) -> list[float]:
         """For each of `WAYS`."""
-        twin, parts = self.twin, folds(own)
-        alone = gate.try_out(twin, partial(twin.fit, seed=seed), own, parts)
-        joined = gate.try_out(twin, lambda some: twin.adapt(shared, some, seed), own, parts)
+        twin, parts = self.twin, withheld_folds(own)
+        alone = adoption_gate.cross_validate(twin, partial(twin.fit, seed=seed), own, parts)
+        joined = adoption_gate.cross_validate(twin, lambda some: twin.adapt(shared, some, seed), own, parts)
         models = alone.fit(own), joined.fit(own)
         unproven = ["alone"] * (len(own.groups) < SMALL_PLANT_HEATS)
         faults = twin.faults(models[1], own.of(joined.errors.group))
-        adopted = gate.decide(joined.errors, {"alone": alone.errors}, faults, unproven).adopted
+        adopted = adoption_gate.decide(joined.errors, {"alone": alone.errors}, faults, unproven).adopted
         found = [self.mae(model) for model in models]
         return [found[0], found[adopted], found[1]]
 
     def mae(self, model: Model) -> float:
-        return gate.errors_of(self.twin, model, self.split[1]).mae or np.nan
+        return adoption_gate.model_errors(self.twin, model, self.split[1]).mae or np.nan
 
 
 def taught_by(twin: Twin, plants: Sequence[Examples]) -> Arrays:
     """The heats that a plant's gate judges stay out of the rounds."""
-    return shared_by(twin, [each.without(gate.judged(folds(each))) for each in plants])
+    return fit_shared_part(twin, [each.without(adoption_gate.heats_in_folds(withheld_folds(each))) for each in plants])
 
 
 def measure(data: Path, seeds: int) -> pd.DataFrame:

@@ -12,8 +12,8 @@ import pandas as pd
 import fedtwin
 from fedtwin_twins.contract import Examples
 from fedtwin_twins.heats import gather_heats
-from fedtwin_twins.lf.temperature import TWIN
-from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.lf.temperature.twin import TWIN
+from fedtwin_twins.plant_description import PlantDescription
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.metrics import root_mean_squared_error as rmse
 
 import fedtwin
-from fedtwin.learning.history import examples_of
+from fedtwin.learning.training_examples import load_examples
 from fedtwin_federation.aggregation import aggregate
 from fedtwin_twins.contract import Examples, Round
 from fedtwin_twins.heat_treatment.recipe import TWIN
@@ -27,7 +27,7 @@ def yield_strengths(data: Path) -> Examples:
         shutil.copy(Path(__file__).parents[1] / "examples" / "al-ageing" / "plant.toml", folder)
         fedtwin.import_(folder)
         with fedtwin.open_plant(folder) as plant:
-            examples = examples_of(plant, TWIN)
+            examples = load_examples(plant, TWIN)
     return examples.take(examples.name == "yield_mpa")
 
 

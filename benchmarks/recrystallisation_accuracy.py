@@ -28,7 +28,7 @@ def specimens(data: Path, file: str) -> Examples:
     table = pd.read_csv(data / "recrystallisation" / file)
     minutes = table["time"].clip(lower=0) * MATERIALS[file][0]
     given = {"anneal_c": table["temperature"], "anneal_min": minutes, "metal": "tungsten"}
-    examples = TWIN.asked(given, "recrystallised_pct")  # type: ignore[arg-type]
+    examples = TWIN.examples_for(given, "recrystallised_pct")  # type: ignore[arg-type]
     return replace(examples, measured=100 * table["X"].to_numpy(), group=table["temperature"].to_numpy(np.int64))
 
 

@@ -32,7 +32,7 @@ from fedtwin.plant import Plant, open_plant
 from fedtwin.simulator import SHOPS, Furnace, melt, plant_history, plant_toml
 from fedtwin.store.schema import events as log
 from fedtwin.store.schema import heats, summaries
-from fedtwin_connectors.native import native_rows
+from fedtwin_connectors.native_files import native_rows
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
 from fedtwin_ui.cli.printing import table
 from tests.support import servers

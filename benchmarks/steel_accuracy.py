@@ -23,12 +23,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fedtwin
-from fedtwin.learning.history import examples_of
+from fedtwin.learning.training_examples import load_examples
 from fedtwin_twins.contract import Examples, Floats, Mask, Twin
 from fedtwin_twins.heat_treatment import quench, temper
-from fedtwin_twins.heat_treatment.steel import composition, phases
+from fedtwin_twins.heat_treatment.steel import composition, quench_model
 from fedtwin_twins.heats import Indices
-from fedtwin_twins.learning.network import weights_of
+from fedtwin_twins.learning.neural_network import weights_of
 from fedtwin_ui.cli.printing import table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -42,7 +42,7 @@ def examples_in(data: Path, name: str, twin: Twin) -> Examples:
         shutil.copy(EXAMPLES / name / "plant.toml", folder)
         fedtwin.import_(folder)
         with fedtwin.open_plant(folder) as plant:
-            return examples_of(plant, twin)
+            return load_examples(plant, twin)
 
 
 def crossed(examples: Examples, fold: Indices, predict: Callable[[Examples, Examples], Predictors]) -> Predictors:
@@ -118,8 +118,8 @@ def score_quench(data: Path) -> None:
             "fedtwin, no Jominy distance": (model, blind),
             "fedtwin, no network": (kinetics, unseen),
             "fedtwin, neither, as the priors are": (kinetics, blind),
-            "published equations": (phases.PUBLISHED, unseen),
-            "published equations, no Jominy distance": (phases.PUBLISHED, blind),
+            "published equations": (quench_model.PUBLISHED, unseen),
+            "published equations, no Jominy distance": (quench_model.PUBLISHED, blind),
         }
         return {name: np.array(astuple(twin.predict(*pair))) for name, pair in asked.items()} | peers(
             known, unseen, columns
@@ -147,8 +147,8 @@ def score_jominy(data: Path) -> None:
     curves = heats.loc[heats.index.repeat(measured.shape[1])]
     given = {name: curves[name].to_numpy() for name in composition.ELEMENTS if name in curves}
     given["jominy_position_mm"] = np.tile([float(name[1:]) for name in measured.columns], len(heats))
-    asked = twin.asked({**given, "grain_size": 7}, "hardness_hrc")
-    models = {"priors": twin.priors, "published equations": phases.PUBLISHED}
+    asked = twin.examples_for({**given, "grain_size": 7}, "hardness_hrc")
+    models = {"priors": twin.priors, "published equations": quench_model.PUBLISHED}
     found = {name: twin.predict(model, asked).value.reshape(measured.shape) for name, model in models.items()}
     found["mean of the other four curves"] = (measured.sum().to_numpy() - measured.to_numpy()) / (len(heats) - 1)
     errors = {name: (measured - values).abs().mean(axis=1) for name, values in found.items()}
@@ -182,8 +182,8 @@ def score_temper(data: Path) -> None:
 
 
 def ship(data: Path) -> None:
-    values = quench.TWIN.for_atlas(examples_in(data, "quench-atlas", quench.TWIN))
-    Path(str(phases.ATLAS)).write_text(json.dumps(values, indent=1) + "\n", "utf-8")
+    values = quench.TWIN.fit_atlas_priors(examples_in(data, "quench-atlas", quench.TWIN))
+    Path(str(quench_model.ATLAS)).write_text(json.dumps(values, indent=1) + "\n", "utf-8")
 
 
 if __name__ == "__main__":

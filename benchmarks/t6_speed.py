@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedtwin_twins.heat_treatment import t6
-from fedtwin_twins.heat_treatment.conduction import ALUMINIUM, Body, mesh_of
+from fedtwin_twins.heat_treatment import t6_simulation
+from fedtwin_twins.heat_treatment.conduction import ALUMINIUM, Body, uniform_mesh
 from tests.support.t6_reference import Method, by_lines
 
 SCHEDULE = (540.0, 4.0, 170.0, 6.0)
@@ -21,11 +21,16 @@ def _ms(work: Callable[[], object], times: int) -> float:
 
 
 def main() -> None:
-    rig = t6.rig(mesh_of(Body.block((68, 136, 204), ALUMINIUM), t6.NODES), 70, "water", 10, 0.35, 40)
+    rig = t6_simulation.make_setup(
+        uniform_mesh(Body.block((68, 136, 204), ALUMINIUM), t6_simulation.NODES), 70, "water", 10, 0.35, 40
+    )
     exact, one = by_lines(rig, SCHEDULE, "Radau", 1e-9), np.array([SCHEDULE])
     many = np.repeat(one, 32, axis=0)
-    single, batched = _ms(lambda: t6.cycles(rig, one), 2000), _ms(lambda: t6.cycles(rig, many), 100) / len(many)
-    error = np.abs(t6.cycles(rig, one)[0, :4] / exact - 1).max()
+    single, batched = (
+        _ms(lambda: t6_simulation.simulate_cycles(rig, one), 2000),
+        _ms(lambda: t6_simulation.simulate_cycles(rig, many), 100) / len(many),
+    )
+    error = np.abs(t6_simulation.simulate_cycles(rig, one)[0, :4] / exact - 1).max()
     print(f"fedtwin: {single:.3f} ms a cycle, {batched:.3f} ms in a batch of 32; worst error {error:.2%}")
     methods: tuple[Method, ...] = ("LSODA", "BDF", "Radau")
     for method in methods:

@@ -14,8 +14,8 @@ import pandas as pd
 from rich.progress import track
 
 import fedtwin
-from fedtwin.learning.history import examples_of
-from fedtwin.treatment.optimising import model_in_use
+from fedtwin.learning.training_examples import load_examples
+from fedtwin.treatment.optimise_schedule import model_in_use
 from fedtwin_twins.contract import Examples
 from fedtwin_twins.heat_treatment.temper import TWIN
 from fedtwin_ui.cli.printing import table
@@ -36,7 +36,7 @@ def plant_of(folder: Path, rows: pd.DataFrame) -> Path:
 
 def examples_at(folder: Path) -> Examples:
     with fedtwin.open_plant(folder) as plant:
-        return examples_of(plant, TWIN)
+        return load_examples(plant, TWIN)
 
 
 def one_fold(root: Path, known: pd.DataFrame, unseen: pd.DataFrame) -> list[pd.DataFrame]:

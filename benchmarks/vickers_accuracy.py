@@ -12,14 +12,14 @@ from typing import Final
 import cv2
 import numpy as np
 
-from fedtwin.lab.teaching import STEPS
-from fedtwin.lab.weights import load_weights
-from fedtwin_connectors.micrographs import decode
+from fedtwin.lab.adapt_vickers_weights import DEFAULT_TRAINING_STEPS
+from fedtwin.lab.vickers_weights import load_weights
+from fedtwin_connectors.micrograph_files import decode_grey_image
 from fedtwin_twins.contract import Arrays, Floats
-from fedtwin_twins.hardness.vickers.adapting import adapt, dice, dice_scores, painted, scene_of
-from fedtwin_twins.hardness.vickers.locating import Indentation, locate
-from fedtwin_twins.hardness.vickers.rendering import Image, Points
-from fedtwin_twins.hardness.vickers.standard import Conditions, diagonals, hardness_hv, readings
+from fedtwin_twins.hardness.vickers.detection import Indentation, find_indentations
+from fedtwin_twins.hardness.vickers.fine_tuning import adapt, dice, dice_scores, mask_from_outlines, scene_from_mask
+from fedtwin_twins.hardness.vickers.iso_6507 import VickersConditions, diagonals, hardness_hv, readings
+from fedtwin_twins.hardness.vickers.synthetic_micrographs import Image, Points
 from tests.support import vickers_styles as styles
 from tests.support.vickers_images import DEVELOPMENT, Labelled, read_labelled
 
@@ -53,15 +53,15 @@ def main() -> None:
     if "frames" in arguments.only:
         _print_frames(weights, [each for each in images if not each.red_box][::6])
     if "adapted" in arguments.only:
-        scenes = [scene_of(*_read(each)) for each in images if each.series in DEVELOPMENT]
-        adapted = adapt(weights, scenes, STEPS, 0, lambda _: None)
+        scenes = [scene_from_mask(*_read(each)) for each in images if each.series in DEVELOPMENT]
+        adapted = adapt(weights, scenes, DEFAULT_TRAINING_STEPS, 0, lambda _: None)
         scored = [_score(adapted, each) for each in images if each.series not in DEVELOPMENT]
         _print_masks("adapted", scored)
         _print_hardness(scored)
 
 
 def _read(labelled: Labelled) -> tuple[Image, Image]:
-    return decode(labelled.image.read_bytes()), decode(labelled.mask.read_bytes()) > 0.5
+    return decode_grey_image(labelled.image.read_bytes()), decode_grey_image(labelled.mask.read_bytes()) > 0.5
 
 
 def _threshold(grey: Image) -> Points:
@@ -75,9 +75,9 @@ def _threshold(grey: Image) -> Points:
 
 def _score(weights: Arrays, labelled: Labelled) -> Scored:
     grey, mask = _read(labelled)
-    found = locate(weights, grey)
+    found = find_indentations(weights, grey)
     outlines = [each.outline for each in found]
-    unlabelled = sum(dice(painted([outline], mask.shape), mask) < 0.1 for outline in outlines)
+    unlabelled = sum(dice(mask_from_outlines([outline], mask.shape), mask) < 0.1 for outline in outlines)
     return Scored(labelled, found, dice_scores(mask, outlines), unlabelled, dice_scores(mask, [_threshold(grey)]))
 
 
@@ -110,8 +110,8 @@ def _print_hardness(scored: Sequence[Scored]) -> None:
         if it.tester_hv and not it.repeated and it.image.stem != _MISREAD:
             size_px, pair = _read(it)[0].shape[::-1], (np.inf, 0.0)
             if main := _nearest(each.found, np.divide(size_px, 2)):
-                test = Conditions(it.load_kgf, it.um_per_px)
-                read = readings("", size_px, main.corners[None], main.doubt_px[None], test)[0]
+                test = VickersConditions(it.load_kgf, it.um_per_px)
+                read = readings("", size_px, main.corners[None], main.uncertainty_px[None], test)[0]
                 pair = (read.hardness_hv or np.inf) / it.tester_hv - 1, (read.uncertainty_hv or 0) / it.tester_hv
             for name in ("all", "development" if it.series in DEVELOPMENT else "unseen", it.series):
                 errors.setdefault(name, []).append(pair)
@@ -135,16 +135,18 @@ def _print_rendered(weights: Arrays) -> None:
     for style in styles.STYLES:
         for seed in range(_IMAGES_PER_STYLE):
             grey, corners = styles.example(style, seed)
-            found, true_px = locate(weights, grey), diagonals(corners).mean()
+            found, true_px = find_indentations(weights, grey), diagonals(corners).mean()
             main = _nearest(found, corners.mean(axis=0))
             apart_px = np.linalg.norm(main.corners[:, None] - corners, axis=-1) if main else np.full((4, 4), np.inf)
             hit = bool(apart_px.min(axis=0).max() < 0.2 * true_px)
             rng = np.random.default_rng(seed)
             blank = styles.photograph(styles.surface(style, (480, 640), rng), rng)
-            false_finds[style] += len(found) - hit + len(locate(weights, blank))
+            false_finds[style] += len(found) - hit + len(find_indentations(weights, blank))
             if main and hit:
                 error = np.abs(diagonals(main.corners[apart_px.argmin(axis=0)]) / diagonals(corners) - 1).mean()
-                read = readings("", (10**4, 10**4), main.corners[None] + 999, main.doubt_px[None], Conditions(1, 1))[0]
+                read = readings(
+                    "", (10**4, 10**4), main.corners[None] + 999, main.uncertainty_px[None], VickersConditions(1, 1)
+                )[0]
                 within = abs((read.hardness_hv or 0) - hardness_hv(1, true_px)) <= (read.uncertainty_hv or 0)
                 plain = abs(np.sqrt(2 * cv2.contourArea(_threshold(grey))) / true_px - 1)
                 rows.append((style, [error, apart_px.min(axis=0).mean(), within, plain]))
@@ -167,14 +169,14 @@ def _print_frames(weights: Arrays, images: Sequence[Labelled]) -> None:
     for name, greys in (("real images without a box", (_read(each)[0] for each in images)), ("faint rendered", faint)):
         changes = []
         for grey in greys:
-            if not (plain := _nearest(locate(weights, grey), middle := np.divide(grey.shape[::-1], 2))):
+            if not (plain := _nearest(find_indentations(weights, grey), middle := np.divide(grey.shape[::-1], 2))):
                 continue
             centre, lengths = plain.corners.mean(axis=0), []
             for size in (0.94, 1.06):
                 ends = centre + size * (np.array([plain.corners.min(axis=0), plain.corners.max(axis=0)]) - centre)
                 start, end = ends.round().astype(int).tolist()
                 framed = cv2.rectangle(grey.copy(), start, end, 0.3)  # pure red, as grey
-                again = _nearest(locate(weights, framed), middle)
+                again = _nearest(find_indentations(weights, framed), middle)
                 lengths.append(diagonals(again.corners).mean() if again else np.nan)
             changes.append(lengths[1] / lengths[0] - 1)
         lost = f"{np.isnan(changes).sum()} of {len(changes)} are lost under a box"

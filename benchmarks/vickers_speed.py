@@ -15,8 +15,8 @@ import torch
 from torch import Tensor, nn
 
 import fedtwin
-from fedtwin.lab.measuring import examine
-from fedtwin.lab.weights import load_weights
+from fedtwin.lab.measure_hardness import measure_micrograph
+from fedtwin.lab.vickers_weights import load_weights
 from tests.support.vickers_images import read_labelled
 
 
@@ -70,7 +70,7 @@ def main() -> None:
     )
     print(f"The slowest: {ours_s.max():.3f} s, {peer_s / ours_s.max():.0f} times faster")
     large = cv2.resize(np.asarray(cv2.imread(str(paths[0]))), (5120, 4096))
-    work = partial(examine, "", cv2.imencode(".jpg", large)[1].tobytes(), load_weights())
+    work = partial(measure_micrograph, "", cv2.imencode(".jpg", large)[1].tobytes(), load_weights())
     print(f"21 megapixels: {_cpu_s(work):.2f} s")
 
 

@@ -1,4 +1,4 @@
-"""The smallest twin: Newton's cooling of a part in air. See docs/writing-a-twin.md."""
+"""The smallest twin: Newton's cooling of a part in air. See docs/guides/writing-a-twin.md."""
 
 from dataclasses import dataclass, replace
 

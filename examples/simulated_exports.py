@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 import fedtwin
-from fedtwin.simulator import SHOPS, history
+from fedtwin.simulator import SHOPS, ladle_history
 
 PAST_HEATS, LATER_HEATS = 150, 10
 LAST_HEAT_END_MS = int(pd.Timestamp("2026-03-09T00:00Z").timestamp() * 1000)
@@ -30,7 +30,7 @@ def write_exports(events: pd.DataFrame, folder: Path) -> None:
 
 
 def main() -> None:
-    events = history(replace(SHOPS[1], history_heats=PAST_HEATS + LATER_HEATS), LAST_HEAT_END_MS)
+    events = ladle_history(replace(SHOPS[1], history_heats=PAST_HEATS + LATER_HEATS), LAST_HEAT_END_MS)
     is_past = events["heat"].isin(events["heat"].unique()[:PAST_HEATS])
     write_exports(events[is_past], Path("exports"))
     fedtwin.write_native(events[~is_past], Path("later.csv"))

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from fedtwin_connectors.credentials import Password
+from fedtwin_connectors.password_settings import PasswordSettings
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.plant import Section
+from fedtwin_twins.plant_description import Section
 
 _ORIGIN_PATTERN: Final = re.compile(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?/?")
 _DEFAULT_PORTS: Final = {"http": ":80", "https": ":443"}
@@ -74,7 +74,7 @@ class OidcSettings(Section):
 
     def client_secret(self, folder: Path) -> str | None:
         """Read the client's secret from its environment variable, or from its file relative to `folder`."""
-        named = Password(password_env=self.client_secret_env, password_file=self.client_secret_file)
+        named = PasswordSettings(password_env=self.client_secret_env, password_file=self.client_secret_file)
         try:
             return named.password("access.oidc", folder)
         except InputError as error:

@@ -14,12 +14,14 @@ from contextlib import contextmanager
 from threading import Event
 from typing import IO, Any, Final, cast
 
-Tell = Callable[[Any], None]
-_LOOK_S: Final = 0.2  # how often the parent checks `stop` while it waits for a message
+SendToParent = Callable[[Any], None]
+_STOP_CHECK_S: Final = 0.2  # how often the parent checks `stop` while it waits for a message
 
 
 @contextmanager
-def apart(work: Callable[..., None], *arguments: object, stop: Event | None = None) -> Iterator[Iterator[Any]]:
+def run_in_child_process(
+    work: Callable[..., None], *arguments: object, stop: Event | None = None
+) -> Iterator[Iterator[Any]]:
     """Start `work(send, *arguments)` in a child process, and yield an iterator over all that it passes to `send`.
 
     The child is killed when the `with` block ends. The iterator raises `InterruptedError` if `stop` is set while it
@@ -29,7 +31,7 @@ def apart(work: Callable[..., None], *arguments: object, stop: Event | None = No
     def messages() -> Iterator[Any]:
         while True:
             next_message = reader.submit(pickle.load, cast(IO[bytes], child.stdout))
-            while wait([next_message], _LOOK_S).not_done:
+            while wait([next_message], _STOP_CHECK_S).not_done:
                 if stop and stop.is_set():
                     raise InterruptedError
             if isinstance(next_message.exception(), EOFError):
@@ -49,7 +51,7 @@ def apart(work: Callable[..., None], *arguments: object, stop: Event | None = No
             child.kill()
 
 
-def _obey() -> None:
+def _child_main() -> None:
     """Read the function and its arguments from standard input, and call it. This runs in the child process."""
     # Standard output carries the messages, so whatever the work prints must go to standard error.
     pipe, sys.stdout = sys.stdout.buffer, sys.stderr
@@ -63,4 +65,4 @@ def _obey() -> None:
 
 
 if __name__ == "__main__":
-    _obey()
+    _child_main()

@@ -15,10 +15,10 @@ def wall_ms() -> int:
 
 def utc_text(time_ms: int) -> str:
     """Format a time as ISO 8601 in UTC, such as 2026-03-01T10:15:00Z."""
-    return local(time_ms, "UTC", "%Y-%m-%dT%H:%M:%SZ")
+    return local_text(time_ms, "UTC", "%Y-%m-%dT%H:%M:%SZ")
 
 
-def local(time_ms: int, timezone: str, form: str = "%H:%M") -> str:
+def local_text(time_ms: int, timezone: str, form: str = "%H:%M") -> str:
     """Format a time in a time zone. `form` is a format for `strftime`."""
     return datetime.fromtimestamp(time_ms / 1000, ZoneInfo(timezone)).strftime(form)
 

@@ -12,7 +12,7 @@ from typing import Any, Final
 
 from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
-from fedtwin.access.trail import note
+from fedtwin.access.audit_log import log_action
 from fedtwin.clock import utc_text, wall_ms
 from fedtwin.plant import Plant, open_plant
 from fedtwin.store.database import transaction
@@ -47,7 +47,7 @@ class Provenance:
 
 
 @dataclass(frozen=True)
-class Version:
+class ModelVersion:
     """A model that is loaded and ready to predict, with its label and where it came from."""
 
     label: str
@@ -75,7 +75,7 @@ class ModelEntry:
     alone_mae: float | None = None
 
 
-def in_use(plant: Plant, twin: Twin, unit: str = "", heat: str = "") -> Version:
+def version_in_use(plant: Plant, twin: Twin, unit: str = "", heat: str = "") -> ModelVersion:
     """Return the twin's version in use, together with the models of the other twins that it consults.
 
     If `heat` is running on the screen of `unit`, return the fitted version that the screen shows instead, since a heat
@@ -93,7 +93,7 @@ def _no_heats() -> Heats:
     return gather_heats(concat_events([]), [], 0)
 
 
-def _load_version_in_use(plant: Plant, twin: Twin, unit: str, heat: str) -> Version:
+def _load_version_in_use(plant: Plant, twin: Twin, unit: str, heat: str) -> ModelVersion:
     """Load one twin's version as `version_in_use` chooses it, without the models that it consults."""
     screen = select(states.c.body).filter_by(unit=unit, twin=twin.name)
     with plant.store.engine.connect() as connection:
@@ -104,7 +104,7 @@ def _load_version_in_use(plant: Plant, twin: Twin, unit: str, heat: str) -> Vers
         row = connection.execute(select(table).where(table.c.twin == twin.name, wanted)).first()
     if row is None:
         no_examples = twin.prepare(_no_heats(), plant.config)
-        return Version(PRIORS, PRIORS, twin.fit(no_examples, 0), Provenance())
+        return ModelVersion(PRIORS, PRIORS, twin.fit(no_examples, 0), Provenance())
     model = load_model(twin, row.description["model"], row.weights)
     shared = {
         name.removeprefix(_SHARED_PREFIX): array
@@ -114,10 +114,10 @@ def _load_version_in_use(plant: Plant, twin: Twin, unit: str, heat: str) -> Vers
     model = replace(
         model, arrays={name: array for name, array in model.arrays.items() if not name.startswith(_SHARED_PREFIX)}
     )
-    return Version(f"v{row.id}", row.origin, model, Provenance(**row.description["provenance"]), shared)
+    return ModelVersion(f"v{row.id}", row.origin, model, Provenance(**row.description["provenance"]), shared)
 
 
-def standing(plant: Plant, twin: Twin) -> tuple[str, bool]:
+def rollback_state(plant: Plant, twin: Twin) -> tuple[str, bool]:
     """Return the label of the version in use, and whether a person went back to it from a newer one.
 
     Only a person puts an older version over a newer one, so the order of the versions is enough to tell.
@@ -129,7 +129,7 @@ def standing(plant: Plant, twin: Twin) -> tuple[str, bool]:
     return label, bool(ever_used) and not ever_used[-1].in_use
 
 
-def tried_until_ms(plant: Plant, twin: Twin) -> int | None:
+def last_fitted_reading_ms(plant: Plant, twin: Twin) -> int | None:
     """Return the time of the last reading that the twin's newest version was fitted to, in use or not."""
     query = select(table.c.description).where(table.c.twin == twin.name).order_by(table.c.id.desc()).limit(1)
     with plant.store.engine.connect() as connection:
@@ -137,7 +137,7 @@ def tried_until_ms(plant: Plant, twin: Twin) -> int | None:
     return Provenance(**newest["provenance"]).last_ms if newest else None
 
 
-def fitted_before(plant: Plant, twin: Twin, digest: str) -> tuple[str, Provenance] | None:
+def find_local_fit(plant: Plant, twin: Twin, digest: str) -> tuple[str, Provenance] | None:
     """Return the label and provenance of the local fit to the examples with this digest, or None if there is none."""
     query = select(table.c.id, table.c.description).where(table.c.twin == twin.name, table.c.origin == "local")
     with plant.store.engine.connect() as connection:
@@ -209,10 +209,10 @@ def models(directory: str | Path = ".", *, promote: str | None = None, rollback:
     if promote and rollback:
         raise InputError("either promote a version or roll a twin back, not both")
     with open_plant(directory) as plant:
-        return versions(plant, promote, rollback)
+        return list_or_switch_versions(plant, promote, rollback)
 
 
-def versions(plant: Plant, promote: str | None = None, rollback: str | None = None) -> list[ModelEntry]:
+def list_or_switch_versions(plant: Plant, promote: str | None = None, rollback: str | None = None) -> list[ModelEntry]:
     """List the versions of a plant that is already open, after any promotion or rollback, as `models` does."""
     with transaction(plant.store.engine, write=bool(promote or rollback)) as connection:
         query = select(*(column for column in table.c if column.name != "weights")).order_by(table.c.id)
@@ -233,7 +233,7 @@ def _promote(connection: Connection, twin: str, number: int, reason: str) -> Non
     latest_ms = connection.execute(select(func.max(table.c.promoted_ms))).scalar() or 0
     connection.execute(update(table).where(table.c.twin == twin).values(in_use=table.c.id == number))
     connection.execute(update(table).where(table.c.id == number).values(promoted_ms=max(wall_ms(), latest_ms + 1)))
-    note(connection, "promotion", f"Put v{number} of {twin} in use: {reason}")
+    log_action(connection, "promotion", f"Put v{number} of {twin} in use: {reason}")
 
 
 def _roll_back(connection: Connection, twin: str, promoted: list[Any]) -> None:
@@ -244,7 +244,7 @@ def _roll_back(connection: Connection, twin: str, promoted: list[Any]) -> None:
     connection.execute(update(table).where(table.c.id == current.id).values(in_use=False, promoted_ms=_ROLLED_BACK))
     if earlier:
         connection.execute(update(table).where(table.c.id == earlier[-1].id).values(in_use=True))
-    note(
+    log_action(
         connection,
         "rollback",
         f"Rolled {twin} back from v{current.id} to {f'v{earlier[-1].id}' if earlier else PRIORS}",

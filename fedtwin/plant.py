@@ -7,13 +7,13 @@ from typing import Final, Self
 from sqlalchemy import URL
 from sqlalchemy.exc import DataError, OperationalError
 
-from fedtwin.config import PlantConfig, load_config
+from fedtwin.plant_config import PlantConfig, load_config
 from fedtwin.store import Store, open_store
-from fedtwin.store.database import first_line
-from fedtwin.store.settings import DatabaseSettings
+from fedtwin.store.database import error_summary
+from fedtwin.store.database_settings import DatabaseSettings
 from fedtwin_twins.errors import InputError
 
-SQLITE: Final = "plant.sqlite"
+SQLITE_FILE: Final = "plant.sqlite"
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Plant:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.store.engine.dispose()
         if isinstance(error, OperationalError | DataError):  # for example, a full disk or a lost connection
-            raise InputError(f"The database of {self.config.name} fails: {first_line(error)}") from error
+            raise InputError(f"The database of {self.config.name} fails: {error_summary(error)}") from error
 
 
 def open_plant(directory: str | Path) -> Plant:
@@ -70,9 +70,9 @@ def open_plant(directory: str | Path) -> Plant:
     """
     folder = Path(directory)
     config = load_config(folder)
-    return Plant(folder, config, open_store(place_of(folder, config.database)))
+    return Plant(folder, config, open_store(database_location(folder, config.database)))
 
 
-def place_of(folder: Path, database: DatabaseSettings | None) -> Path | URL:
+def database_location(folder: Path, database: DatabaseSettings | None) -> Path | URL:
     """Return the URL of the plant's PostgreSQL database if it has one, and otherwise the path of its SQLite file."""
-    return database.address(folder) if database else folder / SQLITE
+    return database.address(folder) if database else folder / SQLITE_FILE

@@ -5,5 +5,5 @@ from collections.abc import Callable
 Progress = Callable[[str], None]
 
 
-def quiet(_: str) -> None:
+def no_progress(_: str) -> None:
     """Ignore a line of progress. This is the default callback."""

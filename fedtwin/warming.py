@@ -12,15 +12,15 @@ from typing import Final
 
 import pandas as pd
 
-from fedtwin.catalogue import load_twin, twin_names
-from fedtwin.config import PlantConfig
-from fedtwin.simulator import SHOPS, fresh_heats, plant_history, plant_toml
-from fedtwin.simulator.heat import Heat
-from fedtwin.treatment.optimising import optimise
-from fedtwin.treatment.quenching import quench
-from fedtwin_twins.context import heat_for, heats_for
+from fedtwin.installed_twins import load_twin, twin_names
+from fedtwin.plant_config import PlantConfig
+from fedtwin.simulator import SHOPS, future_heats, plant_history, plant_toml
+from fedtwin.simulator.simulated_heat import SimulatedHeat
+from fedtwin.treatment.optimise_schedule import optimise
+from fedtwin.treatment.quench_steel import quench
 from fedtwin_twins.contract import Twin
 from fedtwin_twins.events import concat_events
+from fedtwin_twins.heat_context import heat_for, heats_for
 
 TWINS: Final = ("eaf", "lf-chemistry")
 _SHOP: Final = replace(SHOPS[0], alloying=True, history_heats=4)
@@ -28,8 +28,8 @@ _SHOP: Final = replace(SHOPS[0], alloying=True, history_heats=4)
 
 def compile_furnaces() -> None:
     """Compile the arc furnace and ladle furnace twins, as far as a plant without a history needs them."""
-    for name, heat in zip(TWINS, next(fresh_heats(_SHOP, 0)), strict=True):
-        _use(load_twin(name), heat.events.iloc[:0], heat)
+    for name, heat in zip(TWINS, next(future_heats(_SHOP, 0)), strict=True):
+        _run_twin_once(load_twin(name), heat.events.iloc[:0], heat)
 
 
 def compile_quench() -> None:
@@ -39,14 +39,14 @@ def compile_quench() -> None:
 
 def compile_rest() -> None:
     """Compile the fitting of the furnace twins and the ageing of a casting. A plug-in that does not load fails here."""
-    history, (furnace, ladle) = plant_history(_SHOP, 0), next(fresh_heats(_SHOP, 0))
+    history, (furnace, ladle) = plant_history(_SHOP, 0), next(future_heats(_SHOP, 0))
     for twin in map(load_twin, twin_names()):
         if heat := {"eaf": furnace, "lf": ladle}.get(twin.process):
-            _use(twin, history, heat)
+            _run_twin_once(twin, history, heat)
     optimise("ageing", {"mass_kg": 5, "yield_mpa": "231..280"})
 
 
-def _use(twin: Twin, history: pd.DataFrame, heat: Heat) -> None:
+def _run_twin_once(twin: Twin, history: pd.DataFrame, heat: SimulatedHeat) -> None:
     """Fit the twin to the history, and let it follow and advise on the heat, so that Numba compiles all of that."""
     plant = PlantConfig.model_validate(tomllib.loads(plant_toml(_SHOP, eaf=True)))
     now_ms, examples = int(heat.events["time_ms"].median()), twin.prepare(heats_for(twin, history, plant), plant)

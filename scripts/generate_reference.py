@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 import fedtwin
-from fedtwin.config import PlantConfig
+from fedtwin.plant_config import PlantConfig
 from fedtwin_federation.settings import CoordinatorSettings
 from fedtwin_ui.cli import app
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fedtwin_twins.context import heat_for, heats_for
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
+from fedtwin_twins.heat_context import heat_for, heats_for
 from fedtwin_twins.lf.chemistry.twin import TWIN
-from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.plant_description import PlantDescription
 from tests.ladles import START_MS, event, ms, table
 
 MATERIALS = {

@@ -4,7 +4,7 @@ import numpy as np
 
 import fedtwin
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
-from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.plant_description import PlantDescription
 
 PLANT = PlantDescription.model_validate({"units": {"Bed": {"process": "cooling_bed"}}})
 RATE_PER_MIN = 0.05

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 import fedtwin
-from fedtwin.simulator import SHOPS, history, plant_toml
+from fedtwin.simulator import SHOPS, ladle_history, plant_toml
 from fedtwin_twins.events import MINUTE_MS, concat_events, event_table
 from fedtwin_twins.heats import gather_heats
-from fedtwin_twins.lf.temperature import TWIN
-from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.lf.temperature.twin import TWIN
+from fedtwin_twins.plant_description import PlantDescription
 
 START_MS = 1_780_000_020_000
 PLANT = PlantDescription.model_validate(
@@ -49,7 +49,7 @@ def prepared(events):
 
 
 def simulated(heats, seed=0, until_ms=START_MS, **changes):
-    return history(replace(SHOPS[1], history_heats=heats, **changes), until_ms, seed)
+    return ladle_history(replace(SHOPS[1], history_heats=heats, **changes), until_ms, seed)
 
 
 def make_plant(folder, events=None, extra=""):

@@ -11,15 +11,15 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from sqlalchemy import insert
 
 from fedtwin.access import accounts
-from fedtwin.access.secrets import NEVER_MS, digest
+from fedtwin.access.account_secrets import NEVER_MS, secret_digest
 from fedtwin.plant import open_plant
-from fedtwin.server.serving import listening, serving
+from fedtwin.server.run_server import open_listener, running_server
 from fedtwin.simulator import SHOPS, Ladle, plant_toml
-from fedtwin.store.access import secrets
-from fedtwin_connectors.kafka import CLIENT
-from fedtwin_connectors.kafka_mock import Topic, mock_topic
+from fedtwin.store.access_tables import secrets
+from fedtwin_connectors.kafka import BASE_CLIENT_SETTINGS
+from fedtwin_connectors.kafka_mock import MockTopic, mock_topic
 from fedtwin_connectors.kafka_settings import KafkaSettings
-from fedtwin_connectors.native import native_rows
+from fedtwin_connectors.native_files import native_rows
 from fedtwin_ui.serve import load_web_application
 from tests.support.servers import PATIENCE_S as PATIENCE_S
 from tests.support.servers import until as until
@@ -46,11 +46,13 @@ def kafka_topic():
         with mock_topic() as topic:
             yield topic
         return
-    name, client = f"fedtwin-test-{uuid.uuid4().hex}", CLIENT | {"bootstrap.servers": address}
+    name, client = f"fedtwin-test-{uuid.uuid4().hex}", BASE_CLIENT_SETTINGS | {"bootstrap.servers": address}
     admin, producer = AdminClient(client), Producer(client)
     admin.create_topics([NewTopic(name, 1)])[name].result(PATIENCE_S)
     try:
-        yield Topic(KafkaSettings(bootstrap_servers=address, topics=[name]), lambda data: producer.produce(name, data))
+        yield MockTopic(
+            KafkaSettings(bootstrap_servers=address, topics=[name]), lambda data: producer.produce(name, data)
+        )
     finally:
         admin.delete_topics([name])[name].result(PATIENCE_S)
 
@@ -86,9 +88,9 @@ def with_ada(plant):
     """Give the plant the administrator Ada, whom the headers `AS_ADA` stand for."""
     with plant.store.engine.begin() as connection:
         if not accounts.find(connection, "Ada"):
-            accounts.create(connection, "Ada", accounts.Kind.TOKEN, ["administrator"])
+            accounts.create(connection, "Ada", accounts.AccountKind.TOKEN, ["administrator"])
             connection.execute(
-                insert(secrets).values(digest=digest("ada"), account="ada", purpose="token", expires_ms=NEVER_MS)
+                insert(secrets).values(digest=secret_digest("ada"), account="ada", purpose="token", expires_ms=NEVER_MS)
             )
     return plant
 
@@ -97,7 +99,7 @@ def with_ada(plant):
 def served(plant, replay=None, **options):
     with_ada(plant)
     with (
-        listening("127.0.0.1", 0) as listener,
-        serving(listener, [(plant, replay)], load_web_application, **options) as server,
+        open_listener("127.0.0.1", 0) as listener,
+        running_server(listener, [(plant, replay)], load_web_application, **options) as server,
     ):
         yield server

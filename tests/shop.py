@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fedtwin.clock import ReplayClock
-from fedtwin.simulator import SHOPS, fresh_heats, plant_history
+from fedtwin.simulator import SHOPS, future_heats, plant_history
 from fedtwin_twins.events import HOUR_MS
 from tests.live import empty_plant
 
@@ -23,7 +23,7 @@ class StandingClock(ReplayClock):
 def awaiting_alloys(directory, shop=SHOP, toml=""):
     """The plant, the heat, and a clock that stands just after its first analysis has arrived."""
     plant = empty_plant(directory, shop, toml, eaf=True)
-    furnace, ladle = next(fresh_heats(shop, NOON))
+    furnace, ladle = next(future_heats(shop, NOON))
     events = ladle.events
     now_ms = int(events["received_ms"][events["name"] == "Mn"].min())
     known = events[(events["received_ms"] <= now_ms) & ((events["kind"] != "addition") | (events["time_ms"] < now_ms))]

@@ -43,7 +43,9 @@ def law(inputs: Floats, grain_um: Floats, asked: Floats) -> Floats:
         return mean_grain_um(at[:, 0], np.array(START_UM), np.exp(values[0]), values[1])
 
     parameters = tuple(each for each in TWIN.parameters if each.name in ("log_new_grain_um", "nucleation"))
-    return equation(least_squares.fit(least_squares.Problem(parameters, grain_um, equation, 2.0)).values, asked)
+    return equation(
+        least_squares.fit(least_squares.LeastSquaresProblem(parameters, grain_um, equation, 2.0)).values, asked
+    )
 
 
 def mean(inputs: Floats, grain_um: Floats, asked: Floats) -> Floats:

@@ -12,11 +12,11 @@ import pandas as pd
 from pymoo.indicators.hv import HV
 
 from benchmarks.papers.searches import METHODS, least
-from fedtwin.treatment.optimising import question
+from fedtwin.treatment.optimise_schedule import build_request
 from fedtwin_twins.contract import Floats
-from fedtwin_twins.heat_treatment.optimise import solve
-from fedtwin_twins.heat_treatment.problem import Goal
-from fedtwin_twins.heat_treatment.search import Search
+from fedtwin_twins.heat_treatment.optimisation_problem import Goal
+from fedtwin_twins.heat_treatment.optimiser import solve
+from fedtwin_twins.heat_treatment.schedule_search import ScheduleSearch
 
 ENERGY, STRENGTH = Goal("energy_kwh"), Goal("yield_mpa", most=True)
 QUESTIONS = (
@@ -27,11 +27,11 @@ QUESTIONS = (
 SEEDS, GENERATIONS, BAYESIAN_TRIALS = 3, 46, 60
 
 
-def rank(search: Search, cube: Floats) -> Floats:
+def rank(search: ScheduleSearch, cube: Floats) -> Floats:
     return search.rank(search.run(cube), ENERGY, 0.0)
 
 
-def run(method: str, search: Search, seed: int) -> None:
+def run(method: str, search: ScheduleSearch, seed: int) -> None:
     if method == "fedtwin":
         search.run(search.rng.random((256, 4)))
         search.evolve(lambda results: search.rank(results, ENERGY, 0.0))
@@ -48,7 +48,7 @@ def run(method: str, search: Search, seed: int) -> None:
         least(method, partial(rank, search), 4, GENERATIONS, seed)
 
 
-def both(search: Search, cube: Floats) -> Floats:
+def both(search: ScheduleSearch, cube: Floats) -> Floats:
     results = search.run(cube)
     short = np.maximum(-search.slack(results), 0)[:, None]
     return np.column_stack([search.loss(results, goal) for goal in (ENERGY, STRENGTH)]) + (short > 0) * (1e3 + short)
@@ -57,18 +57,18 @@ def both(search: Search, cube: Floats) -> Floats:
 def main() -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     rows, fronts = [], []
-    for index, asked in enumerate(question("ageing", each) for each in QUESTIONS):
+    for index, asked in enumerate(build_request("ageing", each) for each in QUESTIONS):
         solve(asked.problem, asked.wanted)
         for seed in range(SEEDS):
             for method in ("fedtwin", *METHODS, "Bayesian", "random"):
-                search, start = Search(asked.problem, asked.wanted, seed), time.process_time()
+                search, start = ScheduleSearch(asked.problem, asked.wanted, seed), time.process_time()
                 run(method, search, seed)
-                kwh = search.loss(search.tried, ENERGY)[search.slack(search.tried) >= 0].min(initial=np.inf)
-                rows.append((index, method, kwh, len(search.tried), time.process_time() - start))
+                kwh = search.loss(search.evaluated, ENERGY)[search.slack(search.evaluated) >= 0].min(initial=np.inf)
+                rows.append((index, method, kwh, len(search.evaluated), time.process_time() - start))
             start = time.process_time()
             found = solve(asked.problem, asked.wanted, goal=ENERGY, trade_off=STRENGTH, margin=0, seed=seed)
             ours = np.array([[it.outputs[ENERGY.name].value, -it.outputs[STRENGTH.name].value] for it in found.front])
-            middle, search = time.process_time(), Search(asked.problem, asked.wanted, seed)
+            middle, search = time.process_time(), ScheduleSearch(asked.problem, asked.wanted, seed)
             theirs = both(search, least("", partial(both, search), 4, found.evaluations // 50, seed, goals=2)[0])
             volume = HV(ref_point=ours.max(axis=0) + 0.1 * np.ptp(ours, axis=0))
             fronts.append((volume(ours) / volume(theirs), middle - start, time.process_time() - middle))

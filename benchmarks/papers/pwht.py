@@ -23,7 +23,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from benchmarks.papers.searches import METHODS, least
 from fedtwin_twins.contract import Floats
-from fedtwin_twins.heat_treatment.surrogate import blend
+from fedtwin_twins.heat_treatment.surrogate import blended_regression
 
 SETTINGS = ["solution_time_h", "solution_temp_C", "ageing_time_h", "ageing_temp_C"]
 PAPER_SVR = {"uts_MPa": SVR(C=178, epsilon=0.01), "elongation_pct": SVR(C=122, epsilon=0.08)}  # of its random state 5
@@ -47,7 +47,7 @@ def compare(table: pd.DataFrame, inputs: Floats, name: str) -> None:
         by_row = cross_val_predict(tuned.fit(inputs, scaled).best_estimator_, inputs, scaled, cv=LeaveOneOut())
         by_setting = cross_val_predict(tuned, inputs, scaled, groups=setting, cv=LeaveOneGroupOut())
         rows.append((label, np.mean(errors), r2_score(scaled, by_row), r2_score(scaled, by_setting)))
-    check = blend.fit(table[SETTINGS].to_numpy(float), np.zeros(4, bool), table[name].to_numpy(), 0)[1]
+    check = blended_regression.fit(table[SETTINGS].to_numpy(float), np.zeros(4, bool), table[name].to_numpy(), 0)[1]
     rows.append((f"recipe's surrogate (beats the mean: {check.beats_mean})", np.nan, np.nan, check.r2))
     header = [name, "MSE, random rows", "R², unseen row", "R², unseen setting"]
     print(pd.DataFrame(rows, columns=header).round(3).to_string(index=False))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import fedtwin
-from fedtwin.treatment.optimising import question
+from fedtwin.treatment.optimise_schedule import build_request
 
 SPECIFICATION = {"yield_mpa": (231, 280), "hardness_hv": (102, 114)}
 TEMPERATURES = {"solution_c": (540, 545), "ageing_c": (170, 175)}
@@ -21,7 +21,7 @@ def least_kwh(part: dict[str, float], total_min: float) -> float:
     solution_c, ageing_c, solution_h = (
         each.ravel() for each in np.meshgrid([540.0, 545], [170.0, 175], np.arange(1, 12, 0.05))
     )
-    evaluate = question("ageing", part).problem.evaluate
+    evaluate = build_request("ageing", part).problem.evaluate
     given = {"solution_c": solution_c, "solution_h": solution_h, "ageing_c": ageing_c}
     ageing_h = 5 + total_min / 60 - np.asarray(evaluate(given | {"ageing_h": np.full(len(solution_h), 5.0)})["time_h"])
     outcome = evaluate(given | {"ageing_h": ageing_h.clip(0)})

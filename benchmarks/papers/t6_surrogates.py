@@ -13,10 +13,10 @@ import torch
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import r2_score
 
-from fedtwin.treatment.optimising import model_in_use
+from fedtwin.treatment.optimise_schedule import model_in_use
 from fedtwin_twins.contract import Floats
-from fedtwin_twins.heat_treatment import t6
-from fedtwin_twins.heat_treatment.ageing import SCHEDULE, TWIN, Casting, rig_of
+from fedtwin_twins.heat_treatment import t6_simulation
+from fedtwin_twins.heat_treatment.ageing import SCHEDULE_SETTINGS, TWIN, Casting, casting_setup
 
 CYCLES, WINDOW, WINDOWS_A_CYCLE, STEPS = 6000, 12, 40, 4000
 MASSES_KG = {
@@ -40,19 +40,19 @@ class Lstm(torch.nn.Module):
 
 def schedules(masses_kg: tuple[float, ...], count: int, rng: np.random.Generator) -> pd.DataFrame:
     drawn = rng.uniform([540, 1, 170, 1], [545, 10, 175, 12], (count, 4))
-    return pd.DataFrame(drawn, columns=list(SCHEDULE)).assign(mass_kg=rng.choice(masses_kg, count))
+    return pd.DataFrame(drawn, columns=list(SCHEDULE_SETTINGS)).assign(mass_kg=rng.choice(masses_kg, count))
 
 
 def properties(table: pd.DataFrame) -> Floats:
     given = {str(name): column.to_numpy() for name, column in table.items()}
-    found = TWIN.expected(PRIORS, TWIN.asked(given | {"Mg": np.array(0.27)}, "yield_mpa").inputs)
+    found = TWIN.predict_results(PRIORS, TWIN.examples_for(given | {"Mg": np.array(0.27)}, "yield_mpa").inputs)
     return np.column_stack([found[name].value for name in PROPERTIES])
 
 
 def windows(cycle: "pd.Series[float]") -> tuple[Floats, Floats]:
     """For each minute, the last `WINDOW` minutes of inputs, and the core's temperature."""
-    rig = rig_of(Casting(mass_kg=cycle["mass_kg"]).model_dump())
-    rows = t6.course(rig, np.array(cycle[list(SCHEDULE)], float), 2, np.empty(7))
+    rig = casting_setup(Casting(mass_kg=cycle["mass_kg"]).model_dump())
+    rows = t6_simulation.simulate_cycle(rig, np.array(cycle[list(SCHEDULE_SETTINGS)], float), 2, np.empty(7))
     starts_h = rows[[0, 61, 126, 187], 0]  # of the stages, at this detail
     hours = np.arange(0, rows[-1, 0], 1 / 60)
     stage = np.searchsorted(starts_h, hours, side="right") - 1

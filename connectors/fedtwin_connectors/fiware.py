@@ -25,7 +25,7 @@ def entity_rows(entity: dict[str, Any]) -> list[_Event]:
     if model not in _MODELS:
         raise ValueError(f"not a FIWARE {' or '.join(_MODELS)}")
     attribute, events_of = _MODELS[model]
-    entity = {key: _plain(value) for key, value in entity.items()}
+    entity = {key: _unwrap(value) for key, value in entity.items()}
     time = _text(entity.get("dateObserved") or next(iter(observed), None))
     common = {"unit": _text(entity.get("processName")), "heat": _text(entity.get("heatNumber"))}
     # A broker keeps one entity for a unit and updates it. So only what is sent again for the same time is a correction.
@@ -39,16 +39,16 @@ def entity_rows(entity: dict[str, Any]) -> list[_Event]:
     return rows
 
 
-def _plain(node: Any) -> Any:
+def _unwrap(node: Any) -> Any:
     """Return the node without the wrappers of the normalized form, which stand around nested members too."""
     if isinstance(node, list):
-        return [_plain(item) for item in node]
+        return [_unwrap(item) for item in node]
     if not isinstance(node, dict):
         return node
     for key in ("value", "@value"):
         if key in node:
-            return _plain(node[key])
-    return {key: _plain(value) for key, value in node.items()}
+            return _unwrap(node[key])
+    return {key: _unwrap(value) for key, value in node.items()}
 
 
 def _text(cell: Any) -> str | None:
@@ -88,7 +88,7 @@ def _additions(materials: Any) -> Iterator[_Event]:
             yield {"kind": "setting", "heat": None, "name": f"{name}.{element}", "value": f"{float(mean):.12g}"}
 
 
-def _sample(analysis: Any) -> Iterator[_Event]:
+def _measurements(analysis: Any) -> Iterator[_Event]:
     """Return a measurement for each substance of a chemical analysis."""
     return ({"kind": "measurement", "name": name, "value": pct} for name, pct in _analysis(analysis))
 
@@ -100,6 +100,6 @@ def _marker(name: Any) -> Iterator[_Event]:
 
 _MODELS: Final[dict[str, tuple[str, Callable[[Any], Iterator[_Event]]]]] = {
     "MaterialAddition": ("addedMaterials", _additions),
-    "ProcessChemicalAnalysis": ("chemicalAnalysis", _sample),
+    "ProcessChemicalAnalysis": ("chemicalAnalysis", _measurements),
     "ProcessEvent": ("processEvent", _marker),
 }

@@ -17,9 +17,9 @@ from typing import Any, Final
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
-from fedtwin_connectors.brokers import Batch, Report, handled
-from fedtwin_connectors.kafka_offsets import Offsets, keep_committed, resume
+from fedtwin_connectors.kafka_offsets import OffsetStore, keep_committed, resume
 from fedtwin_connectors.kafka_settings import KafkaSettings
+from fedtwin_connectors.message_brokers import MessageBatch, ProblemReporter, handle_with_retries
 from fedtwin_twins.errors import InputError
 
 CONNECTING: Final = "Connecting to Kafka"
@@ -29,7 +29,7 @@ _log: Final = logging.getLogger(__name__)
 # broker deleted before they were read.
 _client_log: Final = _log.getChild("librdkafka")
 _client_log.addFilter(lambda record: record.levelno >= logging.CRITICAL or record.getMessage().startswith("OFFSET "))
-CLIENT: Final[dict[str, Any]] = {"enable.metrics.push": False, "logger": _client_log}
+BASE_CLIENT_SETTINGS: Final[dict[str, Any]] = {"enable.metrics.push": False, "logger": _client_log}
 _CONNECTION: Final = {"client.id": "fedtwin", "reconnect.backoff.max.ms": 2000, "socket.keepalive.enable": True}
 _CERTIFICATES: Final = {
     "ca_file": "ssl.ca.location",
@@ -46,15 +46,19 @@ _CONSUMER: Final = {
     "fetch.queue.backoff.ms": 20,
     "statistics.interval.ms": 1000,
 }
-_MISSING: Final = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC)
-_BATCH: Final = 20_000
-_MUTE_S: Final = 4.0  # A healthy broker answers several fetches a second, even if it has no messages.
+_MISSING_TOPIC_CODES: Final = (
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError._UNKNOWN_PARTITION,
+    KafkaError._UNKNOWN_TOPIC,
+)
+_BATCH_SIZE: Final = 20_000
+_NO_ANSWER_S: Final = 4.0  # A healthy broker answers several fetches a second, even if it has no messages.
 
 
 def client_settings(settings: KafkaSettings, folder: Path) -> dict[str, Any]:
     """Return librdkafka's configuration for a consumer or a producer, after checking it. It holds the password."""
     protocol = "sasl_" * bool(settings.sasl) + ("ssl" if settings.encrypted else "plaintext")
-    client = CLIENT | _CONNECTION | {"security.protocol": protocol}
+    client = BASE_CLIENT_SETTINGS | _CONNECTION | {"security.protocol": protocol}
     client |= {_CERTIFICATES[key]: path for key, path in settings.certificates("kafka", folder).items()}
     if settings.sasl:
         password = settings.password("kafka", folder)
@@ -66,7 +70,7 @@ def client_settings(settings: KafkaSettings, folder: Path) -> dict[str, Any]:
     return client | {"bootstrap.servers": settings.bootstrap_servers}
 
 
-class _Link:
+class _ConnectionMonitor:
     """Collects what the client's callbacks tell of the connection, and sums it up as one problem or none."""
 
     def __init__(self, on_lag: Callable[[int], None]) -> None:
@@ -90,7 +94,11 @@ class _Link:
         check in `problem` would take it for recovered.
         """
         error, fetching = message.error(), message.partition() not in (None, -1)
-        if not error.fatal() and error.code() not in _MISSING and (fetching or self._unassigned_s is not None):
+        if (
+            not error.fatal()
+            and error.code() not in _MISSING_TOPIC_CODES
+            and (fetching or self._unassigned_s is not None)
+        ):
             self._refusals[message.topic() if fetching else None] = (
                 f"No events arrive, since Kafka refuses: {error.str()}"
             )
@@ -115,7 +123,7 @@ class _Link:
         statistics, now_s = json.loads(text), time.monotonic()
         if statistics["rx"] != self._answers:
             self._answers, self._answered_s = statistics["rx"], now_s
-        elif self._unassigned_s is None and now_s - self._answered_s > _MUTE_S:  # A cut cable raises no error.
+        elif self._unassigned_s is None and now_s - self._answered_s > _NO_ANSWER_S:  # A cut cable raises no error.
             self._fault = self._fault or "No events arrive, since Kafka does not answer"
         partitions = [each for topic in statistics["topics"].values() for each in topic["partitions"].values()]
         self._on_lag(sum(max(each["consumer_lag_stored"], 0) for each in partitions if each["desired"]))
@@ -127,7 +135,7 @@ class _Link:
                 topics = consumer.list_topics(timeout=1).topics
                 missing = [topic for topic in wanted if topic not in topics and not topic.startswith("^")]
                 self._fault = f"Kafka has no topic {missing[0]!r}, or does not let us read it" if missing else None
-        waiting = self._unassigned_s is not None and time.monotonic() - self._unassigned_s > _MUTE_S
+        waiting = self._unassigned_s is not None and time.monotonic() - self._unassigned_s > _NO_ANSWER_S
         return self._fault or next(iter(self._refusals.values()), CONNECTING if waiting else None)
 
 
@@ -135,18 +143,18 @@ def consume(
     settings: KafkaSettings,
     client: dict[str, Any],
     group: str,
-    handle: Callable[[Batch], None],
-    report: Report,
+    handle: Callable[[MessageBatch], None],
+    report: ProblemReporter,
     stop: Event,
     on_lag: Callable[[int], None] = lambda _: None,
-    offsets: Offsets | None = None,
+    offsets: OffsetStore | None = None,
 ) -> None:
     """Pass batch after batch to `handle` until `stop` is set. Offsets are committed only once `handle` has returned.
 
     A batch on which it raises is tried again. `report` gets the present problem, or None. `on_lag` gets the number of
     messages that wait. `offsets` is the store's own copy of the offsets.
     """
-    monitor = _Link(on_lag)
+    monitor = _ConnectionMonitor(on_lag)
     group_settings = {"group.id": group, "error_cb": monitor.on_error, "stats_cb": monitor.on_statistics}
     group_settings |= {"on_commit": partial(keep_committed, offsets)} if offsets else {}
 
@@ -162,29 +170,29 @@ def consume(
         consumer.subscribe(settings.topics, on_assign=on_assign, on_revoke=monitor.on_revoke)
         while not stop.is_set():
             fetched: list[Any] = consumer.consume(1, timeout=0.1)  # Asked for more, it would wait until it had them.
-            fetched += consumer.consume(_BATCH - 1, timeout=0) if fetched else []
+            fetched += consumer.consume(_BATCH_SIZE - 1, timeout=0) if fetched else []
             messages = []
             for message in fetched:
                 if message.error():
                     monitor.on_refusal(message)
                 else:
                     messages.append(message)
-            if messages and handled(_batch(messages), handle, report, stop):
+            if messages and handle_with_retries(_batch(messages), handle, report, stop):
                 last_by_partition = {(last.topic(), last.partition()): last for last in messages}
                 for message in last_by_partition.values():
                     monitor.on_message(message.topic())
                     # A partition that has gone to another consumer is read again there.
                     with suppress(KafkaException):
                         consumer.store_offsets(message)
-            report(monitor.problem(consumer, settings.topics) or (CATCHING_UP if len(fetched) == _BATCH else None))
+            report(monitor.problem(consumer, settings.topics) or (CATCHING_UP if len(fetched) == _BATCH_SIZE else None))
     finally:
         consumer.close()
 
 
-def _batch(messages: list[Any]) -> Batch:
+def _batch(messages: list[Any]) -> MessageBatch:
     """Return the messages as a batch. One without a timestamp counts as sent now."""
     now_ms = time.time_ns() // 1_000_000
-    return Batch(
+    return MessageBatch(
         [(each.topic(), each.value(), ms if (ms := each.timestamp()[1]) > 0 else now_ms) for each in messages],
         lambda index: f"partition {messages[index].partition()}, offset {messages[index].offset()}",
     )

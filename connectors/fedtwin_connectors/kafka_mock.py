@@ -10,14 +10,14 @@ from typing import Final
 
 from confluent_kafka import Producer
 
-from fedtwin_connectors.kafka import CLIENT
+from fedtwin_connectors.kafka import BASE_CLIENT_SETTINGS
 from fedtwin_connectors.kafka_settings import KafkaSettings
 
 _TIMEOUT_S: Final = 30
 
 
 @dataclass(frozen=True)
-class Topic:
+class MockTopic:
     """A topic on the mock broker: the settings to consume it with, and a function that sends it a payload."""
 
     settings: KafkaSettings  # how to consume it
@@ -25,9 +25,9 @@ class Topic:
 
 
 @contextmanager
-def mock_topic(name: str = "events") -> Iterator[Topic]:
+def mock_topic(name: str = "events") -> Iterator[MockTopic]:
     """Yield a topic on a broker of its own. It keeps only the last few MB, so a sender must not run far ahead."""
-    producer = Producer(CLIENT | {"test.mock.num.brokers": 1, "linger.ms": 1})
+    producer = Producer(BASE_CLIENT_SETTINGS | {"test.mock.num.brokers": 1, "linger.ms": 1})
     try:
         (broker,) = producer.list_topics(name, timeout=_TIMEOUT_S).brokers.values()  # Asking for a topic creates it.
 
@@ -35,6 +35,6 @@ def mock_topic(name: str = "events") -> Iterator[Topic]:
             producer.produce(name, payload, partition=0)  # One partition keeps the order.
             producer.poll(0)
 
-        yield Topic(KafkaSettings(bootstrap_servers=f"{broker.host}:{broker.port}", topics=[name]), send)
+        yield MockTopic(KafkaSettings(bootstrap_servers=f"{broker.host}:{broker.port}", topics=[name]), send)
     finally:
         producer.close()

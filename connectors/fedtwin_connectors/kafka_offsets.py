@@ -14,7 +14,7 @@ _TIMEOUT_S: Final = 10
 _log: Final = logging.getLogger(__name__)
 
 
-class Offsets(Protocol):
+class OffsetStore(Protocol):
     """The store's copy of the offsets of one consumer group."""
 
     def reached(self, topic: str, partition: int) -> tuple[int, int] | None:
@@ -27,13 +27,13 @@ class Offsets(Protocol):
         """Store the offsets that were reached, by topic and partition."""
 
 
-def keep_committed(offsets: Offsets, _: KafkaError | None, partitions: list[TopicPartition]) -> None:
+def keep_committed(offsets: OffsetStore, _: KafkaError | None, partitions: list[TopicPartition]) -> None:
     """Copy the offsets of a commit to the store. The messages before them are stored even if the commit failed."""
     if reached := {(each.topic, each.partition): each.offset for each in partitions if each.offset >= 0}:
         offsets.keep(reached)
 
 
-def resume(offsets: Offsets, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+def resume(offsets: OffsetStore, consumer: Consumer, partitions: list[TopicPartition]) -> None:
     """Start each partition at the earlier of the store's offset and the group's.
 
     Taking the earlier one lets an administrator still set the group back.

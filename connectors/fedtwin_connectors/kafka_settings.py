@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fedtwin_connectors.brokers import BrokerSettings, Name
+from fedtwin_connectors.message_brokers import BrokerSettings, NonEmptyText
 
 
 class KafkaSettings(BrokerSettings):
@@ -25,11 +25,11 @@ class KafkaSettings(BrokerSettings):
         A topic to which predictions and advice are sent. It must not be one of `topics`.
     """
 
-    bootstrap_servers: Name
-    group: Name | None = None
+    bootstrap_servers: NonEmptyText
+    group: NonEmptyText | None = None
     sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
     session_timeout_s: float = Field(10, ge=1, le=300)
-    publish_topic: Name | None = None
+    publish_topic: NonEmptyText | None = None
 
     @field_validator("sasl", mode="before")
     @classmethod

@@ -15,12 +15,12 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from fedtwin_connectors.brokers import Batch, Report, handled
+from fedtwin_connectors.message_brokers import MessageBatch, ProblemReporter, handle_with_retries
 from fedtwin_connectors.mqtt_settings import MqttSettings
 from fedtwin_twins.errors import InputError
 
 CONNECTING: Final = "Connecting to MQTT"
-_UNACKNOWLEDGED: Final = 5000  # the most messages in flight; the broker holds back the rest
+_MAX_UNACKNOWLEDGED: Final = 5000  # the most messages in flight; the broker holds back the rest
 _KEEPALIVE_S: Final = 3  # A cut cable shows after twice this.
 _SESSION_S: Final = 30 * 24 * 3600  # how long the broker should collect our messages while we are away
 _RETRY_S: Final = 1.0
@@ -47,8 +47,8 @@ def new_client(settings: MqttSettings, folder: Path, client_id: str) -> Client:
 def consume(
     settings: MqttSettings,
     make_client: Callable[[], Client],
-    handle: Callable[[Batch], None],
-    report: Report,
+    handle: Callable[[MessageBatch], None],
+    report: ProblemReporter,
     stop: Event,
 ) -> None:
     """Pass batch after batch to `handle` until `stop` is set. A message is acknowledged only once it is handled.
@@ -59,17 +59,22 @@ def consume(
     port = settings.port or (8883 if settings.encrypted else 1883)
     while not stop.is_set():
         try:
-            _connection(settings, port, make_client(), handle, report, stop)
+            _run_connection(settings, port, make_client(), handle, report, stop)
         except OSError as error:
             report(f"No events arrive, since MQTT at {settings.host}:{port} fails: {error.strerror or error}")
             stop.wait(_RETRY_S)
 
 
-def _connection(
-    settings: MqttSettings, port: int, client: Client, handle: Callable[[Batch], None], report: Report, stop: Event
+def _run_connection(
+    settings: MqttSettings,
+    port: int,
+    client: Client,
+    handle: Callable[[MessageBatch], None],
+    report: ProblemReporter,
+    stop: Event,
 ) -> None:
     """Connect, subscribe and handle messages until `stop` is set. Raise an OSError when the connection fails."""
-    inbox: Queue[tuple[Any, int]] = Queue(2 * _UNACKNOWLEDGED)  # Messages of QoS 0 are not held back.
+    inbox: Queue[tuple[Any, int]] = Queue(2 * _MAX_UNACKNOWLEDGED)  # Messages of QoS 0 are not held back.
     faults: list[str] = []
     subscribed, closed = Event(), Event()
 
@@ -95,14 +100,14 @@ def _connection(
         str(code) if flags.is_disconnect_packet_from_server else "the connection was lost"
     )
     session: Any = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-    session.SessionExpiryInterval, session.ReceiveMaximum = _SESSION_S, _UNACKNOWLEDGED
+    session.SessionExpiryInterval, session.ReceiveMaximum = _SESSION_S, _MAX_UNACKNOWLEDGED
     client.connect(settings.host, port, _KEEPALIVE_S, clean_start=False, properties=session)
     client.loop_start()
     try:
         while not stop.is_set():
             with suppress(Empty):
                 arrived = [inbox.get(timeout=0.1), *(inbox.get() for _ in range(inbox.qsize()))]
-                if not handled(_batch(arrived), handle, report, stop):
+                if not handle_with_retries(_batch(arrived), handle, report, stop):
                     return
                 for message, _ in arrived:
                     client.ack(message.mid, message.qos)
@@ -116,6 +121,6 @@ def _connection(
         client.loop_stop()
 
 
-def _batch(arrived: list[tuple[Any, int]]) -> Batch:
+def _batch(arrived: list[tuple[Any, int]]) -> MessageBatch:
     """Return the messages as a batch. MQTT has no timestamps, so each counts as sent when it arrived."""
-    return Batch([(message.topic, message.payload, time_ms) for message, time_ms in arrived], lambda _: "MQTT")
+    return MessageBatch([(message.topic, message.payload, time_ms) for message, time_ms in arrived], lambda _: "MQTT")

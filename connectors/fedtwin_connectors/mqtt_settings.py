@@ -4,7 +4,7 @@ import re
 
 from pydantic import Field, field_validator
 
-from fedtwin_connectors.brokers import BrokerSettings, Name
+from fedtwin_connectors.message_brokers import BrokerSettings, NonEmptyText
 
 
 class MqttSettings(BrokerSettings):
@@ -21,9 +21,9 @@ class MqttSettings(BrokerSettings):
         the plant's name.
     """
 
-    host: Name
+    host: NonEmptyText
     port: int | None = Field(None, ge=1, le=65535)
-    client_id: Name | None = None
+    client_id: NonEmptyText | None = None
 
     @field_validator("host")
     @classmethod

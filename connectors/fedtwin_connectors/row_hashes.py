@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pandas.util import hash_array
 
-from fedtwin_connectors.cells import Cells, Integers, filled
+from fedtwin_connectors.text_cells import Cells, Integers, is_filled
 
 
 def row_hashes(columns: Mapping[str, Cells], rows: int) -> Integers:
@@ -17,7 +17,7 @@ def row_hashes(columns: Mapping[str, Cells], rows: int) -> Integers:
     total = np.zeros(rows, np.uint64)
     names = hash_array(np.array(list(columns), object), categorize=False)
     for name, cells in zip(names, columns.values(), strict=True):
-        if (given := filled(cells)).any():
+        if (given := is_filled(cells)).any():
             total[given] += hash_array(_weighted_sums(cells)[given] + name)
     return total.view(np.int64)
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from fedtwin_federation.settings import WEIGHT_CAP
 from fedtwin_twins.contract import Arrays, Examples, Floats, Learnable, Round, Stage, Update
-from fedtwin_twins.learning.least_squares import column, newton_step
+from fedtwin_twins.learning.least_squares import newton_step, parameter_array
 
 _LARGEST_NUMBER: Final = 1e30  # Beyond this, sums overflow in single precision.
 # A step may be this many times as long as the next longest, whose plant may have trained for a 25th of the steps.
@@ -33,7 +33,7 @@ def aggregate(shared: Arrays, updates: Sequence[Update], asked: Round, cap: floa
 
     Arrays that the round is not about stay as they were. So do all of them if no update has any weight.
     """
-    stage, (claimed, granted) = asked.stage, weights(updates, asked, cap)
+    stage, (claimed, granted) = asked.stage, update_weights(updates, asked, cap)
     if not granted.sum():
         return shared
     if not _uses_gradients(asked):
@@ -52,7 +52,7 @@ def aggregate(shared: Arrays, updates: Sequence[Update], asked: Round, cap: floa
         return shared
 
 
-def shared_by(learnable: Learnable, histories: Sequence[Examples]) -> Arrays:
+def fit_shared_part(learnable: Learnable, histories: Sequence[Examples]) -> Arrays:
     """Return the shared arrays after all rounds of a federation among these sets of examples.
 
     This is for a caller that holds all the examples itself, so it sends no messages and checks no update.
@@ -66,7 +66,7 @@ def shared_by(learnable: Learnable, histories: Sequence[Examples]) -> Arrays:
     return shared
 
 
-def weights(updates: Sequence[Update], asked: Round, cap: float = WEIGHT_CAP) -> tuple[Floats, Floats]:
+def update_weights(updates: Sequence[Update], asked: Round, cap: float = WEIGHT_CAP) -> tuple[Floats, Floats]:
     """Return the weight that each update claims, and the weight that it is granted.
 
     No update is granted more than `cap` times the second largest claim. The weight of an information matrix is its
@@ -74,7 +74,7 @@ def weights(updates: Sequence[Update], asked: Round, cap: float = WEIGHT_CAP) ->
     """
     prior_weight = 0.0
     if _uses_gradients(asked):
-        variance = column(asked.stage.parameters, "sd") ** 2
+        variance = parameter_array(asked.stage.parameters, "sd") ** 2
         claims = [max(float(np.diag(update.information) @ variance), 0.0) for update in updates]
         prior_weight = len(variance)  # In these units the prior weighs 1 for each parameter.
     else:
@@ -84,10 +84,10 @@ def weights(updates: Sequence[Update], asked: Round, cap: float = WEIGHT_CAP) ->
     return np.array(claims, float), np.minimum(claims, limit)
 
 
-def fault(shared: Arrays, update: Update, asked: Round) -> str | None:
+def update_fault(shared: Arrays, update: Update, asked: Round) -> str | None:
     """Return the reason why an update cannot be aggregated, or None if its shapes and numbers are valid."""
     stage = asked.stage
-    if mismatch := misfit(shared, update.values, [stage]):
+    if mismatch := array_mismatch(shared, update.values, [stage]):
         return mismatch
     parameter_count = len(stage.parameters) if _uses_gradients(asked) else 0
     has_values = stage.name in update.values if stage.parameters else bool(update.values)
@@ -99,7 +99,7 @@ def fault(shared: Arrays, update: Update, asked: Round) -> str | None:
         return "its information has the wrong shape"
     if not all(map(_is_finite, (np.array(update.samples), update.information, update.gradient))):
         return "it holds numbers that are not finite"
-    sd = column(stage.parameters, "sd") if parameter_count else np.ones(1)
+    sd = parameter_array(stage.parameters, "sd") if parameter_count else np.ones(1)
     scaled = update.information * np.outer(sd, sd)
     # A matrix may miss symmetry, or have a slightly negative eigenvalue, through rounding. A single number may not.
     rounding = (1e-6 + 1e-9 * np.abs(scaled).max()) * bool(parameter_count)
@@ -111,7 +111,7 @@ def fault(shared: Arrays, update: Update, asked: Round) -> str | None:
     return None
 
 
-def misfit(model: Arrays, arrays: Arrays, stages: Sequence[Stage]) -> str | None:
+def array_mismatch(model: Arrays, arrays: Arrays, stages: Sequence[Stage]) -> str | None:
     """Return the reason why `arrays` cannot replace the arrays of the same names in `model`, or None if they can.
 
     The coordinator checks a plant's update with this, and a plant checks the coordinator's shared model.
@@ -129,7 +129,7 @@ def misfit(model: Arrays, arrays: Arrays, stages: Sequence[Stage]) -> str | None
     return None
 
 
-def outliers(shared: Arrays, updates: Mapping[str, Update], asked: Round) -> dict[str, str]:
+def outlying_updates(shared: Arrays, updates: Mapping[str, Update], asked: Round) -> dict[str, str]:
     """Return, by plant, the reason why an update is too unlike the others to be combined with them.
 
     Every update must already have passed `update_fault`.
@@ -138,7 +138,7 @@ def outliers(shared: Arrays, updates: Mapping[str, Update], asked: Round) -> dic
         return {}
     if _uses_gradients(asked):
         # The cap holds a plant's weight, but a huge gradient would still drive every parameter to a bound.
-        sd = column(asked.stage.parameters, "sd")
+        sd = parameter_array(asked.stage.parameters, "sd")
         own_steps = {
             name: _posterior_covariance(sent.information, sd) @ (sent.gradient * sd) for name, sent in updates.items()
         }
@@ -169,13 +169,13 @@ def _overlong_step(lengths: Mapping[str, float]) -> dict[str, str]:
     return {}
 
 
-def reverses(stage: Stage, moved: Floats, before: Update, after: Update) -> bool:
+def gradient_is_reversed(stage: Stage, moved: Floats, before: Update, after: Update) -> bool:
     """Return whether a plant's gradient changed the wrong way between two rounds, in which the parameters `moved`.
 
     The plant's own information matrix predicts that its gradient changes by `information @ moved`. Real data never give
     the opposite change. So this finds updates with a reversed sign, without asking the plants to agree with each other.
     """
-    information, sd = (before.information + after.information) / 2, column(stage.parameters, "sd")
+    information, sd = (before.information + after.information) / 2, parameter_array(stage.parameters, "sd")
     expected_change, actual_change = information @ moved, after.gradient - before.gradient
     covariance = _posterior_covariance(information, sd)
 
@@ -202,7 +202,7 @@ def _uses_gradients(asked: Round) -> bool:
 
 
 def _bounds(stage: Stage) -> tuple[Floats, Floats]:
-    return column(stage.parameters, "low"), column(stage.parameters, "high")
+    return parameter_array(stage.parameters, "low"), parameter_array(stage.parameters, "high")
 
 
 def _is_finite(array: Floats) -> bool:

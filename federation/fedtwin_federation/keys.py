@@ -25,7 +25,7 @@ from fedtwin_twins.errors import InputError
 _CERTIFICATE_LIFETIME: Final = timedelta(days=3653)  # ten years
 
 
-def private_key(path: Path) -> ec.EllipticCurvePrivateKey:
+def load_or_create_private_key(path: Path) -> ec.EllipticCurvePrivateKey:
     """Return the private key in this file, after creating one if the file is missing.
 
     The file is made readable by its owner alone, where that is possible.
@@ -50,12 +50,12 @@ def private_key(path: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def public_text(key: ec.EllipticCurvePublicKey) -> bytes:
+def public_key_pem(key: ec.EllipticCurvePublicKey) -> bytes:
     """Return a public key as PEM, which is the form by which the SuperLink knows a plant."""
     return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
 
 
-def read_public(path: Path) -> bytes:
+def read_public_key(path: Path) -> bytes:
     """Read a plant's public key from a file, check it, and return it in the form of `public_key_pem`."""
     text = _read_pem(path)
     try:
@@ -64,7 +64,7 @@ def read_public(path: Path) -> bytes:
         key = None
     if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name not in ("secp256r1", "secp384r1", "secp521r1"):
         raise InputError(f"{path} is not a plant's public key: ask the plant for its federation.pub")
-    return public_text(key)
+    return public_key_pem(key)
 
 
 def fingerprint(public: bytes) -> str:
@@ -72,7 +72,7 @@ def fingerprint(public: bytes) -> str:
     return hashlib.sha256(public).digest()[:12].hex(" ", 2)
 
 
-def trusting(ca_file: Path) -> ssl.SSLContext:
+def tls_context_trusting(ca_file: Path) -> ssl.SSLContext:
     """Return a TLS client context that trusts the certificate authority in this file and no other."""
     context, text = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), _read_pem(ca_file)
     try:
@@ -82,9 +82,9 @@ def trusting(ca_file: Path) -> ssl.SSLContext:
     return context
 
 
-def make_authority(folder: Path) -> None:
+def create_authority(folder: Path) -> None:
     """Write a certificate authority to the folder: `ca.key` unless it exists, and the self-signed `ca.crt`."""
-    key = private_key(folder / "ca.key")
+    key = load_or_create_private_key(folder / "ca.key")
     usage = x509.KeyUsage(
         digital_signature=False,
         content_commitment=False,
@@ -99,7 +99,7 @@ def make_authority(folder: Path) -> None:
     _write_certificate(folder / "ca.crt", key, key, x509.BasicConstraints(ca=True, path_length=0), usage)
 
 
-def certify_server(folder: Path, host: str) -> None:
+def create_server_certificate(folder: Path, host: str) -> None:
     """Write `server.crt`, signed by the folder's authority, for the host that plants connect to and for loopback."""
     try:
         name: x509.GeneralName = x509.IPAddress(ipaddress.ip_address(host.strip("[]")))
@@ -108,7 +108,12 @@ def certify_server(folder: Path, host: str) -> None:
     names = x509.SubjectAlternativeName([name, x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
     if not (folder / "ca.key").exists():
         raise InputError(f"{folder} has lost its ca.key: restore it, or the plants will need a new ca.crt")
-    _write_certificate(folder / "server.crt", private_key(folder / "server.key"), private_key(folder / "ca.key"), names)
+    _write_certificate(
+        folder / "server.crt",
+        load_or_create_private_key(folder / "server.key"),
+        load_or_create_private_key(folder / "ca.key"),
+        names,
+    )
 
 
 def _write_certificate(
@@ -120,7 +125,7 @@ def _write_certificate(
     """Write a certificate for the public half of `key`, signed by `signer`."""
 
     def name(owner: ec.EllipticCurvePrivateKey) -> x509.Name:
-        common_name = f"fedtwin {fingerprint(public_text(owner.public_key()))}"
+        common_name = f"fedtwin {fingerprint(public_key_pem(owner.public_key()))}"
         return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name)])
 
     now = datetime.now(UTC)

@@ -23,7 +23,7 @@ Address = Annotated[str, AfterValidator(_parse_address)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
-class Policy(BaseModel):
+class FederationPolicy(BaseModel):
     """Which coordinator a plant connects to, and what it shares there.
 
     Attributes
@@ -51,7 +51,7 @@ class Policy(BaseModel):
     max_replies_per_day: int = Field(200, ge=1)
 
 
-class Rules(BaseModel):
+class RoundRules(BaseModel):
     """How a coordinator holds its rounds.
 
     Attributes
@@ -72,7 +72,7 @@ class Rules(BaseModel):
     weight_cap: float = Field(WEIGHT_CAP, ge=1)
 
 
-class CoordinatorSettings(Rules):
+class CoordinatorSettings(RoundRules):
     """The contents of `coordinator.toml`.
 
     Attributes

@@ -15,24 +15,31 @@ from typing import Any, Final
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
-from fedtwin import typed
-from fedtwin.access.acting import actor
-from fedtwin.access.roles import ADMINISTRATOR, VIEWER, read_grant
-from fedtwin.access.secrets import DAY_MS, LINKS, NEVER_MS, Purpose, issue, withdraw_all
-from fedtwin.access.trail import note
+from fedtwin import operator_input
+from fedtwin.access.account_secrets import (
+    DAY_MS,
+    LINK_PURPOSES,
+    NEVER_MS,
+    SecretPurpose,
+    issue_secret,
+    withdraw_secrets,
+)
+from fedtwin.access.audit_log import log_action
+from fedtwin.access.current_actor import current_actor
+from fedtwin.access.roles import ADMINISTRATOR, VIEWER, parse_grant
 from fedtwin.clock import utc_text, wall_ms
-from fedtwin.config import PlantConfig
 from fedtwin.plant import Plant
-from fedtwin.store.access import accounts, secrets
+from fedtwin.plant_config import PlantConfig
+from fedtwin.store.access_tables import accounts, secrets
 from fedtwin.store.database import transaction
-from fedtwin_connectors.names import fold
+from fedtwin_connectors.event_names import comparable_name
 from fedtwin_twins.errors import InputError
 
-FIRST: Final = "admin"
+FIRST_ADMIN: Final = "admin"
 _MAX_TOKEN_DAYS: Final = 3650
 
 
-class Kind(StrEnum):
+class AccountKind(StrEnum):
     """Who or what an account belongs to, which decides how it signs in."""
 
     PERSON = "person"
@@ -54,9 +61,9 @@ class AccountEntry:
     expires: str | None  # only for a token that was given an end
 
 
-def listed(plant: Plant) -> list[AccountEntry]:
+def list_accounts(plant: Plant) -> list[AccountEntry]:
     """Return all accounts of the plant, ordered by kind and then by name."""
-    expiry_query = select(secrets.c.account, secrets.c.expires_ms).filter_by(purpose=Purpose.TOKEN.value)
+    expiry_query = select(secrets.c.account, secrets.c.expires_ms).filter_by(purpose=SecretPurpose.TOKEN.value)
     with transaction(plant.store.engine, write=False) as connection:
         rows = connection.execute(select(accounts).order_by(accounts.c.kind, accounts.c.folded)).all()
         expires = {account: utc_text(ms) for account, ms in connection.execute(expiry_query) if ms != NEVER_MS}
@@ -73,7 +80,7 @@ def group_grants(config: PlantConfig, groups: Collection[str]) -> list[str]:
     """Return the grants that `[access.oidc.roles]` gives to members of these groups at the provider."""
     roles = config.access.oidc.roles if config.access.oidc else {}
     try:
-        return sorted({read_grant(text, config.units) for group in groups for text in roles.get(group, ())})
+        return sorted({parse_grant(text, config.units) for group in groups for text in roles.get(group, ())})
     except InputError as error:
         raise InputError(f"access.oidc.roles: {error}") from None
 
@@ -83,13 +90,13 @@ def grants_of(plant: Plant, account: Row[Any]) -> tuple[str, ...]:
     return tuple(sorted({*account.grants, *group_grants(plant.config, account.groups)}))
 
 
-def add(plant: Plant, name: str, kind: Kind, roles: Sequence[str], days: int | None = None) -> str:
+def add(plant: Plant, name: str, kind: AccountKind, roles: Sequence[str], days: int | None = None) -> str:
     """Add an account with these roles, and return its token or the secret of its one-time link.
 
     The token expires after `days`, if that is given.
     """
-    name, grants = typed.name(name, "a name"), _parse_grants(plant, kind, roles)
-    if ":" in fold(name):
+    name, grants = operator_input.parse_name(name, "a name"), _parse_grants(plant, kind, roles)
+    if ":" in comparable_name(name):
         raise InputError("a name cannot hold a colon")  # In the audit log, "os:" marks a user of the system.
     if days is not None and not 1 <= days <= _MAX_TOKEN_DAYS:
         raise InputError(f"a token lasts from 1 to {_MAX_TOKEN_DAYS} days")
@@ -97,28 +104,39 @@ def add(plant: Plant, name: str, kind: Kind, roles: Sequence[str], days: int | N
         if taken := find(connection, name):
             raise InputError(f"the name {taken.name} is taken, by a {taken.kind} account")
         create(connection, name, kind, grants)
-        purpose = Purpose.TOKEN if kind == Kind.TOKEN else Purpose.INVITATION
-        return issue(connection, fold(name), purpose, days and days * DAY_MS)
+        purpose = SecretPurpose.TOKEN if kind == AccountKind.TOKEN else SecretPurpose.INVITATION
+        return issue_secret(connection, comparable_name(name), purpose, days and days * DAY_MS)
 
 
-def create(connection: Connection, name: str, kind: Kind, grants: list[str], subject: str | None = None) -> None:
+def create(connection: Connection, name: str, kind: AccountKind, grants: list[str], subject: str | None = None) -> None:
     """Insert an account without any checks, and record that in the audit log.
 
     `subject` is the provider's own id of a person who comes through single sign-on.
     """
-    row = {"folded": fold(name), "name": name, "kind": kind.value, "grants": grants, "groups": [], "subject": subject}
+    row = {
+        "folded": comparable_name(name),
+        "name": name,
+        "kind": kind.value,
+        "grants": grants,
+        "groups": [],
+        "subject": subject,
+    }
     connection.execute(insert(accounts), row | {"created_ms": wall_ms()})
-    note(connection, "account", f"Added the {kind} account {name}" + (f", for {subject}" if subject else ""))
+    log_action(connection, "account", f"Added the {kind} account {name}" + (f", for {subject}" if subject else ""))
     if grants:
-        note(connection, "role", f"Granted {', '.join(grants)} to {name}")
+        log_action(connection, "role", f"Granted {', '.join(grants)} to {name}")
 
 
 def find(connection: Connection, name: str) -> Row[Any] | None:
     """Return the row of the account with this name, whatever its case and spacing, or None."""
-    return connection.execute(select(accounts).filter_by(folded=fold(name))).first() if name.isprintable() else None
+    return (
+        connection.execute(select(accounts).filter_by(folded=comparable_name(name))).first()
+        if name.isprintable()
+        else None
+    )
 
 
-def change(connection: Connection, account: Row[Any], **values: Any) -> None:
+def update_account(connection: Connection, account: Row[Any], **values: Any) -> None:
     """Set columns of an account's row. The caller writes any record in the audit log."""
     connection.execute(update(accounts).filter_by(folded=account.folded).values(values))
 
@@ -128,8 +146,8 @@ def grant(plant: Plant, name: str, roles: Sequence[str]) -> None:
     with transaction(plant.store.engine, write=True) as connection:
         account = _require_account(connection, name)
         if new := [each for each in _parse_grants(plant, account.kind, roles) if each not in account.grants]:
-            change(connection, account, grants=sorted([*account.grants, *new]))
-            note(connection, "role", f"Granted {', '.join(new)} to {account.name}")
+            update_account(connection, account, grants=sorted([*account.grants, *new]))
+            log_action(connection, "role", f"Granted {', '.join(new)} to {account.name}")
 
 
 def revoke(plant: Plant, name: str, roles: Sequence[str]) -> None:
@@ -138,31 +156,31 @@ def revoke(plant: Plant, name: str, roles: Sequence[str]) -> None:
         account = _require_account(connection, name)
         # A grant may be for a unit that plant.toml has since lost.
         units = {*plant.config.units, *(each.partition(":")[2] for each in account.grants)} - {""}
-        revoked = sorted({read_grant(text, units) for text in roles})
+        revoked = sorted({parse_grant(text, units) for text in roles})
         if not revoked or not {*revoked} <= {*account.grants}:
             hint = " A group's roles are taken away at the provider" if account.groups else ""
             raise InputError(f"{account.name} has been granted: {', '.join(account.grants) or 'nothing'}.{hint}")
         if ADMINISTRATOR in revoked:
             _refuse_own_account(account)
-        change(connection, account, grants=[each for each in account.grants if each not in revoked])
-        note(connection, "role", f"Revoked {', '.join(revoked)} from {account.name}")
+        update_account(connection, account, grants=[each for each in account.grants if each not in revoked])
+        log_action(connection, "role", f"Revoked {', '.join(revoked)} from {account.name}")
 
 
-def remove(plant: Plant, name: str, kinds: Collection[Kind] = tuple(Kind)) -> None:
+def remove(plant: Plant, name: str, kinds: Collection[AccountKind] = tuple(AccountKind)) -> None:
     """Delete an account of one of these kinds, with its sessions, links and token. Nobody can remove their own."""
     with transaction(plant.store.engine, write=True) as connection:
         _refuse_own_account(account := _require_account(connection, name, kinds))
-        withdraw_all(connection, account.folded)
+        withdraw_secrets(connection, account.folded)
         connection.execute(delete(accounts).filter_by(folded=account.folded))
-        note(connection, "account", f"Removed the {account.kind} account {account.name}")
+        log_action(connection, "account", f"Removed the {account.kind} account {account.name}")
 
 
 def sign_out_everywhere(plant: Plant, name: str) -> None:
     """End all sessions and one-time links of a person or a display."""
     with transaction(plant.store.engine, write=True) as connection:
-        account = _require_account(connection, name, {*Kind} - {Kind.TOKEN})
-        withdraw_all(connection, account.folded, [Purpose.SESSION, Purpose.DISPLAY, *LINKS])
-        note(connection, "sign-out", f"Signed {account.name} out everywhere")
+        account = _require_account(connection, name, {*AccountKind} - {AccountKind.TOKEN})
+        withdraw_secrets(connection, account.folded, [SecretPurpose.SESSION, SecretPurpose.DISPLAY, *LINK_PURPOSES])
+        log_action(connection, "sign-out", f"Signed {account.name} out everywhere")
 
 
 def new_link(plant: Plant, name: str) -> str:
@@ -171,12 +189,12 @@ def new_link(plant: Plant, name: str) -> str:
     Earlier links end at once. The old password and the open sessions end when this link is used.
     """
     with transaction(plant.store.engine, write=True) as connection:
-        account = _require_account(connection, name, [Kind.PERSON, Kind.DISPLAY])
-        withdraw_all(connection, account.folded, LINKS)
-        return _issue_link(connection, account.name, Purpose.INVITATION)
+        account = _require_account(connection, name, [AccountKind.PERSON, AccountKind.DISPLAY])
+        withdraw_secrets(connection, account.folded, LINK_PURPOSES)
+        return _issue_link(connection, account.name, SecretPurpose.INVITATION)
 
 
-def first_link(plant: Plant, purpose: Purpose = Purpose.INVITATION) -> str | None:
+def first_admin_link(plant: Plant, purpose: SecretPurpose = SecretPurpose.INVITATION) -> str | None:
     """Return the secret of a one-time link for the account `admin`, which is created if it is missing.
 
     Return None if the plant has an administrator who can sign in without such a link.
@@ -189,19 +207,24 @@ def first_link(plant: Plant, purpose: Purpose = Purpose.INVITATION) -> str | Non
     with transaction(plant.store.engine, write=True) as connection:
         if not _needs_first_admin(plant, connection):
             return None
-        if not find(connection, FIRST):
-            create(connection, FIRST, Kind.PERSON, [ADMINISTRATOR])
-        return _issue_link(connection, FIRST, purpose)
+        if not find(connection, FIRST_ADMIN):
+            create(connection, FIRST_ADMIN, AccountKind.PERSON, [ADMINISTRATOR])
+        return _issue_link(connection, FIRST_ADMIN, purpose)
 
 
-def end_first_links(plant: Plant, connection: Connection, account: Row[Any]) -> None:
+def withdraw_first_admin_links(plant: Plant, connection: Connection, account: Row[Any]) -> None:
     """Withdraw the unused links of `admin` if `account`, which is signing in, is another administrator.
 
     Those links can be read in the server's output, and nobody needs them after that.
     """
-    first = find(connection, FIRST)
-    if first and first.password is None and account.folded != FIRST and ADMINISTRATOR in grants_of(plant, account):
-        withdraw_all(connection, FIRST, LINKS)
+    first = find(connection, FIRST_ADMIN)
+    if (
+        first
+        and first.password is None
+        and account.folded != FIRST_ADMIN
+        and ADMINISTRATOR in grants_of(plant, account)
+    ):
+        withdraw_secrets(connection, FIRST_ADMIN, LINK_PURPOSES)
 
 
 def link_url(site: str, secret: str) -> str:
@@ -219,28 +242,32 @@ def _needs_first_admin(plant: Plant, connection: Connection) -> bool:
     It does if its only administrator is an `admin` without a password, or if it has no administrator and that name is
     free. Tokens do not count as administrators here.
     """
-    people = connection.execute(select(accounts).where(accounts.c.kind != Kind.TOKEN.value))
+    people = connection.execute(select(accounts).where(accounts.c.kind != AccountKind.TOKEN.value))
     administrators = [row for row in people if ADMINISTRATOR in grants_of(plant, row)]
     if not administrators:
-        return not find(connection, FIRST)
-    return all((row.folded, row.kind, row.password) == (FIRST, Kind.PERSON, None) for row in administrators)
+        return not find(connection, FIRST_ADMIN)
+    return all(
+        (row.folded, row.kind, row.password) == (FIRST_ADMIN, AccountKind.PERSON, None) for row in administrators
+    )
 
 
-def _issue_link(connection: Connection, name: str, purpose: Purpose) -> str:
-    note(connection, "link", f"Made a one-time link for {name}")
-    return issue(connection, fold(name), purpose)
+def _issue_link(connection: Connection, name: str, purpose: SecretPurpose) -> str:
+    log_action(connection, "link", f"Made a one-time link for {name}")
+    return issue_secret(connection, comparable_name(name), purpose)
 
 
 def _parse_grants(plant: Plant, kind: str, roles: Sequence[str]) -> list[str]:
     """Return the typed roles as grants, after checking that an account of this kind may have them."""
-    if not (grants := sorted({read_grant(text, plant.config.units) for text in roles})):
+    if not (grants := sorted({parse_grant(text, plant.config.units) for text in roles})):
         raise InputError("name a role, such as viewer or operator:LF1")
-    if kind == Kind.DISPLAY and any(each.partition(":")[0] != VIEWER for each in grants):
+    if kind == AccountKind.DISPLAY and any(each.partition(":")[0] != VIEWER for each in grants):
         raise InputError("a display stays signed in, so it can only be a viewer")
     return grants
 
 
-def _require_account(connection: Connection, name: str, kinds: Collection[Kind] = tuple(Kind)) -> Row[Any]:
+def _require_account(
+    connection: Connection, name: str, kinds: Collection[AccountKind] = tuple(AccountKind)
+) -> Row[Any]:
     """Return the account with this name, or raise `InputError` if there is none of these kinds."""
     if not (account := find(connection, name)):
         raise InputError(f"there is no account {name!r}")
@@ -250,5 +277,5 @@ def _require_account(connection: Connection, name: str, kinds: Collection[Kind] 
 
 
 def _refuse_own_account(account: Row[Any]) -> None:
-    if account.name == actor().name:
+    if account.name == current_actor().name:
         raise InputError("that would lock you out: ask another administrator")

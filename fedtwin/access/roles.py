@@ -7,7 +7,7 @@ from collections.abc import Collection
 from enum import StrEnum
 from typing import Final
 
-from fedtwin_connectors.names import respell
+from fedtwin_connectors.event_names import in_known_spelling
 from fedtwin_twins.errors import InputError
 
 
@@ -29,17 +29,17 @@ ROLES: Final = {
 }
 
 
-def read_grant(text: str, units: Collection[str]) -> str:
+def parse_grant(text: str, units: Collection[str]) -> str:
     """Check a grant as someone typed it, and return it in lower case with its unit spelt as in `plant.toml`."""
     role, colon, unit = (part.strip() for part in text.partition(":"))
     if role.lower() not in ROLES:
         raise InputError(f"{role!r} is not a role; they are: {', '.join(ROLES)}. One for a unit is like operator:LF1")
-    if colon and (unit := respell([unit], units)[0]) not in units:
+    if colon and (unit := in_known_spelling([unit], units)[0]) not in units:
         raise InputError(f"plant.toml has no unit {unit!r}; it has: {', '.join(units)}")
     return f"{role.lower()}{colon}{unit}"
 
 
-def units_with(grants: Collection[str], right: Right) -> frozenset[str] | None:
+def units_with_right(grants: Collection[str], right: Right) -> frozenset[str] | None:
     """Return the units on which these grants give the right.
 
     None stands for the whole plant, including any unit that is added later.

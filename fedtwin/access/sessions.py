@@ -12,17 +12,32 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, select
 
 from fedtwin.access import passwords
-from fedtwin.access.accounts import Kind, change, create, end_first_links, find, grants_of, group_grants
-from fedtwin.access.acting import Actor, acting, actor
-from fedtwin.access.secrets import LINKS, Purpose, holder, issue, withdraw, withdraw_all
-from fedtwin.access.trail import Action, note
+from fedtwin.access.account_secrets import (
+    LINK_PURPOSES,
+    SecretPurpose,
+    find_holder,
+    issue_secret,
+    withdraw_secret,
+    withdraw_secrets,
+)
+from fedtwin.access.accounts import (
+    AccountKind,
+    create,
+    find,
+    grants_of,
+    group_grants,
+    update_account,
+    withdraw_first_admin_links,
+)
+from fedtwin.access.audit_log import AuditAction, log_action
+from fedtwin.access.current_actor import Actor, acting_as, current_actor
 from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant
-from fedtwin.store.access import accounts
+from fedtwin.store.access_tables import accounts
 from fedtwin.store.database import transaction
 from fedtwin_twins.errors import InputError
 
-Secrets = dict[Purpose, str]  # the secrets that a browser has in its cookies, or a program in its header
+HeldSecrets = dict[SecretPurpose, str]  # the secrets that a browser has in its cookies, or a program in its header
 
 
 class Invitation(NamedTuple):
@@ -32,25 +47,25 @@ class Invitation(NamedTuple):
     kind: str
 
 
-def identify(plant: Plant, presented: Sequence[tuple[Purpose, str]]) -> Actor | None:
+def identify(plant: Plant, presented: Sequence[tuple[SecretPurpose, str]]) -> Actor | None:
     """Return the actor for the first valid one of the secrets that a request presents, or None."""
     with plant.store.engine.connect() as connection:
         for purpose, secret in presented:
-            if row := holder(connection, secret, purpose):
-                ends_ms = row.expires_ms if purpose == Purpose.SESSION else None
+            if row := find_holder(connection, secret, purpose):
+                ends_ms = row.expires_ms if purpose == SecretPurpose.SESSION else None
                 return Actor(row.name, row.kind, grants_of(plant, row), ends_ms=ends_ms)
     return None
 
 
-def by_password(plant: Plant, name: str, password: str, held: Secrets) -> Secrets:
+def sign_in_with_password(plant: Plant, name: str, password: str, held: HeldSecrets) -> HeldSecrets:
     """Sign a person in with their name and password, and return the browser's new secrets."""
     with plant.store.engine.connect() as connection:
-        voucher = holder(connection, held.get(Purpose.BROWSER, ""), Purpose.BROWSER)
-    with passwords.proven(plant, name, password, voucher.folded if voucher else "") as (connection, account):
+        voucher = find_holder(connection, held.get(SecretPurpose.BROWSER, ""), SecretPurpose.BROWSER)
+    with passwords.verified_account(plant, name, password, voucher.folded if voucher else "") as (connection, account):
         return _open_session(plant, connection, account, "with a password", held)
 
 
-def by_link(plant: Plant, secret: str, password: str | None, held: Secrets) -> Secrets | Invitation:
+def sign_in_with_link(plant: Plant, secret: str, password: str | None, held: HeldSecrets) -> HeldSecrets | Invitation:
     """Sign in with a one-time link, and return the browser's new secrets.
 
     An invitation is used up only once it is answered: by a person with their new password, and by a display with "".
@@ -59,22 +74,24 @@ def by_link(plant: Plant, secret: str, password: str | None, held: Secrets) -> S
     with plant.store.engine.connect() as connection:
         account = _account_of_link(connection, secret)
     password_hash = None
-    if account.purpose == Purpose.INVITATION:
+    if account.purpose == SecretPurpose.INVITATION:
         if password is None:
             return Invitation(account.name, account.kind)
-        password_hash = passwords.hashed(account.name, password) if account.kind == Kind.PERSON else None
+        password_hash = passwords.hash_password(account.name, password) if account.kind == AccountKind.PERSON else None
     with transaction(plant.store.engine, write=True) as connection:
         account = _account_of_link(connection, secret)
-        if account.purpose == Purpose.INVITATION:
-            withdraw_all(connection, account.folded, [Purpose.SESSION, Purpose.DISPLAY, *LINKS])
-        withdraw(connection, secret)
+        if account.purpose == SecretPurpose.INVITATION:
+            withdraw_secrets(connection, account.folded, [SecretPurpose.SESSION, SecretPurpose.DISPLAY, *LINK_PURPOSES])
+        withdraw_secret(connection, secret)
         if password_hash:
-            change(connection, account, password=password_hash)
+            update_account(connection, account, password=password_hash)
             _log_action_as(connection, account, "password", "Chose a password")
         return _open_session(plant, connection, account, "with a one-time link", held)
 
 
-def by_provider(plant: Plant, subject: str, name: str, groups: Collection[str], held: Secrets) -> Secrets:
+def sign_in_with_provider(
+    plant: Plant, subject: str, name: str, groups: Collection[str], held: HeldSecrets
+) -> HeldSecrets:
     """Sign in a person whom the provider has identified, and return the browser's new secrets.
 
     The account is created at the first sign-in, and its groups are updated at each. It is found by `subject` alone,
@@ -90,59 +107,62 @@ def by_provider(plant: Plant, subject: str, name: str, groups: Collection[str], 
         if not connection.execute(account_query).first():
             names = (name if number == 1 else f"{name} ({number})" for number in count(1))
             name = next(each for each in names if not find(connection, each))
-            with acting(replace(actor(), name=name)):
-                create(connection, name, Kind.SSO, [], subject)
+            with acting_as(replace(current_actor(), name=name)):
+                create(connection, name, AccountKind.SSO, [], subject)
         if (account := connection.execute(account_query).one()).groups != groups:
-            change(connection, account, groups=groups)
+            update_account(connection, account, groups=groups)
             roles = ", ".join(group_grants(plant.config, groups)) or "no role"
             _log_action_as(connection, account, "role", f"The provider's groups now give {account.name} {roles}")
         return _open_session(plant, connection, connection.execute(account_query).one(), how, held)
 
 
-def change_password(plant: Plant, old: str, new: str) -> Secrets:
+def change_password(plant: Plant, old: str, new: str) -> HeldSecrets:
     """Change the actor's own password, end all their sessions and links, and return the secret of a new session."""
-    name = actor().name
-    passwords.check(name, new)
-    with passwords.proven(plant, name, old, f"own:{name}", new) as (connection, account):
-        withdraw_all(connection, account.folded, [Purpose.SESSION, *LINKS])
-        note(connection, "password", "Changed their password")
-        return {Purpose.SESSION: issue(connection, account.folded, Purpose.SESSION)}
+    name = current_actor().name
+    passwords.check_strength(name, new)
+    with passwords.verified_account(plant, name, old, f"own:{name}", new) as (connection, account):
+        withdraw_secrets(connection, account.folded, [SecretPurpose.SESSION, *LINK_PURPOSES])
+        log_action(connection, "password", "Changed their password")
+        return {SecretPurpose.SESSION: issue_secret(connection, account.folded, SecretPurpose.SESSION)}
 
 
 def sign_out(plant: Plant, secret: str) -> None:
     """End the person's session that has this secret, if there is one."""
     with plant.store.engine.connect() as connection:
-        account = holder(connection, secret, Purpose.SESSION)
+        account = find_holder(connection, secret, SecretPurpose.SESSION)
     if account:
         with transaction(plant.store.engine, write=True) as connection:
-            withdraw(connection, secret)
+            withdraw_secret(connection, secret)
             _log_action_as(connection, account, "sign-out", "Signed out")
 
 
 def _account_of_link(connection: Connection, secret: str) -> Row[Any]:
     """Return the account of a one-time link, or raise `InputError` if the link is not valid."""
-    if not (account := holder(connection, secret, *LINKS)):
+    if not (account := find_holder(connection, secret, *LINK_PURPOSES)):
         raise InputError(
             "this link has been used or withdrawn, or is over a day old: ask an administrator for a new one"
         )
     return account
 
 
-def _open_session(plant: Plant, connection: Connection, account: Row[Any], how: str, held: Secrets) -> Secrets:
+def _open_session(plant: Plant, connection: Connection, account: Row[Any], how: str, held: HeldSecrets) -> HeldSecrets:
     """Start a session for the account, record the sign-in, and return the browser's new secrets.
 
     When a person signs in on a display, the display's own session stays, so that the screen goes on after they leave.
     """
-    purposes = Purpose.DISPLAY if account.kind == Kind.DISPLAY else Purpose.SESSION, Purpose.BROWSER
-    for purpose in held.keys() & {Purpose.SESSION, *purposes}:
-        withdraw(connection, held[purpose])
-    change(connection, account, signed_in_ms=wall_ms())
-    end_first_links(plant, connection, account)
+    purposes = (
+        SecretPurpose.DISPLAY if account.kind == AccountKind.DISPLAY else SecretPurpose.SESSION,
+        SecretPurpose.BROWSER,
+    )
+    for purpose in held.keys() & {SecretPurpose.SESSION, *purposes}:
+        withdraw_secret(connection, held[purpose])
+    update_account(connection, account, signed_in_ms=wall_ms())
+    withdraw_first_admin_links(plant, connection, account)
     _log_action_as(connection, account, "sign-in", f"Signed in {how}")
-    return {purpose: issue(connection, account.folded, purpose) for purpose in purposes}
+    return {purpose: issue_secret(connection, account.folded, purpose) for purpose in purposes}
 
 
-def _log_action_as(connection: Connection, account: Row[Any], action: Action, words: str) -> None:
+def _log_action_as(connection: Connection, account: Row[Any], action: AuditAction, words: str) -> None:
     """Write to the audit log in the name of this account, which is not the actor while it signs in or out."""
-    with acting(replace(actor(), name=account.name)):
-        note(connection, action, words)
+    with acting_as(replace(current_actor(), name=account.name)):
+        log_action(connection, action, words)

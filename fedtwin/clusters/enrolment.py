@@ -17,7 +17,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
 
-from fedtwin.clusters.api import LABEL, Api, Object, RefusalError, connect
+from fedtwin.clusters.kubernetes_api import (
+    LABEL_PREFIX,
+    KubernetesApi,
+    KubernetesObject,
+    KubernetesRefusalError,
+    connect,
+)
 from fedtwin_federation import keys
 from fedtwin_twins.errors import InputError
 
@@ -40,7 +46,7 @@ class Enrolment:
 class _Secret:
     """A Kubernetes Secret, which may not exist yet. Change its files in `data`, and then call `save`."""
 
-    def __init__(self, api: Api, namespace: str, release: str, suffix: str) -> None:
+    def __init__(self, api: KubernetesApi, namespace: str, release: str, suffix: str) -> None:
         self._api, self._namespace, self._name = api, namespace, f"{release}-{suffix}"
         self.title = f"the Secret {namespace}/{self._name}"
         labels = {
@@ -48,10 +54,12 @@ class _Secret:
             "name": "plant" if suffix == "federation" else "coordinator",
             "instance": release,
         }
-        self._body: Object = {"metadata": {"name": self._name, "labels": {LABEL + k: v for k, v in labels.items()}}}
+        self._body: KubernetesObject = {
+            "metadata": {"name": self._name, "labels": {LABEL_PREFIX + k: v for k, v in labels.items()}}
+        }
         try:
             self._body = api.call(api.core.read_namespaced_secret, self._name, namespace)
-        except RefusalError as error:
+        except KubernetesRefusalError as error:
             if error.status != _NOT_FOUND:
                 raise
         self.before = {key: b64decode(text) for key, text in self._body.get("data", {}).items()}
@@ -173,7 +181,7 @@ def cluster_enrol(
             )
             old_public, public = _ensure_plant_key(secret, key_file, new_key, scratch, report)
         elif public_key:
-            public = keys.read_public(Path(public_key))
+            public = keys.read_public_key(Path(public_key))
         if plant and coordinator:
             enrolled_key_replaced = (
                 old_public and old_public != public and plants.data.get(f"{plant}.pub") == old_public
@@ -204,7 +212,7 @@ def cluster_enrol(
 def _ensure_authority(secret: _Secret, scratch: Path, report: Enrolment) -> bytes:
     """Return the coordinator's certificate, after creating its authority if the Secret is empty."""
     if not secret.data:
-        keys.make_authority(scratch)
+        keys.create_authority(scratch)
         secret.data = {name: (scratch / name).read_bytes() for name in (_CA_FILE, _CA_KEY_FILE)}
         report.done.append(f"Made a certificate authority in {secret.title}. Back that up: every plant trusts it.")
     if _CA_FILE not in secret.data:
@@ -214,7 +222,7 @@ def _ensure_authority(secret: _Secret, scratch: Path, report: Enrolment) -> byte
 
 def _read_certificates(path: Path) -> bytes:
     """Return only the certificates of a file, in case it holds the authority's private key too."""
-    found = keys.trusting(path).get_ca_certs(binary_form=True)
+    found = keys.tls_context_trusting(path).get_ca_certs(binary_form=True)
     if not found:
         raise InputError(f"{path} is not an authority's certificate: ask the coordinator for its {_CA_FILE}")
     return "".join(map(ssl.DER_cert_to_PEM_cert, found)).encode()
@@ -241,7 +249,7 @@ def _ensure_plant_key(
     """
 
     def public_of(path: Path) -> bytes:
-        return keys.public_text(keys.private_key(path).public_key())
+        return keys.public_key_pem(keys.load_or_create_private_key(path).public_key())
 
     if file and not Path(file).is_file():
         raise InputError(f"there is no file {file}")

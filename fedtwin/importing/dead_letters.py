@@ -14,25 +14,25 @@ from typing import Any, Final
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, select, update
 
-from fedtwin.access.trail import note
+from fedtwin.access.audit_log import log_action
 from fedtwin.clock import utc_text, wall_ms
-from fedtwin.config import load_config
 from fedtwin.plant import Plant, open_plant
-from fedtwin.progress import Progress, quiet
+from fedtwin.plant_config import load_config
+from fedtwin.progress import Progress, no_progress
 from fedtwin.store.database import transaction
-from fedtwin.store.letters import append_messages, described, overtaken
+from fedtwin.store.dead_letters import append_messages, describe_fault, outdated_rows
 from fedtwin.store.schema import letters
-from fedtwin_connectors.messages import MessageReader
+from fedtwin_connectors.message_reader import MessageReader
 from fedtwin_twins.errors import InputError
 
-_OVERTAKEN: Final = "it can be read now, but a later version of its record has been stored"
-_AT_ONCE: Final = 500
+_OUTDATED_REASON: Final = "it can be read now, but a later version of its record has been stored"
+_LETTERS_PER_CHUNK: Final = 500
 _SHOWN_BYTES: Final = 400
 _MOST_REASONS: Final = 50
 
 
 @dataclass(frozen=True)
-class Letters:
+class DeadLetterGroup:
     """The dead letters that have one reason. The last four fields describe the newest, as an example."""
 
     reason: str
@@ -46,13 +46,13 @@ class Letters:
 
 
 @dataclass(frozen=True)
-class LetterReport:
+class DeadLetterReport:
     """What `dead_letters` did, and which dead letters remain."""
 
     mended: int  # the messages that a retry stored
     discarded: int
     waiting: int  # the dead letters that remain
-    reasons: list[Letters]  # the most frequent reasons first
+    reasons: list[DeadLetterGroup]  # the most frequent reasons first
 
 
 def dead_letters(
@@ -62,8 +62,8 @@ def dead_letters(
     discard: bool = False,
     reason: str | None = None,
     output: str | Path | None = None,
-    progress: Progress = quiet,
-) -> LetterReport:
+    progress: Progress = no_progress,
+) -> DeadLetterReport:
     """Report the broker messages that could not be read, after retrying or discarding them if asked to.
 
     A Kafka or MQTT message that cannot be turned into events is kept in the database as a dead letter. After correcting
@@ -109,12 +109,12 @@ def dead_letters(
     with open_plant(directory) as plant:
         if output:
             _export(plant, Path(output), conditions)
-        stored = retry_letters(plant, *conditions, progress=progress) if retry else 0
-        discarded = discard_letters(plant, *conditions) if discard else 0
-        return LetterReport(stored, discarded, *waiting(plant, *conditions))
+        stored = retry_dead_letters(plant, *conditions, progress=progress) if retry else 0
+        discarded = discard_dead_letters(plant, *conditions) if discard else 0
+        return DeadLetterReport(stored, discarded, *summarise_dead_letters(plant, *conditions))
 
 
-def waiting(plant: Plant, *conditions: ColumnElement[bool]) -> tuple[int, list[Letters]]:
+def summarise_dead_letters(plant: Plant, *conditions: ColumnElement[bool]) -> tuple[int, list[DeadLetterGroup]]:
     """Return the number of dead letters, and a group for each of their most frequent reasons."""
     count, sent_ms = func.count().label("count"), letters.c.sent_ms
     groups = select(count, func.min(sent_ms), func.max(sent_ms), func.max(letters.c.number).label("number"))
@@ -124,48 +124,48 @@ def waiting(plant: Plant, *conditions: ColumnElement[bool]) -> tuple[int, list[L
     with transaction(plant.store.engine, write=False) as connection:
         rows = connection.execute(query.order_by(top.c["count"].desc(), letters.c.reason)).all()
         total = connection.scalar(select(count).select_from(letters).where(*conditions)) or 0
-    return total, [Letters(*row[:-1], _text(row[-1])) for row in rows]  # type: ignore[call-arg]
+    return total, [DeadLetterGroup(*row[:-1], _payload_text(row[-1])) for row in rows]  # type: ignore[call-arg]
 
 
-def retry_letters(plant: Plant, *conditions: ColumnElement[bool], progress: Progress = quiet) -> int:
+def retry_dead_letters(plant: Plant, *conditions: ColumnElement[bool], progress: Progress = no_progress) -> int:
     """Read dead letters again in their order, with the present plant.toml. Return how many were stored in full."""
     config, log_position, stored = load_config(plant.directory), plant.store.position(), 0
     reader = MessageReader(config.sources, config.vocabulary)
     for chunk in _chunks(plant, conditions):
-        stored += _retry(plant, reader, chunk, log_position)
+        stored += _retry_chunk(plant, reader, chunk, log_position)
         progress(f"Stored {stored:,} messages")
     return stored
 
 
-def discard_letters(plant: Plant, *conditions: ColumnElement[bool]) -> int:
+def discard_dead_letters(plant: Plant, *conditions: ColumnElement[bool]) -> int:
     """Delete dead letters, note that in the audit log, and return their number."""
     with transaction(plant.store.engine, write=True) as connection:
         if count := connection.execute(delete(letters).where(*conditions)).rowcount:
-            note(connection, "dead-letters", f"Discarded {count:,}")
+            log_action(connection, "dead-letters", f"Discarded {count:,}")
     return count
 
 
-def _retry(plant: Plant, reader: MessageReader, chunk: Sequence[Row[Any]], log_position: int) -> int:
+def _retry_chunk(plant: Plant, reader: MessageReader, chunk: Sequence[Row[Any]], log_position: int) -> int:
     """Store what can be read of these dead letters, and return how many were stored in full.
 
     Those are deleted, and the others get their new reason. `log_position` is where the log stood before the retry.
     """
     read = reader.read([(letter.topic, letter.payload, letter.sent_ms) for letter in chunk], wall_ms())
     with plant.store.engine.connect() as connection:
-        outdated = overtaken(connection, read.rows, [letter.position for letter in chunk], log_position)
+        outdated = outdated_rows(connection, read.rows, [letter.position for letter in chunk], log_position)
     # A row's `delivery` is the number of its message in the chunk, counted from 1.
-    faults = {delivery - 1: _OVERTAKEN for delivery in read.rows["delivery"][outdated].tolist()} | read.faults
+    faults = {delivery - 1: _OUTDATED_REASON for delivery in read.rows["delivery"][outdated].tolist()} | read.faults
 
     def update_dead_letters(connection: Connection, span: range, _: object) -> None:
         connection.execute(
             delete(letters).where(letters.c.number.in_(chunk[i].number for i in span if i not in faults))
         )
         if still_failing := [
-            described(faults[index]) | {"letter": chunk[index].number} for index in span if index in faults
+            describe_fault(faults[index]) | {"letter": chunk[index].number} for index in span if index in faults
         ]:
             connection.execute(update(letters).where(letters.c.number == bindparam("letter")), still_failing)
         if stored := sum(index not in faults for index in span):
-            note(connection, "dead-letters", f"Stored {stored:,} on a retry")
+            log_action(connection, "dead-letters", f"Stored {stored:,} on a retry")
 
     append_messages(plant.store, read.rows[~outdated], range(len(chunk)), faults, update_dead_letters)
     return len(chunk) - len(faults)
@@ -175,8 +175,8 @@ def _chunks(plant: Plant, conditions: Sequence[ColumnElement[bool]]) -> Iterator
     """Yield in chunks the dead letters that exist at the start. A running ingester may add more without end."""
     with plant.store.engine.connect() as connection:
         numbers = connection.scalars(select(letters.c.number).where(*conditions).order_by(letters.c.number)).all()
-    for start in range(0, len(numbers), _AT_ONCE):
-        query = select(letters).where(letters.c.number.in_(numbers[start : start + _AT_ONCE]))
+    for start in range(0, len(numbers), _LETTERS_PER_CHUNK):
+        query = select(letters).where(letters.c.number.in_(numbers[start : start + _LETTERS_PER_CHUNK]))
         with plant.store.engine.connect() as connection:
             chunk = connection.execute(query.order_by(letters.c.number)).all()
         yield chunk
@@ -188,11 +188,11 @@ def _export(plant: Plant, path: Path, conditions: Sequence[ColumnElement[bool]])
         with path.open("x", encoding="utf-8") as file:
             for letter in chain.from_iterable(_chunks(plant, conditions)):
                 line = {"sent": utc_text(letter.sent_ms), "topic": letter.topic, "place": letter.place}
-                print(json.dumps(line | {"reason": letter.detail, "payload": _text(letter.payload)}), file=file)
+                print(json.dumps(line | {"reason": letter.detail, "payload": _payload_text(letter.payload)}), file=file)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}") from None
 
 
-def _text(payload: bytes) -> str:
+def _payload_text(payload: bytes) -> str:
     """Decode a message for display, with escapes for bytes that are not UTF-8."""
     return payload.decode(errors="backslashreplace")

@@ -22,28 +22,28 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import URL, func, insert, select
 
-from fedtwin.catalogue import load_twin, twins_of
-from fedtwin.child_process import Tell, apart
+from fedtwin.child_process import SendToParent, run_in_child_process
 from fedtwin.clock import wall_ms
-from fedtwin.config import PlantConfig
-from fedtwin.learning.contest import Contest, heats_since
-from fedtwin.learning.history import examples_of
-from fedtwin.live.live_plant import HeldBack, LivePlant
-from fedtwin.model_versions import PRIORS, Version, in_use, tried_until_ms
+from fedtwin.installed_twins import load_twin, twins_of
+from fedtwin.learning.challenger import ModelChallenge, heats_since
+from fedtwin.learning.training_examples import load_examples
+from fedtwin.live.live_plant import HoldBackCheck, LivePlant
+from fedtwin.model_versions import PRIORS, ModelVersion, last_fitted_reading_ms, version_in_use
 from fedtwin.plant import Plant
+from fedtwin.plant_config import PlantConfig
 from fedtwin.store import open_store
 from fedtwin.store.database import transaction
-from fedtwin.store.learning import scores
+from fedtwin.store.learning_tables import scores
 from fedtwin.store.schema import heats
-from fedtwin_federation.aggregation import shared_by
-from fedtwin_twins.context import feeding_units, heats_before, heats_for
+from fedtwin_federation.aggregation import fit_shared_part
 from fedtwin_twins.contract import Arrays, Examples, Model, Twin
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
-from fedtwin_twins.learning import alarm, gate
+from fedtwin_twins.heat_context import feeding_units, heats_before, heats_for
+from fedtwin_twins.learning import adoption_gate, drift_alarm
 
 # What one review keeps for the next, by twin and unit: the label of the version that was scored, the time from which
 # heats may still change, and the table of `score_heats` for the newest heats.
-Kept = dict[tuple[str, str], tuple[str, int, pd.DataFrame]]
+ScoreCache = dict[tuple[str, str], tuple[str, int, pd.DataFrame]]
 
 ROLE: Final = "learner"
 _PAUSE_S: Final = 30.0
@@ -66,12 +66,12 @@ _NO_HEATS: Final = pd.DataFrame(columns=list(_SCORE_COLUMNS)).astype(_SCORE_COLU
 _log: Final = logging.getLogger(__name__)
 
 
-def keep_learning(live: LivePlant, held_back: HeldBack, stop: Event) -> None:
+def keep_learning(live: LivePlant, held_back: HoldBackCheck, stop: Event) -> None:
     """Review each twin of the plant as heats arrive, until `stop` is set. Twins that are `held_back` are skipped.
 
     A failure of one twin is only logged, since the advice on the screen is as good as before.
     """
-    plant, cache = live.plant, Kept()
+    plant, cache = live.plant, ScoreCache()
     reviewed_position, reviewed_moment = 0, (0, 0)
     while not stop.wait(_PAUSE_S):
         with plant.store.engine.connect() as connection:
@@ -85,7 +85,7 @@ def keep_learning(live: LivePlant, held_back: HeldBack, stop: Event) -> None:
         processes = sorted({unit.process for unit in plant.config.units.values()})
         for twin in (twin for process in processes for twin in twins_of(process) if not held_back(twin.name)):
             try:
-                if verdict := catch_up_apart(plant, twin, cache, stop):
+                if verdict := review_in_child_process(plant, twin, cache, stop):
                     _log.warning("%s: %s", plant.config.name, verdict)
             except InterruptedError:
                 return
@@ -93,35 +93,37 @@ def keep_learning(live: LivePlant, held_back: HeldBack, stop: Event) -> None:
                 _log.exception("The learner of %s failed on %s", plant.config.name, twin.name)
 
 
-def catch_up_apart(plant: Plant, twin: Twin, cache: Kept, stop: Event) -> str | None:
+def review_in_child_process(plant: Plant, twin: Twin, cache: ScoreCache, stop: Event) -> str | None:
     """Run `review_new_heats` in a child process of low priority, so that it does not slow the screens.
 
     Update `cache` and return the verdict. Setting `stop` ends the child and raises `InterruptedError`.
     """
     url = plant.store.engine.url
     database = Path(url.database or "") if plant.store.engine.name == "sqlite" else url
-    with apart(_child_process_main, plant.directory, plant.config, database, twin.name, cache, stop=stop) as results:
+    with run_in_child_process(
+        _child_process_main, plant.directory, plant.config, database, twin.name, cache, stop=stop
+    ) as results:
         ((verdict, renewed),) = results
     cache.update(renewed)
     return cast(str | None, verdict)
 
 
 def _child_process_main(
-    tell: Tell, directory: Path, config: PlantConfig, database: Path | URL, twin: str, cache: Kept
+    tell: SendToParent, directory: Path, config: PlantConfig, database: Path | URL, twin: str, cache: ScoreCache
 ) -> None:
     """Open the plant in the child process, review one twin, and send back the verdict and the updated cache."""
     if sys.platform != "win32":
         os.nice(10)
     with Plant(directory, config, open_store(database)) as plant:
-        tell((catch_up(plant, load_twin(twin), cache), cache))
+        tell((review_new_heats(plant, load_twin(twin), cache), cache))
 
 
-def catch_up(plant: Plant, twin: Twin, cache: Kept | None = None) -> str | None:
+def review_new_heats(plant: Plant, twin: Twin, cache: ScoreCache | None = None) -> str | None:
     """Review the heats that have ended since the review that filled `cache`, and update it.
 
     Return the gate's verdict in words if there was a refit, and otherwise None.
     """
-    version, cache, tables = in_use(plant, twin), {} if cache is None else cache, []
+    version, cache, tables = version_in_use(plant, twin), {} if cache is None else cache, []
     for unit in plant.config.units_of(twin.process):
         label, open_ms, table = cache.get((twin.name, unit), ("", 0, _NO_HEATS))
         if label != version.label:  # Another version's scores are of no use.
@@ -133,15 +135,15 @@ def catch_up(plant: Plant, twin: Twin, cache: Kept | None = None) -> str | None:
 
     def history() -> Examples:
         """Return all examples of the plant, up to the last heat of each unit that has ended."""
-        examples, last_ms = examples_of(plant, twin), recent.groupby("unit")["last_ms"].max()
+        examples, last_ms = load_examples(plant, twin), recent.groupby("unit")["last_ms"].max()
         later = examples.time_ms > pd.Series(examples.unit).map(last_ms).fillna(0).to_numpy()
         return examples.without(examples.group[later])
 
-    return review(plant, twin, version, recent, history)
+    return score_and_refit(plant, twin, version, recent, history)
 
 
 def _update_heat_scores(
-    plant: Plant, twin: Twin, version: Version, unit: str, open_ms: int, table: pd.DataFrame
+    plant: Plant, twin: Twin, version: ModelVersion, unit: str, open_ms: int, table: pd.DataFrame
 ) -> tuple[int, pd.DataFrame]:
     """Score one unit's heats again from `open_ms` on. Return the next such time, and the updated table.
 
@@ -168,13 +170,13 @@ def _update_heat_scores(
         ]
         events = concat_events([store.period_events(unit, from_ms, to_ms), *upstream])
         examples = twin.prepare(heats_for(twin, events, plant.config), plant.config)
-        scored = by_heat(twin, version.model, examples)
+        scored = score_heats(twin, version.model, examples)
         parts.append(scored[scored["time_ms"].between(starts_ms[first], until_ms)])
     table = pd.concat(parts).drop_duplicates(["heat", "time_ms"]).sort_values("time_ms")[-max_heats:]
     return (starts_ms[-_OPEN_HEATS:][0] if starts_ms else 0), table
 
 
-def by_heat(twin: Twin, model: Model, examples: Examples) -> pd.DataFrame:
+def score_heats(twin: Twin, model: Model, examples: Examples) -> pd.DataFrame:
     """Return a table of how the model did on each heat.
 
     A row has the times of the heat's first and last reading, its unit and name, the count of its `readings`, how many
@@ -191,12 +193,12 @@ def by_heat(twin: Twin, model: Model, examples: Examples) -> pd.DataFrame:
         readings=("time", "size"), covered=("covered", "sum"),
     )  # fmt: skip
     names = [f"{direction} {name}" for direction in ("above", "below", "off") for name in np.unique(main.name)]
-    surprises = pd.DataFrame(alarm.surprises(main, prediction), table.index, names)
-    return table.assign(error=gate.errors_in(twin, main, prediction).total).join(surprises)
+    surprises = pd.DataFrame(drift_alarm.standardised_errors(main, prediction), table.index, names)
+    return table.assign(error=adoption_gate.prediction_errors(twin, main, prediction).total).join(surprises)
 
 
-def review(
-    plant: Plant, twin: Twin, version: Version, recent: pd.DataFrame, history: Callable[[], Examples]
+def score_and_refit(
+    plant: Plant, twin: Twin, version: ModelVersion, recent: pd.DataFrame, history: Callable[[], Examples]
 ) -> str | None:
     """Store the scores of the `recent` heats, and refit if that is due. Return the verdict of a refit, or None.
 
@@ -207,7 +209,7 @@ def review(
     drift_ms = _store_scores_and_find_drift(plant, twin, version, recent)
     if version.origin == PRIORS or not plant.config.auto_refit:
         return None
-    new_heats = (recent["time_ms"] > (tried_until_ms(plant, twin) or 0)).sum()
+    new_heats = (recent["time_ms"] > (last_fitted_reading_ms(plant, twin) or 0)).sum()
     if drift_ms is None:
         due = new_heats >= min(max(_FEWEST_NEW_HEATS, _REFIT_GROWTH_SHARE * version.provenance.heats), _MOST_NEW_HEATS)
     else:
@@ -215,13 +217,13 @@ def review(
     return _refit(plant, twin, version, history(), drift_ms) if due else None
 
 
-def _store_scores_and_find_drift(plant: Plant, twin: Twin, version: Version, recent: pd.DataFrame) -> int | None:
+def _store_scores_and_find_drift(plant: Plant, twin: Twin, version: ModelVersion, recent: pd.DataFrame) -> int | None:
     """Store how the model did on the heats that are new to it. Return the time at which a drift began, or None."""
     is_new = recent["time_ms"] > (version.provenance.last_ms or 0)
     if not (count := min(int(is_new.sum()), _WATCHED_HEATS)):
         return None
     new, surprises = recent[-count:], recent.drop(columns=_NO_HEATS.columns).to_numpy(float)
-    watch = alarm.watch(surprises[:-count][-_USUAL_HEATS:], surprises[-count:])
+    watch = drift_alarm.detect_drift(surprises[:-count][-_USUAL_HEATS:], surprises[-count:])
     rows = new.assign(twin=twin.name, model=version.label, drift=watch.levels)[scores.c.keys()].to_dict("records")
     same_period = scores.c.twin == twin.name, scores.c.time_ms > int(new["time_ms"].min()) - HOUR_MS
     with transaction(plant.store.engine, write=True) as connection:
@@ -231,32 +233,34 @@ def _store_scores_and_find_drift(plant: Plant, twin: Twin, version: Version, rec
     return None if watch.onset is None else int(new["time_ms"].iloc[watch.onset])
 
 
-def _refit(plant: Plant, twin: Twin, version: Version, history: Examples, drift_ms: int | None) -> str:
+def _refit(plant: Plant, twin: Twin, version: ModelVersion, history: Examples, drift_ms: int | None) -> str:
     """Try each way of refitting on the same heats, send the best to the gate, and return the verdict in words."""
     since_ms = version.provenance.since_ms if drift_ms is None else drift_ms
-    challenge = Contest(plant, twin, version, heats_since(history, since_ms), since_ms, unattended=True)
+    challenge = ModelChallenge(plant, twin, version, heats_since(history, since_ms), since_ms, unattended=True)
     # Each way is the heats to fit to, and the shared arrays to adapt. With no shared arrays, the whole model is fitted.
     ways = [(challenge, version.shared)]
     if since_ms is not None and len(challenge.examples.groups) < _SETTLING_HEATS:
         # The heats before the drift still tell of the physics, and the whole history is right if the drift has passed.
-        shared = version.shared or shared_by(twin, [history.without(challenge.examples.groups)])
+        shared = version.shared or fit_shared_part(twin, [history.without(challenge.examples.groups)])
         ways = [
             (challenge, shared),
             (challenge, {}),
             (replace(challenge, examples=history, since_ms=None), version.shared),
         ]
-    folds = gate.folds(challenge.examples, challenge.fresh)
-    tried = [gate.try_out(twin, _fit_function(twin, shared), way.examples, folds) for way, shared in ways]
-    best = _best([each.errors for each in tried], alarmed=drift_ms is not None)
+    folds = adoption_gate.validation_folds(challenge.examples, challenge.unseen_heats)
+    tried = [
+        adoption_gate.cross_validate(twin, _fit_function(twin, shared), way.examples, folds) for way, shared in ways
+    ]
+    best = _best_refit([each.errors for each in tried], alarmed=drift_ms is not None)
     (chosen, shared), challenger = ways[best], tried[best]
     origin = "refitted" if chosen.since_ms is None else "refitted after drift"
-    rivals = {version.label: challenge.incumbent_errors(gate.judged(folds))}
+    rivals = {version.label: challenge.incumbent_errors(adoption_gate.heats_in_folds(folds))}
     simulated = plant.config.simulated or version.provenance.simulated
-    label, verdict = chosen.settle(origin, challenger, rivals, simulated, shared=shared)
+    label, verdict = chosen.judge_and_store(origin, challenger, rivals, simulated, shared=shared)
     return f"{twin.name} {label}, {origin}, is {'adopted' if verdict.adopted else 'not adopted'}: {verdict.reason}"
 
 
-def _best(errors: list[gate.HeatErrors], alarmed: bool) -> int:
+def _best_refit(errors: list[adoption_gate.HeatErrors], alarmed: bool) -> int:
     """Return the index of the best way of refitting, given the errors of each.
 
     A way that forgets something must beat the ways before it by more than luck. The second way forgets the heats before
@@ -266,7 +270,7 @@ def _best(errors: list[gate.HeatErrors], alarmed: bool) -> int:
     allowed = [
         way
         for way, each in enumerate(errors)
-        if (alarmed and way == _WHOLE_HISTORY) or gate.decide(each, earlier[way], []).adopted
+        if (alarmed and way == _WHOLE_HISTORY) or adoption_gate.decide(each, earlier[way], []).adopted
     ]
     return min(allowed, key=lambda way: errors[way].mae or 0)
 

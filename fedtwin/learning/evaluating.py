@@ -10,25 +10,25 @@ from typing import Final, get_args
 import numpy as np
 import pandas as pd
 
-from fedtwin.catalogue import load_twin
-from fedtwin.config import PlantConfig
-from fedtwin.learning.contest import unseen_by
-from fedtwin.learning.history import examples_of, require_heats
+from fedtwin.installed_twins import load_twin
+from fedtwin.learning.challenger import heats_unseen_by
 from fedtwin.learning.predicting import prediction_table
-from fedtwin.learning.savings import SAVING_TWIN, Savings, back_test
-from fedtwin.model_versions import PRIORS, in_use
+from fedtwin.learning.savings_back_test import ALLOYING_TWIN, SavingsReport, back_test_savings
+from fedtwin.learning.training_examples import load_examples, require_heats
+from fedtwin.model_versions import PRIORS, version_in_use
 from fedtwin.plant import open_plant
-from fedtwin.progress import Progress, quiet
-from fedtwin_connectors.cells import as_keys
-from fedtwin_connectors.names import fold
-from fedtwin_connectors.reading import Sieve
-from fedtwin_connectors.tables import read_table
+from fedtwin.plant_config import PlantConfig
+from fedtwin.progress import Progress, no_progress
+from fedtwin_connectors.event_names import comparable_name
+from fedtwin_connectors.event_parsing import RowChecker
+from fedtwin_connectors.table_reader import read_table
+from fedtwin_connectors.text_cells import normalise_keys
 from fedtwin_twins.contract import Examples, Floats, Prediction, Quantity, Twin
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.learning import gate
-from fedtwin_twins.learning.evaluation import Score, Split, held_out, scores
+from fedtwin_twins.learning import adoption_gate
+from fedtwin_twins.learning.held_out_scores import Score, Split, held_out_groups, scores
 
-FITTED: Final = "fitted here"
+FITTED_HERE: Final = "fitted here"
 _FEWEST_HEATS: Final = 10
 
 
@@ -48,7 +48,7 @@ class Evaluation:
     scores: list[Score]
     faults: list[str]  # physically wrong responses of the fit
     remarks: list[str]
-    savings: Savings | None  # only for the twin that advises on alloy additions
+    savings: SavingsReport | None  # only for the twin that advises on alloy additions
     predictions: pd.DataFrame = field(repr=False)  # those of the fit, in the columns of `predict`
 
 
@@ -59,7 +59,7 @@ def evaluate(
     split: Split = "time",
     baseline: str | Path | None = None,
     seed: int = 0,
-    progress: Progress = quiet,
+    progress: Progress = no_progress,
 ) -> Evaluation:
     """Fit a twin to four fifths of a plant's heats, and score it on the rest.
 
@@ -105,33 +105,35 @@ def evaluate(
     if split not in get_args(Split):
         raise InputError(f"there is no split {split!r}; choose {' or '.join(get_args(Split))}")
     with open_plant(directory) as plant:
-        examples, version = examples_of(plant, chosen, progress), in_use(plant, chosen)
+        examples, version = load_examples(plant, chosen, progress), version_in_use(plant, chosen)
     require_heats(plant, chosen, examples, _FEWEST_HEATS)
-    scored_heats = held_out(examples, split, seed)
+    scored_heats = held_out_groups(examples, split, seed)
     training, unseen = examples.without(scored_heats), examples.of(scored_heats)
     rivals: dict[str, Prediction | Floats] = {
         PRIORS: chosen.predict(chosen.fit(training.of(scored_heats), seed), unseen)
     }
     remarks = []
-    if version.label != PRIORS and np.isin(scored_heats, unseen_by(version, examples)).all():
+    if version.label != PRIORS and np.isin(scored_heats, heats_unseen_by(version, examples)).all():
         rivals[f"in use ({version.label})"] = chosen.predict(version.model, unseen)
     elif version.label != PRIORS:
         remarks.append(f"The model in use, {version.label}, is not scored: it was fitted to some of these heats.")
     from_file = None if baseline is None else _read_baseline(Path(baseline), plant.config, unseen, remarks)
 
     progress(f"fitting {len(training.groups):,} heats")
-    model = gate.try_out(chosen, lambda subset: chosen.fit(subset, seed), training, gate.folds(training)).finish(
-        training
-    )
+    model = adoption_gate.cross_validate(
+        chosen, lambda subset: chosen.fit(subset, seed), training, adoption_gate.validation_folds(training)
+    ).fit_and_calibrate(training)
     fitted, main = chosen.predict(model, unseen), unseen.take(unseen.main)
     if from_file is not None:
         rivals["baseline file"] = from_file
         if np.isnan(from_file[unseen.main]).any():
-            rivals[f"{FITTED}, on the file's readings"] = np.where(np.isnan(from_file), np.nan, fitted.value)
+            rivals[f"{FITTED_HERE}, on the file's readings"] = np.where(np.isnan(from_file), np.nan, fitted.value)
     savings = None
-    if chosen.name == SAVING_TWIN:
+    if chosen.name == ALLOYING_TWIN:
         with open_plant(directory) as plant:
-            savings = back_test(plant, chosen, replace(model, consulted=version.model.consulted), main, progress)
+            savings = back_test_savings(
+                plant, chosen, replace(model, consulted=version.model.consulted), main, progress
+            )
     return Evaluation(
         plant=plant.config.name,
         twin=chosen.name,
@@ -142,7 +144,7 @@ def evaluate(
         error_unit=chosen.error_unit,
         quantities=dict(examples.quantities),
         simulated=plant.config.simulated,
-        scores=scores(unseen, {FITTED: fitted, **rivals, **unseen.baselines}, chosen.tolerance),
+        scores=scores(unseen, {FITTED_HERE: fitted, **rivals, **unseen.baselines}, chosen.tolerance),
         faults=chosen.faults(model, main),
         remarks=remarks,
         savings=savings,
@@ -156,15 +158,15 @@ def _read_baseline(path: Path, config: PlantConfig, examples: Examples, remarks:
     Rows of the file that cannot be read are reported in `remarks`.
     """
     table = read_table(path, ("heat", "time", "predicted"), config.files, ("unit", "name"))
-    sieve = Sieve(table)
+    sieve = RowChecker(table)
     time_ms, predicted = sieve.times(table["time"], config.timezone).ms, sieve.numbers(table["predicted"])
     sieve.reject(~np.isfinite(predicted), "not a number", table["predicted"])
     remarks += [f"Set aside from the baseline: {entry}" for entry in sieve.set_aside]
-    file_keys = {"heat": as_keys(table["heat"]).to_pylist(), "time": time_ms}
+    file_keys = {"heat": normalise_keys(table["heat"]).to_pylist(), "time": time_ms}
     example_keys = {"heat": examples.heat, "time": examples.time_ms}
     for name in {"unit", "name"} & set(table.columns):
-        file_keys[name] = [fold(text or "") for text in table[name].to_pylist()]
-        example_keys[name] = np.array([fold(text) for text in getattr(examples, name)])
+        file_keys[name] = [comparable_name(text or "") for text in table[name].to_pylist()]
+        example_keys[name] = np.array([comparable_name(text) for text in getattr(examples, name)])
     rows = pd.DataFrame(file_keys).assign(predicted=predicted)[sieve.kept].drop_duplicates(list(file_keys), keep="last")
     found = pd.DataFrame(example_keys).merge(rows, how="left", on=list(file_keys))["predicted"].to_numpy(float)
     if np.isnan(found).all():

@@ -7,14 +7,14 @@ use on heats that were kept out of a trial fit.
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedtwin.catalogue import load_twin
-from fedtwin.learning.contest import Contest, contest_of
-from fedtwin.learning.history import examples_of, require_heats
-from fedtwin.model_versions import fitted_before, in_use
+from fedtwin.installed_twins import load_twin
+from fedtwin.learning.challenger import ModelChallenge, challenge_for
+from fedtwin.learning.training_examples import load_examples, require_heats
+from fedtwin.model_versions import find_local_fit, version_in_use
 from fedtwin.plant import open_plant
-from fedtwin.progress import Progress, quiet
+from fedtwin.progress import Progress, no_progress
 from fedtwin_twins.contract import FittedParameter, Twin
-from fedtwin_twins.learning import gate
+from fedtwin_twins.learning import adoption_gate
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class FitReport:
     parameters: list[FittedParameter] = field(default_factory=list)  # of the model in use, if the twin lists them
 
 
-def fit(directory: str | Path, twin: str | Twin, *, seed: int = 0, progress: Progress = quiet) -> FitReport:
+def fit(directory: str | Path, twin: str | Twin, *, seed: int = 0, progress: Progress = no_progress) -> FitReport:
     """Fit a twin to a plant's heats, and put the model in use if it is better than the present one.
 
     The new model must predict the newest heats better than the model in use, in a trial that keeps those heats out of
@@ -71,29 +71,34 @@ def fit(directory: str | Path, twin: str | Twin, *, seed: int = 0, progress: Pro
     """
     chosen = load_twin(twin)
     with open_plant(directory) as plant:
-        examples = examples_of(plant, chosen, progress)
-        require_heats(plant, chosen, examples, gate.FEWEST_JUDGED)
+        examples = load_examples(plant, chosen, progress)
+        require_heats(plant, chosen, examples, adoption_gate.MIN_VALIDATION_HEATS)
         progress(f"fitting {len(examples.groups):,} heats")
-        return fit_alone(contest_of(plant, chosen, examples), seed)
+        return fit_alone(challenge_for(plant, chosen, examples), seed)
 
 
-def fit_alone(challenge: Contest, seed: int) -> FitReport:
+def fit_alone(challenge: ModelChallenge, seed: int) -> FitReport:
     """Fit a model to the challenge's examples, with nothing from other plants, and put it through the gate."""
     twin, examples, incumbent = challenge.twin, challenge.examples, challenge.incumbent.label
     simulated = challenge.plant.config.simulated
-    if same_fit := fitted_before(challenge.plant, twin, challenge.digest):
+    if same_fit := find_local_fit(challenge.plant, twin, challenge.digest):
         # Trying the same heats again and again would let a lucky fit through.
         version, provenance = same_fit
-        mae, verdict = provenance.mae, gate.Verdict(False, f"no new heats since {version}")
+        mae, verdict = provenance.mae, adoption_gate.GateVerdict(False, f"no new heats since {version}")
     else:
         # Corrected data bring no new heats. The model in use is then judged on heats that it knows, which favours it.
-        folds = gate.folds(examples, challenge.fresh if len(challenge.fresh) >= gate.FEWEST_JUDGED else None)
-        challenger = gate.try_out(twin, lambda training: twin.fit(training, seed), examples, folds)
-        rivals = {incumbent: challenge.incumbent_errors(gate.judged(folds))}
-        version, verdict = challenge.settle("local", challenger, rivals, simulated)
+        folds = adoption_gate.validation_folds(
+            examples,
+            challenge.unseen_heats if len(challenge.unseen_heats) >= adoption_gate.MIN_VALIDATION_HEATS else None,
+        )
+        challenger = adoption_gate.cross_validate(twin, lambda training: twin.fit(training, seed), examples, folds)
+        rivals = {incumbent: challenge.incumbent_errors(adoption_gate.heats_in_folds(folds))}
+        version, verdict = challenge.judge_and_store("local", challenger, rivals, simulated)
         mae = challenger.errors.mae
     label_in_use = version if verdict.adopted else incumbent
-    parameters = [FittedParameter(**each) for each in in_use(challenge.plant, twin).model.notes.get("parameters", [])]
+    parameters = [
+        FittedParameter(**each) for each in version_in_use(challenge.plant, twin).model.notes.get("parameters", [])
+    ]
     return FitReport(
         twin.name,
         len(examples.groups),

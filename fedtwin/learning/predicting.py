@@ -4,19 +4,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedtwin.catalogue import load_twin
-from fedtwin.learning.history import examples_of
-from fedtwin.model_versions import in_use
+from fedtwin.csv_formula_escaping import escape_formulas
+from fedtwin.installed_twins import load_twin
+from fedtwin.learning.training_examples import load_examples
+from fedtwin.model_versions import version_in_use
 from fedtwin.plant import open_plant
-from fedtwin.progress import Progress, quiet
-from fedtwin.spreadsheet import as_text
-from fedtwin_connectors.times import iso_cells
+from fedtwin.progress import Progress, no_progress
+from fedtwin_connectors.time_parsing import iso_cells
 from fedtwin_twins.contract import Examples, Prediction, Twin
 from fedtwin_twins.errors import InputError
 
 
 def predict(
-    directory: str | Path, twin: str | Twin, output: str | Path | None = None, *, progress: Progress = quiet
+    directory: str | Path, twin: str | Twin, output: str | Path | None = None, *, progress: Progress = no_progress
 ) -> pd.DataFrame:
     """Predict each stored measurement from the events before it, with the twin's model in use.
 
@@ -49,15 +49,15 @@ def predict(
     """
     chosen = load_twin(twin)
     with open_plant(directory) as plant:
-        examples, version = examples_of(plant, chosen, progress), in_use(plant, chosen)
+        examples, version = load_examples(plant, chosen, progress), version_in_use(plant, chosen)
     examples = examples.take(examples.main)
     progress(f"predicting {len(examples):,} readings")
     simulated = plant.config.simulated or version.provenance.simulated
     label = f"{version.label} (simulated)" if simulated else version.label
     table = prediction_table(examples, chosen.predict(version.model, examples)).assign(model=label)
     if output is not None:
-        texts = {name: as_text(table[name]) for name in ("unit", "heat")}
-        write_text(Path(output), table.assign(**texts).to_csv(index=False), plant.directory)
+        texts = {name: escape_formulas(table[name]) for name in ("unit", "heat")}
+        write_result_file(Path(output), table.assign(**texts).to_csv(index=False), plant.directory)
     return table
 
 
@@ -72,7 +72,7 @@ def prediction_table(examples: Examples, prediction: Prediction) -> pd.DataFrame
     )
 
 
-def write_text(path: Path, text: str, plant_directory: Path) -> None:
+def write_result_file(path: Path, text: str, plant_directory: Path) -> None:
     """Write a result to a text file, but refuse to overwrite the plant's settings or database."""
     if path.resolve().parent == plant_directory.resolve() and path.name.startswith(("plant.toml", "plant.sqlite")):
         raise InputError(f"{path} is the plant's own file: choose another name for the result")

@@ -17,13 +17,13 @@ from sqlalchemy.exc import OperationalError, SQLAlchemyError
 from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant
 from fedtwin.store import schema
-from fedtwin.store.database import first_line
+from fedtwin.store.database import error_summary
 from fedtwin_connectors import kafka, mqtt
 
-HeldBack = Callable[[str], bool]  # tells whether the twin of this name must not be run yet, as while it compiles
+HoldBackCheck = Callable[[str], bool]  # tells whether the twin of this name must not be run yet, as while it compiles
 
 WORKER_ROLE: Final = "worker"
-ELSEWHERE: Final = "elsewhere: "  # marks a key of `LivePlant.problems` whose problem the heartbeat has found
+OTHER_PROCESS_PREFIX: Final = "elsewhere: "  # marks a key of `LivePlant.problems` whose problem the heartbeat has found
 _ROUTINE_PROBLEMS: Final = (kafka.CONNECTING, mqtt.CONNECTING)  # These are shown, but not logged.
 _STALE_MS: Final = 7000  # The worker writes each state every second, so an older state means that it is stuck.
 _log: Final = logging.getLogger(__name__)
@@ -40,18 +40,18 @@ class LivePlant:
     # What is wrong with each job. This is kept in memory, since the problem may be the database.
     problems: dict[str, str] = field(default_factory=dict)
     # For each unit, the heat of the newest message. The store cannot tell this, since a repeat changes nothing there.
-    heard: dict[str, str] = field(default_factory=dict)
-    working: Event = field(default_factory=Event)  # is set once the worker has been round all units
-    heard_ms: dict[str, int] = field(default_factory=dict)  # for each ingester, when it last had a message
-    turned_s: dict[str, float] = field(default_factory=dict)  # for each job, the monotonic time of its last loop
+    last_message_heat: dict[str, str] = field(default_factory=dict)
+    worker_ready: Event = field(default_factory=Event)  # is set once the worker has been round all units
+    last_message_ms: dict[str, int] = field(default_factory=dict)  # for each ingester, when it last had a message
+    last_loop_s: dict[str, float] = field(default_factory=dict)  # for each job, the monotonic time of its last loop
     standing_by: set[str] = field(default_factory=set)  # the jobs that wait here, since another process runs them
 
     def report(self, role: str, problem: str | None, cause: Exception | None = None) -> bool:
         """Record and log the problem of the job `role`, or None if it has none. Return whether that is a change."""
-        problem, before = problem and first_line(problem), self.problems.get(role)
+        problem, before = problem and error_summary(problem), self.problems.get(role)
         if problem == before:
             return False
-        fields = {"plant": self.plant.config.name, "role": role.removeprefix(ELSEWHERE)}
+        fields = {"plant": self.plant.config.name, "role": role.removeprefix(OTHER_PROCESS_PREFIX)}
         if problem is None:
             self.problems.pop(role, None)
             if before not in _ROUTINE_PROBLEMS:
@@ -65,7 +65,9 @@ class LivePlant:
 
     def own_problems(self) -> dict[str, str]:
         """Return the problems that this process's jobs have reported, without those that the heartbeat has found."""
-        return {role: problem for role, problem in self.problems.copy().items() if not role.startswith(ELSEWHERE)}
+        return {
+            role: problem for role, problem in self.problems.copy().items() if not role.startswith(OTHER_PROCESS_PREFIX)
+        }
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class UnitState:
     fault: str = ""  # a message if the twin cannot be run at all, as with a damaged model
 
 
-def publish(plant: Plant, unit: str, twin: str, state: UnitState) -> None:
+def write_unit_state(plant: Plant, unit: str, twin: str, state: UnitState) -> None:
     """Store the unit's state in place of the last one. If a running heat's advice has changed, log that too."""
     states, advice, now_ms = schema.states, schema.advice, wall_ms()
     # Only the worker writes these tables, so on PostgreSQL it need not wait for an import.
@@ -105,7 +107,7 @@ def publish(plant: Plant, unit: str, twin: str, state: UnitState) -> None:
             connection.execute(insert(advice), key | row)
 
 
-def troubled_units(live: LivePlant) -> set[str]:
+def jobs_behind_unit_banners(live: LivePlant) -> set[str]:
     """Return the jobs ("worker", "feed") that are to blame for warning banners that only one unit's screen shows."""
     states, jobs = schema.states, set()
     query = select(states.c.written_ms, *(states.c.body[key].as_string() for key in ("silence", "fault")))
@@ -118,7 +120,7 @@ def troubled_units(live: LivePlant) -> set[str]:
     return jobs
 
 
-def look(live: LivePlant, unit: str, twin: str) -> tuple[UnitState | None, list[str]]:
+def read_unit_state(live: LivePlant, unit: str, twin: str) -> tuple[UnitState | None, list[str]]:
     """Return the unit's state, or None if none was computed since this server began, and the reasons to distrust it."""
     problems, states = list(dict.fromkeys(live.problems.copy().values())), schema.states
     query = select(states).filter_by(unit=unit, twin=twin).where(states.c.written_ms >= live.opened_ms)
@@ -126,7 +128,7 @@ def look(live: LivePlant, unit: str, twin: str) -> tuple[UnitState | None, list[
         with live.plant.store.engine.connect() as connection:
             row = connection.execute(query).first()
     except SQLAlchemyError as error:
-        return None, [f"The database cannot be read: {first_line(error)}"]  # Every other problem follows from it.
+        return None, [f"The database cannot be read: {error_summary(error)}"]  # Every other problem follows from it.
     if row is None:
         return None, problems
     if (age_ms := wall_ms() - row.written_ms) > _STALE_MS:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Final
 
-from fedtwin.child_process import Tell
+from fedtwin.child_process import SendToParent
 from fedtwin.plant import open_plant
 from fedtwin.simulator import Shop, plant_history
 from fedtwin.warming import TWINS, compile_furnaces, compile_quench
@@ -12,7 +12,7 @@ from fedtwin.warming import TWINS, compile_furnaces, compile_quench
 COMPILED: Final = None  # the message that tells the parent process that the furnaces' twins are compiled
 
 
-def backstage(tell: Tell, shops: Mapping[Path, Shop], history_until_ms: int) -> None:
+def prepare_demo(tell: SendToParent, shops: Mapping[Path, Shop], history_until_ms: int) -> None:
     """Compile the twins, store each plant's simulated past, and federate the plants.
 
     `tell` sends a message to the parent process: first `COMPILED`, then lines of progress and each federation's report.
@@ -23,7 +23,7 @@ def backstage(tell: Tell, shops: Mapping[Path, Shop], history_until_ms: int) -> 
         tell(f"{shop.name}: simulating {shop.history_heats} past heats")
         with open_plant(directory) as plant:
             plant.store.append(plant_history(shop, history_until_ms))
-    from fedtwin.sharing.federating import federate  # Flower loads slowly, and is not needed earlier.
+    from fedtwin.sharing.local_federation import federate  # Flower loads slowly, and is not needed earlier.
 
     for twin in ("lf-temperature", *TWINS):
         tell(federate(twin, list(shops), progress=tell))

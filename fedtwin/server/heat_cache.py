@@ -7,20 +7,20 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import select
 
-from fedtwin.live.current_heat import SILENT_MS, SKEW_MS, Sighting, sight
+from fedtwin.live.current_heat import CLOCK_SKEW_MS, SILENT_AFTER_MS, HeatSnapshot, heat_snapshot
 from fedtwin.store import Store
-from fedtwin.store.heats import changed_since
+from fedtwin.store.heat_index import changed_since
 from fedtwin.store.schema import heats
 from fedtwin_twins.events import NEVER_MS
 
 
 class _CacheEntry(NamedTuple):
-    snapshot: Sighting | None
+    snapshot: HeatSnapshot | None
     position: int  # of the event log when the heat was read
     valid_during_ms: range  # Within these times, only a new event can change the snapshot.
 
 
-class Sightings:
+class HeatSnapshotCache:
     """The cached heats of one unit. Twins share a cache if they split events into heats at the same `gap_ms`."""
 
     def __init__(self, store: Store, unit: str, gap_ms: int) -> None:
@@ -28,7 +28,7 @@ class Sightings:
         self._entries: dict[str, _CacheEntry] = {}
         self._position = self._last_change_position = 0
 
-    def of(self, likely: Collection[str], others: Collection[str], now_ms: int) -> list[Sighting]:
+    def snapshots(self, likely: Collection[str], others: Collection[str], now_ms: int) -> list[HeatSnapshot]:
         """Return a snapshot of each named heat that has begun, and forget all other heats.
 
         The heats that are `likely` to be shown are read again after any new event of the unit, because a new price or
@@ -63,6 +63,8 @@ class Sightings:
         events = self._store.heat_events(self._unit, name)
         time_ms, received_ms, until_ms = (events[each].to_numpy() for each in ("time_ms", "received_ms", "until_ms"))
         # The snapshot changes when an event becomes known, is withdrawn or comes due, and when the heat falls silent.
-        changes_ms = np.concatenate([received_ms, until_ms, time_ms - SKEW_MS, time_ms + SILENT_MS + 1])
+        changes_ms = np.concatenate([received_ms, until_ms, time_ms - CLOCK_SKEW_MS, time_ms + SILENT_AFTER_MS + 1])
         valid_during_ms = range(now_ms, int(changes_ms.min(initial=NEVER_MS, where=changes_ms > now_ms)))
-        return _CacheEntry(sight(events, self._unit, name, now_ms, self._gap_ms), self._position, valid_during_ms)
+        return _CacheEntry(
+            heat_snapshot(events, self._unit, name, now_ms, self._gap_ms), self._position, valid_during_ms
+        )

@@ -5,10 +5,10 @@ connections, transactions and migration.
 """
 
 # The first four modules are imported because they add their tables to the schema.
-from fedtwin.store import imports as imports
+from fedtwin.store import import_transactions as import_transactions
 from fedtwin.store import lab_weights as lab_weights
-from fedtwin.store import recovery as recovery
-from fedtwin.store import watermarks as watermarks
-from fedtwin.store.log import Appended, Changes, Entry, Store, open_store
+from fedtwin.store import restores_and_kafka_offsets as restores_and_kafka_offsets
+from fedtwin.store import source_watermarks as source_watermarks
+from fedtwin.store.event_log import AppendCounts, ChangedHeats, OperatorEntry, Store, open_store
 
-__all__ = ["Appended", "Changes", "Entry", "Store", "open_store"]
+__all__ = ["AppendCounts", "ChangedHeats", "OperatorEntry", "Store", "open_store"]

@@ -23,17 +23,17 @@ from fedtwin.store.schema import REVISION
 from fedtwin_twins.errors import InputError
 
 _MIGRATING: Final = threading.Lock()  # Alembic keeps its context in a global.
-_EDITION: Final = "SELECT version_num, (SELECT max(restored_ms) FROM restores), id FROM alembic_version, origin"
+_IDENTITY_QUERY: Final = "SELECT version_num, (SELECT max(restored_ms) FROM restores), id FROM alembic_version, origin"
 # The servers of these revisions (fedtwin 0.1.0 and 0.2.0) have no fence. Each writes to this table once a second.
-_UNFENCED: Final = {"0002": "states", "0006": "processes"}
-_BEAT_S: Final = 3  # how long to watch that table for a sign of life
+_UNFENCED_HEARTBEAT_TABLES: Final = {"0002": "states", "0006": "processes"}
+_HEARTBEAT_WAIT_S: Final = 3  # how long to watch that table for a sign of life
 
 
 class SupersededError(InputError):
     """The database has been migrated, restored or replaced since this process opened it."""
 
 
-class _Edition(NamedTuple):
+class _DatabaseIdentity(NamedTuple):
     """What the fence compares. If any of it changes, the database is not the one that was opened."""
 
     revision: str
@@ -44,16 +44,16 @@ class _Edition(NamedTuple):
 
 def open_database(location: Path | URL) -> Engine:
     """Open and migrate a database, and return an engine whose every commit is checked by the fence."""
-    with unmigrated(location) as engine:
+    with open_unmigrated(location) as engine:
         upgrade(engine)
         with engine.connect() as connection:
-            opened = _edition(connection)._replace(revision=REVISION)
-    event.listen(engine, "commit", partial(_fence, opened))
+            opened = _read_identity(connection)._replace(revision=REVISION)
+    event.listen(engine, "commit", partial(_check_fence, opened))
     return engine
 
 
 @contextmanager
-def unmigrated(location: Path | URL, failure: str = "cannot be opened") -> Iterator[Engine]:
+def open_unmigrated(location: Path | URL, failure: str = "cannot be opened") -> Iterator[Engine]:
     """Yield an engine for a SQLite file or a PostgreSQL URL, without migrating it and without the fence.
 
     A database error in the `with` block becomes an `InputError`, in which `failure` follows the database's name. The
@@ -63,14 +63,14 @@ def unmigrated(location: Path | URL, failure: str = "cannot be opened") -> Itera
     try:
         yield engine
     except (DBAPIError, engine.dialect.loaded_dbapi.Error) as error:
-        damaged = sqlite.is_damage(error)
+        damaged = sqlite.is_corruption(error)
         remedy = ". Move it away, with its -wal and -shm files, and restore a backup" if damaged else ""
-        raise InputError(f"{name_of(engine)} {failure}: {first_line(error)}{remedy}") from None
+        raise InputError(f"{database_name(engine)} {failure}: {error_summary(error)}{remedy}") from None
     finally:
         engine.dispose()
 
 
-def name_of(engine: Engine) -> str:
+def database_name(engine: Engine) -> str:
     """Return the database's path or URL for a message, without its password."""
     url = engine.url
     return str(url.database if engine.name == "sqlite" else url.set("postgresql", query={}))
@@ -87,21 +87,21 @@ def transaction(engine: Engine, *, write: bool) -> Iterator[Connection]:
         yield connection.execution_options(fenced=write)
 
 
-def claim(engine: Engine, name: str) -> AbstractContextManager[Callable[[], bool]]:
+def process_lock(engine: Engine, name: str) -> AbstractContextManager[Callable[[], bool]]:
     """Return a context manager for a named lock that only one of the plant's processes can hold.
 
     It yields a function that tries to take the lock without waiting, and returns whether it is held. That function
     raises an error once the lock has been lost. The lock is released when the `with` block or the process ends.
     """
-    return (sqlite.claim if engine.name == "sqlite" else postgresql.claim)(engine, name)
+    return (sqlite.process_lock if engine.name == "sqlite" else postgresql.process_lock)(engine, name)
 
 
-def first_line(error: BaseException | str) -> str:
+def error_summary(error: BaseException | str) -> str:
     """Return the first line of an error's message. SQLAlchemy's go on with the statement and its values."""
     return str(getattr(error, "orig", None) or error).partition("\n")[0] or type(error).__name__
 
 
-def require_current(engine: Engine) -> None:
+def require_not_superseded(engine: Engine) -> None:
     """Raise `SupersededError` if the process has to start again. A database that cannot be reached raises nothing.
 
     It commits an empty transaction, which makes the fence run.
@@ -117,7 +117,7 @@ def revision_of(connection: Connection) -> str | None:
     return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
 
 
-def require_known(revision: str | None, name: object) -> None:
+def require_known_revision(revision: str | None, name: object) -> None:
     """Raise `InputError` if the revision is that of a newer fedtwin or of another program."""
     if revision is None or (revision.isdecimal() and revision <= REVISION):
         return
@@ -136,9 +136,9 @@ def upgrade(engine: Engine) -> str | None:
     with engine.connect() as connection:
         if (revision := revision_of(connection)) == REVISION:
             return revision
-    require_unserved(engine, revision)
+    require_no_unfenced_server(engine, revision)
     with transaction(engine, write=True) as connection:
-        require_known(revision := revision_of(connection), name_of(engine))
+        require_known_revision(revision := revision_of(connection), database_name(engine))
         run_migrations(connection, REVISION)
     return revision
 
@@ -157,11 +157,11 @@ def run_migrations(connection: Connection, revision: str) -> None:
         command.upgrade(settings, revision)
     if connection.dialect.name == "postgresql":
         created = {*inspect(connection).get_table_names()} - {*before}
-        ours = created | {*noted_tables(connection)}
+        ours = created | {*recorded_table_names(connection)}
         connection.exec_driver_sql(f"COMMENT ON TABLE alembic_version IS '{' '.join(sorted(ours))}'")
 
 
-def noted_tables(connection: Connection) -> list[str]:
+def recorded_table_names(connection: Connection) -> list[str]:
     """Return the names of the PostgreSQL tables that fedtwin's migrations have created, from a comment in the database.
 
     To undo an upgrade, a backup is restored over a database of a newer revision. The restore has to drop tables that it
@@ -170,7 +170,7 @@ def noted_tables(connection: Connection) -> list[str]:
     return (inspect(connection).get_table_comment("alembic_version")["text"] or "").split()
 
 
-def require_unserved(engine: Engine, revision: str | None) -> None:
+def require_no_unfenced_server(engine: Engine, revision: str | None) -> None:
     """Raise `InputError` if a server of fedtwin 0.1.0 or 0.2.0 is still writing to the database.
 
     These have no fence, so they would go on writing after a migration or a restore, and that can lose data. After a
@@ -182,24 +182,24 @@ def require_unserved(engine: Engine, revision: str | None) -> None:
         with engine.connect() as connection:
             return connection.exec_driver_sql(f"SELECT max(written_ms) FROM {table}").scalar() or 0
 
-    table = _UNFENCED.get(revision or "")
-    if table and (last_ms := heartbeat_ms()) > 1000 * (time.time() - _BEAT_S):
-        time.sleep(_BEAT_S)
+    table = _UNFENCED_HEARTBEAT_TABLES.get(revision or "")
+    if table and (last_ms := heartbeat_ms()) > 1000 * (time.time() - _HEARTBEAT_WAIT_S):
+        time.sleep(_HEARTBEAT_WAIT_S)
         with engine.connect() as connection:
             # If the revision has changed meanwhile, the heartbeat comes from a newer process that has migrated it.
             unchanged = revision_of(connection) == revision
         if unchanged and heartbeat_ms() > last_ms:
-            raise InputError(f"a server of an older fedtwin still works on {name_of(engine)}: stop it first")
+            raise InputError(f"a server of an older fedtwin still works on {database_name(engine)}: stop it first")
 
 
-def _edition(connection: Connection) -> _Edition:
+def _read_identity(connection: Connection) -> _DatabaseIdentity:
     """Read what identifies the database at present."""
-    revision, restored_ms, origin = connection.exec_driver_sql(_EDITION).one()
+    revision, restored_ms, origin = connection.exec_driver_sql(_IDENTITY_QUERY).one()
     file = sqlite.inode(connection.engine) if connection.dialect.name == "sqlite" else None
-    return _Edition(revision, restored_ms, origin, file)
+    return _DatabaseIdentity(revision, restored_ms, origin, file)
 
 
-def _fence(opened: _Edition, connection: Connection) -> None:
+def _check_fence(opened: _DatabaseIdentity, connection: Connection) -> None:
     """Raise `SupersededError` just before a commit, if the database is not the one that was opened.
 
     A write transaction still holds the write lock then, so no migration or restore can come between check and commit.
@@ -207,7 +207,7 @@ def _fence(opened: _Edition, connection: Connection) -> None:
     if not connection.get_execution_options().get("fenced", True):
         return
     try:
-        if (current := _edition(connection)) != opened:
+        if (current := _read_identity(connection)) != opened:
             what = "moved, deleted or made anew"
             if current.revision != REVISION:
                 what = f"migrated by a newer fedtwin ({current.revision})"

@@ -13,7 +13,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, text
 
 # With these keepalives, client and server each notice a broken connection within seconds.
 # The database's URL can override the client's settings.
-_CLIENT: Final = {
+_CLIENT_SETTINGS: Final = {
     "application_name": "fedtwin",
     "client_encoding": "utf8",
     "connect_timeout": "4",
@@ -22,7 +22,7 @@ _CLIENT: Final = {
     "keepalives_count": "3",
     "tcp_user_timeout": "10000",
 }
-_SESSION: Final = {
+_SESSION_SETTINGS: Final = {
     "tcp_keepalives_idle": "8",
     "tcp_keepalives_interval": "2",
     "tcp_keepalives_count": "3",
@@ -30,7 +30,7 @@ _SESSION: Final = {
     "lock_timeout": "'120s'",
     "jit": "off",  # Compiling takes longer than our queries.
 }
-_LOCK: Final = "hashtext(current_schema()), hashtext(:name)"
+_LOCK_KEY: Final = "hashtext(current_schema()), hashtext(:name)"
 # The first alternative matches whole JSON strings, so that a "NaN" inside a text is left alone.
 _NOT_FINITE: Final = re.compile(r'"(?:[^"\\]|\\.)*"|(NaN|-?Infinity)')
 _WRAPPED: Final = re.compile(r'\{"\$float":"(NaN|-?Infinity)"\}')
@@ -39,11 +39,11 @@ _WRAPPED: Final = re.compile(r'\{"\$float":"(NaN|-?Infinity)"\}')
 def engine(url: URL) -> Engine:
     """Create the SQLAlchemy engine for a PostgreSQL database."""
     new_engine = create_engine(
-        url.set(query=_CLIENT | dict(url.query)),
+        url.set(query=_CLIENT_SETTINGS | dict(url.query)),
         connect_args={"prepare_threshold": None},  # A prepared query would keep a plan made for an empty table.
         pool_pre_ping=True,
-        json_serializer=_dump,
-        json_deserializer=_load,
+        json_serializer=dump_json,
+        json_deserializer=load_json,
     )
     event.listen(new_engine, "connect", _set_up)
     return new_engine
@@ -53,13 +53,13 @@ def begin(connection: Connection, write: bool) -> None:
     """Set up a new transaction. A writer waits for the plant's write lock, and a reader gets a fixed snapshot."""
     if write:
         # With one writer at a time, events become visible in the order of their positions. Readers rely on that.
-        connection.execute(text(f"SELECT pg_advisory_xact_lock({_LOCK})"), {"name": "write"})
+        connection.execute(text(f"SELECT pg_advisory_xact_lock({_LOCK_KEY})"), {"name": "write"})
     else:
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 
 
 @contextmanager
-def claim(engine: Engine, name: str) -> Iterator[Callable[[], bool]]:
+def process_lock(engine: Engine, name: str) -> Iterator[Callable[[], bool]]:
     """Yield a function that tries to take the advisory lock of this name, and returns whether it is held.
 
     Once it is held, the function only checks the connection, and raises an error if that has been lost.
@@ -69,7 +69,7 @@ def claim(engine: Engine, name: str) -> Iterator[Callable[[], bool]]:
 
         def try_lock() -> bool:
             nonlocal held
-            query = "SELECT true" if held else f"SELECT pg_try_advisory_lock({_LOCK})"
+            query = "SELECT true" if held else f"SELECT pg_try_advisory_lock({_LOCK_KEY})"
             return (held := bool(connection.scalar(text(query), {"name": name})))
 
         try:
@@ -80,7 +80,7 @@ def claim(engine: Engine, name: str) -> Iterator[Callable[[], bool]]:
 
 def _set_up(connection: Any, _: object) -> None:
     """Apply the session's settings to a new connection."""
-    connection.execute("".join(f"SET {name} = {value};" for name, value in _SESSION.items()))
+    connection.execute("".join(f"SET {name} = {value};" for name, value in _SESSION_SETTINGS.items()))
     # A broker is told that a message is stored, so a crash must not lose it. A stricter setting stays.
     connection.execute(
         "SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off'"
@@ -88,7 +88,7 @@ def _set_up(connection: Any, _: object) -> None:
     connection.commit()
 
 
-def _dump(body: object) -> str:
+def dump_json(body: object) -> str:
     """Return JSON for PostgreSQL, which refuses NaN and Infinity. They are written as {"$float":"NaN"} and so on."""
     dumped = json.dumps(body)
     if "NaN" not in dumped and "Infinity" not in dumped:
@@ -96,6 +96,6 @@ def _dump(body: object) -> str:
     return _NOT_FINITE.sub(lambda found: f'{{"$float":"{found[1]}"}}' if found[1] else found[0], dumped)
 
 
-def _load(stored: str | bytes) -> Any:
+def load_json(stored: str | bytes) -> Any:
     """Parse the JSON that `dump_json` wrote."""
     return json.loads(_WRAPPED.sub(r"\1", stored if isinstance(stored, str) else stored.decode()))

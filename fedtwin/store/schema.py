@@ -27,7 +27,7 @@ REVISION: Final = f"{len(list(Path(__file__).with_name('migrations').glob('versi
 metadata: Final = MetaData()
 # Selects the settings without a heat number, such as a delivery's assay. It is literal SQL, because a bound value
 # would keep a query from using the partial index.
-STANDING: Final = text("heat = '' AND kind = 'setting'")
+IS_STANDING_SETTING: Final = text("heat = '' AND kind = 'setting'")
 
 # The event log. Its rows are never changed. Only an import deletes any: those that their source has ceased to give.
 events: Final = Table(
@@ -51,7 +51,14 @@ events: Final = Table(
     Column("digest", BigInteger, nullable=False),  # a hash of the content, by which a repeat is recognised
     Index("events_once", "unit", "heat", "time_ms", "digest", unique=True),
     Index("events_by_record", "id", "version", sqlite_where=text("id <> ''"), postgresql_where=text("id <> ''")),
-    Index("events_standing", "unit", "name", "time_ms", sqlite_where=STANDING, postgresql_where=STANDING),
+    Index(
+        "events_standing",
+        "unit",
+        "name",
+        "time_ms",
+        sqlite_where=IS_STANDING_SETTING,
+        postgresql_where=IS_STANDING_SETTING,
+    ),
 )
 
 # The next two tables are derived from the event log, and are updated in the transaction that appends to it.

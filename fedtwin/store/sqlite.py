@@ -39,7 +39,7 @@ def inode(engine: Engine) -> int | None:
         return None
 
 
-def is_damage(error: BaseException) -> bool:
+def is_corruption(error: BaseException) -> bool:
     """Return whether the error says that the file is corrupt or is not a database."""
     code = getattr(getattr(error, "orig", error), "sqlite_errorcode", 0)
     primary_code = code & 0xFF  # The higher bits only add detail.
@@ -47,7 +47,7 @@ def is_damage(error: BaseException) -> bool:
 
 
 @contextmanager
-def claim(engine: Engine, name: str) -> Iterator[Callable[[], bool]]:
+def process_lock(engine: Engine, name: str) -> Iterator[Callable[[], bool]]:
     """Yield a function that tries to lock a file of this name beside the database, and returns whether it is held."""
     from filelock import FileLock, Timeout
 

@@ -10,31 +10,31 @@ from typer.testing import CliRunner
 
 import fedtwin
 from fedtwin import model_versions
-from fedtwin.access.acting import Actor, acting
+from fedtwin.access.audit_log import AuditRecord, audit_csv, log_action
+from fedtwin.access.current_actor import Actor, acting_as
 from fedtwin.access.roles import ROLES, Right
-from fedtwin.access.trail import AuditRecord, as_csv, note
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.sharing.outbox import note_reply
-from fedtwin.shop import entries, journal
+from fedtwin.sharing.sent_replies import store_reply
+from fedtwin.shop import aims_and_set_points, operator_entries
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.lf.temperature import TWIN
+from fedtwin_twins.lf.temperature.twin import TWIN
 from fedtwin_ui.cli import app
 from tests.live import empty_plant
 
 
 def test_every_change_is_on_a_record_that_cannot_be_changed(tmp_path, database_toml, monkeypatch):
     with empty_plant(tmp_path, toml=database_toml, eaf=True) as plant:
-        live, model = LivePlant(plant), model_versions.in_use(plant, TWIN).model
-        with acting(Actor("Özlem", "person", ("operator",), "10.0.0.7", Right.OPERATE)):
-            entries.set_aim(live, "LF1", "A1", "1590")
-            entries.set_points(live, "EAF1", "Özlem", None, {"aim_temperature_c": "1650"})
+        live, model = LivePlant(plant), model_versions.version_in_use(plant, TWIN).model
+        with acting_as(Actor("Özlem", "person", ("operator",), "10.0.0.7", Right.OPERATE)):
+            aims_and_set_points.set_aim(live, "LF1", "A1", "1590")
+            aims_and_set_points.change_set_points(live, "EAF1", "Özlem", None, {"aim_temperature_c": "1650"})
         for adopt in (True, False):
             model_versions.store_version(
                 plant, TWIN, "refitted", model, model_versions.Provenance(verdict="Better."), adopt
             )
         fedtwin.models(tmp_path, rollback=TWIN.name)
         reply = {"twin": TWIN.name, "step": "fit", "heats": 30, "header": "{}", "arrays": b"", "cause": "a\nb\x1b[2J"}
-        note_reply(plant, recipient="hub:8443", **reply)
+        store_reply(plant, recipient="hub:8443", **reply)
         found = fedtwin.audit(tmp_path)
         assert [(each.action, each.unit, each.words) for each in found] == [
             ("aim", "LF1", "Heat A1: Set the aim to 1590 °C"),
@@ -58,13 +58,13 @@ def test_every_change_is_on_a_record_that_cannot_be_changed(tmp_path, database_t
                 connection.exec_driver_sql(statement)
 
         def failing(*arguments):
-            note(*arguments)
+            log_action(*arguments)
             raise InputError("the disk is full")
 
         before = plant.store.position()
-        monkeypatch.setattr(journal, "note", failing)
+        monkeypatch.setattr(operator_entries, "log_action", failing)
         with pytest.raises(InputError):
-            entries.set_aim(live, "LF1", "A1", "1600")
+            aims_and_set_points.set_aim(live, "LF1", "A1", "1600")
         assert (plant.store.position(), fedtwin.audit(tmp_path)) == (before, found)
 
 
@@ -100,7 +100,7 @@ def test_the_commands(tmp_path):
         with pytest.raises(InputError, match=why):
             run(*words)
     assert "Revoked viewer from Ada" in run("audit", "revoked", "ADA", "--action", "role")
-    with acting(Actor("=level 2", grants=("administrator",))):
+    with acting_as(Actor("=level 2", grants=("administrator",))):
         run("users", "remove", "Ada")
     run("audit", "-o", str(tmp_path / "audit.csv"))
     rows = list(csv.DictReader((tmp_path / "audit.csv").read_text("utf-8-sig").splitlines()))
@@ -112,7 +112,7 @@ def test_the_commands(tmp_path):
 
 @given(st.text('a;,=+-@"'))
 def test_no_cell_is_a_formula_whichever_separator_the_spreadsheet_takes(words):
-    text = as_csv([AuditRecord(1, "now", words, "", "events", "", words)])
+    text = audit_csv([AuditRecord(1, "now", words, "", "events", "", words)])
     cells = [*(cell for row in csv.reader(text.splitlines()) for cell in row), *text.split(";")]
     assert not any(re.match(r"[=+@-]", cell) for cell in cells)
     assert not re.search(r';"*[=+@-]', text)
@@ -125,5 +125,5 @@ UNITS = ["A", "B", "B:1"]
 def test_grants_never_add_up_to_more_than_each_gives(grants, right):
     who = Actor("x", grants=tuple(f"{role}:{unit}".removesuffix(":") for role, unit in grants), right=right)
     reached = {unit for role, unit in grants if right in ROLES[role]}
-    assert who.reaches() == ("" in reached)
-    assert [who.reaches([unit]) for unit in UNITS] == [bool({"", unit} & reached) for unit in UNITS]
+    assert who.has_access() == ("" in reached)
+    assert [who.has_access([unit]) for unit in UNITS] == [bool({"", unit} & reached) for unit in UNITS]

@@ -16,16 +16,16 @@ from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 
 import fedtwin
-from fedtwin.access import accounts, passwords, secrets
-from fedtwin.access.acting import actor
+from fedtwin.access import account_secrets, accounts, passwords
+from fedtwin.access.current_actor import current_actor
 from fedtwin.clock import wall_ms
-from fedtwin.config import load_config
 from fedtwin.plant import Plant, open_plant
+from fedtwin.plant_config import load_config
 from fedtwin.store.schema import metadata
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS
-from fedtwin_ui.access import guard, signing_in
-from fedtwin_ui.access.needs import operates, reads
+from fedtwin_ui.access import request_guard, sign_in_routes
+from fedtwin_ui.access.permissions import operates, reads
 from tests.live import empty_plant
 from tests.provider import provider
 
@@ -34,10 +34,10 @@ ACCESS = '\n[access]\nurl = "https://Twins.North.example:443/"\n'
 
 
 def web(plant):
-    app = FastAPI(routes=signing_in.router(plant).routes)
-    app.get("/")(reads(lambda: [actor().name, *actor().grants]))
+    app = FastAPI(routes=sign_in_routes.router(plant).routes)
+    app.get("/")(reads(lambda: [current_actor().name, *current_actor().grants]))
     app.post("/")(operates(lambda: "done"))
-    return guard.Guard(app, plant)
+    return request_guard.RequestGuard(app, plant)
 
 
 def browsers(folder, stack):
@@ -65,7 +65,7 @@ def sign_in(client, name="Ada", password=WORDS, **more):
 
 
 def later(monkeypatch, span_ms):
-    for module in (secrets, passwords):
+    for module in (account_secrets, passwords):
         monkeypatch.setattr(module, "wall_ms", lambda: wall_ms() + span_ms)
 
 
@@ -114,7 +114,7 @@ def test_a_stranger_who_guesses_cannot_lock_the_control_room_out(browser, tmp_pa
     accept(browser(), fedtwin.users(tmp_path).add("Ada", "operator"))
     accept(control_room, fedtwin.users(tmp_path).add("Bob", "operator"))
     control_room.post("/logout")
-    monkeypatch.setattr(passwords, "MOST_FOR_ALL_NAMES", 23)
+    monkeypatch.setattr(passwords, "MAX_ATTEMPTS_IN_ALL", 23)
 
     def guesses(name, count):
         return [sign_in(stranger, name, f"guess {each}").status_code for each in range(count)]
@@ -183,13 +183,13 @@ def test_while_the_database_fails_known_screens_can_only_read(browser, tmp_path,
     accept(known, fedtwin.users(tmp_path).add("Ada", "operator:LF1"))
     sign_in(other)
     assert known.get("/").json() == known.get("/").json() == ["Ada", "operator:LF1"]
-    monkeypatch.setattr(guard, "identify", failing)
+    monkeypatch.setattr(request_guard, "identify", failing)
     assert known.get("/").json() == ["Ada", "operator:LF1"]  # With other roles, the screen would load itself again.
     assert (known.post("/").status_code, other.get("/").status_code) == (503, 503)
     assert "the database fails" in known.post("/").text
     assert other.get("/", headers={"Accept": "text/html"}).headers["refresh"] == "5"
     for passed_s, status in [(100, 200), (100, 200), (200, 200), (200, 200), (330, 503)]:
-        monkeypatch.setattr(guard, "monotonic", lambda passed_s=passed_s: monotonic() + passed_s)
+        monkeypatch.setattr(request_guard, "monotonic", lambda passed_s=passed_s: monotonic() + passed_s)
         assert known.get("/").status_code == status
 
 
@@ -200,8 +200,8 @@ def test_no_password_is_hashed_while_other_writers_wait(browser, tmp_path, monke
         return real(*arguments)
 
     with open_plant(tmp_path) as plant:
-        path, real = plant.store.engine.url.database, passwords.hashed
-    monkeypatch.setattr(passwords, "hashed", hashed)
+        path, real = plant.store.engine.url.database, passwords.hash_password
+    monkeypatch.setattr(passwords, "hash_password", hashed)
     accept(client := browser(), fedtwin.users(tmp_path).add("Ada", "viewer"))
     new = {"old": WORDS, "password": WORDS[::-1], "again": WORDS[::-1]}
     assert "is changed" in client.post("/account", data=new).text
@@ -209,7 +209,7 @@ def test_no_password_is_hashed_while_other_writers_wait(browser, tmp_path, monke
 
 def test_the_first_link_ends_once_another_administrator_is_in(browser, tmp_path):
     with open_plant(tmp_path) as plant:
-        key = {"key": accounts.first_link(plant)}
+        key = {"key": accounts.first_admin_link(plant)}
     for role, status in [("administrator:LF1", 200), ("administrator", 400)]:
         accept(browser(), fedtwin.users(tmp_path).add(f"Ada {status}", role))
         assert browser().post("/link", data=key).status_code == status
@@ -217,17 +217,17 @@ def test_the_first_link_ends_once_another_administrator_is_in(browser, tmp_path)
 
 def test_a_start_gives_a_link_only_until_an_administrator_is_in(browser, tmp_path):
     with open_plant(tmp_path) as plant:
-        first, second = (accounts.link_url(URL, accounts.first_link(plant)) for _ in range(2))
+        first, second = (accounts.link_url(URL, accounts.first_admin_link(plant)) for _ in range(2))
         assert accept(browser(), first).json() == ["admin", "administrator"]
-        assert (accept(browser(), second).status_code, accounts.first_link(plant)) == (400, None)
+        assert (accept(browser(), second).status_code, accounts.first_admin_link(plant)) == (400, None)
         accounts.revoke(plant, "admin", ["administrator"])
-        assert accounts.first_link(plant) is None
+        assert accounts.first_admin_link(plant) is None
 
 
 def test_single_sign_on_takes_only_a_right_token(tmp_path, caplog):
     with provider(tmp_path) as idp, empty_plant(tmp_path, toml=ACCESS + idp.toml) as plant, ExitStack() as stack:
         browser, trust = browsers(tmp_path, stack), ssl.create_default_context(cafile=tmp_path / "provider.crt")
-        accounts.first_link(plant)
+        accounts.first_admin_link(plant)
 
         def way_back(client, person="grace"):
             there = client.get("/login/sso", follow_redirects=False).headers["location"]
@@ -296,5 +296,5 @@ OIDC = '[access.oidc]\nissuer = "https://login.example"\nclient_id = "x"\n'
 def test_a_mistake_in_the_settings_is_named_at_the_start(tmp_path, toml, why):
     (tmp_path / "plant.toml").write_text(f'name = "x"\ntimezone = "UTC"\nunits.K1.process = "kiln"\n{toml}')
     with pytest.raises(InputError, match=why) as raised:
-        signing_in.router(Plant(tmp_path, load_config(tmp_path), None))
+        sign_in_routes.router(Plant(tmp_path, load_config(tmp_path), None))
     assert "hush" not in str(raised.value)

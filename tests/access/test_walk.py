@@ -16,18 +16,18 @@ from starlette.websockets import WebSocketDisconnect
 
 from fedtwin import model_versions
 from fedtwin.access import accounts, sessions
-from fedtwin.access.accounts import Kind
-from fedtwin.access.trail import search
-from fedtwin.catalogue import load_twin
+from fedtwin.access.accounts import AccountKind
+from fedtwin.access.audit_log import search_audit_log
 from fedtwin.clock import utc_text
-from fedtwin.config import load_config
-from fedtwin.live.live_plant import LivePlant, UnitState, publish
-from fedtwin.sharing.outbox import note_reply
-from fedtwin.shop import journal, prices
-from fedtwin.shop.summaries import summarise
+from fedtwin.installed_twins import load_twin
+from fedtwin.live.live_plant import LivePlant, UnitState, write_unit_state
+from fedtwin.plant_config import load_config
+from fedtwin.sharing.sent_replies import store_reply
+from fedtwin.shop import operator_entries, prices_and_doses
+from fedtwin.shop.heat_summaries import summarise
 from fedtwin_twins.events import MINUTE_MS, event_table
-from fedtwin_ui.access.guard import Guard
-from fedtwin_ui.web import routes
+from fedtwin_ui.access.request_guard import RequestGuard
+from fedtwin_ui.web_app import create_unguarded_application
 from tests.shop import awaiting_alloys
 
 ROLES = ["viewer", "operator", "developer", "administrator"]
@@ -87,19 +87,19 @@ for page, allowed in PAGES.items():
     ROUTES |= {f"GET {page}/{part}": ANYONE for part in files}
     ROUTES |= {f"GET {page}/_reload-hash": NO_ONE, f"WEBSOCKET {page}/_dash-ws-callback": NO_ONE}
 CALLBACKS = {
-    "screen": {"navigate": READS, "enter_aim": OPERATES},
+    "unit_screen": {"navigate": READS, "enter_aim": OPERATES},
     "set_points": {"show": READS, "store": OPERATES},
     "history": {"show": READS, "choose": READS, "balance": READS, "export": READS},
     "corrections": {"open_heat": READS, "show": READS, "correct": OPERATES},
     "what_if": {"form": READS, "show": READS, "fix": OPERATES},
     "prices": {"form": READS, "show": READS, "store": OPERATES},
-    "shift": {"show": READS},
+    "shift_report": {"show": READS},
     "heat_treatment": {"offer": READS, "ask": READS, "find": READS},
     "models": {"choose": READS, "show": READS, "download": READS, "change": DEVELOPS},
     "hardness": {"upload": OPERATES, "drag": OPERATES, "show": OPERATES, "accept": OPERATES},
-    "quality": {"refresh": READS_ALL, "act": DEVELOPS_ALL},
+    "data_quality": {"refresh": READS_ALL, "act": DEVELOPS_ALL},
     "people": {"show": ADMINISTERS, "ask": ADMINISTERS, "change": ADMINISTERS},
-    "audit": {"show": AUDITS, "export": AUDITS},
+    "audit_log": {"show": AUDITS, "export": AUDITS},
 }
 OIDC = '\n[access.oidc]\nissuer = "http://127.0.0.1:{port}"\nclient_id = "x"\nclient_secret_file = "plant.toml"\n'
 LF1, EAF1, SECRET = "good · LF1", "good · EAF1", "S3CRET"
@@ -109,14 +109,23 @@ class Shop:
     """A plant behind the guard, with a token or a cookie for each kind of caller."""
 
     def __init__(self, live, heat):
-        self.live, self.plant, self.heat, self.api = live, live.plant, heat, routes({"good": live})
-        self.client = TestClient(Guard(self.api, live.plant), "http://localhost", False, follow_redirects=False)
+        self.live, self.plant, self.heat, self.api = (
+            live,
+            live.plant,
+            heat,
+            create_unguarded_application({"good": live}),
+        )
+        self.client = TestClient(RequestGuard(self.api, live.plant), "http://localhost", False, follow_redirects=False)
         self.headers = {"nobody": {}, "with a wrong token": {"Authorization": "Bearer fedtwin_guess"}}
         for who in (*ROLES, *ON_LF1, "without a role"):
-            token = accounts.add(self.plant, who.replace(":", " "), Kind.TOKEN, ["viewer" if " " in who else who])
+            token = accounts.add(
+                self.plant, who.replace(":", " "), AccountKind.TOKEN, ["viewer" if " " in who else who]
+            )
             self.headers[who] = {"Authorization": f"Bearer {token}"}
         accounts.revoke(self.plant, "without a role", ["viewer"])
-        held = sessions.by_link(self.plant, accounts.add(self.plant, "wall", Kind.DISPLAY, ["viewer"]), "", {})
+        held = sessions.sign_in_with_link(
+            self.plant, accounts.add(self.plant, "wall", AccountKind.DISPLAY, ["viewer"]), "", {}
+        )
         self.headers["display"] = {"Cookie": f"fedtwin-display={held['display']}"}
         self.callbacks = {
             f"{each['callback'].__module__.rpartition('.')[2]}.{each['callback'].__name__}": (url, output, each)
@@ -159,7 +168,7 @@ def shop(tmp_path_factory):
         live = LivePlant(replace(plant, config=load_config(plant.directory)), clock=clock)
         times = [clock() - 60_000, clock() - 30_000]
         plant.store.append(event_table(time_ms=times, unit="EAF1", heat=SECRET, kind="marker", name=["start", "end"]))
-        publish(plant, "EAF1", "eaf", UnitState("running", SECRET))
+        write_unit_state(plant, "EAF1", "eaf", UnitState("running", SECRET))
         summarise(plant, "EAF1")
         shop = Shop(live, ladle.heat)
         with shop.client:
@@ -209,8 +218,8 @@ def test_every_callback_as_everybody(shop):
 
 def test_what_states_no_permission_is_refused_to_the_administrator(shop):
     new, ran = Shop.__new__(Shop), []
-    vars(new).update(vars(shop), api=(api := routes({"good": shop.live})))
-    new.client, app = TestClient(Guard(api, shop.plant), "http://localhost"), api.state.pages["/shop/"]
+    vars(new).update(vars(shop), api=(api := create_unguarded_application({"good": shop.live})))
+    new.client, app = TestClient(RequestGuard(api, shop.plant), "http://localhost"), api.state.pages["/shop/"]
     app.server.get("/new")(lambda: ran.append("route"))
     app.server.websocket("/socket")(lambda: ran.append("socket"))
     app.callback(Output("shop", "title"), Input("pulse", "data"))(lambda _: ran.append("callback"))
@@ -222,8 +231,8 @@ def test_what_states_no_permission_is_refused_to_the_administrator(shop):
 
 def test_a_callback_cannot_be_reached_in_disguise(shop):
     typed = {"screen": LF1, "running-heat": shop.heat, "aim-temperature": "1600"}
-    body, before = json.dumps(shop.body("screen.enter_aim", typed)), shop.plant.store.position()
-    as_json, harmless = {"content-type": "application/json"}, json.dumps(shop.callbacks["screen.navigate"][1])
+    body, before = json.dumps(shop.body("unit_screen.enter_aim", typed)), shop.plant.store.position()
+    as_json, harmless = {"content-type": "application/json"}, json.dumps(shop.callbacks["unit_screen.navigate"][1])
     for path, content, headers in [
         ("", gzip.compress(body.encode()), as_json | {"content-encoding": "gzip"}),
         ("", body, {"content-type": "text/plain"}),
@@ -235,7 +244,7 @@ def test_a_callback_cannot_be_reached_in_disguise(shop):
         answer = shop.ask("viewer", f"/_dash-update-component{path}", "POST", content=content, headers=headers)
         assert answer.status_code in (403, 404)
     assert shop.plant.store.position() == before
-    assert shop.call("operator", "screen.enter_aim", typed).status_code == 200
+    assert shop.call("operator", "unit_screen.enter_aim", typed).status_code == 200
     assert shop.plant.store.position() > before
 
 
@@ -244,13 +253,15 @@ def test_a_role_for_one_unit_reads_nothing_of_another(shop):
     paths = ["/api/units", "/api/shift", "/api/units/EAF1/state", "/api/units/EAF1/heats", "/api/units/none/heats"]
     paths += [f"{heat}/events", f"/live?screen={EAF1}", "/live?page=/shop/", "/_dash-layout"]
     typed = {"screen": EAF1, "plant": "good", "mended-heat": SECRET, "skipped": 0}
-    calls = [("shift.show", typed), ("history.export", typed)]
+    calls = [("shift_report.show", typed), ("history.export", typed)]
     calls += [(f"{view}.show", typed | {"view": view}) for view in views]
-    journal.enter(shop.live, "EAF1", SECRET, "Eve", "heel", "x", time_ms=[1], kind="setting", name="x", value=1)
+    operator_entries.store_new_entry(
+        shop.live, "EAF1", SECRET, "Eve", "heel", "x", time_ms=[1], kind="setting", name="x", value=1
+    )
 
     def answers(who):
         found = {path: shop.ask(who, path) for path in paths} | {it[0]: shop.call(who, *it) for it in calls}
-        found |= {"audit": shop.call(who, "audit.show", typed), "csv": shop.call(who, "audit.export", typed)}
+        found |= {"audit": shop.call(who, "audit_log.show", typed), "csv": shop.call(who, "audit_log.export", typed)}
         texts = {name: answer.text.replace("administrator for EAF1", "") for name, answer in found.items()}
         return {name for name, text in texts.items() if SECRET in text or "EAF1" in text.replace(" for EAF1,", "")}
 
@@ -271,8 +282,8 @@ def test_a_role_for_one_unit_writes_nothing_on_another(shop):
     row = {"time": "2026-03-01T09:00:00Z", "unit": "EAF1", "heat": SECRET, "kind": "measurement", "name": "C"}
     row |= {"value": 0.1, "id": "lab-7"}
     assert shop.ask("operator", "/api/events", "POST", json=row).status_code == 200
-    prices.set_terms(shop.live, "LF1", "Eve", {"SiMn.price_per_kg": "2"})
-    before = shop.plant.store.position(), len(search(shop.plant, newest=None))
+    prices_and_doses.set_prices_and_stock(shop.live, "LF1", "Eve", {"SiMn.price_per_kg": "2"})
+    before = shop.plant.store.position(), len(search_audit_log(shop.plant, newest=None))
 
     own = row | {"unit": "LF1", "id": "mine"}
     for rows in (row | {"id": ""}, [own, row], own | {"id": "lab-7"}, {"id": "lab-7"}):
@@ -281,30 +292,43 @@ def test_a_role_for_one_unit_writes_nothing_on_another(shop):
     assert "cannot lie in the future" in shop.ask("operator:LF1", "/api/events", "POST", json=early).text
     typed = {"screen": EAF1, "running-heat": SECRET, "mended-heat": SECRET, "aim-temperature": "1600", "heel-t": "9"}
     typed |= {"new-aim_temperature_c": "1650", "term": [(b"co2_price_per_t".hex(), "5")]}
-    pressed = {"screen.enter_aim": "set-aim", "set_points.store": "store-set-points", "prices.store": "store-prices"}
+    pressed = {
+        "unit_screen.enter_aim": "set-aim",
+        "set_points.store": "store-set-points",
+        "prices.store": "store-prices",
+    }
     for name, button in (pressed | {"corrections.correct": "set-heel", "what_if.fix": "fix-doses"}).items():
         assert "needs the role operator for EAF1" in shop.call("operator:LF1", name, typed, f"{button}.n_clicks").text
-    price = {"screen": LF1, "correction": prices.changes(shop.live)[0].record}  # It was set on both units.
+    price = {
+        "screen": LF1,
+        "correction": prices_and_doses.price_changes(shop.live)[0].record,
+    }  # It was set on both units.
     assert "needs the role" in shop.call("operator:LF1", "corrections.correct", price, "undo.n_clicks").text
     found = {"name": "a", "digest": "d", "size_px": [400, 400], "doubt_px": [[0.5] * 4]}
     found["corners_px"] = [[[200, 150], [250, 200], [200, 250], [150, 200]]]
     test = {"plant": "good", "heat-number": SECRET, "unit": "EAF1", "chosen": [1], "found": found, "load": "1"}
     assert "has no unit" in shop.call("operator:LF1", "hardness.accept", test | {"scale": "0.5"}).text
-    assert (shop.plant.store.position(), len(search(shop.plant, newest=None))) == before
+    assert (shop.plant.store.position(), len(search_audit_log(shop.plant, newest=None))) == before
 
     assert (
         "on LF1 only"
         in shop.call("operator:LF1", "prices.store", typed | {"screen": LF1}, "store-prices.n_clicks").text
     )
-    assert [prices.standing_terms(shop.live, unit)["co2_price_per_t"] == 5 for unit in ("LF1", "EAF1")] == [True, False]
-    assert prices.changes(shop.live)[0].author == search(shop.plant, newest=1)[0].user == "operator LF1"
+    assert [
+        prices_and_doses.current_prices_and_stock(shop.live, unit)["co2_price_per_t"] == 5 for unit in ("LF1", "EAF1")
+    ] == [True, False]
+    assert (
+        prices_and_doses.price_changes(shop.live)[0].author
+        == search_audit_log(shop.plant, newest=1)[0].user
+        == "operator LF1"
+    )
 
 
 def test_no_posted_setting_comes_or_goes_off_the_record(shop):
     def post(rows):
-        newest = search(shop.plant, newest=1)[0].number
+        newest = search_audit_log(shop.plant, newest=1)[0].number
         assert shop.ask("operator", "/api/events", "POST", json=rows).status_code == 200
-        return [(it.unit, it.words) for it in search(shop.plant, newest=None) if it.number > newest]
+        return [(it.unit, it.words) for it in search_audit_log(shop.plant, newest=None) if it.number > newest]
 
     row = {"time": "2026-03-01T09:00:00Z", "unit": "EAF1", "heat": SECRET, "kind": "setting", "value": 1}
     padding = [row | {"name": f"harmless_{number}"} for number in range(500)]
@@ -343,9 +367,9 @@ def test_a_body_is_read_only_up_to_a_limit(shop, who, method, path, most):
 
 
 def test_viewing_a_unit_and_operating_another_do_not_add_up(shop):
-    token = accounts.add(shop.plant, "mixed", Kind.TOKEN, ["viewer", "operator:LF1"])
+    token = accounts.add(shop.plant, "mixed", AccountKind.TOKEN, ["viewer", "operator:LF1"])
     mixed, typed = {"Authorization": f"Bearer {token}"}, {"running-heat": SECRET, "aim-temperature": "1600"}
-    body = shop.body("screen.enter_aim", typed | {"screen": EAF1})
+    body = shop.body("unit_screen.enter_aim", typed | {"screen": EAF1})
     assert "operator for EAF1" in shop.ask("nobody", "/_dash-update-component", "POST", json=body, headers=mixed).text
     rights = [shop.ask("nobody", f"/live?screen={it}", headers=mixed).headers["x-rights"] for it in (LF1, EAF1)]
     assert rights == ["read operate", "read"]
@@ -353,10 +377,10 @@ def test_viewing_a_unit_and_operating_another_do_not_add_up(shop):
 
 def test_a_model_belongs_to_the_units_that_it_serves(shop):
     twin, lf, who = load_twin("eaf"), {"plant": "good", "twin": "lf-temperature"}, "developer:LF1"
-    model = model_versions.in_use(shop.plant, twin).model
+    model = model_versions.version_in_use(shop.plant, twin).model
     version = model_versions.store_version(shop.plant, twin, "local", model, model_versions.Provenance(), adopt=False)
     empty = {"header": '{"refused": ""}', "arrays": b"\x02" + bytes(7) + b"{}", "cause": ""}
-    note_reply(shop.plant, recipient=SECRET, twin="eaf", step="fit", heats=12, **empty)
+    store_reply(shop.plant, recipient=SECRET, twin="eaf", step="fit", heats=12, **empty)
 
     def use(who, shown):
         pressed = f'{{"promote":"{version}"}}.n_clicks'
@@ -372,7 +396,7 @@ def test_a_model_belongs_to_the_units_that_it_serves(shop):
     assert [SECRET in shop.call(it, "models.show", lf).text for it in (who, "viewer")] == [False, True]
     assert [SECRET in download(it) for it in (who, "viewer")] == [False, True]
     assert f"runs on {version}" in use("developer", lf | {"twin": "eaf"})
-    (record,) = search(shop.plant, action="promotion", newest=None)
+    (record,) = search_audit_log(shop.plant, action="promotion", newest=None)
     assert (record.user, record.words) == ("developer", f"Put {version} of eaf in use: chosen by hand")
 
 

@@ -10,12 +10,12 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 import fedtwin
-from fedtwin_connectors import tables
-from fedtwin_connectors.listings import read_materials
-from fedtwin_connectors.names import Vocabulary
-from fedtwin_connectors.native import read_native
-from fedtwin_connectors.spelling import Spelling
-from fedtwin_connectors.tables import read_table
+from fedtwin_connectors import table_reader
+from fedtwin_connectors.event_names import PlantVocabulary
+from fedtwin_connectors.format_settings import Spelling
+from fedtwin_connectors.material_and_grade_files import read_materials
+from fedtwin_connectors.native_files import read_native
+from fedtwin_connectors.table_reader import read_table
 
 PLANT = """name = "p"
 timezone = "UTC"
@@ -57,7 +57,7 @@ def dips(remarks, header="Heat;Time;T;Remark", row="{heat};{time};1570;{remark}"
 def read(folder, text, needed, bytes_per_piece=4_000_000):
     """Write the text to a file, and read it as a table in pieces of this size."""
     (folder / "a.csv").write_bytes(text.encode())
-    with patch.object(tables, "BYTES_PER_PIECE", bytes_per_piece):
+    with patch.object(table_reader, "BYTES_PER_PIECE", bytes_per_piece):
         return read_table(folder / "a.csv", needed, Spelling())
 
 
@@ -73,10 +73,10 @@ def test_an_import_stores_every_row(tmp_path, case):
 @pytest.mark.parametrize("case", REMARKS)
 @pytest.mark.parametrize("bytes_per_piece", [60, 4_000_000])
 def test_a_compressed_native_file_gives_every_row(tmp_path, monkeypatch, case, bytes_per_piece):
-    monkeypatch.setattr(tables, "BYTES_PER_PIECE", bytes_per_piece)
+    monkeypatch.setattr(table_reader, "BYTES_PER_PIECE", bytes_per_piece)
     text = dips(REMARKS[case], "time;unit;remark;heat;kind;name;value", "{time};LF1;{remark};{heat};marker;tap;")
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(text.encode()))
-    reading = read_native(tmp_path / "a.csv.gz", Vocabulary("UTC", ["LF1"]), Spelling())
+    reading = read_native(tmp_path / "a.csv.gz", PlantVocabulary("UTC", ["LF1"]), Spelling())
     assert (reading.rows["heat"].tolist(), reading.set_aside) == (HEATS, ())
 
 

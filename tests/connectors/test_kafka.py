@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from confluent_kafka import KafkaError, Producer
 
-from fedtwin_connectors.kafka import CLIENT, client_settings, consume
+from fedtwin_connectors.kafka import BASE_CLIENT_SETTINGS, client_settings, consume
 from fedtwin_connectors.kafka_settings import KafkaSettings
 from tests.live import kafka_topic, running, until
 from tests.support import servers
@@ -121,7 +121,7 @@ def test_consumers_of_one_group_share_the_partitions():
     first, second = [], []
     with servers.kafka(events=4) as broker:
         settings = KafkaSettings(bootstrap_servers=broker.address, topics=["events"])
-        producer, sent = Producer(CLIENT | {"bootstrap.servers": broker.address}), []
+        producer, sent = Producer(BASE_CLIENT_SETTINGS | {"bootstrap.servers": broker.address}), []
 
         def both_read():
             for partition in range(4):
@@ -192,7 +192,7 @@ def test_tls_and_sasl(certificates, monkeypatch, caplog, password, ca_file, caus
     login = {"sasl": "plain", "username": "north", "password_env": "KAFKA_PASSWORD", "ca_file": ca_file}
     login |= {"cert_file": "cert.pem", "key_file": "key.pem"}
     with servers.kafka(events=1) as broker:
-        producer, stored = Producer(CLIENT | {"bootstrap.servers": broker.address}), []
+        producer, stored = Producer(BASE_CLIENT_SETTINGS | {"bootstrap.servers": broker.address}), []
         producer.produce("events", b"dip")
         producer.flush()
         producer.close()

@@ -18,8 +18,8 @@ def cluster(installed, tmp_path_factory):
         installed(name)
     folder, token, port = tmp_path_factory.mktemp("cluster"), secrets.token_hex(), free_port()
     store, peer, url = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", f"https://127.0.0.1:{port}"
-    keys.make_authority(folder)
-    keys.certify_server(folder, "127.0.0.1")
+    keys.create_authority(folder)
+    keys.create_server_certificate(folder, "127.0.0.1")
     (folder / "tokens").write_text(f"{token},admin,admin,system:masters\n")
     config = {
         "apiVersion": "v1",

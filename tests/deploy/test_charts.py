@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from fedtwin.access.roles import Right
-from fedtwin_ui.access.needs import Need
+from fedtwin_ui.access.permissions import RoutePermission
 
 ROOT = Path(__file__).parents[2]
 PLANT = 'name = "a"\ntimezone = "UTC"\n[access]\nurl = "https://twins.example"\n'
@@ -116,7 +116,10 @@ def test_a_change_of_a_file_rolls_every_pod_but_the_database():
 
 def test_the_ingress_passes_the_largest_body_that_the_pages_take():
     notes = rendered(config=PLANT)["Ingress", "a-web"]["metadata"]["annotations"]
-    assert int(notes["nginx.ingress.kubernetes.io/proxy-body-size"][:-1]) * 2**20 >= Need(Right.OPERATE).most_bytes
+    assert (
+        int(notes["nginx.ingress.kubernetes.io/proxy-body-size"][:-1]) * 2**20
+        >= RoutePermission(Right.OPERATE).max_body_bytes
+    )
 
 
 def test_nobody_listed_means_nobody_admitted():

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import fedtwin
-from fedtwin.clusters.api import LABEL, connect
+from fedtwin.clusters.kubernetes_api import LABEL_PREFIX, connect
 from fedtwin_federation import keys
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.cli import app
@@ -51,7 +51,7 @@ def namespace(api, name, **labels):
 
 def workload(component, kind="Deployment", **pod):
     labels = {"part-of": "fedtwin", "name": "plant", "instance": "north", "component": component}
-    labels = {LABEL + key: value for key, value in labels.items()}
+    labels = {LABEL_PREFIX + key: value for key, value in labels.items()}
     container = {"name": "main", "image": "fedtwin:1", "resources": {"limits": {"memory": "1Gi"}}}
     spec = {"template": {"metadata": {"labels": labels}, "spec": {"containers": [container], **pod}}}
     spec |= {"backoffLimit": 0} if kind == "Job" else {"selector": {"matchLabels": labels}}
@@ -64,7 +64,9 @@ def install(cluster, place, *things):
 
 
 def act(api, place, component, status, container=None, event=None):
-    listed = partial(api.call, api.core.list_namespaced_pod, place, label_selector=f"{LABEL}component={component}")
+    listed = partial(
+        api.call, api.core.list_namespaced_pod, place, label_selector=f"{LABEL_PREFIX}component={component}"
+    )
     meta = until(lambda: listed()["items"])[0]["metadata"]
     if container:
         status["containerStatuses"] = [
@@ -162,7 +164,7 @@ def test_a_plant_beside_its_coordinator_is_enrolled_rekeyed_and_revoked(api, tmp
     assert "PRIVATE" not in said and not [*tmp_path.iterdir()]
     assert ({*first}, {*authority}) == ({"federation.key", "ca.crt"}, {"ca.crt", "ca.key"})
     (key := tmp_path / "federation.key").write_bytes(first["federation.key"])
-    public = keys.public_text(keys.private_key(key).public_key())
+    public = keys.public_key_pem(keys.load_or_create_private_key(key).public_key())
     assert (secret(api, hub, "hub-plants"), first["ca.crt"]) == ({"north.pub": public}, authority["ca.crt"])
     assert enrol().fingerprint == keys.fingerprint(public) and secret(api, place, "north-federation") == first
     for options, cause in (({"release": "other"}, "another key"), ({"coordinator": f"{hub}/b"}, "another coordinator")):

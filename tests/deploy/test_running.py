@@ -25,10 +25,10 @@ from playwright.sync_api import expect
 
 import fedtwin
 from fedtwin.clock import wall_ms
-from fedtwin.simulator import SHOPS, history, plant_history, plant_toml
-from fedtwin.simulator.heat import events_of
-from fedtwin_connectors.kafka import CLIENT
-from fedtwin_connectors.native import native_rows
+from fedtwin.simulator import SHOPS, ladle_history, plant_history, plant_toml
+from fedtwin.simulator.simulated_heat import events_of
+from fedtwin_connectors.kafka import BASE_CLIENT_SETTINGS
+from fedtwin_connectors.native_files import native_rows
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
 from tests.deploy.node import ADDRESS, Node, matches, run
 from tests.live import heat_under_way
@@ -79,11 +79,11 @@ class Site:
     """Each release has the namespace of its name."""
 
     def __init__(self, node, kubeconfig, folder, working):
-        self.node, self.kubeconfig, self.folder, self.working = node, kubeconfig, folder, working
+        self.node, self.kubeconfig, self.folder, self.worker_ready = node, kubeconfig, folder, working
 
     def until(self, condition):
         def look():
-            assert not self.working.done(), self.working.exception()
+            assert not self.worker_ready.done(), self.worker_ready.exception()
             return condition() or threading.Event().wait(0.3)
 
         return servers.until(look, PATIENCE_S)
@@ -192,7 +192,9 @@ def site(request, installed, tmp_path_factory):
         broker = stack.enter_context(servers.kafka(events=1))
         kafka_port = stack.enter_context(forwarding(ADDRESS, lambda: broker.address.split(":")))
         broker.call("broker_set_host_port", 1, ADDRESS.encode(), kafka_port)
-        made.producer = stack.enter_context(Producer(CLIENT | {"bootstrap.servers": f"{ADDRESS}:{kafka_port}"}))
+        made.producer = stack.enter_context(
+            Producer(BASE_CLIENT_SETTINGS | {"bootstrap.servers": f"{ADDRESS}:{kafka_port}"})
+        )
         port = stack.enter_context(forwarding(ADDRESS, lambda: ("127.0.0.1", postgres.port)))
         url = f"postgresql://fedtwin@{ADDRESS}:{port}/{postgres.database().database}"
         made.values = {
@@ -269,7 +271,7 @@ def test_a_heat_goes_from_kafka_to_the_page(site, browser):
 
 
 def test_the_cron_job_finishes_a_federated_run(site):
-    rows = "".join(f"{json.dumps(row)}\n" for row in native_rows(past("south", history)))
+    rows = "".join(f"{json.dumps(row)}\n" for row in native_rows(past("south", ladle_history)))
     site.pod("south-tools").exec("sh", "-c", "cat > /tmp/past.jsonl && fedtwin import /tmp/past.jsonl", input=rows)
     assert "lf-temperature" in site.job("hub", "run-lf-temperature")
     (done,) = json.loads(site.fedtwin("hub-server", "coordinator", "status", "--json"))["runs"]
@@ -335,7 +337,7 @@ def test_a_wrong_plant_toml_stops_an_upgrade_before_it_touches_a_pod(site):
 
 def test_a_plug_in_twin_goes_into_an_image_and_rolls_out_with_no_gap(site, tmp_path):
     shutil.copy(ROOT / "examples/cooling_twin.py", tmp_path)
-    recipe = (ROOT / "docs/deployment.md").read_text().partition("# pyproject.toml\n")[2].partition("```")[0]
+    recipe = (ROOT / "docs/guides/deployment.md").read_text().partition("# pyproject.toml\n")[2].partition("```")[0]
     (tmp_path / "pyproject.toml").write_text(recipe)
     build = Path(os.environ["FEDTWIN_BUILD"])
     run(
@@ -357,7 +359,7 @@ def test_a_plug_in_twin_goes_into_an_image_and_rolls_out_with_no_gap(site, tmp_p
 
 
 def test_a_rollback_past_a_migration_is_refused_and_works_after_a_restore(site):
-    """The procedure of docs/deployment.md."""
+    """The procedure of docs/guides/deployment.md."""
 
     def heats():
         return [it["totals"]["heat"] for it in site.get("/api/units/LF1/heats").json()]

@@ -21,7 +21,7 @@ from fedtwin.simulator import SHOPS, plant_history, plant_toml
 from tests import micrographs
 
 LAST_HEAT_START_MS = int(pd.Timestamp("2026-03-01T10:00Z").timestamp() * 1000)
-NEED_KUBERNETES = {"cluster_enrol", "cluster_status"}  # tests/deploy/test_cluster.py runs their examples.
+NEED_KUBERNETES = {"cluster_enrol", "cluster_status"}  # tests/deploy/test_cluster_examples.py runs their examples.
 
 
 def simulated_events(shop):
@@ -70,7 +70,9 @@ def test_the_docstring_describes_every_parameter(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted({*dir(fedtwin)} - NEED_KUBERNETES))
-def test_the_example_runs(name, example_folder, tmp_path, monkeypatch):
+def test_the_example_runs(name, example_folder, tmp_path, monkeypatch, installed):
+    if name in ("Coordinator", "join"):
+        installed("nginx")
     shutil.copytree(example_folder, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     run_example(name)

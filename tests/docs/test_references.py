@@ -10,7 +10,7 @@ import pytest
 import typer
 
 import fedtwin
-from fedtwin.config import PlantConfig
+from fedtwin.plant_config import PlantConfig
 from fedtwin_federation.settings import CoordinatorSettings
 from fedtwin_ui.cli import app
 from scripts import generate_reference

@@ -13,10 +13,10 @@ import pandas as pd
 import pytest
 
 import fedtwin
-from fedtwin import catalogue
+from fedtwin import installed_twins
 from fedtwin.simulator import SHOPS, plant_history, plant_toml
 from fedtwin_ui.cli import main
-from fedtwin_ui.pages.screen import read_unit
+from fedtwin_ui.pages.unit_screen import read_unit
 from tests import ladles, live, manual, micrographs
 from tests.manual import ROOT
 
@@ -100,8 +100,8 @@ def test_a_plug_in_from_its_package_to_the_page(here, follow, monkeypatch):
     (info / "entry_points.txt").write_text(f"[fedtwin.twins]\n{name} = {target}\n")
     shutil.copy(package / "tundish.py", info.parent)
     monkeypatch.syspath_prepend(info.parent)
-    monkeypatch.setattr(catalogue, "twin_names", catalogue.twin_names.__wrapped__)
-    monkeypatch.setattr(catalogue, "_installed", catalogue._installed.__wrapped__)
+    monkeypatch.setattr(installed_twins, "twin_names", installed_twins.twin_names.__wrapped__)
+    monkeypatch.setattr(installed_twins, "_load_entry_point", installed_twins._load_entry_point.__wrapped__)
 
     (script,) = [shlex.split(line.text, comments=True)[1:] for line in manual.shell_lines([ROOT / page])[1:2]]
     monkeypatch.setattr(sys, "argv", script)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 from examples.cooling_twin import TWIN
-from fedtwin_federation.client import client_app
-from fedtwin_federation.internals import run_in_process
-from fedtwin_federation.runs import new_run
-from fedtwin_federation.server import server_app
-from fedtwin_federation.settings import Rules
+from fedtwin_federation.coordinator_server import server_app
+from fedtwin_federation.flower_internals import run_in_process
+from fedtwin_federation.plant_client import client_app
+from fedtwin_federation.run_checkpoints import new_run
+from fedtwin_federation.settings import RoundRules
 from fedtwin_twins.heats import gather_heats
 from tests.cooling import cooling
 
@@ -28,7 +28,7 @@ class Plant:
     def learnable(self, name):
         return self.twin
 
-    def lessons(self, twin, run):
+    def training_examples(self, twin, run):
         return self.examples
 
     def receive(self, twin, request, shared):
@@ -41,6 +41,6 @@ class Plant:
 def hold(plants, strategy="information", run=None, shared=None, save=lambda *_: None, **rules):
     """The run's log names the plants "0", "1", ..."""
     run, nodes = run or new_run(TWIN, strategy, 0), {str(index): index + 2 for index in range(len(plants))}
-    server = server_app(TWIN, run, shared or TWIN.start(0), lambda: nodes, Rules(**{"quorum": 0} | rules), save)
+    server = server_app(TWIN, run, shared or TWIN.start(0), lambda: nodes, RoundRules(**{"quorum": 0} | rules), save)
     run_in_process(server, client_app(lambda context: plants[context.node_id - 2]), list(nodes.values()))
     return run

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedtwin_federation.aggregation import aggregate, fault, outliers, reverses
+from fedtwin_federation.aggregation import aggregate, gradient_is_reversed, outlying_updates, update_fault
 from fedtwin_twins.contract import Parameter, Round, Stage, Update
 
 SHARED = {"w": np.zeros(2), "other": np.ones(1)}
@@ -46,8 +46,8 @@ def test_no_weight_leaves_the_model_as_it_was():
     ],
 )
 def test_a_bad_update_is_named(change, cause):
-    assert fault(SHARED, UPDATES[0], asked("information")) is None
-    assert cause in fault(SHARED, replace(UPDATES[0], **change), asked("information"))
+    assert update_fault(SHARED, UPDATES[0], asked("information")) is None
+    assert cause in update_fault(SHARED, replace(UPDATES[0], **change), asked("information"))
 
 
 def test_least_squares_caps_a_plant_at_ten_times_the_next():
@@ -63,7 +63,7 @@ def test_least_squares_caps_a_plant_at_ten_times_the_next():
 )
 def test_the_odd_one_of_three_is_left_out(values, cause):
     updates = {"odd": replace(UPDATES[0], values=values), "a": UPDATES[0], "b": UPDATES[1]}
-    ((name, why),) = outliers(SHARED, updates, asked("fedavg")).items()
+    ((name, why),) = outlying_updates(SHARED, updates, asked("fedavg")).items()
     assert (name, cause in why) == ("odd", True)
 
 
@@ -71,8 +71,8 @@ def test_a_huge_gradient_is_left_out_although_its_weight_is_modest():
     slopes = {"a": 0, "b": 9, "odd": 1e6}
     updates = {name: Update({}, 1, np.array([[5.0]]), np.array([slope])) for name, slope in slopes.items()}
     ask = asked("information", Parameter("w", 0, 1, -3, 3))
-    assert list(outliers(SHARED, updates, ask)) == ["odd"]
-    assert not outliers(SHARED, updates | {"odd": replace(updates["a"], gradient=np.array([-90.0]))}, ask)
+    assert list(outlying_updates(SHARED, updates, ask)) == ["odd"]
+    assert not outlying_updates(SHARED, updates | {"odd": replace(updates["a"], gradient=np.array([-90.0]))}, ask)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,9 @@ def test_after_a_short_move_only_the_mirror_image_of_the_expected_change_counts_
         Stage("w", 2, (Parameter("a", 0, 1), Parameter("b", 0, 1))),
         Update({}, 1, 4 * np.eye(2), np.zeros(2)),
     )
-    assert reverses(stage, np.array([moved, 0]), before, replace(before, gradient=np.array(change))) == found
+    assert (
+        gradient_is_reversed(stage, np.array([moved, 0]), before, replace(before, gradient=np.array(change))) == found
+    )
 
 
 @given(st.lists(st.lists(st.floats(), min_size=5, max_size=5), min_size=1, max_size=3), st.booleans())
@@ -102,5 +104,5 @@ def test_whatever_passes_the_checks_gives_a_model_within_bounds(claims, by_gradi
         else Update({"w": np.array([a, b])}, c, np.zeros(()))
         for a, b, c, d, e in claims
     ]
-    found = aggregate(SHARED, [update for update in updates if not fault(SHARED, update, ask)], ask)
+    found = aggregate(SHARED, [update for update in updates if not update_fault(SHARED, update, ask)], ask)
     assert (np.abs(found["w"]) <= 3).all()

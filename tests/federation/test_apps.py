@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from examples.cooling_twin import TWIN, CoolingTwin, cooled_c
-from fedtwin_federation import records
-from fedtwin_federation.client import FAILED, client_app
-from fedtwin_federation.records import Reply, Request
+from fedtwin_federation import messages
+from fedtwin_federation.messages import CoordinatorRequest, PlantReply
+from fedtwin_federation.plant_client import PLANT_FAILED, client_app
 from fedtwin_twins.contract import Parameter
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.learning.least_squares import Problem, fit
+from fedtwin_twins.learning.least_squares import LeastSquaresProblem, fit
 from tests.federation.plants import Plant, examples, hold
 
 
@@ -43,7 +43,7 @@ def test_information_gives_the_pooled_fit():
         inputs = [own.inputs for own in plants]
         return np.hstack([cooled_c(values[[0, n]], it["before_c"], it["minutes"]) for n, it in enumerate(inputs, 1)])
 
-    pooled = fit(Problem(parameters, np.hstack([own.measured for own in plants]), equation, 1.0))
+    pooled = fit(LeastSquaresProblem(parameters, np.hstack([own.measured for own in plants]), equation, 1.0))
     assert rate([Plant(own) for own in plants]) == pytest.approx(pooled.values[0], rel=1e-5)
 
 
@@ -79,7 +79,7 @@ def test_another_version_is_left_out_and_a_newcomer_gets_the_model():
         (lambda it: replace(it, information=np.eye(2)), "wrong shape"),
         (lambda it: replace(it, information=-it.information), "negative"),
         (lambda it: replace(it, gradient=it.gradient.astype(np.complex64)), "cannot be read"),
-        (lambda it: 1 / 0, FAILED),
+        (lambda it: 1 / 0, PLANT_FAILED),
     ],
 )
 def test_a_bad_plant_is_dropped_with_a_reason_and_the_rest_get_their_own_result(change, reason):
@@ -124,10 +124,10 @@ def test_below_the_quorum_a_run_stops_and_its_last_checkpoint_leads_to_the_same_
 def answer(plant, content):
     hold([])  # gives the process its identity
     context = Context(1, 2, {}, RecordDict(), {})
-    return records.unpack(Reply, client_app(lambda _: plant)(Message(content, 2, "train"), context).content)
+    return messages.unpack(PlantReply, client_app(lambda _: plant)(Message(content, 2, "train"), context).content)
 
 
-REQUEST = Request(run="1", twin="cooling", version=1, seed=0, strategy="information", stage="shared")
+REQUEST = CoordinatorRequest(run="1", twin="cooling", version=1, seed=0, strategy="information", stage="shared")
 
 
 @pytest.mark.parametrize(
@@ -143,16 +143,16 @@ REQUEST = Request(run="1", twin="cooling", version=1, seed=0, strategy="informat
 )
 def test_a_plant_refuses_what_a_coordinator_should_not_ask(change, shared, reason):
     plant, arrays = Plant(examples(5)), {} if shared is None else {"shared": np.array(shared)}
-    reply, update = answer(plant, records.pack(REQUEST.model_copy(update=change), arrays))
+    reply, update = answer(plant, messages.pack(REQUEST.model_copy(update=change), arrays))
     assert reason in reply.refused
     assert (update, plant.received, len(plant.sent)) == ({}, None, 1)
 
 
 @given(st.sampled_from([REQUEST.model_dump_json()[:-1] + ',"heats":[3]}', "", 7]) | st.text(), st.binary())
 def test_a_request_with_a_further_field_or_of_any_other_form_is_refused(header, arrays):
-    for block in (arrays, records.to_bytes(TWIN.start(0))):
+    for block in (arrays, messages.to_safetensors(TWIN.start(0))):
         content = RecordDict({"fedtwin": ConfigRecord({"header": header, "arrays": block})})
-        assert answer(Plant(None), content) == (Reply(refused="the plant cannot read the request"), {})
+        assert answer(Plant(None), content) == (PlantReply(refused="the plant cannot read the request"), {})
 
 
 def test_the_coordinator_does_not_know_the_seed_that_draws_a_plants_batches():
@@ -164,7 +164,7 @@ def test_the_coordinator_does_not_know_the_seed_that_draws_a_plants_batches():
             return super().update(shared, examples, asked)
 
     for data in (1, 1, 2):
-        answer(Plant(examples(5, seed=data), Spy()), records.pack(REQUEST, TWIN.start(0)))
+        answer(Plant(examples(5, seed=data), Spy()), messages.pack(REQUEST, TWIN.start(0)))
     assert REQUEST.seed != seeds[0] == seeds[1] != seeds[2]
 
 

@@ -20,14 +20,14 @@ import pytest
 
 import fedtwin
 from examples.cooling_twin import TWIN as COOLING
-from fedtwin.catalogue import load_twin
-from fedtwin.live.live_plant import LivePlant, look
-from fedtwin.model_versions import in_use
-from fedtwin.server.worker import Watch
+from fedtwin.installed_twins import load_twin
+from fedtwin.live.live_plant import LivePlant, read_unit_state
+from fedtwin.model_versions import version_in_use
+from fedtwin.server.advice_worker import UnitUpdater
 from fedtwin.simulator import SHOPS, plant_history, plant_toml
 from fedtwin_federation import keys
-from fedtwin_federation.runs import new_run
-from fedtwin_federation.server import server_app
+from fedtwin_federation.coordinator_server import server_app
+from fedtwin_federation.run_checkpoints import new_run
 from fedtwin_twins.events import MINUTE_MS, event_table
 from tests.cooling import cooling
 from tests.ladles import START_MS, add_heats
@@ -62,7 +62,7 @@ class Network:
         (folder / "plant.toml").write_text(plant_toml(replace(SHOPS[1], name=name), eaf=True) + bed + policy)
         shutil.copy(self.root / "hub" / "ca.crt", folder)
         (folder / "federation.pub").write_bytes(
-            keys.public_text(keys.private_key(folder / "federation.key").public_key())
+            keys.public_key_pem(keys.load_or_create_private_key(folder / "federation.key").public_key())
         )
         return folder
 
@@ -127,12 +127,12 @@ def screen(network):
     dip = {"unit": "Bed", "heat": "live", "kind": "measurement", "name": "temperature_c", "value": 700.0}
     with fedtwin.open_plant(network.root / "north") as plant:
         plant.store.append(event_table(time_ms=[now_ms - MINUTE_MS], **dip))
-        watch = Watch(live := LivePlant(plant, clock=lambda: now_ms), "Bed", COOLING, 0)
+        watch = UnitUpdater(live := LivePlant(plant, clock=lambda: now_ms), "Bed", COOLING, 0)
 
         def work():
             while not seen or not stop.wait(0.5):
                 watch.update()
-                seen.append(look(live, "Bed", "cooling"))
+                seen.append(read_unit_state(live, "Bed", "cooling"))
 
         with ThreadPoolExecutor() as pool:
             working = pool.submit(work)
@@ -146,7 +146,7 @@ def screen(network):
 def newest_model(folder, twin):
     fedtwin.models(folder, promote=[it for it in fedtwin.models(folder) if it.origin == "federated"][-1].version)
     with fedtwin.open_plant(folder) as plant:
-        return in_use(plant, twin)
+        return version_in_use(plant, twin)
 
 
 def same_as_federate(network, twin):

@@ -20,19 +20,19 @@ from typer.testing import CliRunner
 
 import fedtwin
 from fedtwin.access import accounts, sessions
-from fedtwin.access.accounts import Kind
-from fedtwin.access.secrets import Purpose
-from fedtwin.backups import restoring
-from fedtwin.importing import feed
+from fedtwin.access.account_secrets import SecretPurpose
+from fedtwin.access.accounts import AccountKind
+from fedtwin.backups import restore_backup
+from fedtwin.importing import broker_ingester
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.plant import place_of
-from fedtwin.simulator import SHOPS, history, plant_toml
-from fedtwin.store import copying, schema
-from fedtwin.store.database import SupersededError, require_current, unmigrated
-from fedtwin.store.recovery import offsets
-from fedtwin_connectors.kafka import CLIENT
+from fedtwin.plant import database_location
+from fedtwin.simulator import SHOPS, ladle_history, plant_toml
+from fedtwin.store import database_copy, schema
+from fedtwin.store.database import SupersededError, open_unmigrated, require_not_superseded
+from fedtwin.store.restores_and_kafka_offsets import offsets
+from fedtwin_connectors.kafka import BASE_CLIENT_SETTINGS
 from fedtwin_connectors.kafka_offsets import resume
-from fedtwin_connectors.native import native_rows
+from fedtwin_connectors.native_files import native_rows
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import event_table
 from fedtwin_ui.cli import app
@@ -59,7 +59,7 @@ def rows_of(plant):
         return {
             name: sorted(repr(tuple(row)) for row in connection.execute(select(*map(plain, table.c))))
             for name, table in found.tables.items()
-            if name not in ("restores", "audit", *copying._PASSING)
+            if name not in ("restores", "audit", *database_copy._TRANSIENT_TABLES)
         }
 
 
@@ -84,19 +84,21 @@ def test_back_up_under_load_delete_everything_and_restore(tmp_path, database_tom
         until(lambda: plant.store.position() > position)
 
     with empty_plant(folder, SHOPS[0], database_toml) as plant:
-        plant.store.append(past := history(SHOPS[0], NOON))
+        plant.store.append(past := ladle_history(SHOPS[0], NOON))
         fedtwin.fit(folder, TWIN)
         models, predictions = fedtwin.models(folder), fedtwin.predict(folder, TWIN, tmp_path / "before.csv")
-        link, token = (accounts.add(plant, kind, kind, ["operator"]) for kind in (Kind.PERSON, Kind.TOKEN))
-        session, users = sessions.by_link(plant, link, PASSWORD, {}), accounts.listed(plant)
+        link, token = (
+            accounts.add(plant, kind, kind, ["operator"]) for kind in (AccountKind.PERSON, AccountKind.TOKEN)
+        )
+        session, users = sessions.sign_in_with_link(plant, link, PASSWORD, {}), accounts.list_accounts(plant)
         audited = fedtwin.audit(folder)
         with running(load):
             wait_for_the_writer(None)
             saved = fedtwin.backup(folder, f"{tmp_path}/backups/", progress=wait_for_the_writer)
         assert len(past) < saved.rows["events"] < len(plant.store.events())
         (found := MetaData()).reflect(plant.store.engine)
-        assert {*saved.rows} == {*found.tables} - {*copying._PASSING}
-    with unmigrated(place_of(folder, plant.config.database)) as engine:
+        assert {*saved.rows} == {*found.tables} - {*database_copy._TRANSIENT_TABLES}
+    with open_unmigrated(database_location(folder, plant.config.database)) as engine:
         found.drop_all(engine)
     shutil.rmtree(folder)
     assert stat.S_IMODE(os.stat(saved.file).st_mode) == 0o600  # noqa: PTH116
@@ -104,7 +106,7 @@ def test_back_up_under_load_delete_everything_and_restore(tmp_path, database_tom
     (other := tmp_path / "on the other database").mkdir()
     (other / "plant.toml").write_text(plant_toml(SHOPS[0]) + ("" if database_toml else postgres.toml()))
     with fedtwin.open_plant(other) as plant:  # as a web process leaves it
-        first_link = accounts.first_link(plant)
+        first_link = accounts.first_admin_link(plant)
     copies = []
     for place in (folder, other):
         assert fedtwin.restore(saved.file, place).rows == saved.rows
@@ -112,11 +114,11 @@ def test_back_up_under_load_delete_everything_and_restore(tmp_path, database_tom
         assert fedtwin.predict(place, TWIN, tmp_path / "after.csv").equals(predictions)
         with fedtwin.open_plant(place) as plant:
             copies.append(rows_of(plant))
-            assert accounts.listed(plant) == users and fedtwin.audit(place)[: len(audited)] == audited
-            assert sessions.identify(plant, [(Purpose.TOKEN, token)]).grants == ("operator",)
-            assert not sessions.identify(plant, [(Purpose.SESSION, session[Purpose.SESSION])])
-            assert not sessions.identify(plant, [(Purpose.INVITATION, first_link)])
-            assert sessions.identify(plant, [*sessions.by_password(plant, "person", PASSWORD, {}).items()])
+            assert accounts.list_accounts(plant) == users and fedtwin.audit(place)[: len(audited)] == audited
+            assert sessions.identify(plant, [(SecretPurpose.TOKEN, token)]).grants == ("operator",)
+            assert not sessions.identify(plant, [(SecretPurpose.SESSION, session[SecretPurpose.SESSION])])
+            assert not sessions.identify(plant, [(SecretPurpose.INVITATION, first_link)])
+            assert sessions.identify(plant, [*sessions.sign_in_with_password(plant, "person", PASSWORD, {}).items()])
             with pytest.raises(DBAPIError, match="only be added to"), plant.store.engine.begin() as connection:
                 connection.exec_driver_sql("DELETE FROM audit")
             dips = [f"H{number}" for number in range(saved.rows["events"] - len(past))]
@@ -163,7 +165,7 @@ def test_a_restore_needs_the_flag_is_all_or_nothing_and_fences_running_processes
     file = small_backup(folder := tmp_path / "north", database_toml)
     with fedtwin.open_plant(folder) as plant:
         plant.store.append(dip(1))
-        accounts.add(plant, "Eve", Kind.PERSON, ["viewer"])
+        accounts.add(plant, "Eve", AccountKind.PERSON, ["viewer"])
         with plant.store.engine.begin() as connection:
             connection.exec_driver_sql("CREATE TABLE not_ours AS SELECT 1 AS one")
         before = rows_of(plant)
@@ -173,42 +175,42 @@ def test_a_restore_needs_the_flag_is_all_or_nothing_and_fences_running_processes
             with pytest.raises(InputError, match=r"only the folder was lost, restore nothing.*takes a plant\.toml"):
                 fedtwin.restore(file, tmp_path / "trial", replace=True)
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr(restoring, "_put_back", lambda *_: 1 / 0)
+            patch.setattr(restore_backup, "_restore_files", lambda *_: 1 / 0)
             fedtwin.restore(file, folder, replace=True)
         assert rows_of(plant) == before
-        require_current(plant.store.engine)
+        require_not_superseded(plant.store.engine)
 
         fedtwin.restore(file, folder, replace=True)
-        for act in (partial(plant.store.append, dip(2)), partial(require_current, plant.store.engine)):
+        for act in (partial(plant.store.append, dip(2)), partial(require_not_superseded, plant.store.engine)):
             with pytest.raises(SupersededError, match="restored"):
                 act()
     with fedtwin.open_plant(folder) as plant:
         assert (list(plant.store.events()["heat"]), rows_of(plant)["not_ours"]) == (["H0"], ["(1,)"])
-        assert not accounts.listed(plant)
+        assert not accounts.list_accounts(plant)
     assert [record.action for record in fedtwin.audit(folder)] == ["account", "role", "restore"]
 
 
 def test_a_restore_gives_back_no_access_that_the_database_knows_has_ended(tmp_path):
     def state():
         with fedtwin.open_plant(tmp_path) as plant:
-            valid = [name for name, token in tokens.items() if sessions.identify(plant, [(Purpose.TOKEN, token)])]
+            valid = [name for name, token in tokens.items() if sessions.identify(plant, [(SecretPurpose.TOKEN, token)])]
             with plant.store.engine.connect() as connection:
                 password = accounts.find(connection, "Ann").password
-            return {each.name: each.roles for each in accounts.listed(plant)}, valid, password
+            return {each.name: each.roles for each in accounts.list_accounts(plant)}, valid, password
 
     def set_password(password):
         with plant.store.engine.begin() as connection:
-            accounts.change(connection, accounts.find(connection, "Ann"), password=password)
+            accounts.update_account(connection, accounts.find(connection, "Ann"), password=password)
 
     with empty_plant(tmp_path) as plant:
-        accounts.add(plant, "Ann", Kind.PERSON, ["administrator", "viewer"])
+        accounts.add(plant, "Ann", AccountKind.PERSON, ["administrator", "viewer"])
         set_password("leaked")
         monday = fedtwin.backup(tmp_path, tmp_path / "monday.zip").file
-        tokens = {name: accounts.add(plant, name, Kind.TOKEN, ["viewer"]) for name in ("kept", "leaked")}
+        tokens = {name: accounts.add(plant, name, AccountKind.TOKEN, ["viewer"]) for name in ("kept", "leaked")}
         tuesday = fedtwin.backup(tmp_path, tmp_path / "tuesday.zip").file
         accounts.revoke(plant, "Ann", ["administrator"])
         accounts.remove(plant, "leaked")
-        accounts.add(plant, "leaked", Kind.TOKEN, ["viewer"])
+        accounts.add(plant, "leaked", AccountKind.TOKEN, ["viewer"])
         set_password("new")
     notes = fedtwin.restore(tuesday, tmp_path, replace=True).notes
     assert "Not given back, since taken away after the backup: administrator of Ann; the account leaked." in notes
@@ -224,8 +226,11 @@ def test_a_process_writes_nothing_once_its_database_is_lost(tmp_path, database_t
     with empty_plant(tmp_path, toml=database_toml) as plant:
         plant.store.append(dip(0))
         if database_toml:
-            with unmigrated(place_of(tmp_path, plant.config.database)) as engine, engine.begin() as connection:
-                copying._drop_tables(connection)
+            with (
+                open_unmigrated(database_location(tmp_path, plant.config.database)) as engine,
+                engine.begin() as connection,
+            ):
+                database_copy._drop_tables(connection)
         for path in tmp_path.glob("plant.sqlite*"):
             path.unlink()
         fedtwin.migrate(tmp_path)
@@ -237,7 +242,7 @@ def test_a_backup_takes_a_database_back_from_a_newer_program(tmp_path, database_
     file = small_backup(folder := tmp_path / "north", database_toml)
     with fedtwin.open_plant(folder) as plant:
         expected = rows_of(plant)
-        with unmigrated(place_of(folder, plant.config.database)) as engine, engine.begin() as connection:
+        with open_unmigrated(database_location(folder, plant.config.database)) as engine, engine.begin() as connection:
             connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
             connection.exec_driver_sql("CREATE TABLE future (one INTEGER)")
             if database_toml:
@@ -259,14 +264,14 @@ def test_kafka_is_read_again_from_where_the_backup_ends(tmp_path, database_toml)
 
     def ingest(events):
         with fedtwin.open_plant(tmp_path) as plant:
-            ingester = feed.Ingester(LivePlant(plant), feed.KAFKA)
+            ingester = broker_ingester.Ingester(LivePlant(plant), broker_ingester.KAFKA)
             with running(ingester.from_kafka(plant.config.kafka)):
                 until(lambda: len(plant.store.events()) == events)
             with plant.store.engine.connect() as connection:
                 return ingester.messages, sum(connection.scalars(select(offsets.c.offset)))
 
     with servers.kafka(events=2) as broker:
-        producer = Producer(CLIENT | {"bootstrap.servers": broker.address})
+        producer = Producer(BASE_CLIENT_SETTINGS | {"bootstrap.servers": broker.address})
         kafka = f'\n[kafka]\nbootstrap_servers = "{broker.address}"\ntopics = ["events"]\nsession_timeout_s = 1\n'
         with empty_plant(tmp_path, toml=database_toml + kafka):
             send(0, 2, 4)  # The backup knows nothing of the second partition.

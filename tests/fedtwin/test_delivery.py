@@ -17,22 +17,22 @@ from sqlalchemy import select
 from starlette.testclient import TestClient
 
 import fedtwin
-from fedtwin.catalogue import load_twin
 from fedtwin.clock import wall_ms
-from fedtwin.importing import feed
+from fedtwin.importing import broker_ingester
+from fedtwin.installed_twins import load_twin
 from fedtwin.learning import continual
-from fedtwin.live.live_plant import LivePlant, UnitState, look
-from fedtwin.live.live_plant import publish as publish_state
-from fedtwin.server.probes import with_probes
-from fedtwin.server.pulse import Pulse
-from fedtwin.server.silence import Cadence
+from fedtwin.live.live_plant import LivePlant, UnitState, read_unit_state
+from fedtwin.live.live_plant import write_unit_state as publish_state
+from fedtwin.server.feed_silence import SilenceDetector
+from fedtwin.server.health_endpoints import with_health_endpoints
+from fedtwin.server.heartbeat import Heartbeat
 from fedtwin.simulator import SHOPS, Ladle, treat
-from fedtwin.store import log
+from fedtwin.store import event_log
 from fedtwin.store.database import open_database
-from fedtwin.store.learning import scores
-from fedtwin_connectors.brokers import Batch
-from fedtwin_connectors.kafka import CLIENT
-from fedtwin_connectors.native import native_rows
+from fedtwin.store.learning_tables import scores
+from fedtwin_connectors.kafka import BASE_CLIENT_SETTINGS
+from fedtwin_connectors.message_brokers import MessageBatch
+from fedtwin_connectors.native_files import native_rows
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import MINUTE_MS, NEVER_MS
 from tests.live import empty_plant, heat_under_way, served, until
@@ -63,7 +63,9 @@ def sample(number, value):
 
 
 def deliver(plant, *messages):
-    feed.Ingester(LivePlant(plant), feed.KAFKA).store(Batch(list(messages), lambda index: f"offset {index}"))
+    broker_ingester.Ingester(LivePlant(plant), broker_ingester.KAFKA).store(
+        MessageBatch(list(messages), lambda index: f"offset {index}")
+    )
 
 
 def values(plant):
@@ -115,9 +117,11 @@ def test_a_retry_does_not_bring_an_old_version_back(plant, tmp_path):
 
 
 def test_what_the_database_refuses_costs_only_that_message(plant, tmp_path, monkeypatch):
-    mark_heats = log.mark_heats
+    mark_heats = event_log.update_heat_index
     monkeypatch.setattr(
-        log, "mark_heats", lambda c, new, *rest: 1 / 0 if "B" in {*new["heat"]} else mark_heats(c, new, *rest)
+        event_log,
+        "update_heat_index",
+        lambda c, new, *rest: 1 / 0 if "B" in {*new["heat"]} else mark_heats(c, new, *rest),
     )
     deliver(plant, dip(1), dip(2, heat="B"), dip(3, time="soon"), dip(4), dip(5, heat="C\0"))
     assert values(plant)[:2] == [1, 4]
@@ -139,10 +143,13 @@ def test_a_long_batch_of_held_values_that_is_tried_again_loses_no_change(tmp_pat
         return "gateway", json.dumps(row).encode(), 1000
 
     with empty_plant(tmp_path, toml=GATEWAY.replace('id = "sample"', "held = true")) as plant:
-        ingester, backlog = feed.Ingester(LivePlant(plant), feed.KAFKA), Batch([*map(scan, range(1, 100))], str)
-        ingester.store(Batch([scan(0)], str))
+        ingester, backlog = (
+            broker_ingester.Ingester(LivePlant(plant), broker_ingester.KAFKA),
+            MessageBatch([*map(scan, range(1, 100))], str),
+        )
+        ingester.store(MessageBatch([scan(0)], str))
         with monkeypatch.context() as patch, pytest.raises(OSError, match="full"):
-            patch.setattr(log, "mark_heats", Mock(side_effect=OSError("the disk is full")))
+            patch.setattr(event_log, "update_heat_index", Mock(side_effect=OSError("the disk is full")))
             ingester.store(backlog)
         ingester.store(backlog)
         assert values(plant) == [*range(1501, 1600)]
@@ -155,12 +162,12 @@ def test_letters_of_the_same_words_at_other_times_are_all_kept(plant, tmp_path):
 
 def test_a_job_that_hangs_and_a_silent_unit_show_in_the_probes(plant, monkeypatch):
     live = LivePlant(plant)
-    client = TestClient(with_probes(None, [live], ["worker"]))
+    client = TestClient(with_health_endpoints(None, [live], ["worker"]))
 
     def failing():
         return re.findall(r'fedtwin_failing{job_name="(\w+)"', client.get("/metrics").text)
 
-    live.turned_s.update(database=math.inf, worker=math.inf)
+    live.last_loop_s.update(database=math.inf, worker=math.inf)
     publish_state(plant, "LF1", "twin", UnitState(course={"low": math.nan}))
     monkeypatch.setattr("fedtwin.live.live_plant.wall_ms", lambda: live.opened_ms)
     assert (client.get("/readyz").status_code, failing()) == (200, [])
@@ -168,7 +175,7 @@ def test_a_job_that_hangs_and_a_silent_unit_show_in_the_probes(plant, monkeypatc
     assert failing() == ["feed"]
     monkeypatch.setattr("fedtwin.live.live_plant.wall_ms", lambda: live.opened_ms + 8000)
     assert failing() == ["worker"]
-    live.turned_s.update(dict.fromkeys(live.turned_s, time.monotonic() - 16))
+    live.last_loop_s.update(dict.fromkeys(live.last_loop_s, time.monotonic() - 16))
     assert client.get("/readyz").json()["waiting_for"] == ["database", "worker"]
     live.standing_by.add("worker")
     assert client.get("/readyz").json()["waiting_for"] == ["database"]
@@ -178,13 +185,13 @@ def test_the_learner_works_in_a_process_of_its_own(plant):
     twin, stop = load_twin("lf-temperature"), Event()
     for number in range(3):
         plant.store.append(treat(Ladle(SHOPS[1], str(number), 10**12 + 90 * number * MINUTE_MS, seed=0)).events)
-    said = continual.catch_up_apart(plant, twin, kept := {}, stop)
+    said = continual.review_in_child_process(plant, twin, kept := {}, stop)
     assert (said, len(kept[twin.name, "LF1"][2])) == (None, 3)
     with plant.store.engine.connect() as connection:
         assert connection.scalars(select(scores.c.heat).order_by(scores.c.heat)).all() == ["0", "1"]
     stop.set()
     with pytest.raises(InterruptedError):
-        continual.catch_up_apart(plant, twin, {}, stop)
+        continual.review_in_child_process(plant, twin, {}, stop)
 
 
 def test_a_commit_on_postgresql_is_durable_whatever_its_default(postgres):
@@ -199,7 +206,7 @@ def test_roles_in_processes_of_their_own(tmp_path, postgres):
         toml = postgres.toml() + kafka_table(broker, publish_topic="advice")
         plant = stack.enter_context(empty_plant(tmp_path, toml=toml))
         (web,) = stack.enter_context(served(plant, roles=["web"])).plants
-        seen = partial(look, web, "LF1", "lf-temperature")
+        seen = partial(read_unit_state, web, "LF1", "lf-temperature")
         until(lambda: {text.split(" is running")[0] for text in seen()[1]} == {"No worker", "No Kafka ingester"})
 
         ingester = stack.enter_context(process(tmp_path, "ingest", log=subprocess.PIPE))
@@ -212,9 +219,9 @@ def test_roles_in_processes_of_their_own(tmp_path, postgres):
         until(lambda: (found := seen())[0] and found[0].status == "running" and not found[1])
         until(lambda: ingester.metric("fedtwin_dead_letters") == 1 and ingester.ready())
         assert (ingester.get("/healthz")[0], ingester.get("/")[0]) == (200, 404)
-        assert spare.standing_by == {"worker"} and not spare.working.is_set()
+        assert spare.standing_by == {"worker"} and not spare.worker_ready.is_set()
 
-        reader = Consumer(CLIENT | {"bootstrap.servers": broker.address, "group.id": "level2"})
+        reader = Consumer(BASE_CLIENT_SETTINGS | {"bootstrap.servers": broker.address, "group.id": "level2"})
         stack.enter_context(closing(reader)).subscribe(["advice"])
         parts = b'"advice":{', b'"lf-temperature"'  # The unit's other twin publishes too.
         message = until(lambda: (found := reader.poll(0.1)) and all(it in found.value() for it in parts) and found)
@@ -223,10 +230,10 @@ def test_roles_in_processes_of_their_own(tmp_path, postgres):
         assert body["prediction"]["low_c"] < body["prediction"]["temperature_c"] < body["prediction"]["high_c"]
 
         worker.child.kill()
-        until(spare.working.is_set)
+        until(spare.worker_ready.is_set)
         broker.stop()
         until(lambda: "Kafka fails" in str(seen()[1]))
-        assert json.loads(ingester.get("/readyz")[1]) == {"ready": False, "waiting_for": [feed.KAFKA]}
+        assert json.loads(ingester.get("/readyz")[1]) == {"ready": False, "waiting_for": [broker_ingester.KAFKA]}
         ingester.child.kill()
         lines = [json.loads(line) for line in ingester.child.stderr]
         assert {"time", "level", "message", "plant", "role"} <= lines[-1].keys()
@@ -242,15 +249,18 @@ def test_mqtt_feeds_the_screen(tmp_path, installed):
             until(lambda: not live.problems)
             rows = native_rows(heat_under_way("A", wall_ms() - 7 * MINUTE_MS).events)
             publish.multiple([("shop/LF1", json.dumps(row), 1) for row in rows], "127.0.0.1", broker.port)
-            until(lambda: (state := look(live, "LF1", "lf-temperature")[0]) and state.status == "running")
+            until(lambda: (state := read_unit_state(live, "LF1", "lf-temperature")[0]) and state.status == "running")
             until(lambda: plant.store.position() == len(rows))
 
 
 def test_a_stated_limit_of_silence_counts_the_messages_of_all_ingesters(plant, monkeypatch):
     now_ms = wall_ms()
-    monkeypatch.setattr("fedtwin.server.pulse.wall_ms", lambda: now_ms)
+    monkeypatch.setattr("fedtwin.server.heartbeat.wall_ms", lambda: now_ms)
     web, ingesters = LivePlant(plant, opened_ms=now_ms), [LivePlant(plant), LivePlant(plant)]
-    pulses = [*(Pulse(live, [feed.KAFKA], [], {}) for live in ingesters), Pulse(web, [], [feed.KAFKA], {feed.KAFKA: 5})]
+    pulses = [
+        *(Heartbeat(live, [broker_ingester.KAFKA], [], {}) for live in ingesters),
+        Heartbeat(web, [], [broker_ingester.KAFKA], {broker_ingester.KAFKA: 5}),
+    ]
 
     def after(seconds, beating=pulses):
         nonlocal now_ms
@@ -260,14 +270,14 @@ def test_a_stated_limit_of_silence_counts_the_messages_of_all_ingesters(plant, m
         return " ".join(web.problems.values())
 
     assert (after(4), "silent" in after(2)) == ("", True)
-    ingesters[1].heard_ms[feed.KAFKA], ingesters[1].heard["LF1"] = now_ms, "A"
-    assert (after(1), web.heard) == ("", {"LF1": "A"})
+    ingesters[1].last_message_ms[broker_ingester.KAFKA], ingesters[1].last_message_heat["LF1"] = now_ms, "A"
+    assert (after(1), web.last_message_heat) == ("", {"LF1": "A"})
     assert after(6, pulses[-1:]).startswith("No Kafka ingester is running")
 
 
 def alarms_s(arrivals_s, until_s, troubled=lambda _: False, heat=lambda _: "A"):
     """The seconds at which a silence is first reported."""
-    cadence, newest_s, silent, found = Cadence(), 0, False, []
+    cadence, newest_s, silent, found = SilenceDetector(), 0, False, []
     for now_s in range(until_s):
         newest_s = now_s if now_s in arrivals_s else newest_s
         newest = heat(now_s) and (heat(now_s), 1000 * newest_s, 0)

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 
 import fedtwin
-from fedtwin_connectors import tables
-from fedtwin_connectors.spelling import Spelling
-from fedtwin_connectors.times import parse_times
+from fedtwin_connectors import table_reader
+from fedtwin_connectors.format_settings import Spelling
+from fedtwin_connectors.time_parsing import parse_times
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.heats import gather_heats
 
@@ -229,7 +229,7 @@ def test_in_a_file_sorted_by_the_clock_the_heats_settle_it_or_nothing_does(load)
 
 
 def test_the_repeated_hour_and_held_values_across_the_pieces_of_a_file(load, monkeypatch):
-    monkeypatch.setattr(tables, "BYTES_PER_PIECE", 1500)
+    monkeypatch.setattr(table_reader, "BYTES_PER_PIECE", 1500)
     moments = pd.date_range("2026-10-24 23:00Z", periods=240, freq="min")
     rows = [f"{at:%H:%M},{minute // 7}" for minute, at in enumerate(moments.tz_convert("Europe/Rome"))]
     folder, _ = load(None, 'kind = "measurement"\ncolumns = ["C"]\nheld = true', scans("C", *rows, day="2026-10-25"))

@@ -1,8 +1,8 @@
 """A running heat has one model, whoever asks."""
 
-from fedtwin.advising import questions
+from fedtwin.heat_advice import advice_requests
 from fedtwin_twins.events import HOUR_MS
-from tests.fedtwin.test_worker import NOON, TWIN, Bench
+from tests.fedtwin.test_advice_worker import NOON, TWIN, Bench
 from tests.live import empty_plant, heat_under_way
 
 
@@ -11,7 +11,7 @@ def test_a_running_heat_keeps_its_model_in_the_api_and_through_a_restart(tmp_pat
         bench = Bench(plant)
 
         def asked(heat):
-            found = questions(plant, "LF1", heat, at=bench.now_ms)
+            found = advice_requests(plant, "LF1", heat, at=bench.now_ms)
             return next(each.version.label for each in found if each.twin.name == TWIN.name)
 
         first = bench.promote()

@@ -9,17 +9,17 @@ from alembic import command, config
 from sqlalchemy import create_engine
 
 import fedtwin
-from fedtwin.catalogue import load_twin
+from fedtwin.installed_twins import load_twin
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.model_versions import Provenance, in_use, store_version
-from fedtwin.shop import journal, summaries
-from fedtwin.shop.archive import count_heats, find_heats
-from fedtwin.shop.entries import set_points
-from fedtwin.shop.mending import mending
+from fedtwin.model_versions import Provenance, store_version, version_in_use
+from fedtwin.shop import heat_summaries, operator_entries
+from fedtwin.shop.aims_and_set_points import change_set_points
+from fedtwin.shop.heat_corrections import heat_corrector
+from fedtwin.shop.heat_search import count_heats, find_heats
 from fedtwin.simulator import SHOPS, Furnace, Ladle, melt, plant_toml, treat
 from fedtwin.store import schema
-from fedtwin.store.bulk import insert_new
-from fedtwin.store.digests import with_digests
+from fedtwin.store.bulk_insert_and_read import insert_new
+from fedtwin.store.event_digests import with_digests
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, concat_events, event_table
 from tests.live import empty_plant
@@ -35,15 +35,15 @@ def work(plant):
     ladles = [treat(Ladle(SHOPS[1], furnace.heat, furnace.now_ms, 0)) for furnace in furnaces]
     assay = event_table(time_ms=[NOON - HOUR_MS], unit="LF1", kind="setting", name="SiMn.Mn", value=66)
     plant.store.append(concat_events([assay, *(heat.events for heat in furnaces + ladles)]))
-    (mended := mending(live, "LF1", "B", "Ada")).strike(mended.readings[0].key)
-    mending(live, "EAF1", "c", "Ada").renumber("C", "")
-    mending(live, "EAF1", "B", "Ada").set_heel("12")
-    journal.undo(live, "EAF1", "Ada", journal.lines(live, "EAF1")[0].entry.record)
-    set_points(live, "EAF1", "Ada", None, {"aim_temperature_c": "1640"})
+    (mended := heat_corrector(live, "LF1", "B", "Ada")).strike(mended.readings[0].key)
+    heat_corrector(live, "EAF1", "c", "Ada").renumber("C", "")
+    heat_corrector(live, "EAF1", "B", "Ada").set_heel("12")
+    operator_entries.undo(live, "EAF1", "Ada", operator_entries.list_entries(live, "EAF1")[0].entry.record)
+    change_set_points(live, "EAF1", "Ada", None, {"aim_temperature_c": "1640"})
     for _ in range(2):
-        store_version(plant, TWIN, "local", in_use(plant, TWIN).model, Provenance(mae=float("inf")), adopt=True)
+        store_version(plant, TWIN, "local", version_in_use(plant, TWIN).model, Provenance(mae=float("inf")), adopt=True)
     fedtwin.models(plant.directory, rollback=TWIN.name)
-    while summaries.summarise(plant, "EAF1"):
+    while heat_summaries.summarise(plant, "EAF1"):
         pass
     return seen(plant)
 
@@ -53,7 +53,7 @@ def seen(plant):
     return [
         events.sort_values(list(events.columns)).to_csv(index=False),
         [(count_heats(plant, "EAF1", text)[:2], find_heats(plant, "EAF1", text).to_csv()) for text in ("", "b", "%")],
-        [line.entry.words for line in journal.lines(LivePlant(plant), "EAF1")],
+        [line.entry.words for line in operator_entries.list_entries(LivePlant(plant), "EAF1")],
         [(each.version, each.in_use, each.gate_mae) for each in fedtwin.models(plant.directory)],
         fedtwin.predict(plant.directory, TWIN.name, plant.directory / "predictions.csv").to_csv(),
         fedtwin.advise(plant.directory, "LF1", "B", at=pd.Timestamp(NOON + 2 * HOUR_MS, unit="ms", tz="UTC")),
@@ -80,7 +80,7 @@ def test_a_plant_is_the_same_on_both_databases_and_after_a_move(tmp_path, postgr
         )
         assert plant.store.append(event_table(time_ms=[NOON], unit="LF1", heat="D", kind="marker", name="start")).new
         assert plant.store.changes(position).heats == [("LF1", "D")]
-        assert store_version(plant, TWIN, "local", in_use(plant, TWIN).model, Provenance(), adopt=False) == "v3"
+        assert store_version(plant, TWIN, "local", version_in_use(plant, TWIN).model, Provenance(), adopt=False) == "v3"
 
 
 @pytest.mark.parametrize(

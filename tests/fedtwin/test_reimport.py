@@ -10,11 +10,11 @@ from contextlib import closing
 
 import pytest
 
-from fedtwin.importing import intake
-from fedtwin.importing.ingest import import_
+from fedtwin.importing import staged_source
+from fedtwin.importing.file_and_sql_import import import_
 from fedtwin.plant import open_plant
-from fedtwin.store import imports
-from fedtwin_connectors import tables
+from fedtwin.store import import_transactions
+from fedtwin_connectors import table_reader
 from fedtwin_twins.errors import InputError
 from tests.messages import read_messages
 
@@ -122,7 +122,7 @@ def test_an_event_that_also_came_from_elsewhere_stays(tmp_path, way, first):
         rows = read_messages(row).rows
         with open_plant(tmp_path) as plant:
             if plant.store.append(rows).repeats:
-                imports.share(plant.store, rows)
+                import_transactions.claim_for_messages(plant.store, rows)
 
     plant_with(tmp_path, PLANT + ARC, arc=ROWS, native=NATIVE)
     for step in [elsewhere, lambda: import_(tmp_path)][:: 1 if first else -1]:
@@ -194,8 +194,8 @@ def many_rows(count):
 def test_pieces_give_what_the_whole_gives(tmp_path, monkeypatch):
     toml, rows = PLANT + ARC + 'id = "key"', many_rows(300) + "\ncut,off\n"
     whole = import_(plant_with(tmp_path / "whole", toml, arc=rows))
-    monkeypatch.setattr(tables, "BYTES_PER_PIECE", 2000)
-    monkeypatch.setattr(intake, "ROWS_AT_ONCE", 40)
+    monkeypatch.setattr(table_reader, "BYTES_PER_PIECE", 2000)
+    monkeypatch.setattr(staged_source, "ROWS_AT_ONCE", 40)
     assert import_(plant_with(tmp_path / "pieces", toml, arc=rows)) == whole
     assert stored(tmp_path / "pieces") == stored(tmp_path / "whole")
     assert (whole.sources[0].new, whole.sources[0].set_aside[0].line, whole.replaced_records) == (300, 302, 0)
@@ -210,7 +210,7 @@ def test_sources_that_are_stored_in_step_give_the_same_store(tmp_path, monkeypat
     ]
     files = {"arc": "\n".join([ROWS.split()[0], *lines]), "gas": "\n".join([ROWS.split()[0], *lines[::-3]])}
     whole = import_(plant_with(tmp_path / "whole", PLANT + ARC + gas, **files))
-    monkeypatch.setattr(intake, "ROWS_AT_ONCE", 50)
+    monkeypatch.setattr(staged_source, "ROWS_AT_ONCE", 50)
     assert import_(plant_with(tmp_path / "steps", PLANT + ARC + gas, **files)) == whole
     assert stored(tmp_path / "steps") == stored(tmp_path / "whole")
     with closing(sqlite3.connect(tmp_path / "steps" / "plant.sqlite")) as database:
@@ -219,8 +219,8 @@ def test_sources_that_are_stored_in_step_give_the_same_store(tmp_path, monkeypat
 
 CUT_SHORT = """
 import os, signal, sys
-import fedtwin.importing.ingest as importer
-import fedtwin.importing.intake as staging
+import fedtwin.importing.file_and_sql_import as importer
+import fedtwin.importing.staged_source as staging
 from sqlalchemy import Engine, event
 
 staging.ROWS_AT_ONCE = importer._REMOVED_AT_ONCE = 100
@@ -255,7 +255,7 @@ def test_an_import_that_is_killed_again_and_again_ends_as_a_clean_one(tmp_path):
 
 @pytest.mark.parametrize("room", [100_000, 700_000])  # for the rows that wait on disk; for some of the transactions
 def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, room):
-    monkeypatch.setattr(intake, "ROWS_AT_ONCE", 1000)
+    monkeypatch.setattr(staged_source, "ROWS_AT_ONCE", 1000)
     for name in ("full", "clean"):
         import_(plant_with(tmp_path / name, PLANT + ARC, arc=many_rows(6000), a=NATIVE), [tmp_path / name / "a.csv"])
     limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

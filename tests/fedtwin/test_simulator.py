@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedtwin.simulator import SHOPS, Furnace, Ladle, fixed_kwh, fresh_heats, history, melt, plant_history, treat
+from fedtwin.simulator import SHOPS, Furnace, Ladle, fixed_kwh, future_heats, ladle_history, melt, plant_history, treat
 from fedtwin_twins.events import HOUR_MS, concat_events
 
 SMALL, GOOD, LARGE = SHOPS
@@ -16,13 +16,13 @@ shops, seeds = st.sampled_from(SHOPS), st.integers(0, 10**6)
 
 
 def test_the_seed_decides_the_history():
-    pd.testing.assert_frame_equal(history(SMALL, 0, seed=1), history(SMALL, 0, seed=1))
-    assert not history(SMALL, 0, seed=1).equals(history(SMALL, 0, seed=2))
+    pd.testing.assert_frame_equal(ladle_history(SMALL, 0, seed=1), ladle_history(SMALL, 0, seed=1))
+    assert not ladle_history(SMALL, 0, seed=1).equals(ladle_history(SMALL, 0, seed=2))
 
 
 def test_fresh_heats_follow_the_history_and_each_other():
     past = plant_history(SMALL, -2 * HOUR_MS)
-    fresh = [heat.events for pair in islice(fresh_heats(SMALL, 0), 5) for heat in pair]
+    fresh = [heat.events for pair in islice(future_heats(SMALL, 0), 5) for heat in pair]
     for unit in (SMALL.eaf.unit, SMALL.unit):
         events = concat_events([past, *fresh]).query("unit == @unit")
         spans = events.groupby("heat", observed=True)["time_ms"].agg(["min", "max"]).sort_values("min")
@@ -32,7 +32,7 @@ def test_fresh_heats_follow_the_history_and_each_other():
 
 @given(shops, seeds)
 def test_the_tapped_steel_goes_to_the_ladle_under_its_number(shop, seed):
-    furnace, ladle = next(fresh_heats(shop, 0, seed))
+    furnace, ladle = next(future_heats(shop, 0, seed))
     assert (ladle.heat, ladle.mass_t) == (furnace.heat, furnace.tapped.mass_t)
     assert furnace.now_ms == ladle.events["time_ms"].min() == 0
     assert set(ladle.events["text"]) == {"", furnace.grade}

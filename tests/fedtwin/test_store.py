@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from sqlalchemy import insert, select
 
 import fedtwin.store
-from fedtwin.store import log, open_store, schema
-from fedtwin.store.database import claim
-from fedtwin_connectors.native import native_rows
+from fedtwin.store import event_log, open_store, schema
+from fedtwin.store.database import process_lock
+from fedtwin_connectors.native_files import native_rows
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import COLUMNS, MINUTE_MS, NEVER_MS, event_table
 from tests.messages import read_messages
@@ -127,7 +127,7 @@ def test_another_spelling_is_a_repeat(store):
 
 
 def test_a_failed_append_leaves_nothing(store, monkeypatch):
-    monkeypatch.setattr(log, "mark_heats", lambda *_: 1 / 0)
+    monkeypatch.setattr(event_log, "update_heat_index", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         send(store, dip(1))
     assert store.position() == 0
@@ -229,8 +229,8 @@ def test_odd_texts_and_numbers_come_back_as_they_went_in(store):
 
 
 def test_only_one_holds_a_claim(store):
-    with claim(store.engine, "worker") as second, claim(store.engine, "other") as other:
-        with claim(store.engine, "worker") as first:
+    with process_lock(store.engine, "worker") as second, process_lock(store.engine, "other") as other:
+        with process_lock(store.engine, "worker") as first:
             assert (first(), second(), first(), other()) == (True, False, True, True)
         until(second)
 
@@ -243,5 +243,5 @@ def test_reading_on_gives_what_a_fresh_reading_does(tmp_path_factory, steps):
     store = open_store(tmp_path_factory.mktemp("store") / "plant.sqlite")
     for value, (minute, heat, record) in enumerate([(2, "A", " "), *steps]):
         send(store, {"id": "r"} if heat is None else dip(minute, value, heat, id=record))
-        kept, fresh = (sorted(each.heat_events("LF1", "A")["value"]) for each in (store, log.Store(store.engine)))
+        kept, fresh = (sorted(each.heat_events("LF1", "A")["value"]) for each in (store, event_log.Store(store.engine)))
         assert kept == fresh

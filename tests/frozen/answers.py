@@ -16,9 +16,9 @@ from pathlib import Path
 import numpy as np
 
 import fedtwin
-from fedtwin.advising import questions
-from fedtwin.catalogue import load_twin
-from fedtwin.learning.history import examples_of
+from fedtwin.heat_advice import advice_requests
+from fedtwin.installed_twins import load_twin
+from fedtwin.learning.training_examples import load_examples
 
 FOLDER = Path(__file__).parent
 TWINS = ["ageing", "eaf", "lf-chemistry", "lf-temperature", "quench", "recipe", "recrystallisation", "temper"]
@@ -74,7 +74,7 @@ def answers_of(name, folder):
     twin = load_twin(name)
     answers = {"stored model": fedtwin.predict(folder, name)[["heat", "predicted", "low", "high"]].to_dict("list")}
     with fedtwin.open_plant(folder) as plant:
-        examples = examples_of(plant, twin, lambda _: None)
+        examples = load_examples(plant, twin, lambda _: None)
         answers["new fit"] = twin.predict(twin.fit(examples, 0), examples)
         answers["priors"] = twin.predict(twin.fit(examples.of(examples.groups[:0]), 0), examples)
         unit, heats = examples.unit[0], list(dict.fromkeys(examples.heat))[-2:]
@@ -85,7 +85,7 @@ def answers_of(name, folder):
             events = plant.store.heat_events(unit, heat)
             times_ms = events["received_ms"][events["heat"] == heat]
             for share in (0.4, 0.8):
-                asked = questions(plant, unit, heat, at=int(times_ms.quantile(share)))
+                asked = advice_requests(plant, unit, heat, at=int(times_ms.quantile(share)))
                 (arguments,) = [each.arguments for each in asked if each.twin.name == name]
                 answers[f"heat {heat} at {share}"] = {
                     "advice": twin.advise(*arguments),

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import fedtwin
-from fedtwin.catalogue import load_twin
-from fedtwin.learning.history import examples_of
-from fedtwin.model_versions import in_use
+from fedtwin.installed_twins import load_twin
+from fedtwin.learning.training_examples import load_examples
+from fedtwin.model_versions import version_in_use
 from tests.releases.test_releases import each_release, unpacked
 
 
@@ -21,7 +21,7 @@ def layout(model):
 def test_a_stored_model_has_the_layout_of_a_new_one_and_can_be_refitted(release, name, tmp_path):
     twin = load_twin(name)
     with fedtwin.open_plant(unpacked(release, tmp_path)) as plant:
-        stored, examples = in_use(plant, twin), examples_of(plant, twin, lambda _: None)
+        stored, examples = version_in_use(plant, twin), load_examples(plant, twin, lambda _: None)
     assert stored.origin == "federated"
     assert layout(stored.model) == layout(twin.fit(examples.of(examples.groups[:0]), 0))
     if "0.1.0" not in release.name:  # That release did not keep the shared part.

@@ -12,7 +12,7 @@ from sqlalchemy import JSON, LargeBinary, MetaData, select
 
 import fedtwin
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.shop.entries import standing_set_points
+from fedtwin.shop.aims_and_set_points import current_set_points
 
 RELEASES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 REBUILT = ("alembic_version", "states", "processes", "summaries")
@@ -53,7 +53,7 @@ def assert_whole(folder, original, restored=False):
                 continue
             assert len(before) == len(after) and {*before} == {*after}, name
             assert before or name not in ("events", "heats", "models", "advice", "entries")
-        assert standing_set_points(LivePlant(plant), "EAF")["aim_temperature_c"] == 1640
+        assert current_set_points(LivePlant(plant), "EAF")["aim_temperature_c"] == 1640
     listed = json.loads((original / "models.json").read_text())
     assert [{key: getattr(entry, key) for key in listed[0]} for entry in fedtwin.models(folder)] == listed
 

@@ -10,18 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import fedtwin
-from fedtwin.catalogue import load_twin
-from fedtwin.importing.feed import Ingester
-from fedtwin.lab.weights import adopt_weights, load_weights
+from fedtwin.importing.broker_ingester import Ingester
+from fedtwin.installed_twins import load_twin
+from fedtwin.lab.vickers_weights import load_weights, store_weights
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.server.worker import Watch
-from fedtwin.shop.entries import set_points
-from fedtwin.shop.mending import mending
-from fedtwin.shop.prices import set_terms
-from fedtwin.shop.summaries import summarise
+from fedtwin.server.advice_worker import UnitUpdater
+from fedtwin.shop.aims_and_set_points import change_set_points
+from fedtwin.shop.heat_corrections import heat_corrector
+from fedtwin.shop.heat_summaries import summarise
+from fedtwin.shop.prices_and_doses import set_prices_and_stock
 from fedtwin.simulator import SHOPS, plant_history, plant_toml
-from fedtwin.store.recovery import StoredOffsets
-from fedtwin_connectors.brokers import Batch
+from fedtwin.store.restores_and_kafka_offsets import StoredOffsets
+from fedtwin_connectors.message_brokers import MessageBatch
 from tests.twins.heat_treatment import steel_shop, test_ageing, test_recipe, test_recrystallisation
 
 NOON = 1_772_359_200_000
@@ -56,17 +56,17 @@ def work(plant, shop):
         heat = plant.store.latest_heat(unit)
         events = plant.store.heat_events(unit, heat)
         live = LivePlant(plant, clock=lambda events=events: int(events["time_ms"].quantile(0.6)))
-        live.heard[unit] = heat
-        Watch(live, unit, load_twin(name), 0).update()
+        live.last_message_heat[unit] = heat
+        UnitUpdater(live, unit, load_twin(name), 0).update()
     live = LivePlant(plant, clock=lambda: NOON)
-    (mended := mending(live, shop.unit, heat, "Ada")).strike(mended.readings[0].key)
-    mending(live, shop.eaf.unit, heat, "Ada").set_heel("12")
-    set_points(live, shop.eaf.unit, "Ada", None, {"aim_temperature_c": "1640"})
+    (mended := heat_corrector(live, shop.unit, heat, "Ada")).strike(mended.readings[0].key)
+    heat_corrector(live, shop.eaf.unit, heat, "Ada").set_heel("12")
+    change_set_points(live, shop.eaf.unit, "Ada", None, {"aim_temperature_c": "1640"})
     summarise(plant, shop.eaf.unit)
-    Ingester(live, "Kafka ingester").store(Batch([("events", b"\xff{", NOON)], lambda _: "offset 0"))
-    set_terms(live, shop.unit, "Ada", {"electricity_price_per_kwh": "0.2"})
+    Ingester(live, "Kafka ingester").store(MessageBatch([("events", b"\xff{", NOON)], lambda _: "offset 0"))
+    set_prices_and_stock(live, shop.unit, "Ada", {"electricity_price_per_kwh": "0.2"})
     StoredOffsets(plant.store.engine, "plant").keep({("events", 0): 42})
-    adopt_weights(plant, {name: array * 0 for name, array in load_weights(None).items()})  # Zeros take no space.
+    store_weights(plant, {name: array * 0 for name, array in load_weights(None).items()})  # Zeros take no space.
     fedtwin.users(plant.directory).add("ada", "administrator")
     fedtwin.tokens(plant.directory).add("level2", f"operator:{shop.unit}")
 

@@ -17,9 +17,9 @@ from sqlalchemy import func, select
 
 import fedtwin
 from fedtwin.clock import utc_text
-from fedtwin.simulator import SHOPS, history, plant_toml
+from fedtwin.simulator import SHOPS, ladle_history, plant_toml
 from fedtwin.store.schema import heats, letters
-from fedtwin_connectors.native import native_rows
+from fedtwin_connectors.native_files import native_rows
 from tests.support import servers
 from tests.support.served_process import Process, kafka_table, process, sender
 from tests.support.servers import until
@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
 
 def rows_of(events: int) -> list[dict[str, Any]]:
     """One dip in ten is a record that is first sent wrong, and corrected five minutes later."""
-    rows = native_rows(history(replace(SHOPS[1], history_heats=events // 12), UNTIL_MS)[:events])
+    rows = native_rows(ladle_history(replace(SHOPS[1], history_heats=events // 12), UNTIL_MS)[:events])
     for number, dip in enumerate([row for row in rows if row["name"] == "temperature_c"][::10]):
         rows.append(dip | {"id": f"dip {number}", "value": dip["value"] + 40, "received": dip["time"]})
         dip |= {"id": f"dip {number}", "received": utc_text(pd.Timestamp(dip["time"]).value // 10**6 + 300_000)}

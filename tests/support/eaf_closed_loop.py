@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from fedtwin.catalogue import load_twin
-from fedtwin.config import PlantConfig
+from fedtwin.installed_twins import load_twin
+from fedtwin.plant_config import PlantConfig
 from fedtwin.simulator import (
     Furnace,
+    MeltingPractice,
     Order,
-    Practice,
     Shop,
     melt,
     plant_toml,
 )
-from fedtwin.simulator.shops import TAP_AIM_C
+from fedtwin.simulator.plant_definitions import TAP_AIM_C
 from fedtwin_twins.contract import Model
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.heats import heat_at
@@ -40,7 +40,7 @@ def advised(model: Model, plant: PlantConfig, furnace: Furnace, *, dips: bool = 
     return Order(advice.charge_in_kwh or 0, burners_min * furnace.kwh_per_min, advice.energy_kwh or 0, oxygen_nm3)
 
 
-def outcome(shop: Shop, practice: Practice, heats: int = HEATS) -> list[Any]:
+def outcome(shop: Shop, practice: MeltingPractice, heats: int = HEATS) -> list[Any]:
     """Of the true bath at the tap. Every practice gets the same scrap and delays."""
     furnaces = [melt(Furnace(shop, f"T{number}", NOW_MS, seed=1), practice) for number in range(heats)]
     taps = [(each.tapped, each.energy_kwh) for each in furnaces if each.tapped]

@@ -8,7 +8,7 @@ from typing import Final
 import numpy as np
 import pandas as pd
 
-from fedtwin.config import PlantConfig
+from fedtwin.plant_config import PlantConfig
 from fedtwin.simulator import Furnace, Order, Shop, dip_and_trim, fixed_kwh, melt, plant_toml
 from fedtwin_federation.aggregation import aggregate
 from fedtwin_twins.contract import Examples, Floats, Round, Strategy
@@ -18,7 +18,7 @@ from fedtwin_twins.eaf.twin import TWIN
 from fedtwin_twins.events import HOUR_MS, concat_events
 from fedtwin_twins.heats import gather_heats
 from fedtwin_twins.learning import least_squares
-from fedtwin_twins.learning.least_squares import Problem
+from fedtwin_twins.learning.least_squares import LeastSquaresProblem
 
 START_MS: Final = 1_750_000_000_000
 
@@ -59,7 +59,7 @@ def pooled_fit(plants: Sequence[Examples]) -> Floats:
         locals_ = [[b[:, len(SHARED) :] * (i == j) for j in range(len(blocks))] for i, b in enumerate(blocks)]
         return np.block([[block[:, : len(SHARED)], *row] for block, row in zip(blocks, locals_, strict=True)])
 
-    pooled = Problem(
+    pooled = LeastSquaresProblem(
         SHARED + local * len(plants),
         np.concatenate([problem.measured for problem in problems]),
         lambda values: np.concatenate([p.equation(own(values, plant)) for plant, p in enumerate(problems)]),

@@ -5,8 +5,8 @@ import numpy as np
 from fedtwin.simulator import Dosing, Ladle, Shop, treat
 from fedtwin_twins.contract import Model
 from fedtwin_twins.heats import heat_at
-from fedtwin_twins.lf.temperature import TWIN
-from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.lf.temperature.twin import TWIN
+from fedtwin_twins.plant_description import PlantDescription
 
 NOW_MS, HEATS = 1_800_000_000_000, 200
 

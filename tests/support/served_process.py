@@ -15,7 +15,7 @@ from typing import Any
 from confluent_kafka import Producer
 
 import fedtwin
-from fedtwin_connectors.kafka import CLIENT
+from fedtwin_connectors.kafka import BASE_CLIENT_SETTINGS
 from tests.support.servers import PATIENCE_S, Kafka
 
 
@@ -62,4 +62,6 @@ def kafka_table(broker: Kafka, **more: object) -> str:
 def sender(broker: Kafka) -> Producer:
     """It deals its messages out over all partitions."""
     pace = {"linger.ms": 1, "sticky.partitioning.linger.ms": 0, "reconnect.backoff.max.ms": 500}
-    return Producer(CLIENT | pace | {"bootstrap.servers": broker.address, "queue.buffering.max.messages": 0})
+    return Producer(
+        BASE_CLIENT_SETTINGS | pace | {"bootstrap.servers": broker.address, "queue.buffering.max.messages": 0}
+    )

@@ -20,7 +20,7 @@ import psycopg
 from confluent_kafka import Consumer, TopicPartition
 from sqlalchemy import URL
 
-from fedtwin_connectors.kafka import CLIENT
+from fedtwin_connectors.kafka import BASE_CLIENT_SETTINGS
 
 PATIENCE_S: Final = 90  # Only a failure waits this long.
 _Found = TypeVar("_Found")
@@ -158,7 +158,7 @@ class Kafka:
 
     def committed(self, group: str, topic: str) -> int:
         """How many messages the group is done with."""
-        with closing(Consumer(CLIENT | {"bootstrap.servers": self.address, "group.id": group})) as asking:
+        with closing(Consumer(BASE_CLIENT_SETTINGS | {"bootstrap.servers": self.address, "group.id": group})) as asking:
             partitions = [TopicPartition(topic, number) for number in asking.list_topics().topics[topic].partitions]
             return sum(max(partition.offset, 0) for partition in asking.committed(partitions))
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from fedtwin_twins.hardness.vickers.rendering import Image, Points
+from fedtwin_twins.hardness.vickers.synthetic_micrographs import Image, Points
 
 STYLES: Final = ("pearlite", "dendrites", "needles", "turned", "dark field", "porous")
 _FINE: Final = 3

@@ -10,7 +10,7 @@ PHYSICS = """
 from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
-from fedtwin_twins.compilation import compiled
+from fedtwin_twins.numba_compilation import compiled
 
 IMPORTED = 1.0
 ATTRIBUTE = 20.0
@@ -35,7 +35,7 @@ def called():
 KERNEL = """
 import physics
 from physics import IMPORTED, called
-from fedtwin_twins.compilation import compiled
+from fedtwin_twins.numba_compilation import compiled
 
 @compiled(fastmath=True)
 def total(parameters):

@@ -4,11 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from fedtwin_twins.carbon_footprint import (
+    KEPT_CARBON,
+    electricity_kg_co2e_per_kwh,
+    factors_of,
+    footprint,
+    material_kg_co2e_per_kg,
+)
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
-from fedtwin_twins.footprint import KEPT, electricity_kg_co2e_per_kwh, factors_of, footprint, material_kg_co2e_per_kg
+from fedtwin_twins.heat_totals import HeatTotals, totals_of
 from fedtwin_twins.heats import gather_heats
-from fedtwin_twins.plant import PlantDescription
-from fedtwin_twins.totals import Totals, totals_of
+from fedtwin_twins.plant_description import PlantDescription
 
 MATERIALS = {
     "Rottame": {"class": "scrap"},
@@ -27,7 +33,7 @@ def plant(**settings):
 
 
 def heat(unit, **known):
-    return Totals(unit, "1", 0, 0, **known)
+    return HeatTotals(unit, "1", 0, 0, **known)
 
 
 @pytest.mark.parametrize(("grid", "kg_per_t"), [("Spain", 60), ("poland ", 230)])
@@ -51,7 +57,7 @@ def test_a_ladle_heat_by_hand():
     assert found.scopes == pytest.approx({1: 30 * 3.0 + 0.1 * carbon_co2, 2: 855, 3: 700 + 30 * 0.65})
     assert found.kg_co2e_per_t == pytest.approx(sum(found.scopes.values()) / 100)
     assert found.without_factor == ["FeV80", "Bulk 3"]
-    assert {line.input for line in found.lines if line.estimated} == {"electrodes_kg", KEPT}
+    assert {line.input for line in found.lines if line.estimated} == {"electrodes_kg", KEPT_CARBON}
 
 
 def test_reported_electrodes_replace_the_estimate():

@@ -7,13 +7,13 @@ from sqlalchemy import update
 from sqlalchemy.exc import OperationalError
 
 import fedtwin
-from fedtwin.access.accounts import first_link, link_url
+from fedtwin.access.accounts import first_admin_link, link_url
 from fedtwin.clock import wall_ms
 from fedtwin.plant import open_plant
-from fedtwin.server.serving import listening, serving
-from fedtwin.store.access import secrets
+from fedtwin.server.run_server import open_listener, running_server
+from fedtwin.store.access_tables import secrets
 from fedtwin_twins.events import MINUTE_MS
-from fedtwin_ui.access import guard
+from fedtwin_ui.access import request_guard
 from fedtwin_ui.serve import load_web_application
 from tests.live import PATIENCE_S
 from tests.provider import provider
@@ -28,10 +28,10 @@ def unclaimed(folder, toml=""):
     (folder / "plant.toml").write_text(PLANT + toml)
     with (
         open_plant(folder) as plant,
-        listening("127.0.0.1", 0) as port,
-        serving(port, [(plant, None)], load_web_application, roles=["web"]) as it,
+        open_listener("127.0.0.1", 0) as port,
+        running_server(port, [(plant, None)], load_web_application, roles=["web"]) as it,
     ):
-        yield it.url, link_url(it.url, first_link(plant))
+        yield it.url, link_url(it.url, first_admin_link(plant))
 
 
 def test_an_operator_signs_in_through_the_provider(browser, tmp_path):
@@ -81,7 +81,7 @@ def test_a_screen_sits_out_the_database_and_warns_of_the_sessions_end(signed_out
         page.locator("#view").get_by_text("Corrections").click()
         page.fill("#material", "half typed")
         with monkeypatch.context() as outage:
-            outage.setattr(guard, "identify", failing)
+            outage.setattr(request_guard, "identify", failing)
             expect(page.locator("#undo")).to_be_hidden()
         expect(page.locator("#undo")).to_be_visible()
         expect(page.locator("#material")).to_have_value("half typed")

@@ -8,9 +8,9 @@ from fastapi.testclient import TestClient
 import fedtwin
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import open_plant
-from fedtwin.server.worker import Worker
+from fedtwin.server.advice_worker import Worker
 from fedtwin_twins.errors import InputError
-from fedtwin_ui.web import application, routes
+from fedtwin_ui.web_app import create_application, create_unguarded_application
 from tests.live import AS_ADA, with_ada
 from tests.shop import NOON, awaiting_alloys
 
@@ -30,7 +30,7 @@ def shop(tmp_path_factory):
     with plant:
         live = LivePlant(with_ada(plant), clock=clock)
         yield (
-            TestClient(application([live]), "http://localhost", headers=AS_ADA),
+            TestClient(create_application([live]), "http://localhost", headers=AS_ADA),
             f"/api/units/LF1/heats/{ladle.heat}",
             live,
         )
@@ -100,7 +100,7 @@ def test_the_heats_come_in_pages_and_add_up_to_the_shift(shop):
 def test_state_and_models(shop):
     client, heat, live = shop
     assert client.get("/api/units/LF1/state").json()["twins"] == {"lf-chemistry": None, "lf-temperature": None}
-    for watch in Worker(live).watches:
+    for watch in Worker(live).updaters:
         if watch.unit == "LF1":
             watch.update()
     shown = client.get("/api/units/LF1/state").json()["twins"]
@@ -153,7 +153,7 @@ def test_any_heat_that_is_stored_can_be_read(shop, heat):
 def test_a_unit_may_have_a_slash(tmp_path):
     (tmp_path / "plant.toml").write_text('name = "x"\ntimezone = "UTC"\nunits."K 1/2".process = "kiln"\n')
     with open_plant(tmp_path) as plant:
-        client = TestClient(routes({"x": LivePlant(plant)}))
+        client = TestClient(create_unguarded_application({"x": LivePlant(plant)}))
         client.post("/api/events", json=ROW | {"unit": "K 1/2", "time": "2020-03-01T09:00:00Z"}).raise_for_status()
         for path in ("state", "heats", "heats/=a%2F7 b/footprint"):
             assert client.get(f"/api/units/K 1%2F2/{path}").status_code == 200
@@ -171,7 +171,7 @@ def test_the_documentation_needs_no_other_host(shop):
 def test_a_plant_of_an_unknown_process_is_served(tmp_path):
     (tmp_path / "plant.toml").write_text('name = "x"\ntimezone = "UTC"\nunits.K1.process = "kiln"\n')
     with open_plant(tmp_path) as plant:
-        api = routes({"x": LivePlant(plant)})
+        api = create_unguarded_application({"x": LivePlant(plant)})
         client = TestClient(api)
         for url in api.state.pages:
             assert client.get(url.rstrip("/") or "/").status_code == client.get(f"{url}_dash-layout").status_code == 200

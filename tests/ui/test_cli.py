@@ -71,7 +71,7 @@ def test_each_command_exists_in_python():
     ("module", "heavy"),
     [
         ("fedtwin_ui.cli", {"torch", "dash", "pandas"}),
-        ("fedtwin_federation.server, fedtwin_twins.lf.temperature", {"torch", "dash"}),
+        ("fedtwin_federation.coordinator_server, fedtwin_twins.lf.temperature.twin", {"torch", "dash"}),
     ],
 )
 def test_help_and_the_coordinator_load_nothing_heavy(module, heavy):

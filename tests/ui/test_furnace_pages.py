@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from playwright.sync_api import expect
 
-from fedtwin.server.replay import Replay
+from fedtwin.server.event_replay import Replay
 from fedtwin.simulator import SHOPS, Furnace, melt, plant_history
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
 from tests.live import PATIENCE_S, empty_plant, heat_under_way, served
@@ -28,7 +28,7 @@ def at_the_last_dip(page, directory):
         plant.store.append(events[events["time_ms"] <= now_ms].assign(received_ms=events["end_ms"]))
         clock = StandingClock(now_ms)
         with served(plant, Replay("a test", iter(()), clock)) as server:
-            assert server.plants[0].working.wait(5 * PATIENCE_S)  # The twin may have to compile.
+            assert server.plants[0].worker_ready.wait(5 * PATIENCE_S)  # The twin may have to compile.
             page.goto(server.url)
             page.get_by_text("good · EAF1").click()
             expect(page.locator("#heat")).to_contain_text(MARKED_UP)

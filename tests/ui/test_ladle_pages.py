@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from fedtwin.server.replay import Replay
+from fedtwin.server.event_replay import Replay
 from fedtwin_twins.events import MINUTE_MS, event_table
 from tests.live import PATIENCE_S, served
 from tests.shop import awaiting_alloys
@@ -18,7 +18,7 @@ NICKEL = f"'{MARKED_UP}' = {{ analysis_pct = {{ Ni = 99 }}, price_per_kg = 16 }}
 def shop(tmp_path_factory):
     plant, ladle, clock = awaiting_alloys(tmp_path_factory.mktemp("plant"), toml=NICKEL)
     with plant, served(plant, Replay("a test", iter(()), clock)) as server:
-        assert server.plants[0].working.wait(5 * PATIENCE_S)  # The twins may have to compile.
+        assert server.plants[0].worker_ready.wait(5 * PATIENCE_S)  # The twins may have to compile.
         yield server, ladle, clock
 
 

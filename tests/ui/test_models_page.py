@@ -25,7 +25,7 @@ def test_an_engineer_sees_a_drift_rolls_back_and_downloads_what_left(page, tmp_p
     with fedtwin.open_plant(folders[0]) as plant:
         for first in range(60, 130, 5):
             plant.store.append((steady if first < 100 else changed)[number.between(first, first + 4)])
-            continual.catch_up(plant, TWIN)
+            continual.review_new_heats(plant, TWIN)
         drifted = [it.version for it in fedtwin.models(folders[0]) if it.in_use]
         with served(plant, roles=["web"]) as server:
             page.goto(f"{server.url}models/")

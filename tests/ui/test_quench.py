@@ -11,11 +11,11 @@ from typer.testing import CliRunner
 
 import fedtwin
 from fedtwin.clock import wall_ms
-from fedtwin.learning.history import examples_of
+from fedtwin.learning.training_examples import load_examples
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import MINUTE_MS, concat_events
 from fedtwin_twins.heat_treatment import quench, temper
-from fedtwin_twins.heat_treatment.steel import phases
+from fedtwin_twins.heat_treatment.steel import quench_model
 from fedtwin_ui.cli import app
 from tests.live import served
 from tests.twins.heat_treatment.steel_shop import events_of, history
@@ -120,9 +120,9 @@ def test_the_shipped_coefficients_are_the_fit_to_the_atlas(real_data, tmp_path, 
     shutil.copy(Path(__file__).parents[2] / "examples" / "quench-atlas" / "plant.toml", tmp_path)
     assert fedtwin.import_(tmp_path).unknown_names == ()
     with fedtwin.open_plant(tmp_path) as plant:
-        examples = examples_of(plant, quench.TWIN)
+        examples = load_examples(plant, quench.TWIN)
     assert (len(examples), len(examples.groups)) == (4 * 423, 24)
-    assert json.loads(phases.ATLAS.read_text()) == pytest.approx(quench.TWIN.for_atlas(examples), abs=0.02)
+    assert json.loads(quench_model.ATLAS.read_text()) == pytest.approx(quench.TWIN.fit_atlas_priors(examples), abs=0.02)
 
 
 def typed(name):

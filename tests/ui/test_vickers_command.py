@@ -11,12 +11,12 @@ import pytest
 from typer.testing import CliRunner
 
 import fedtwin
-from fedtwin.lab import teaching
-from fedtwin.lab.weights import load_weights
-from fedtwin_connectors.micrographs import decode
+from fedtwin.lab import adapt_vickers_weights
+from fedtwin.lab.vickers_weights import load_weights
+from fedtwin_connectors.micrograph_files import decode_grey_image
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, NEVER_MS, event_table
-from fedtwin_twins.hardness.vickers.adapting import painted
+from fedtwin_twins.hardness.vickers.fine_tuning import mask_from_outlines
 from fedtwin_ui.cli import app
 from tests.micrographs import micrograph, miss_px, save
 
@@ -68,14 +68,14 @@ def test_every_format_gives_the_same_corners(tmp_path):
 def test_tiffs_with_pages_and_with_white_as_zero(tmp_path):
     grey, path = np.linspace(0, 1, 48 * 64).reshape(48, 64), tmp_path / "a.tif"
     PIL.Image.fromarray(np.uint16(4095 * (1 - grey))).save(path, tiffinfo={262: 0})
-    assert decode(path.read_bytes()) == pytest.approx(grey, abs=0.001)
+    assert decode_grey_image(path.read_bytes()) == pytest.approx(grey, abs=0.001)
     full = PIL.Image.fromarray(np.uint8(255 * grey))
     full.save(path, save_all=True, append_images=[full.reduce(2), full.reduce(4)])
-    assert decode(path.read_bytes()) == pytest.approx(grey, abs=0.01)
+    assert decode_grey_image(path.read_bytes()) == pytest.approx(grey, abs=0.01)
     for first in (full, full.reduce(4)):
         first.save(path, save_all=True, append_images=[full])
         with pytest.raises(InputError, match="several pages"):
-            decode(path.read_bytes())
+            decode_grey_image(path.read_bytes())
 
 
 def test_bad_files_are_named_and_the_batch_goes_on(tmp_path):
@@ -175,7 +175,7 @@ def test_adapting_follows_the_masks_and_keeps_the_corners(tmp_path, monkeypatch)
     masks.mkdir()
     for seed in range(4):
         save(images / f"{seed}.jpg", ONE, seed=seed)
-        mask = np.uint8(painted(micrograph(ONE, seed=seed)[1], (240, 320)))
+        mask = np.uint8(mask_from_outlines(micrograph(ONE, seed=seed)[1], (240, 320)))
         cv2.imwrite(str(masks / f"{seed}.png"), cv2.dilate(mask, np.ones((9, 9))))  # This laboratory paints widely.
     save(images / "spare.jpg")
     report = json.loads(run("vickers-adapt", images, masks, "-o", output, "--steps", 30, "--json").stdout)
@@ -187,7 +187,7 @@ def test_adapting_follows_the_masks_and_keeps_the_corners(tmp_path, monkeypatch)
     assert any((own[name] != shipped[name]).any() for name in own)
 
     earlier = output.read_bytes()
-    monkeypatch.setattr(teaching, "adapt", lambda weights, *_: weights)  # a run that learns nothing
+    monkeypatch.setattr(adapt_vickers_weights, "adapt", lambda weights, *_: weights)  # a run that learns nothing
     assert not fedtwin.vickers_adapt(images, masks, output).adopted
     assert output.read_bytes() == earlier
     (other := tmp_path / "model.safetensors").write_text("something else")

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedtwin_twins.heats import Heats
-from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.plant_description import PlantDescription
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]

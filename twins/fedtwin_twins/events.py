@@ -99,30 +99,30 @@ def _column(values: Any, dtype: str, rows: int) -> Any:
     if dtype != "category":
         return np.full(rows, values, dtype) if np.ndim(values) == 0 else np.asarray(values, dtype)
     if isinstance(values, str):
-        return labelled(np.zeros(rows, np.int8), [values])
+        return categorical_from_codes(np.zeros(rows, np.int8), [values])
     if isinstance(values, pd.Categorical) and len(values):
         return values.copy()
     return pd.Categorical(values if len(values) else pd.array([], dtype="str"))
 
 
-def labelled(codes: Any, labels: Sequence[str]) -> pd.Categorical:
+def categorical_from_codes(codes: Any, labels: Sequence[str]) -> pd.Categorical:
     """Return a text column in which each code is an index into `labels`.
 
     The column's type is cached if it has few labels. Building it takes longer than all other work on a few events,
     and a live feed repeats its labels.
     """
-    dtype = _few_labels(tuple(labels)) if len(labels) <= _FEW_LABELS else _labels(labels)
+    dtype = _cached_categorical_type(tuple(labels)) if len(labels) <= _FEW_LABELS else _categorical_type(labels)
     return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
 
-def _labels(labels: Sequence[str]) -> pd.CategoricalDtype:
+def _categorical_type(labels: Sequence[str]) -> pd.CategoricalDtype:
     return pd.CategoricalDtype(pd.Index(list(labels), dtype="str"))
 
 
-_few_labels: Final = lru_cache(256)(_labels)
+_cached_categorical_type: Final = lru_cache(256)(_categorical_type)
 
 
-def _united(columns: list[Any]) -> pd.Categorical:
+def _concat_categoricals(columns: list[Any]) -> pd.Categorical:
     """Join text columns end to end, and renumber their codes to one common list of labels."""
     parts = [column.array for column in columns]
     if any(len(part.categories) > _FEW_LABELS for part in parts):
@@ -134,7 +134,7 @@ def _united(columns: list[Any]) -> pd.Categorical:
         for part in parts
     ]
     code_type = np.min_scalar_type(-len(code_of_label) - 1)
-    return labelled(
+    return categorical_from_codes(
         np.concatenate([np.array(new, code_type)[part.codes] for new, part in zip(new_codes, parts, strict=True)]),
         [*code_of_label],
     )
@@ -148,5 +148,5 @@ def concat_events(tables: list[pd.DataFrame]) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for name, dtype in COLUMNS.items():
         parts = [table[name] for table in filled]
-        columns[name] = _united(parts) if dtype == "category" else np.concatenate(parts)
+        columns[name] = _concat_categoricals(parts) if dtype == "category" else np.concatenate(parts)
     return event_table(**columns)

@@ -20,7 +20,7 @@ Indices = NDArray[np.int64]
 Result = TypeVar("Result")
 
 # A heat lasts at most this many times `longest_gap_ms`. A source that is stuck on one number then begins a new heat.
-_MOST_GAPS: Final = 6
+_LONGEST_HEAT_IN_GAPS: Final = 6
 LOOK_BACK_MS: Final = 10 * MINUTE_MS  # How long before a heat the last reading of a counter or rate still counts.
 STANDING_MARKS: Final = (".", "price")  # A setting is a standing one if its name contains one of these.
 
@@ -145,7 +145,7 @@ def gather_heats(events: pd.DataFrame, units: Sequence[str], longest_gap_ms: int
         (np.diff(unit[rows]) != 0) | (np.diff(heat[rows]) != 0) | (np.diff(time_ms[rows]) > longest_gap_ms)
     )
     age_ms = time_ms[rows] - time_ms[rows[begins_heat]][np.cumsum(begins_heat) - 1]
-    begins_heat[1:] |= np.diff(age_ms // _MOST_GAPS // max(longest_gap_ms, 1)) != 0
+    begins_heat[1:] |= np.diff(age_ms // _LONGEST_HEAT_IN_GAPS // max(longest_gap_ms, 1)) != 0
     first_rows = rows[begins_heat]
 
     # Index the heats in the order in which they began. An event without a heat has the index -1.
@@ -162,7 +162,9 @@ def gather_heats(events: pd.DataFrame, units: Sequence[str], longest_gap_ms: int
     rows = np.flatnonzero(heat_index >= 0)
     rows, heat_index = np.hstack([[rows, heat_index[rows]], *readings_before])
     if (standing := wanted & ~numbered).any() and (standing := standing & is_standing(events)).any():
-        copies, of_heat = _standing(events, standing, unit_names[by_start], time_ms[first_rows][by_start])
+        copies, of_heat = _standing_settings_at_start(
+            events, standing, unit_names[by_start], time_ms[first_rows][by_start]
+        )
         rows, heat_index = np.append(rows, len(events) + np.arange(len(copies))), np.append(heat_index, of_heat)
         events = concat_events([events, copies])
         time_ms = events["time_ms"].to_numpy()
@@ -199,7 +201,7 @@ def is_standing(events: pd.DataFrame) -> NDArray[np.bool_]:
     return np.asarray(_is_a(events, "setting") & np.take(has_mark, names.codes))
 
 
-def _standing(
+def _standing_settings_at_start(
     events: pd.DataFrame, among: NDArray[np.bool_], unit: NDArray[np.object_], start_ms: Indices
 ) -> tuple[pd.DataFrame, Indices]:
     """Return the standing settings that held when each heat began, dated to that moment, and the heat of each.

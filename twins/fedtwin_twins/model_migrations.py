@@ -36,11 +36,13 @@ def _ladle_temperature_to_format_2(model: Model) -> Model:
 
     The odds say how noisy the partners' probes are, and how far their furnaces differ. The priors stand in for them.
     """
-    from fedtwin_twins.lf.traits import ODDS  # It is imported here, so that other twins' models load without it.
+    from fedtwin_twins.lf.temperature.hyperparameters import (
+        ODDS_PARAMETERS,  # It is imported here, so that other twins' models load without it.
+    )
 
     arrays = dict(model.arrays)
     if "shared/balance" in arrays:
-        arrays.setdefault("shared/traits", np.array([parameter.prior for parameter in ODDS]))
+        arrays.setdefault("shared/traits", np.array([parameter.prior for parameter in ODDS_PARAMETERS]))
     furnace = _LADLE_FIELDS_IN_FORMAT_2 | model.notes["furnace"]
     return replace(model, arrays=arrays, notes=model.notes | {"furnace": furnace})
 

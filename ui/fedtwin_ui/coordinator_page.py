@@ -14,26 +14,28 @@ from typing import Any, Final
 
 from jinja2 import Environment, PackageLoader
 
-from fedtwin.sharing.coordinating import Coordinator
+from fedtwin.sharing.coordinator import Coordinator
 from fedtwin_twins.errors import InputError
-from fedtwin_ui import look, rounds
+from fedtwin_ui import federation_text, standalone_html
 
-_POLICY: Final = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
-_RUNS: Final = 10
+_CONTENT_SECURITY_POLICY: Final = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+_RUNS_SHOWN: Final = 10
 
 
-def render(coordinator: Coordinator) -> str:
+def render_status_page(coordinator: Coordinator) -> str:
     """Return the page as HTML, with the coordinator's present status."""
     templates = Environment(loader=PackageLoader("fedtwin_ui", "."), autoescape=True)
     template = templates.get_template("coordinator_page.html")
-    return template.render(status=coordinator.status(_RUNS), federation_text=rounds, standalone_html=look)
+    return template.render(
+        status=coordinator.status(_RUNS_SHOWN), federation_text=federation_text, standalone_html=standalone_html
+    )
 
 
 @contextmanager
-def showing(coordinator: Coordinator, port: int) -> Iterator[str]:
+def serve_status_page(coordinator: Coordinator, port: int) -> Iterator[str]:
     """Serve the page to this machine for as long as the `with` block lasts, and yield its URL."""
     try:
-        server = ThreadingHTTPServer(("127.0.0.1", port), partial(_Handler, coordinator))
+        server = ThreadingHTTPServer(("127.0.0.1", port), partial(_StatusPageHandler, coordinator))
     except OSError as error:
         raise InputError(f"port {port} cannot be used: {error.strerror}. Choose another with --page-port") from None
     with server:
@@ -44,7 +46,7 @@ def showing(coordinator: Coordinator, port: int) -> Iterator[str]:
             server.shutdown()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _StatusPageHandler(BaseHTTPRequestHandler):
     """The handler of one HTTP request to the status page."""
 
     def __init__(self, coordinator: Coordinator, *arguments: Any) -> None:
@@ -59,12 +61,12 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path != "/":
             return self.send_error(404)
         try:
-            body = render(self._coordinator).encode()
+            body = render_status_page(self._coordinator).encode()
         except InputError as error:
             return self.send_error(500, explain=str(error))
         self.send_response(200)
         self.send_header("Content-Type", "text/html; charset=utf-8")
-        self.send_header("Content-Security-Policy", _POLICY)
+        self.send_header("Content-Security-Policy", _CONTENT_SECURITY_POLICY)
         self.end_headers()
         self.wfile.write(body)
 

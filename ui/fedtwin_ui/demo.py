@@ -15,17 +15,17 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Final
 
-from fedtwin.access.accounts import first_link, link_url
-from fedtwin.access.secrets import Purpose
-from fedtwin.child_process import apart
+from fedtwin.access.account_secrets import SecretPurpose
+from fedtwin.access.accounts import first_admin_link, link_url
+from fedtwin.child_process import run_in_child_process
 from fedtwin.clock import ReplayClock, wall_ms
-from fedtwin.config import FILE_NAME
 from fedtwin.plant import Plant, open_plant
-from fedtwin.progress import Progress, quiet
-from fedtwin.server.demo_preparation import COMPILED, backstage
-from fedtwin.server.replay import Replay, check_speed, timed_messages
-from fedtwin.server.serving import listening, serving, sleep_forever
-from fedtwin.simulator import SHOPS, Shop, fresh_heats, plant_toml
+from fedtwin.plant_config import FILE_NAME
+from fedtwin.progress import Progress, no_progress
+from fedtwin.server.demo_preparation import COMPILED, prepare_demo
+from fedtwin.server.event_replay import Replay, check_speed, timed_messages
+from fedtwin.server.run_server import open_listener, running_server, sleep_forever
+from fedtwin.simulator import SHOPS, Shop, future_heats, plant_toml
 from fedtwin.stop_signals import until_stopped
 from fedtwin.warming import TWINS
 from fedtwin_twins.errors import InputError
@@ -33,9 +33,9 @@ from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
 from fedtwin_ui.serve import load_web_application
 
 if TYPE_CHECKING:
-    from fedtwin.sharing.federating import FederationReport
+    from fedtwin.sharing.local_federation import FederationReport
 
-_UNDER_WAY_MS: Final = 9 * MINUTE_MS  # how long the first ladle heat has been running when the page opens
+_HEAD_START_MS: Final = 9 * MINUTE_MS  # how long the first ladle heat has been running when the page opens
 
 
 def demo(
@@ -44,7 +44,7 @@ def demo(
     port: int = 8050,
     speed: float = 15.0,
     open_browser: bool = True,
-    progress: Progress = quiet,
+    progress: Progress = no_progress,
     on_ready: Callable[[str], None] = lambda url: print(f"The demo is on {url} (Ctrl-C stops it)", flush=True),
     on_federated: Callable[["FederationReport"], None] = lambda _: None,
 ) -> None:
@@ -87,22 +87,27 @@ def demo(
     http://127.0.0.1:.../link#...
     """
     check_speed(speed)
-    with until_stopped(), listening("127.0.0.1", port) as listener, ExitStack() as stack:
+    with until_stopped(), open_listener("127.0.0.1", port) as listener, ExitStack() as stack:
         root = Path(directory or stack.enter_context(tempfile.TemporaryDirectory(prefix="fedtwin-demo-")))
         if existing := [root / shop.name for shop in SHOPS if (root / shop.name).exists()]:
             raise InputError(f"{existing[0]} exists already, and was left as it is: name a new folder for the demo")
         shops = {root / shop.name: replace(shop, alloying=True) for shop in SHOPS}
         now_ms = wall_ms()
         plants = [(stack.enter_context(_new_plant(shop, folder)), shop) for folder, shop in shops.items()]
-        past_ms = now_ms - _UNDER_WAY_MS - 2 * HOUR_MS  # before the first fresh heat was charged
+        past_ms = now_ms - _HEAD_START_MS - 2 * HOUR_MS  # before the first fresh heat was charged
         # The child process reports that the twins are compiled, its progress as text, and each federation's result.
-        child_messages, compiled = stack.enter_context(apart(backstage, shops, past_ms)), Event()
-        replays = [(plant, _under_way(plant, shop, now_ms, speed)) for plant, shop in plants]
+        child_messages, compiled = stack.enter_context(run_in_child_process(prepare_demo, shops, past_ms)), Event()
+        replays = [(plant, _start_replay(plant, shop, now_ms, speed)) for plant, shop in plants]
         server = stack.enter_context(
-            serving(listener, replays, load_web_application, lambda twin: twin in TWINS and not compiled.is_set())
+            running_server(
+                listener, replays, load_web_application, lambda twin: twin in TWINS and not compiled.is_set()
+            )
         )
         # A link works once, so the browser that is opened gets one of its own.
-        links = [link_url(server.url, first_link(plants[0][0], Purpose.ENTRY) or "") for _ in range(1 + open_browser)]
+        links = [
+            link_url(server.url, first_admin_link(plants[0][0], SecretPurpose.ENTRY) or "")
+            for _ in range(1 + open_browser)
+        ]
         on_ready(links[0])
         if open_browser:
             webbrowser.open(links[1])
@@ -126,13 +131,13 @@ def _new_plant(shop: Shop, directory: Path) -> Plant:
     return open_plant(directory)
 
 
-def _under_way(plant: Plant, shop: Shop, now_ms: int, speed: float) -> Replay:
+def _start_replay(plant: Plant, shop: Shop, now_ms: int, speed: float) -> Replay:
     """Store the events that have happened by `now_ms`, and return a replay of all later ones.
 
     The stored events let the page give advice at once. The two furnaces work at the same time: the arc furnace melts a
     heat while the ladle furnace treats the one before.
     """
-    first_heats, furnace_heats, ladle_heats = tee(fresh_heats(shop, now_ms - _UNDER_WAY_MS), 3)
+    first_heats, furnace_heats, ladle_heats = tee(future_heats(shop, now_ms - _HEAD_START_MS), 3)
     events = concat_events([heat.events for heat in chain.from_iterable(islice(first_heats, 2))])
     plant.store.append(events[events["received_ms"] <= now_ms])
     messages = heapq.merge(

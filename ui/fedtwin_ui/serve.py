@@ -7,16 +7,16 @@ from typing import Final
 
 from starlette.types import ASGIApp
 
-from fedtwin.access.accounts import first_link, link_url
+from fedtwin.access.accounts import first_admin_link, link_url
 from fedtwin.access_settings import is_loopback
-from fedtwin.config import load_config
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import open_plant
-from fedtwin.server.jobs import ROLES
-from fedtwin.server.replay import replay_of_file
-from fedtwin.server.serving import listening, serving, sleep_forever
+from fedtwin.plant_config import load_config
+from fedtwin.server.background_jobs import ROLES
+from fedtwin.server.event_replay import replay_of_file
+from fedtwin.server.run_server import open_listener, running_server, sleep_forever
 from fedtwin.stop_signals import until_stopped
-from fedtwin.store.database import require_current
+from fedtwin.store.database import require_not_superseded
 from fedtwin_twins.errors import InputError
 
 _log: Final = logging.getLogger(__name__)
@@ -82,22 +82,22 @@ def serve(
     if replay is not None and roles != {*ROLES}:
         raise InputError("a replay needs all roles in one process")
     if "web" in roles and not is_loopback(host):
-        _check_public(load_config(directory).access.url, host)
-    with until_stopped(), listening(host, port) as listener, open_plant(directory) as plant:
+        _check_public_url(load_config(directory).access.url, host)
+    with until_stopped(), open_listener(host, port) as listener, open_plant(directory) as plant:
         if "web" not in roles and "worker" not in roles and not (plant.config.kafka or plant.config.mqtt):
             raise InputError("there is nothing to ingest: plant.toml has neither [kafka] nor [mqtt]")
         if replay is not None and plant.config.database:
             raise InputError("a replay would stay in PostgreSQL: replay into a copy of the folder, without [database]")
         file_replay = None if replay is None else replay_of_file(Path(replay), plant.config, speed, _log.warning)
-        secret = first_link(plant) if "web" in roles else None
-        with serving(listener, [(plant, file_replay)], load_web_application, roles=roles) as server:
+        secret = first_admin_link(plant) if "web" in roles else None
+        with running_server(listener, [(plant, file_replay)], load_web_application, roles=roles) as server:
             on_ready(server.url)
             if secret:
                 on_link(link_url(plant.config.access.url or server.url, secret))
-            sleep_forever(lambda: require_current(plant.store.engine))
+            sleep_forever(lambda: require_not_superseded(plant.store.engine))
 
 
-def _check_public(url: str | None, host: str) -> None:
+def _check_public_url(url: str | None, host: str) -> None:
     """Require `access.url` when the pages are served to other machines, and warn if it is not https."""
     if url is None:
         raise InputError(
@@ -110,6 +110,6 @@ def _check_public(url: str | None, host: str) -> None:
 
 def load_web_application(plants: Sequence[LivePlant]) -> ASGIApp:
     """Return the pages and the API. Dash is imported only here, since a process without the web role needs none."""
-    from fedtwin_ui.web import application
+    from fedtwin_ui.web_app import create_application
 
-    return application(plants)
+    return create_application(plants)

@@ -5,7 +5,7 @@ import numpy as np
 from fedtwin_twins.eaf.twin import TWIN
 from fedtwin_twins.events import MINUTE_MS, concat_events, event_table
 from fedtwin_twins.heats import gather_heats, heat_at
-from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.plant_description import PlantDescription
 
 START_MS = 1_772_359_200_000
 UNIT = {

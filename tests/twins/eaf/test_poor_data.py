@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedtwin_twins.context import heat_for
 from fedtwin_twins.eaf.twin import TWIN
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import concat_events
+from fedtwin_twins.heat_context import heat_for
+from fedtwin_twins.model_migrations import migrate_model
 from tests.twins.eaf.heats import PRIORS, advice_at, course_at, event, examples_of, ms, plant, reference
 
 KWH_PER_MIN = 74_000 / 60
@@ -162,6 +163,7 @@ def test_after_heats_with_wild_steps_the_interval_is_wider():
 
 def test_a_stored_model_without_the_last_parameters_ignores_the_last_heats():
     stored = replace(PRIORS, arrays=PRIORS.arrays | {"values": PRIORS.arrays["values"][:37]})
+    stored = migrate_model("eaf", stored, 1)
     cold_c, hot_c = (TWIN.predict(stored, examples_of(dipped_heats([c] * 5 + [1640]))).value[-1] for c in (1620, 1660))
     assert cold_c == hot_c
     assert not TWIN.faults(stored, examples_of(dipped_heats([1640])))

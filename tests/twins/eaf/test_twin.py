@@ -10,12 +10,12 @@ import pytest
 from typer.testing import CliRunner
 
 import fedtwin
-from fedtwin.learning.history import examples_of
+from fedtwin.learning.training_examples import load_examples
 from fedtwin.simulator import SHOPS, plant_toml
-from fedtwin_twins.eaf.fitting import furnace_of
+from fedtwin_twins.eaf.fitting import parameters_of
 from fedtwin_twins.eaf.parameters import PRIORS, SHARED
 from fedtwin_twins.eaf.twin import TWIN
-from fedtwin_twins.learning import gate
+from fedtwin_twins.learning import adoption_gate
 from fedtwin_ui.cli import app
 from tests.support.eaf_federation import heats, plant_of, pooled_fit, prepare, rounds
 
@@ -73,7 +73,7 @@ def test_electricity_that_never_reaches_the_arc_is_the_furnaces_own(events):
     sound = events["good"]
     shared = {"physics": TWIN.fit(prepare(GOOD, sound), 0).arrays["values"][: len(SHARED)]}
     lossy = sound.assign(value=sound["value"] / np.where(sound["name"] == "electricity_kwh", 0.85, 1))
-    assert furnace_of(TWIN.adapt(shared, prepare(GOOD, lossy), 0)).electricity_lost == pytest.approx(0.15, abs=0.05)
+    assert parameters_of(TWIN.adapt(shared, prepare(GOOD, lossy), 0)).electricity_lost == pytest.approx(0.15, abs=0.05)
 
 
 def test_the_gate_weighs_each_quantity_by_its_tolerance(events):
@@ -81,7 +81,7 @@ def test_the_gate_weighs_each_quantity_by_its_tolerance(events):
     model = TWIN.fit(examples.without(examples.groups), 0)
     tolerances = np.array([examples.quantities[name].tolerance for name in examples.name])
     off = replace(examples, measured=TWIN.predict(model, examples).value + tolerances)
-    assert gate.errors_of(TWIN, model, off).mae == pytest.approx(TWIN.tolerance)
+    assert adoption_gate.model_errors(TWIN, model, off).mae == pytest.approx(TWIN.tolerance)
 
 
 def test_the_commands_work_from_import_to_federation(folders, tmp_path):
@@ -111,7 +111,7 @@ def test_the_energy_of_real_heats_beats_their_mean(real_data, tmp_path, monkeypa
     shutil.copy(Path(__file__).parents[3] / "examples" / "eaf-hotmetal-dri" / "plant.toml", tmp_path)
     fedtwin.import_(tmp_path)
     with fedtwin.open_plant(tmp_path) as plant:
-        examples = examples_of(plant, TWIN)
+        examples = load_examples(plant, TWIN)
     # Heats from all over the period, since the way that scrap is booked changes within it.
     known, unseen = examples.of(examples.groups[:1600:10]), examples.of(examples.groups[5:1600:10])
     unseen = unseen.take(unseen.views["energy of the heat"])

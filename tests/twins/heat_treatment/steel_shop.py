@@ -7,7 +7,7 @@ from fedtwin_twins.contract import Model
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
 from fedtwin_twins.heat_treatment import quench, temper
 from fedtwin_twins.heats import gather_heats
-from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.plant_description import PlantDescription
 
 PLANT = PlantDescription(units={"quench": {"process": "quench"}, "temper": {"process": "temper"}})
 TRUTH = {"quench": {"bainite.constant": 0.8, "martensite_hv.constant": 0.08}, "temper": {"level_hrc.constant": -3.0}}
@@ -45,7 +45,7 @@ def history(twin, steels, each=5, seed=0):
     values = np.array([it.prior + TRUTH[twin.name].get(it.name, 0) for it in twin.parameters])
     truth, given = Model({"values": values}, {"width": 1}), {name: table[name].to_numpy() for name in table}
     results = pd.DataFrame(
-        {name: rng.normal(twin.predict(truth, twin.asked(given, name)).value, sd) for name, sd in noise.items()}
+        {name: rng.normal(twin.predict(truth, twin.examples_for(given, name)).value, sd) for name, sd in noise.items()}
     )
     rows = zip(table.to_dict("records"), results.to_dict("records"), strict=True)
     return concat_events([batch(twin.process, f"B{i}", *row, i * 4 * HOUR_MS) for i, row in enumerate(rows)])

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fedtwin
-from fedtwin.treatment.optimising import answer, model_in_use, pose
+from fedtwin.treatment.optimise_schedule import build_request_for_model, model_in_use, solve_request
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import MINUTE_MS, concat_events, event_table
-from fedtwin_twins.heat_treatment import t6
-from fedtwin_twins.heat_treatment.ageing import SCHEDULE, TWIN, Casting, rig_of
+from fedtwin_twins.heat_treatment import t6_simulation
+from fedtwin_twins.heat_treatment.ageing import SCHEDULE_SETTINGS, TWIN, Casting, casting_setup
 from fedtwin_twins.heats import heat_at
 from tests.support.t6_reference import by_lines
 from tests.twins.heat_treatment.trial_plants import batch_events, examples_from, plant_of
@@ -20,7 +20,7 @@ USUAL = {"solution_c": 540, "solution_h": 6, "ageing_c": 170, "ageing_h": 6}
 def isothermal(hours, ageing_c, mg_pct=0.3, quench_factor=0.0):
     hours = np.atleast_1d(hours).astype(float)
     inputs = {"aged_h": hours, "ageing_c": ageing_c, "solute_pct": mg_pct, "quench_factor": quench_factor}
-    return TWIN.expected(PRIORS, inputs | {"rounding": 5.0, "grade": np.full(len(hours), "")})
+    return TWIN.predict_results(PRIORS, inputs | {"rounding": 5.0, "grade": np.full(len(hours), "")})
 
 
 def simulated(**changes):
@@ -29,18 +29,18 @@ def simulated(**changes):
 
 
 def test_solvus_and_dissolution():
-    assert [t6.solvus_pct(c) for c in (475.0, 500.0, 540.0)] == pytest.approx([0.30, 0.39, 0.55], abs=0.005)
-    assert 1 / t6.dissolving_per_s(540.0, 40.0) == pytest.approx(150, rel=0.01)
+    assert [t6_simulation.solvus_pct(c) for c in (475.0, 500.0, 540.0)] == pytest.approx([0.30, 0.39, 0.55], abs=0.005)
+    assert 1 / t6_simulation.dissolving_per_s(540.0, 40.0) == pytest.approx(150, rel=0.01)
 
 
 @pytest.mark.parametrize(
     ("k_per_s", "factor", "mpa"), [(100, 1.1, 257), (20, 5.6, 255), (5, 22.5, 247), (0.5, 225, 171)]
 )
 def test_quench_factor(k_per_s, factor, mpa):
-    found = sum(t6.quench_factor_per_s(c) for c in np.arange(20.5, 540)) / k_per_s
+    found = sum(t6_simulation.quench_factor_per_s(c) for c in np.arange(20.5, 540)) / k_per_s
     assert found == pytest.approx(factor, rel=0.03)
     assert isothermal(4, 180, quench_factor=found)["yield_mpa"].value == pytest.approx(mpa, abs=0.6)
-    assert 1 / t6.quench_factor_per_s(349.0) == pytest.approx(0.84, abs=0.01)
+    assert 1 / t6_simulation.quench_factor_per_s(349.0) == pytest.approx(0.84, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -67,10 +67,10 @@ def test_peak_strength(mg_pct, mpa):
 
 
 @settings(max_examples=10)
-@given(st.floats(0.1, 500), st.sampled_from(list(t6.QUENCHANTS)), st.floats(2, 10), st.floats(150, 210))
+@given(st.floats(0.1, 500), st.sampled_from(list(t6_simulation.QUENCHANTS)), st.floats(2, 10), st.floats(150, 210))
 def test_the_cycle_is_that_of_the_method_of_lines(mass_kg, quench, hours, ageing_c):
-    rig, schedule = rig_of(Casting(mass_kg=mass_kg, quench=quench).model_dump()), (540.0, hours, ageing_c, hours)
-    found = t6.cycles(rig, np.array([schedule]))[0, :4]
+    rig, schedule = casting_setup(Casting(mass_kg=mass_kg, quench=quench).model_dump()), (540.0, hours, ageing_c, hours)
+    found = t6_simulation.simulate_cycles(rig, np.array([schedule]))[0, :4]
     assert found == pytest.approx(by_lines(rig, schedule, "LSODA", 1e-6), rel=0.02)
 
 
@@ -116,8 +116,12 @@ def foundry(count, seed):
     """Its alloy ages twice as slowly as the priors', and to 20 MPa less."""
     rng = np.random.default_rng(seed)
     ranges = ((0.5, 10), (530, 545), (3, 8), (155, 195), (1, 12))
-    given = {name: rng.uniform(*each, count) for name, each in zip(("mass_kg", *SCHEDULE), ranges, strict=True)}
-    truth = TWIN.expected(PRIORS, TWIN.asked(given | {"ageing_h": given["ageing_h"] / 2}, "yield_mpa").inputs)
+    given = {
+        name: rng.uniform(*each, count) for name, each in zip(("mass_kg", *SCHEDULE_SETTINGS), ranges, strict=True)
+    }
+    truth = TWIN.predict_results(
+        PRIORS, TWIN.examples_for(given | {"ageing_h": given["ageing_h"] / 2}, "yield_mpa").inputs
+    )
     strength = truth["yield_mpa"].value - 20
     noise = rng.normal(size=(2, count))
     return batch_events(given, {"yield_mpa": strength + 4 * noise[0], "hardness_hv": 20 + 0.33 * strength + noise[1]})
@@ -139,10 +143,11 @@ def test_a_fit_learns_the_plant_and_its_intervals_hold():
 def test_a_plant_that_stays_cool_is_not_sent_hotter_unasked():
     given = {name: [value] * 3 for name, value in (USUAL | {"mass_kg": 5, "solution_c": 495}).items()}
     model = TWIN.fit(examples_from(TWIN, batch_events(given, {"yield_mpa": [250] * 3})), 0)
-    found = answer(pose(TWIN, model, "", {"mass_kg": 5}))
+    found = solve_request(build_request_for_model(TWIN, model, "", {"mass_kg": 5}))
     assert found.variables[0].high == 495 and "give solution_c=..545" in found.cautions[-1]
     assert (
-        "no quench = air, only water" in pose(TWIN, model, "", {"mass_kg": 5, "quench": "air"}).problem.cautions({})[0]
+        "no quench = air, only water"
+        in build_request_for_model(TWIN, model, "", {"mass_kg": 5, "quench": "air"}).problem.cautions({})[0]
     )
 
 

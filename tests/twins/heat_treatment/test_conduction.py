@@ -12,10 +12,10 @@ from fedtwin_twins.heat_treatment.conduction import (
     Body,
     Medium,
     conduct,
-    graded_s,
+    graded_times_s,
     heat_flows_w,
-    mesh_of,
-    surface_of,
+    medium_as_arrays,
+    uniform_mesh,
 )
 
 DIFFUSIVITY = 28 / (7860 * 650)
@@ -60,11 +60,13 @@ def test_the_textbook_values():
     ],
 )
 def test_boiling_radiation_and_a_ramp_agree_with_scipy(medium, around_c, start_c, duration_s):
-    mesh, times_s = mesh_of(Body.of("cylinder", 60, STEEL)), np.linspace(0, duration_s, 7)
+    mesh, times_s = uniform_mesh(Body.of("cylinder", 60, STEEL)), np.linspace(0, duration_s, 7)
 
     def rate(time_s, nodes_c):
         flows = np.empty(21)
-        heat_flows_w(mesh, surface_of(medium), nodes_c.copy(), np.interp(time_s, (0, duration_s), around_c), flows)
+        heat_flows_w(
+            mesh, medium_as_arrays(medium), nodes_c.copy(), np.interp(time_s, (0, duration_s), around_c), flows
+        )
         return flows / mesh.capacity_j_per_k
 
     exact = solve_ivp(rate, (0, duration_s), np.full(21, float(start_c)), "LSODA", times_s, rtol=1e-7).y.T
@@ -74,7 +76,9 @@ def test_boiling_radiation_and_a_ramp_agree_with_scipy(medium, around_c, start_c
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.floats(0.5, 2000), st.floats(0, 2), st.floats(1, 50_000), st.floats(1, 1e6))
 def test_a_cooling_part_stays_between_its_start_and_its_surroundings(size_mm, power, h, duration_s):
-    part = conduct(Body(size_mm, power, STEEL), Medium((h,), emissivity=0.8), graded_s(duration_s, 1, 12), 20, 900)
+    part = conduct(
+        Body(size_mm, power, STEEL), Medium((h,), emissivity=0.8), graded_times_s(duration_s, 1, 12), 20, 900
+    )
     assert part.nodes_c.min() > 19.5 and part.nodes_c.max() < 900.5
     assert (part.surface_c <= part.core_c + 0.5).all() and (np.diff(part.mean_c) < 0.5).all()
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.hardness.scales import hrc_from_hv, hv_from_hrc
+from fedtwin_twins.hardness.scale_conversion import hrc_from_hv, hv_from_hrc
 from fedtwin_twins.heat_treatment.conduction import STEEL, Body
 from fedtwin_twins.heat_treatment.quench import TWIN
 from fedtwin_twins.heat_treatment.steel import composition, cooling, kinetics
-from fedtwin_twins.heat_treatment.steel.austenite import Austenite
-from fedtwin_twins.heat_treatment.steel.phases import PUBLISHED
+from fedtwin_twins.heat_treatment.steel.cooling_response import AustenitisedSteel
+from fedtwin_twins.heat_treatment.steel.quench_model import PUBLISHED
 
 S4140 = composition.parse_steel("C=0.38,Mn=0.81,Si=0.28,Ni=0.11,Cr=0.98,Mo=0.22,Cu=0.11,V=0.003")
 S4340 = composition.parse_steel("C=0.41,Mn=0.74,Si=0.25,Ni=1.72,Cr=0.77,Mo=0.27,Cu=0.07,V=0.002")
@@ -26,9 +26,9 @@ def test_the_sigmoid():
     [(S4140, [784, 739, 543, 336], 24.8, 21.0, 130), (S4340, [750, 711, 524, 299], 6.4, 4.9, 182)],
 )
 def test_lis_two_steels(steel, temperatures_c, paper_k_per_s, at_seven_k_per_s, diameter_mm):
-    assert kinetics.constants(steel)[0, 3:] == pytest.approx(temperatures_c, abs=0.6)
-    assert Austenite(PUBLISHED, steel).critical_rate_k_per_s() == pytest.approx(paper_k_per_s, rel=0.1)
-    coarse = Austenite(PUBLISHED, steel, grain_size=7)
+    assert kinetics.kinetic_constants(steel)[0, 3:] == pytest.approx(temperatures_c, abs=0.6)
+    assert AustenitisedSteel(PUBLISHED, steel).critical_rate_k_per_s() == pytest.approx(paper_k_per_s, rel=0.1)
+    coarse = AustenitisedSteel(PUBLISHED, steel, grain_size=7)
     assert coarse.critical_rate_k_per_s() == pytest.approx(at_seven_k_per_s, rel=0.03)
     assert composition.ideal_diameter_mm(steel) == pytest.approx(diameter_mm, abs=0.6)
 
@@ -43,14 +43,14 @@ def test_retained_austenite():
 
 
 def test_the_jominy_bars_cooling():
-    residence = Austenite(PUBLISHED, S4140).end_quenched()[AT]
+    residence = AustenitisedSteel(PUBLISHED, S4140).jominy_residences()[AT]
     assert cooling.rate_at_700_k_per_s(residence) == pytest.approx([314, 71, 29, 16.2, 8.1, 5.7, 4.3, 2.8, 2], rel=0.04)
     assert cooling.time_to_500_s(residence) == pytest.approx([1.6, 6.9, 17, 30, 59, 84, 110, 164, 216], rel=0.03)
 
 
 def test_the_jominy_curves():
-    lean, rich = (Austenite(PUBLISHED, steel) for steel in (S4140, S4340))
-    martensite = lean.cooled(lean.end_quenched()[AT]).value[2]
+    lean, rich = (AustenitisedSteel(PUBLISHED, steel) for steel in (S4140, S4340))
+    martensite = lean.microstructures(lean.jominy_residences()[AT]).value[2]
     assert martensite == pytest.approx([1, 0.98, 0.92, 0.81, 0.46, 0.21, 0.05, 0, 0], abs=0.012)
     hrc = [np.array(steel.jominy_curve().y)[AT] for steel in (lean, rich)]
     assert hrc[0] == pytest.approx([57.6, 56.7, 55.7, 53.7, 47.7, 41.9, 37.2, 34.9, 34.0], abs=0.2)
@@ -60,16 +60,18 @@ def test_the_jominy_curves():
 @pytest.mark.parametrize("model", [PUBLISHED, TWIN.priors])
 @pytest.mark.parametrize("distance_mm", [8, 20, 40])
 def test_a_measured_jominy_distance_has_half_martensite(model, distance_mm):
-    steel = Austenite(model, S4140, jominy_distance_mm=distance_mm)
-    martensite = steel.cooled(steel.end_quenched()).value[2]
+    steel = AustenitisedSteel(model, S4140, jominy_distance_mm=distance_mm)
+    martensite = steel.microstructures(steel.jominy_residences()).value[2]
     assert np.interp(distance_mm, cooling.JOMINY_MM, martensite) == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_harsher_quenchant_or_a_thinner_bar_hardens_the_core_more():
-    steel = Austenite(PUBLISHED, S4140)
+    steel = AustenitisedSteel(PUBLISHED, S4140)
 
     def core_hv(quenchant, size_mm):
-        return steel.cooled(steel.across(Body.of("cylinder", size_mm, STEEL), quenchant, 1, np.zeros(1))).value[3, 0]
+        return steel.microstructures(
+            steel.section_residences(Body.of("cylinder", size_mm, STEEL), quenchant, 1, np.zeros(1))
+        ).value[3, 0]
 
     assert np.all(np.diff([core_hv(each, 60) for each in ("air", "gas", "oil", "polymer", "water", "brine")]) > 0)
     assert np.all(np.diff([core_hv("oil", size_mm) for size_mm in (0.5, 5, 20, 60, 200, 1500)]) <= 0)
@@ -77,15 +79,15 @@ def test_a_harsher_quenchant_or_a_thinner_bar_hardens_the_core_more():
 
 @pytest.mark.parametrize("grade", composition.GRADES)
 def test_no_grade_is_harder_than_steel_can_be_or_hardens_less_from_a_hotter_furnace(grade):
-    usual, hot = (Austenite(TWIN.priors, composition.parse_steel(grade), hot_c) for hot_c in (None, 1050))
+    usual, hot = (AustenitisedSteel(TWIN.priors, composition.parse_steel(grade), hot_c) for hot_c in (None, 1050))
     assert max(usual.jominy_curve().y) < 66.5
-    rates = cooling.steady(np.logspace(-2, 3, 11))
-    assert (hot.cooled(rates).value[2] >= usual.cooled(rates).value[2] - 1e-12).all()
+    rates = cooling.steady_residence(np.logspace(-2, 3, 11))
+    assert (hot.microstructures(rates).value[2] >= usual.microstructures(rates).value[2] - 1e-12).all()
 
 
 def test_the_cct_diagrams_nose_is_at_the_critical_rate():
-    steel = Austenite(PUBLISHED, S4140)
-    bainite = next(curve for curve in steel.cct() if curve.name == "bainite starts")
+    steel = AustenitisedSteel(PUBLISHED, S4140)
+    bainite = next(curve for curve in steel.cct_curves() if curve.name == "bainite starts")
     assert (845 - bainite.y[0]) / bainite.x[0] == pytest.approx(steel.critical_rate_k_per_s(), rel=0.26)
     assert 330 < min(bainite.y) < max(bainite.y) < 550
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import fedtwin
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.heat_treatment.recipe import TWIN
-from fedtwin_twins.heat_treatment.surrogate import blend, gaussian_process, trees
+from fedtwin_twins.heat_treatment.surrogate import blended_regression, extra_trees, gaussian_process
 from fedtwin_twins.heats import heat_at
 from fedtwin_ui.cli import app
 from tests.twins.heat_treatment.trial_plants import batch_events, examples_from, plant_of
@@ -34,9 +34,9 @@ def events_of(table, part=()):
 def test_the_stored_trees_predict_as_scikit_learns():
     inputs, others = np.random.default_rng(0).random((2, 40, 3))
     expected = ExtraTreesRegressor(100, random_state=1).fit(inputs, inputs[:, 0]).predict(others)
-    assert trees.averaged(trees.grown(inputs, inputs[:, 0], np.ones(40), 100, 1), others) == pytest.approx(
-        expected, abs=1e-6
-    )
+    assert extra_trees.predict_forest(
+        extra_trees.fit_forest(inputs, inputs[:, 0], np.ones(40), 100, 1), others
+    ) == pytest.approx(expected, abs=1e-6)
 
 
 def test_the_likelihoods_gradient(monkeypatch):
@@ -47,7 +47,9 @@ def test_the_likelihoods_gradient(monkeypatch):
         return minimize(loss, start, **options)
 
     monkeypatch.setattr(gaussian_process, "minimize", checking)
-    gaussian_process.likeliest(rng.random((20, 3)).round(1), np.array([True, False, False]), rng.normal(size=20))
+    gaussian_process.fit_hyperparameters(
+        rng.random((20, 3)).round(1), np.array([True, False, False]), rng.normal(size=20)
+    )
     assert errors[0] < 1e-4
 
 
@@ -115,7 +117,7 @@ def test_replicates_as_logged_are_left_out_together_and_noise_falls_back_to_the_
     rng, corners = np.random.default_rng(0), np.indices((2,) * 4).reshape(4, -1).T
     inputs = np.repeat(corners, 3, axis=0) + rng.uniform(-0.005, 0.005, (48, 4))
     results = np.repeat(300 + 30 * (-1.0) ** corners.sum(axis=1), 3) + rng.normal(0, 2, 48)
-    found, check = blend.fit(inputs, np.zeros(4, bool), results, 0)
+    found, check = blended_regression.fit(inputs, np.zeros(4, bool), results, 0)
     assert check.groups == 16 and not check.beats_mean and check.rmse == pytest.approx(check.mean_rmse, rel=0.01)
     assert found.predict(np.array([[0, 0, 0, 0], [0.3, 0, 0, 0]]))[0] == pytest.approx([330, 300], abs=4)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import fedtwin
-from fedtwin.treatment.optimising import answer, model_in_use, pose
+from fedtwin.treatment.optimise_schedule import build_request_for_model, model_in_use, solve_request
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import MINUTE_MS, concat_events, event_table
 from fedtwin_twins.heat_treatment.annealing import jmak
@@ -18,13 +18,13 @@ PRIORS = model_in_use(TWIN, None)[0]
 
 
 def equivalent_h(hours, course_c, reference_c):
-    history = jmak.condensed(np.array(hours, float), np.array(course_c, float))
+    history = jmak.condense_history(np.array(hours, float), np.array(course_c, float))
     return jmak.equivalent_h(history[None], np.array([reference_c]), np.array([250e3]))[0]
 
 
 def test_the_textbook_values():
-    assert jmak.recrystallised(np.array([0.390, 1, 1.823]), 2) == pytest.approx([0.1, 0.5, 0.9], abs=1e-3)
-    assert jmak.recrystallised(np.array([0.3, 1]), 2, 0.4) == pytest.approx([0, 0.5])
+    assert jmak.recrystallised_fraction(np.array([0.390, 1, 1.823]), 2) == pytest.approx([0.1, 0.5, 0.9], abs=1e-3)
+    assert jmak.recrystallised_fraction(np.array([0.3, 1]), 2, 0.4) == pytest.approx([0, 0.5])
     assert equivalent_h([0, 1], [926.85] * 2, 876.85) == pytest.approx(2.97, abs=0.005)
     assert jmak.astm_number(22.4 * 2 / np.sqrt(np.pi)) == pytest.approx(8, abs=0.02)
 
@@ -38,7 +38,7 @@ def test_a_condensed_history_does_what_the_whole_one_does(points):
 
 
 def test_grain_size_falls_and_then_rises():
-    asked = TWIN.asked({"anneal_c": 620, "anneal_min": np.geomspace(1, 1e5, 50)}, "grain_size_um")
+    asked = TWIN.examples_for({"anneal_c": 620, "anneal_min": np.geomspace(1, 1e5, 50)}, "grain_size_um")
     size = TWIN.predict(PRIORS, asked).value
     lowest = size.argmin()
     assert size[0] == pytest.approx(50) and size[lowest] < 25 < size[-1]
@@ -51,7 +51,7 @@ def specimens(count, seed):
     grade, anneal_c = rng.choice(["DC04", "HSLA"], count), rng.choice([620.0, 650, 680], count)
     half_min = np.where(grade == "DC04", 3, 3000) * np.exp(300e3 / 8.314 * (1 / (anneal_c + 273.15) - 1 / 923.15))
     half_times = np.exp(rng.uniform(-1.5, 1.2, count))
-    fraction = 100 * jmak.recrystallised(half_times, 2) + rng.normal(0, 1.5, count)
+    fraction = 100 * jmak.recrystallised_fraction(half_times, 2) + rng.normal(0, 1.5, count)
     given = {"grade": grade, "anneal_c": anneal_c, "anneal_min": half_times * half_min}
     return batch_events(given, {"recrystallised_pct": fraction})
 
@@ -63,31 +63,37 @@ def test_conformance():
 def test_grades_far_from_the_priors_are_learnt_apart():
     model, unseen = TWIN.fit(examples_from(TWIN, specimens(50, 0)), 0), examples_from(TWIN, specimens(100, 1))
     assert np.abs(TWIN.predict(model, unseen).value - unseen.measured).mean() < 2.5
-    found = answer(pose(TWIN, model, "", {"grade": "dc04", "anneal_c": 650, "recrystallised_pct": "90.."}), margin=0)
+    found = solve_request(
+        build_request_for_model(TWIN, model, "", {"grade": "dc04", "anneal_c": 650, "recrystallised_pct": "90.."}),
+        margin=0,
+    )
     assert found.best.settings["anneal_min"] == pytest.approx(3 * 1.823, rel=0.1) and not found.cautions
-    assert pose(TWIN, model, "", {}).part["grade"] in ("dc04", "hsla")
-    assert "no batches of the grade dp600" in answer(pose(TWIN, model, "", {"grade": "DP600"})).cautions[0]
+    assert build_request_for_model(TWIN, model, "", {}).part["grade"] in ("dc04", "hsla")
+    assert (
+        "no batches of the grade dp600"
+        in solve_request(build_request_for_model(TWIN, model, "", {"grade": "DP600"})).cautions[0]
+    )
 
 
 def test_one_material_lends_another_neither_its_melting_point_nor_its_range():
     given = {"grade": ["A", "A", "B"], "metal": "copper", "anneal_c": [240, 260, 400], "anneal_min": [60, 60, 1]}
     model = TWIN.fit(examples_from(TWIN, batch_events(given, {"recrystallised_pct": [35, 70, 80]})), 0)
-    assert pose(TWIN, model, "", {"grade": "new"}).part["metal"] == "copper"
-    assert pose(TWIN, model, "", {"grade": "A"}).problem.variables[0].known == (240, 260)
+    assert build_request_for_model(TWIN, model, "", {"grade": "new"}).part["metal"] == "copper"
+    assert build_request_for_model(TWIN, model, "", {"grade": "A"}).problem.variables[0].known == (240, 260)
     with pytest.raises(InputError, match="knows copper only"):
-        pose(TWIN, model, "", {"metal": "aluminium"})
+        build_request_for_model(TWIN, model, "", {"metal": "aluminium"})
     assert TWIN.usual_part(model, {"metal": "aluminium"}) == {}
-    assert pose(TWIN, PRIORS, "", {"metal": "aluminium"}).problem.variables[0].high == 450
-    assert pose(TWIN, PRIORS, "", {"melting_c": 1450}).problem.variables[0].high == 720
+    assert build_request_for_model(TWIN, PRIORS, "", {"metal": "aluminium"}).problem.variables[0].high == 450
+    assert build_request_for_model(TWIN, PRIORS, "", {"melting_c": 1450}).problem.variables[0].high == 720
     assert fedtwin.optimise(TWIN, {"metal": "ferritic_stainless"}).variables[0].high == 850
 
 
 def test_intervals_allow_for_errors_that_a_whole_temperature_shares():
     anneal_c, half_times = np.repeat([600.0, 620, 640, 660], 8), np.tile(np.geomspace(0.4, 2.5, 8), 4)
     half_min, widths = 60 * np.exp(260e3 / 8.314 * (1 / (anneal_c + 273.15) - 1 / 893.15)), []
-    asked = TWIN.asked({"anneal_c": 620, "anneal_min": 60}, "recrystallised_pct")
+    asked = TWIN.examples_for({"anneal_c": 620, "anneal_min": 60}, "recrystallised_pct")
     for off in (0, 0.3):
-        fraction = 100 * jmak.recrystallised(half_times * np.exp(np.repeat([off, -off, -off, off], 8)), 2)
+        fraction = 100 * jmak.recrystallised_fraction(half_times * np.exp(np.repeat([off, -off, -off, off], 8)), 2)
         events = batch_events(
             {"anneal_c": anneal_c, "anneal_min": half_times * half_min}, {"recrystallised_pct": fraction}
         )

@@ -9,12 +9,12 @@ import fedtwin
 from fedtwin_twins.contract import Model
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events
 from fedtwin_twins.heat_treatment.quench import TWIN as QUENCH
-from fedtwin_twins.heat_treatment.steel import composition, cooling, phases
-from fedtwin_twins.heat_treatment.steel.austenite import Austenite
-from fedtwin_twins.heat_treatment.steel.softening import equivalent_min
+from fedtwin_twins.heat_treatment.steel import composition, cooling, quench_model
+from fedtwin_twins.heat_treatment.steel.cooling_response import AustenitisedSteel
+from fedtwin_twins.heat_treatment.steel.temper_model import equivalent_min
 from fedtwin_twins.heat_treatment.temper import TWIN as TEMPER
 from fedtwin_twins.heats import heat_at
-from fedtwin_twins.learning import least_squares, network
+from fedtwin_twins.learning import least_squares, neural_network
 from tests.twins.heat_treatment.steel_shop import PLANT, batch, events_of, history, prepared
 
 BOTH = pytest.mark.parametrize("twin", [QUENCH, TEMPER], ids=lambda twin: twin.name)
@@ -24,14 +24,14 @@ STEELS = st.fixed_dictionaries({each.name: st.floats(each.low, each.high) for ea
 @pytest.fixture(autouse=True, scope="module")
 def short_training():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(phases, "_TRAINING", network.Schedule(40, 1e-2, 0.0))
+        patch.setattr(quench_model, "_TRAINING", neural_network.TrainingSchedule(40, 1e-2, 0.0))
         yield
 
 
 def any_model(twin, seed):
     rng, (prior, sd, low, high) = (
         np.random.default_rng(seed),
-        (least_squares.column(twin.parameters, name) for name in ("prior", "sd", "low", "high")),
+        (least_squares.parameter_array(twin.parameters, name) for name in ("prior", "sd", "low", "high")),
     )
     return Model({"values": rng.normal(prior, sd).clip(low, high)}, {"width": 1}), rng
 
@@ -53,13 +53,13 @@ def test_a_fit_carries_over_to_unseen_steels(twin):
 
 
 def test_a_fit_learns_what_is_each_steels_own(monkeypatch):
-    monkeypatch.setattr(phases, "_TRAINING", network.Schedule(300, 2e-2, 0.0))
+    monkeypatch.setattr(quench_model, "_TRAINING", neural_network.TrainingSchedule(300, 2e-2, 0.0))
     rng, steel = np.random.default_rng(0), np.repeat(range(10), 24)
     given = {name: rng.uniform(*span, 10)[steel] for name, span in {"C": (0.25, 0.5), "Cr": (0.3, 1.4)}.items()}
     given |= {"Mn": 0.8, "t500_s": 10 ** rng.uniform(0.5, 2, len(steel))}
     slower = given | {"t500_s": given["t500_s"] * np.exp(rng.normal(0, 0.4, 10))[steel]}
-    measured = QUENCH.predict(QUENCH.priors, QUENCH.asked(slower, "martensite_fraction")).value
-    examples = replace(QUENCH.asked(given, "martensite_fraction"), measured=measured, group=steel)
+    measured = QUENCH.predict(QUENCH.priors, QUENCH.examples_for(slower, "martensite_fraction")).value
+    examples = replace(QUENCH.examples_for(given, "martensite_fraction"), measured=measured, group=steel)
     known, later = (examples.take(np.arange(len(steel)) % 2 == half) for half in (0, 1))
     fitted = QUENCH.fit(known, 0)
     plain, own = (
@@ -72,11 +72,14 @@ def test_a_fit_learns_what_is_each_steels_own(monkeypatch):
 @given(STEELS, st.integers(0, 999), st.none() | st.floats(1, 100))
 def test_martensite_and_hardness_never_rise_as_cooling_slows_whatever_is_fitted(steel, seed, distance_mm):
     model, rng = any_model(QUENCH, seed)
-    weights = {name: rng.normal(size=array.shape) for name, array in network.start(phases._SIZES, 0).items()}
-    hot = Austenite(model, steel, jominy_distance_mm=distance_mm)
-    inputs = hot.columns | phases.described(hot.columns, cooling.steady([1]))
+    weights = {
+        name: rng.normal(size=array.shape)
+        for name, array in neural_network.initial_weights(quench_model._LAYER_SIZES, 0).items()
+    }
+    hot = AustenitisedSteel(model, steel, jominy_distance_mm=distance_mm)
+    inputs = hot.columns | quench_model.kinetic_inputs(hot.columns, cooling.steady_residence([1]))
     model.arrays.update(weights, known=QUENCH._network_inputs(inputs, np.zeros(1))[:, :7])
-    found = hot.cooled(cooling.steady(np.logspace(4, -4, 200))).value
+    found = hot.microstructures(cooling.steady_residence(np.logspace(4, -4, 200))).value
     assert found[:3].sum(axis=0) == pytest.approx(1) and found.min() >= 0
     assert np.diff(found[2:]).max() < 1e-9
 
@@ -84,20 +87,22 @@ def test_martensite_and_hardness_never_rise_as_cooling_slows_whatever_is_fitted(
 @given(STEELS, st.floats(20, 65), st.floats(1, 3000))
 def test_a_hotter_or_longer_temper_never_hardens(steel, quenched_hrc, minutes):
     given = steel | {"quenched_hrc": quenched_hrc, "temper_c": np.arange(60, 740, 10), "temper_min": minutes}
-    asked = TEMPER.asked(given, "hardness_hrc")
+    asked = TEMPER.examples_for(given, "hardness_hrc")
     hrc = TEMPER.predict(TEMPER.priors, asked).value
     assert np.diff(hrc).max() < 1e-9 and hrc.max() <= quenched_hrc
     assert TEMPER.faults(TEMPER.priors, asked) == []
 
 
 def test_4140_tempers_as_in_the_handbook():
-    asked = TEMPER.asked({"grade": "4140", "temper_c": [205, 315, 425, 540, 650], "temper_min": 120}, "hardness_hrc")
+    asked = TEMPER.examples_for(
+        {"grade": "4140", "temper_c": [205, 315, 425, 540, 650], "temper_min": 120}, "hardness_hrc"
+    )
     assert TEMPER.predict(TEMPER.priors, asked).value == pytest.approx([56, 50, 44, 36, 28], abs=3)
 
 
 def tempered_hrc(quenched_hrc, temper_c):
     given = {"grade": "4140", "quenched_hrc": quenched_hrc, "temper_c": temper_c, "temper_min": 60}
-    return TEMPER.predict(TEMPER.priors, TEMPER.asked(given, "hardness_hrc")).value
+    return TEMPER.predict(TEMPER.priors, TEMPER.examples_for(given, "hardness_hrc")).value
 
 
 def test_bainite_and_pearlite_do_not_soften_below_where_they_formed():
@@ -116,14 +121,14 @@ def test_only_an_atlas_of_its_own_makes_a_fit_forget_the_shipped_one():
         examples = prepared(QUENCH, *(batch("quench", str(i), it, result) for i, it in enumerate(given)))
         return [each.prior for each in QUENCH._problem(examples).parameters]
 
-    shipped, published = (model.arrays["values"].tolist() for model in (QUENCH.priors, phases.PUBLISHED))
+    shipped, published = (model.arrays["values"].tolist() for model in (QUENCH.priors, quench_model.PUBLISHED))
     assert priors(9, {"hardness_hv": 400}) == priors(3, {"bainite_fraction": 0.5}) == shipped
     assert priors(9, {"bainite_fraction": 0.5}) == published != shipped
 
 
 def test_a_batch_is_austenitised_by_default_as_the_command_does_it():
     steel = composition.parse_steel("C=0.1,Mn=0.4,Si=1")
-    asked = QUENCH.asked(steel | {"jominy_position_mm": 3}, "hardness_hv")
+    asked = QUENCH.examples_for(steel | {"jominy_position_mm": 3}, "hardness_hv")
     assert asked.inputs["austenitise_c"] == fedtwin.quench(steel, jominy=True).austenitise_c > 900
 
 
@@ -133,7 +138,10 @@ def test_equal_hollomon_jaffe_parameters_are_equivalent():
 
 
 def test_each_account_of_a_cooling_gives_its_own_answer():
-    hot, melt = Austenite(QUENCH.priors, composition.parse_steel("42CrMo4,Cr=1.2")), {"Grade": "42 CrMo 4", "CR": 1.2}
+    hot, melt = (
+        AustenitisedSteel(QUENCH.priors, composition.parse_steel("42CrMo4,Cr=1.2")),
+        {"Grade": "42 CrMo 4", "CR": 1.2},
+    )
     ways = [
         {"cooling_rate_k_per_s": 5},
         {"jominy_position_mm": 25},

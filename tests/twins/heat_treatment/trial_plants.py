@@ -5,7 +5,7 @@ import pandas as pd
 
 from fedtwin_twins.events import HOUR_MS, concat_events, event_table
 from fedtwin_twins.heats import gather_heats
-from fedtwin_twins.plant import PlantDescription, Unit
+from fedtwin_twins.plant_description import PlantDescription, Unit
 
 
 def plant_of(twin):

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 
 from fedtwin_twins.contract import Parameter
 from fedtwin_twins.errors import NotConvergedError
-from fedtwin_twins.learning.least_squares import Problem, fit
+from fedtwin_twins.learning.least_squares import LeastSquaresProblem, fit
 
 X = np.linspace(0, 10, 200)
 
 
 def line(measured, high=np.inf):
     parameters = (Parameter("slope", 0, 100, high=high, shared=True), Parameter("offset", 0, 100))
-    return Problem(parameters, measured, lambda values: values[0] * X + values[1], 0.1)
+    return LeastSquaresProblem(parameters, measured, lambda values: values[0] * X + values[1], 0.1)
 
 
 @given(st.floats(-5, 5), st.floats(-20, 20))
@@ -22,7 +22,7 @@ def test_a_line_is_found_despite_wild_readings(slope, offset):
 
 
 def test_one_reading_is_weighed_against_the_prior():
-    problem = Problem((Parameter("mean", 10, 1),), np.array([11.0]), lambda values: values, 1.0)
+    problem = LeastSquaresProblem((Parameter("mean", 10, 1),), np.array([11.0]), lambda values: values, 1.0)
     assert fit(problem).values == pytest.approx([10.5], abs=0.01)  # a fit ends within 1 % of an sd
 
 

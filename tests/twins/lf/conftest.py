@@ -1,6 +1,6 @@
 import pytest
 
-from fedtwin_twins.lf.temperature import TWIN
+from fedtwin_twins.lf.temperature.twin import TWIN
 from tests.ladles import prepared, simulated, table
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from fedtwin.simulator import SHOPS, rule_of_thumb
 from fedtwin_twins.heats import heat_at
-from fedtwin_twins.lf.temperature import TWIN
+from fedtwin_twins.lf.temperature.twin import TWIN
 from tests.ladles import PLANT, arc, dip, event, ms, prepared, table
 from tests.support.ladle_closed_loop import advised_kwh, misses_k
 

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedtwin_twins.context import heat_for, heats_for
 from fedtwin_twins.contract import Round
-from fedtwin_twins.lf.outlook import look_at
-from fedtwin_twins.lf.parameters import ENERGY, HOLDING
-from fedtwin_twins.lf.readings import END_VIEW
-from fedtwin_twins.lf.temperature import TWIN
-from fedtwin_twins.lf.windows import SINCE_DIP, UNREPORTED
+from fedtwin_twins.heat_context import heat_for, heats_for
+from fedtwin_twins.lf.temperature.input_windows import SINCE_DIP, UNREPORTED
+from fedtwin_twins.lf.temperature.parameters import ENERGY, HOLDING
+from fedtwin_twins.lf.temperature.state_estimate import estimate_state
+from fedtwin_twins.lf.temperature.training_examples import END_VIEW
+from fedtwin_twins.lf.temperature.twin import TWIN
 from tests import alloying
 from tests.ladles import PLANT, arc, dip, event, prepared, simulated, table
 
@@ -162,7 +162,9 @@ def test_the_last_heats_show_a_change_and_a_live_heat_sees_it_too(fitted):
     row = np.flatnonzero(later.main)[-1]
     at_ms = int(later.time_ms[row]) - 1
     heat = heat_for(TWIN, events, PLANT, "LF1", later.heat[row], at_ms)
-    assert look_at(fitted, heat, PLANT, at_ms).temperature(at_ms).value[0] == pytest.approx(drifting[row], abs=0.01)
+    assert estimate_state(fitted, heat, PLANT, at_ms).temperature(at_ms).value[0] == pytest.approx(
+        drifting[row], abs=0.01
+    )
 
 
 def test_a_model_without_heats_takes_the_usual_dip_from_the_last_ones(priors):
@@ -174,7 +176,7 @@ def test_a_model_without_heats_takes_the_usual_dip_from_the_last_ones(priors):
         rise_k = (TWIN.predict(model, hotter).value - TWIN.predict(model, later).value)[row]
         assert (rise_k < 19.5) == faded
     at_ms = int(later.time_ms[row]) - 1
-    live = look_at(priors, heat_for(TWIN, events, PLANT, "LF1", later.heat[row], at_ms), PLANT, at_ms)
+    live = estimate_state(priors, heat_for(TWIN, events, PLANT, "LF1", later.heat[row], at_ms), PLANT, at_ms)
     assert live.temperature(at_ms).value[0] == pytest.approx(TWIN.predict(priors, later).value[row], abs=0.01)
 
 

@@ -1,4 +1,4 @@
-"""The twin of the electric arc furnace (EAF). docs/eaf.md describes its behaviour and its equations.
+"""The twin of the electric arc furnace (EAF). docs/reference/eaf.md describes its behaviour and its equations.
 
 A heat passes through the modules in this order:
 

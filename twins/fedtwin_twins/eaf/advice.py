@@ -10,25 +10,25 @@ from typing import Final
 import numpy as np
 
 from fedtwin_twins.contract import Model
-from fedtwin_twins.eaf import layout as at
-from fedtwin_twins.eaf import log as events
-from fedtwin_twins.eaf.log import DIP_RANGE_C
-from fedtwin_twins.eaf.model import LOWEST_CARBON_PCT
-from fedtwin_twins.eaf.outlook import Outlook, look_at
-from fedtwin_twins.eaf.plan import CARBON_SLACK, FLAT_MELTDOWN, HORIZON_MIN, Plan, make_plan
-from fedtwin_twins.eaf.readings import log_oxygen_ppm
-from fedtwin_twins.eaf.results import Action, Estimate, FurnaceAdvice
+from fedtwin_twins.eaf import array_layout as at
+from fedtwin_twins.eaf import event_arrays as events
+from fedtwin_twins.eaf.balance_equations import LOWEST_CARBON_PCT
+from fedtwin_twins.eaf.event_arrays import DIP_RANGE_C
+from fedtwin_twins.eaf.kalman_filter import log_oxygen_ppm
+from fedtwin_twins.eaf.plan_to_tap import CARBON_SLACK, FLAT_MELTDOWN, HORIZON_MIN, TapPlan, make_plan
+from fedtwin_twins.eaf.result_types import EafAction, EafAdvice, TapEstimate
+from fedtwin_twins.eaf.state_estimate import EafStateEstimate, estimate_state
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.heats import Heats
-from fedtwin_twins.plant import Grade, PlantDescription
+from fedtwin_twins.plant_description import Grade, PlantDescription
 
 TRUSTED: Final = 0.5  # A reading is believed if it is at least this likely to be good.
 _STEP_KWH, _STEP_NM3, _STEP_MS = 100, 10, 10_000  # The advice is rounded to these.
 # From the aim temperature: a shortfall that is not worth heating for, an excess to wait out, and one to check by a dip.
-_TOO_LITTLE_K, _TOO_HOT_K, _FAR_TOO_HOT_K = 3.0, 15.0, 60.0
+_NEGLIGIBLE_K, _TOO_HOT_K, _FAR_TOO_HOT_K = 3.0, 15.0, 60.0
 _UNSETTLED_K: Final = 45.0  # An interval this wide after one dip means that the dip and the balance disagree.
 _DIP_WITHIN_K: Final = 30.0  # of the aim: late enough for a flat bath, early enough to act on the reading
-_DIP_LASTS_MIN: Final = 5.0  # A dip counts as recent for this long.
+_RECENT_DIP_MIN: Final = 5.0  # A dip counts as recent for this long.
 _OFF_AIM: Final = 0.2  # Carbon or oxygen misses its aim if its logarithm is off by more than this.
 _MELTED: Final = 0.95  # the meltdown degree at which melting ends and refining begins
 # The elements that are checked against the grade, each with what to do if it is too high.
@@ -38,10 +38,10 @@ _CHECKED_ELEMENTS: Final = {
 }
 
 
-def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> FurnaceAdvice:
+def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> EafAdvice:
     """Return the advice for one heat at the time `as_of_ms`."""
-    estimate = look_at(fitted, heat, plant, as_of_ms)
-    advice = FurnaceAdvice("ended", "Heat tapped", "The steel has left the furnace.", estimate.set_points)
+    estimate = estimate_state(fitted, heat, plant, as_of_ms)
+    advice = EafAdvice("ended", "Heat tapped", "The steel has left the furnace.", estimate.set_points)
     advice = replace(advice, warnings=_warnings(estimate), degraded=estimate.degraded)
     if estimate.tapped:
         return advice
@@ -49,13 +49,13 @@ def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /
         detail = "Gas or oxygen runs, but no electricity is reported. The curve is too cold if the arc is on."
         return replace(advice, action="wait", headline="No advice: meter silent", detail=detail)
     if (plan := plan_for(estimate)) is not None:
-        return _from_plan(advice, plan)
+        return _advice_from_plan(advice, plan)
     if (aim_c := estimate.set_points.aim_temperature_c) is None:
         return replace(advice, action="no_aim", headline="Set an aim", detail="Advice needs a tap temperature.")
     return replace(advice, action="no_aim", headline="Check the aim", detail=f"{aim_c:g} °C is no tap temperature.")
 
 
-def plan_for(estimate: Outlook) -> Plan | None:
+def plan_for(estimate: EafStateEstimate) -> TapPlan | None:
     """Return the plan that meets the heat's aims, or None if it is tapped, its meter is silent or it has no valid aim.
 
     The bath's carbon fixes its oxygen, so only one of them can be aimed at. Where both have an aim, carbon's counts.
@@ -76,9 +76,9 @@ def plan_for(estimate: Outlook) -> Plan | None:
     return make_plan(estimate, aim_c, None if aim_log_carbon is None else max(aim_log_carbon, lowest))
 
 
-def _from_plan(advice: FurnaceAdvice, plan: Plan) -> FurnaceAdvice:
+def _advice_from_plan(advice: EafAdvice, plan: TapPlan) -> EafAdvice:
     """Return the advice with the plan's amounts, times, next action and conflicts filled in."""
-    estimate = plan.outlook
+    estimate = plan.estimate
 
     def when(minutes: float) -> int:
         """Convert minutes from now to a time in whole steps: rounded up in the future, and down for now."""
@@ -89,7 +89,7 @@ def _from_plan(advice: FurnaceAdvice, plan: Plan) -> FurnaceAdvice:
 
     at_tap = estimate.readings(plan.states[-1:], bool(estimate.trust))
     temperature, oxygen, carbon = (
-        Estimate(*(round(float(part[0]), decimals) for part in (predicted.value, predicted.low, predicted.high)))
+        TapEstimate(*(round(float(part[0]), decimals) for part in (predicted.value, predicted.low, predicted.high)))
         for predicted, decimals in zip(at_tap, (0, -1, 3), strict=True)
     )
     advice = replace(
@@ -98,8 +98,8 @@ def _from_plan(advice: FurnaceAdvice, plan: Plan) -> FurnaceAdvice:
         charge_ms=when(plan.charge[0]) if plan.charge else None,
         charge_in_kwh=_rounded(plan.charge[1], _STEP_KWH) if plan.charge else None,
         burners_off_ms=None if plan.burners_off_min is None else when(plan.burners_off_min),
-        energy_kwh=_rounded(plan.more(at.ELECTRICITY_KWH), _STEP_KWH),
-        oxygen_nm3=_rounded(plan.more(at.LANCE_NM3), _STEP_NM3),
+        energy_kwh=_rounded(plan.increase_of(at.ELECTRICITY_KWH), _STEP_KWH),
+        oxygen_nm3=_rounded(plan.increase_of(at.LANCE_NM3), _STEP_NM3),
         tap_ms=when(plan.minutes[-1]),
         tap_temperature_c=temperature,
         tap_carbon_pct=carbon,
@@ -112,15 +112,15 @@ def _from_plan(advice: FurnaceAdvice, plan: Plan) -> FurnaceAdvice:
     return replace(advice, action=action, headline=headline, detail=detail, conflicts=conflicts)
 
 
-def _next_step(advice: FurnaceAdvice, plan: Plan) -> tuple[Action, str, str]:
+def _next_step(advice: EafAdvice, plan: TapPlan) -> tuple[EafAction, str, str]:
     """Return the action to take now, with its headline and detail. The first rule that applies decides."""
-    estimate, state = plan.outlook, plan.outlook.state
+    estimate, state = plan.estimate, plan.estimate.state
     needs = f"{advice.energy_kwh:,.0f} kWh and {advice.oxygen_nm3:,.0f} Nm3 of oxygen to the tap"
     burners = "Burners on until the set meltdown." if advice.burners_off_ms else "Burners off."
     short_k = (advice.set_points.aim_temperature_c or 0.0) - state[at.TEMPERATURE_C]
     dips = [event for event in estimate.trust if estimate.log.role[event] == events.DIP]
     recent_dips = [
-        dip for dip in dips if estimate.minutes(estimate.now_ms) - estimate.log.start_min[dip] < _DIP_LASTS_MIN
+        dip for dip in dips if estimate.minutes(estimate.now_ms) - estimate.log.start_min[dip] < _RECENT_DIP_MIN
     ]
     if short_k < -_FAR_TOO_HOT_K and not recent_dips:
         return "dip", "Power off and dip", f"By the balance the bath is {_rounded(-short_k, 10):.0f} K above the aim."
@@ -142,7 +142,7 @@ def _next_step(advice: FurnaceAdvice, plan: Plan) -> tuple[Action, str, str]:
     if short_k < _DIP_WITHIN_K and not recent_dips:
         return "dip", "Take a dip", f"The bath is flat. By the balance: {needs}."
     carbon_done = plan.state[at.LOG_CARBON] > state[at.LOG_CARBON] - CARBON_SLACK / 2
-    if short_k > _TOO_LITTLE_K or state[at.MELTDOWN] < FLAT_MELTDOWN or not carbon_done:
+    if short_k > _NEGLIGIBLE_K or state[at.MELTDOWN] < FLAT_MELTDOWN or not carbon_done:
         return "refine", f"Refine: {needs}", burners
     if short_k < -_TOO_HOT_K:
         return "wait", "Too hot: power off", f"The bath is about {_rounded(-short_k, 5):.0f} K above the aim."
@@ -152,14 +152,14 @@ def _next_step(advice: FurnaceAdvice, plan: Plan) -> tuple[Action, str, str]:
 
 
 def _conflicts(
-    advice: FurnaceAdvice, plan: Plan, temperature_c: float, carbon_pct: float, oxygen_ppm: float
+    advice: EafAdvice, plan: TapPlan, temperature_c: float, carbon_pct: float, oxygen_ppm: float
 ) -> list[str]:
     """Return a sentence for each aim that the plan misses, given the temperature, carbon and oxygen at its end."""
     set_points, conflicts = advice.set_points, []
     if not plan.reached:
         return [f"The furnace's power does not reach the aims within {HORIZON_MIN:.0f} min."]
     over_k = temperature_c - (set_points.aim_temperature_c or temperature_c)
-    if over_k > _TOO_HOT_K and plan.more(at.LANCE_NM3) >= _STEP_NM3:
+    if over_k > _TOO_HOT_K and plan.increase_of(at.LANCE_NM3) >= _STEP_NM3:
         conflicts.append(f"Blowing the carbon down leaves the bath about {_rounded(over_k, 5):.0f} K above its aim.")
     if set_points.aim_carbon_pct and abs(np.log(carbon_pct / set_points.aim_carbon_pct)) > _OFF_AIM:
         remedy = "recarburise in the ladle" if carbon_pct < set_points.aim_carbon_pct else "the lance cannot get there"
@@ -171,7 +171,7 @@ def _conflicts(
     return conflicts
 
 
-def _warnings(estimate: Outlook) -> list[str]:
+def _warnings(estimate: EafStateEstimate) -> list[str]:
     """Return a warning for each checked element whose last sample is above the maximum of the heat's grade."""
     grade_events, warnings = np.flatnonzero(estimate.names == "grade"), []
     for element, remedy in _CHECKED_ELEMENTS.items():

@@ -10,20 +10,20 @@ from typing import Final
 import numpy as np
 
 from fedtwin_twins.contract import Examples, Floats, Model, Prediction
-from fedtwin_twins.eaf.equation import Equation, logarithmic
-from fedtwin_twins.eaf.examples import ENERGY, NAMES, TEMPERATURE
-from fedtwin_twins.eaf.parameters import PARAMETERS, STEERING, Furnace
+from fedtwin_twins.eaf.expected_readings import ExpectedReadings, is_logarithmic
+from fedtwin_twins.eaf.parameters import PARAMETERS, STEERING, EafParameters
+from fedtwin_twins.eaf.training_examples import ENERGY, NAMES, TEMPERATURE
 from fedtwin_twins.heats import Indices
 from fedtwin_twins.learning import least_squares
-from fedtwin_twins.learning.intervals import NORMAL_HALF_WIDTH_SD, interval, needed_factor
-from fedtwin_twins.learning.least_squares import Problem
+from fedtwin_twins.learning.least_squares import LeastSquaresProblem
+from fedtwin_twins.learning.prediction_intervals import NORMAL_HALF_WIDTH_SD, calibration_factor, interval
 
 _NEWEST_HEATS: Final = 10_000  # Older heats would make the fit slower and out of date, and no more accurate.
 _MANY_HEATS: Final = 3000  # With more heats than this, a quick fit to every tenth heat gives the starting point.
 _SETTLED_SD: Final = 0.5  # With so many heats, a step of half the fit's standard deviation changes no prediction.
 _CALIBRATING_HEATS: Final = 2000  # The intervals are calibrated on this many of the newest heats.
 _UNFITTED_WIDTH: Final = 1.5  # Before a fit, the priors' own error comes on top of the furnace's scatter.
-_UNREST_SHARE: Final = 0.4  # how closely a dip's interval follows the recent changes from dip to dip
+_VARIABILITY_SHARE: Final = 0.4  # how closely a dip's interval follows the recent changes from dip to dip
 # The names of the model's arrays that hold the plant's means of the two results of `recent_steps_k`.
 _USUAL_STEPS: Final = ("usual_first_step_k", "usual_step_k")
 # The least standard deviation of an example, before and after the heat's first reading. The rows are temperature in K,
@@ -31,36 +31,38 @@ _USUAL_STEPS: Final = ("usual_first_step_k", "usual_step_k")
 _NOISE_FLOOR: Final = np.array([[8.0, 4.0], [0.08, 0.06], [0.08, 0.06], [3.0, 3.0]])
 
 
-def furnace_of(model: Model) -> Furnace:
+def parameters_of(model: Model) -> EafParameters:
     """Return the parameters of a fitted model by name."""
-    return Furnace(*model.arrays["values"].tolist())
+    return EafParameters(*model.arrays["values"].tolist())
 
 
-def problem(examples: Examples) -> Problem:
+def problem(examples: Examples) -> LeastSquaresProblem:
     """Return the least-squares problem of fitting the parameters to the newest of these examples."""
     examples = _newest(examples, _NEWEST_HEATS)
     many = len(examples.groups) > _MANY_HEATS
-    tenth_problem = replace(problem(examples.of(examples.groups[::10])), settled=_SETTLED_SD) if many else None
+    tenth_problem = (
+        replace(problem(examples.of(examples.groups[::10])), converged_step_sd=_SETTLED_SD) if many else None
+    )
     # Only heats without timed electricity keep their energy example. They are steered to their aim, so their dips say
     # nothing of their energy, whereas the dips of a timed heat do.
     examples = examples.take(examples.main | ~examples.inputs["timed"])
-    inputs, equation = examples.inputs, Equation(examples)
+    inputs, equation = examples.inputs, ExpectedReadings(examples)
     quantity, informed = inputs["quantity"], inputs["informed"].astype(int)
     without_effect = STEERING if inputs["timed"].all() else ()
 
     def expected(values: Floats) -> Floats:
-        return equation(Furnace(*values.tolist()))[0]
+        return equation(EafParameters(*values.tolist()))[0]
 
-    return Problem(
+    return LeastSquaresProblem(
         PARAMETERS,
-        np.where(logarithmic(quantity), np.log(examples.measured), examples.measured),
+        np.where(is_logarithmic(quantity), np.log(examples.measured), examples.measured),
         expected,
         _NOISE_FLOOR[quantity, informed] * np.where(quantity == ENERGY, inputs["steel_t"], 1.0),
-        lambda values: least_squares.differences(PARAMETERS, expected, values, without_effect),
+        lambda values: least_squares.finite_difference_jacobian(PARAMETERS, expected, values, without_effect),
         # Each combination of these three is weighed by its own scatter.
         kinds=(2 * quantity + informed) * 2 + inputs["timed"],
         start=None if tenth_problem is None else least_squares.fit(tenth_problem).values,
-        settled=_SETTLED_SD if many else least_squares.SETTLED,
+        converged_step_sd=_SETTLED_SD if many else least_squares.CONVERGED_STEP_SD,
     )
 
 
@@ -79,13 +81,13 @@ def fit(examples: Examples, shared: Floats | None) -> Model:
     for quantity, informed in np.ndindex(widths.shape):
         rows = (recent.inputs["quantity"] == quantity) & (recent.inputs["informed"] == informed)
         errors, half_width = recent.measured - prediction.value, prediction.high - prediction.value
-        widths[quantity, informed] *= needed_factor(errors[rows], half_width[rows])
-    return Model(model.arrays | {"widths": widths}, least_squares.notes(PARAMETERS, solution))
+        widths[quantity, informed] *= calibration_factor(errors[rows], half_width[rows])
+    return Model(model.arrays | {"widths": widths}, least_squares.parameter_notes(PARAMETERS, solution))
 
 
 def predict(model: Model, examples: Examples, /) -> Prediction:
     """Return the expected value of each example, with its 90 % interval."""
-    value, sd = Equation(examples)(furnace_of(model))
+    value, sd = ExpectedReadings(examples)(parameters_of(model))
     inputs = examples.inputs
     return with_interval(model, inputs["quantity"], inputs["informed"], value, sd, inputs["recent_steps_k"])
 
@@ -98,14 +100,14 @@ def with_interval(
     `informed` says whether the heat has had a reading. The interval of a dip is wider or narrower as the last heats'
     dips changed more or less than usual, which `recent_steps_k` tells.
     """
-    relative = logarithmic(quantity)
+    relative = is_logarithmic(quantity)
     value = np.exp(value, where=relative, out=value.copy())
     half_width = NORMAL_HALF_WIDTH_SD * model.arrays["widths"][quantity, informed.astype(int)] * sd
     relative_steps = recent_steps_k / np.hstack([model.arrays.get(name, np.nan) for name in _USUAL_STEPS])
     variability = np.clip(
         np.nan_to_num(np.where(informed, relative_steps[..., 1], relative_steps[..., 0]), nan=1.0), 0.0, 3.0
     )
-    half_width *= np.where(quantity == TEMPERATURE, 1 + _UNREST_SHARE * (variability - 1), 1.0)
+    half_width *= np.where(quantity == TEMPERATURE, 1 + _VARIABILITY_SHARE * (variability - 1), 1.0)
     bounds = interval(value, half_width * np.where(relative, value, 1.0), model, np.array(NAMES, object)[quantity])
     return Prediction(value, np.maximum(bounds.low, 0.0), bounds.high)
 

@@ -1,21 +1,22 @@
 """The twin `eaf`, which predicts the temperature, meltdown, carbon and oxygen of an electric arc furnace.
 
-This module joins the parts of the package into the object that fedtwin loads. docs/eaf.md describes its behaviour.
+This module joins the parts of the package into the object that fedtwin loads. docs/reference/eaf.md describes its
+behaviour.
 """
 
 from typing import Final
 
 from fedtwin_twins.contract import Arrays, Examples, Model, Round, Stage, Update
-from fedtwin_twins.eaf import advice, course, examples, fitting, habits
-from fedtwin_twins.eaf.examples import NAMES, QUANTITIES, TEMPERATURE
+from fedtwin_twins.eaf import advice, fitting, recent_heats, training_examples, trajectory
 from fedtwin_twins.eaf.parameters import PARAMETERS, SHARED
+from fedtwin_twins.eaf.training_examples import NAMES, QUANTITIES, TEMPERATURE
 from fedtwin_twins.events import REUSE_GAP_MS
 from fedtwin_twins.learning import least_squares
 
 _STAGE: Final = Stage("physics", 6, SHARED)
 
 
-class ArcFurnace:
+class EafTwin:
     """The arc furnace's implementation of the `Twin` interface."""
 
     name = "eaf"
@@ -23,17 +24,17 @@ class ArcFurnace:
     tolerance, error_unit = QUANTITIES[NAMES[TEMPERATURE]].tolerance, QUANTITIES[NAMES[TEMPERATURE]].unit
     process = "eaf"
     longest_gap_ms = REUSE_GAP_MS
-    heats_before = habits.MEMORY.heats
+    heats_before = recent_heats.MEMORY.heats
     stages = (_STAGE,)
 
-    prepare = staticmethod(examples.prepare)
+    prepare = staticmethod(training_examples.prepare)
     predict = staticmethod(fitting.predict)
     advise = staticmethod(advice.advise)
-    follow = staticmethod(course.follow)
+    follow = staticmethod(trajectory.follow)
 
     def start(self, seed: int) -> Arrays:
         """Return the priors of the shared parameters, with which a federation begins."""
-        return {_STAGE.name: least_squares.column(SHARED, "prior")}
+        return {_STAGE.name: least_squares.parameter_array(SHARED, "prior")}
 
     def fit(self, examples: Examples, seed: int) -> Model:
         """Fit all parameters to one plant's examples."""
@@ -52,8 +53,8 @@ class ArcFurnace:
 
         Within the bounds every response is physical, but a stored or shared model could lie outside them.
         """
-        values = zip(PARAMETERS, fitting.furnace_of(model), strict=True)
+        values = zip(PARAMETERS, fitting.parameters_of(model), strict=True)
         return [f"{p.name} is outside its physical range" for p, value in values if not p.low <= value <= p.high]
 
 
-TWIN: Final = ArcFurnace()
+TWIN: Final = EafTwin()

@@ -15,15 +15,15 @@ from pydantic import Field
 
 from fedtwin_twins.contract import Floats, Model, Parameter, Prediction
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.heat_treatment import t6
-from fedtwin_twins.heat_treatment.batches import OPTIONAL, Columns, Input, Result, Schema
-from fedtwin_twins.heat_treatment.conduction import ALUMINIUM, ROOM_C, Body, Medium, mesh_of
-from fedtwin_twins.heat_treatment.furnace import Furnace
-from fedtwin_twins.heat_treatment.grade_learner import Calibrated, Values
-from fedtwin_twins.heat_treatment.problem import Curve, Goal, Problem, Variable
-from fedtwin_twins.heat_treatment.soak import Hold
-from fedtwin_twins.heat_treatment.t6 import Cycle
-from fedtwin_twins.plant import Section
+from fedtwin_twins.heat_treatment import t6_simulation
+from fedtwin_twins.heat_treatment.batch_twin import OPTIONAL, BatchInput, BatchResult, BatchSchema, Columns
+from fedtwin_twins.heat_treatment.conduction import ALUMINIUM, ROOM_C, Body, Medium, uniform_mesh
+from fedtwin_twins.heat_treatment.furnace_energy import BatchFurnace
+from fedtwin_twins.heat_treatment.grade_calibration import GradeCalibratedTwin, ParameterValues
+from fedtwin_twins.heat_treatment.optimisation_problem import Goal, PlotCurve, ScheduleProblem, ScheduleVariable
+from fedtwin_twins.heat_treatment.soak_tracking import PlannedSoak
+from fedtwin_twins.heat_treatment.t6_simulation import T6Outcome
+from fedtwin_twins.plant_description import Section
 
 # For each shape, its volume in cubes of its least dimension, and the `power` of its `Body`. Blocks have sides of 1:2:3,
 # plates of 1:8:8, and cylinders are four diameters long.
@@ -34,12 +34,21 @@ SHAPES: Final = {
     "cylinder": (np.pi, 1.25),
     "sphere": (np.pi / 6, 2.0),
 }
-SCHEDULE: Final = ("solution_c", "solution_h", "ageing_c", "ageing_h")
+SCHEDULE_SETTINGS: Final = ("solution_c", "solution_h", "ageing_c", "ageing_h")
 HOTTEST_C: Final = 548.0  # the Al-Si-Mg2Si eutectic melts at about 555 °C
 HOTTEST_WITH_COPPER_C: Final = 498.0  # copper-rich phases melt from 505 °C
 MOST_COPPER_PCT: Final = 0.25
 # Batches that agree in these share one `T6Setup`.
-_RIG: Final = ("mass_kg", "thickness_mm", "shape", "quench", "furnace_h_w_per_m2_k", "ramp_k_per_min", "Mg", "sdas_um")
+_SETUP_INPUTS: Final = (
+    "mass_kg",
+    "thickness_mm",
+    "shape",
+    "quench",
+    "furnace_h_w_per_m2_k",
+    "ramp_k_per_min",
+    "Mg",
+    "sdas_um",
+)
 _INPUTS_WITH_DEFAULTS: Final = ("furnace_h_w_per_m2_k", "ramp_k_per_min", "Mg")
 # The name of a derived input that is missing if the shape or the quench is an unknown word. Such a batch is then left
 # out, and does not pass for the default.
@@ -77,13 +86,13 @@ class Casting(Section):
     least_soak_h: float = Field(2.0, ge=0.5, le=12, description="Least time of the core at solution temperature")
 
 
-def _input(name: str, default: float | None = None) -> Input:
+def _casting_input(name: str, default: float | None = None) -> BatchInput:
     """Return a batch input with the range of the `Casting` field of that name."""
     low, high = Casting.model_fields[name].metadata
-    return Input(name, low.ge, high.le, default)
+    return BatchInput(name, low.ge, high.le, default)
 
 
-class AgeingTwin(Calibrated):
+class AgeingTwin(GradeCalibratedTwin):
     """The twin of T6 heat treatment. The parameters of the alloy are federated, and those of the shop stay local."""
 
     name = process = "ageing"
@@ -95,23 +104,23 @@ class AgeingTwin(Calibrated):
         "hardness_hv": 1.5,
         "elongation_pct": 0.5,
     }
-    schema = Schema(
+    schema = BatchSchema(
         inputs=(
-            _input("mass_kg"),
-            Input(_KNOWN_WORDS),
-            Input("solution_c", 400, 570),
-            Input("solution_h", 0, 100),
-            Input("ageing_c", 90, 300),
-            Input("ageing_h", 0, 1000),
-            _input("thickness_mm", OPTIONAL),
-            _input("sdas_um", OPTIONAL),
-            *(_input(name, Casting.model_fields[name].default) for name in _INPUTS_WITH_DEFAULTS),
+            _casting_input("mass_kg"),
+            BatchInput(_KNOWN_WORDS),
+            BatchInput("solution_c", 400, 570),
+            BatchInput("solution_h", 0, 100),
+            BatchInput("ageing_c", 90, 300),
+            BatchInput("ageing_h", 0, 1000),
+            _casting_input("thickness_mm", OPTIONAL),
+            _casting_input("sdas_um", OPTIONAL),
+            *(_casting_input(name, Casting.model_fields[name].default) for name in _INPUTS_WITH_DEFAULTS),
         ),
         results=(
-            Result("yield_mpa", 10, "MPa", 40, 450),
-            Result("tensile_mpa", 15, "MPa", 60, 500),
-            Result("hardness_hv", 4, "HV", 30, 170),
-            Result("elongation_pct", 1.5, "%", 0, 40),
+            BatchResult("yield_mpa", 10, "MPa", 40, 450),
+            BatchResult("tensile_mpa", 15, "MPa", 60, 500),
+            BatchResult("hardness_hv", 4, "HV", 30, 170),
+            BatchResult("elongation_pct", 1.5, "%", 0, 40),
         ),
         group_by=(),
         texts=("shape", "quench", "grade", "stage"),
@@ -132,25 +141,27 @@ class AgeingTwin(Calibrated):
     )
     by_grade = (Parameter("matrix_mpa", 0, 5, -19, 40), Parameter("log_peak_time", 0, 0.15, -2, 2))
 
-    def complete(self, columns: Columns) -> Columns:
+    def derive_inputs(self, columns: Columns) -> Columns:
         """Simulate each batch's cycle and add the fields of `T6Outcome`, which no fitted parameter changes."""
         words_are_known = np.ones(len(columns["shape"]), bool)
-        for name, default, words in (("shape", "block", SHAPES), ("quench", "water", t6.QUENCHANTS)):
+        for name, default, words in (("shape", "block", SHAPES), ("quench", "water", t6_simulation.QUENCHANTS)):
             normalised = np.array(["_".join(text.casefold().split()) or default for text in columns[name]], object)
             columns, words_are_known = columns | {name: normalised}, words_are_known & np.isin(normalised, list(words))
         columns[_KNOWN_WORDS] = np.where(words_are_known, 1.0, np.nan)
         filled, usable = self.fill_defaults(columns)
-        outcomes = np.full((len(words_are_known), len(Cycle._fields)), np.nan)
-        schedules = np.array([filled[name] for name in SCHEDULE]).T
+        outcomes = np.full((len(words_are_known), len(T6Outcome._fields)), np.nan)
+        schedules = np.array([filled[name] for name in SCHEDULE_SETTINGS]).T
         setup_numbers = (
-            pd.DataFrame({name: filled[name][usable] for name in _RIG}).groupby(list(_RIG), dropna=False).ngroup()
+            pd.DataFrame({name: filled[name][usable] for name in _SETUP_INPUTS})
+            .groupby(list(_SETUP_INPUTS), dropna=False)
+            .ngroup()
         )
         for rows in (usable[each] for each in setup_numbers.groupby(setup_numbers).indices.values()):
-            setup = rig_of({name: filled[name][rows[0]] for name in _RIG})
-            outcomes[rows] = t6.cycles(setup, np.ascontiguousarray(schedules[rows]))
-        return columns | dict(zip(Cycle._fields, outcomes.T, strict=True))
+            setup = casting_setup({name: filled[name][rows[0]] for name in _SETUP_INPUTS})
+            outcomes[rows] = t6_simulation.simulate_cycles(setup, np.ascontiguousarray(schedules[rows]))
+        return columns | dict(zip(T6Outcome._fields, outcomes.T, strict=True))
 
-    def results(self, values: Values, inputs: Mapping[str, Floats], /) -> dict[str, Floats]:
+    def results(self, values: ParameterValues, inputs: Mapping[str, Floats], /) -> dict[str, Floats]:
         """Compute the mechanical properties from the outcome of each batch's cycle.
 
         - Yield strength in MPa is the matrix's, plus solid-solution hardening, plus precipitation hardening.
@@ -160,11 +171,13 @@ class AgeingTwin(Calibrated):
         - Toughness in MJ/m³ is the mean of the two strengths times the elongation.
         """
         quench_slowness = np.exp(values["log_quench_sensitivity"] + values["log_quench_slowness"])
-        progress = t6.ageing_progress(
+        progress = t6_simulation.ageing_progress(
             inputs["aged_h"], inputs["ageing_c"], 4 * np.exp(values["log_peak_time"]), 1e3 * values["ageing_kj_per_mol"]
         )
-        kept_pct = t6.kept_pct(inputs["solute_pct"], quench_slowness * inputs["quench_factor"])
-        dissolved, precipitated = t6.hardening_shares(kept_pct, progress)
+        kept_pct = t6_simulation.solute_after_quench_pct(
+            inputs["solute_pct"], quench_slowness * inputs["quench_factor"]
+        )
+        dissolved, precipitated = t6_simulation.hardening_shares(kept_pct, progress)
         yield_mpa = (
             values["matrix_mpa"] + values["solid_solution_mpa"] * dissolved + values["precipitates_mpa"] * precipitated
         )
@@ -187,7 +200,7 @@ class AgeingTwin(Calibrated):
         """Return the ageing temperature of each batch."""
         return inputs["ageing_c"]
 
-    def hold(self, known: Mapping[str, Any]) -> Hold | None:
+    def planned_soak(self, known: Mapping[str, Any]) -> PlannedSoak | None:
         """Return the soak that the planned cycle gives the core, in the `stage` that the batch is in."""
         stage = "ageing" if known["stage"].strip().casefold() in ("ageing", "aging") else "solution"
         if np.isnan([known[_KNOWN_WORDS], known["mass_kg"], known[f"{stage}_c"], known[f"{stage}_h"]]).any():
@@ -198,42 +211,44 @@ class AgeingTwin(Calibrated):
         }
         # The stage is simulated as the first of a cycle, since both stages start from cold.
         schedule = [known[f"{stage}_c"], known[f"{stage}_h"]] * 2
-        cycle = Cycle(*t6.cycles(rig_of(known), np.array([schedule]))[0])
+        cycle = T6Outcome(*t6_simulation.simulate_cycles(casting_setup(known), np.array([schedule]))[0])
         soak_h = max(cycle.solution_soak_h, 0.5 if stage == "solution" else 0.0)
-        medium = Medium((known["furnace_h_w_per_m2_k"],), emissivity=t6.EMISSIVITY)
-        return Hold(body_of(known), medium, known[f"{stage}_c"], 60 * soak_h, t6.SOAK_WITHIN_K)
+        medium = Medium((known["furnace_h_w_per_m2_k"],), emissivity=t6_simulation.EMISSIVITY)
+        return PlannedSoak(casting_body(known), medium, known[f"{stage}_c"], 60 * soak_h, t6_simulation.SOAK_WITHIN_K)
 
-    def problem(self, model: Model, part: Casting, /) -> Problem:
+    def problem(self, model: Model, part: Casting, /) -> ScheduleProblem:
         """Return the problem of choosing both temperatures and times for a casting, by default for the least time."""
         load_kg = part.load_kg or part.mass_kg
         if load_kg < part.mass_kg:
             raise InputError(f"load_kg is {load_kg:g}, less than one part of {part.mass_kg:g} kg")
-        furnace = Furnace.sized_for(load_kg, part.power_kw)
+        furnace = BatchFurnace.sized_for(load_kg, part.power_kw)
         hours_per_k = float(furnace.ramp_h(load_kg, ALUMINIUM, ROOM_C + 1))
         ramp_k_per_min = min(part.ramp_k_per_min, 1 / (60 * hours_per_k))
-        setup = rig_of(part.model_dump() | {"ramp_k_per_min": ramp_k_per_min})
+        setup = casting_setup(part.model_dump() | {"ramp_k_per_min": ramp_k_per_min})
 
         def properties(cycle: Mapping[str, Floats]) -> dict[str, Prediction]:
             """Predict the properties after these cycles, with intervals that stay above zero."""
-            found = self.expected(model, {**cycle, "grade": np.full(len(cycle["aged_h"]), part.grade)})
+            found = self.predict_results(model, {**cycle, "grade": np.full(len(cycle["aged_h"]), part.grade)})
             return {
                 name: Prediction(it.value, np.maximum(it.low, it.value / 10), it.high) for name, it in found.items()
             }
 
         def evaluate(settings: Mapping[str, Floats]) -> dict[str, Prediction | Floats]:
             """Return the properties, time and energy of each schedule."""
-            found = t6.cycles(setup, np.column_stack([settings[name] for name in SCHEDULE]))
-            cycle, energy_kwh = dict(zip(Cycle._fields, found.T, strict=True)), np.zeros(len(found))
+            found = t6_simulation.simulate_cycles(
+                setup, np.column_stack([settings[name] for name in SCHEDULE_SETTINGS])
+            )
+            cycle, energy_kwh = dict(zip(T6Outcome._fields, found.T, strict=True)), np.zeros(len(found))
             for stage in ("solution", "ageing"):
                 set_c, ramp_h = settings[f"{stage}_c"], (settings[f"{stage}_c"] - ROOM_C) / (60 * ramp_k_per_min)
                 energy_kwh += furnace.energy_kwh(load_kg, ALUMINIUM, set_c, ramp_h + settings[f"{stage}_h"], ramp_h)
             others = {"energy_kwh": energy_kwh, "core_soak_h": cycle["solution_soak_h"]}
             return {**cycle, **others, **properties({**settings, **cycle})}
 
-        def curves(best: Mapping[str, float]) -> list[Curve]:
+        def curves(best: Mapping[str, float]) -> list[PlotCurve]:
             """Return the temperatures, the dissolved Mg and the yield strength over the time of one schedule."""
-            cycle = np.empty(len(Cycle._fields))
-            rows = t6.course(setup, np.array([best[name] for name in SCHEDULE]), 4, cycle)
+            cycle = np.empty(len(T6Outcome._fields))
+            rows = t6_simulation.simulate_cycle(setup, np.array([best[name] for name in SCHEDULE_SETTINGS]), 4, cycle)
             hours, around_c, core_c, surface_c, solute_pct, quench_factor, aged_h = rows[rows[:, 0] <= cycle[-1]].T
             state_so_far = {
                 "solute_pct": solute_pct,
@@ -248,15 +263,20 @@ class AgeingTwin(Calibrated):
             lines = {"furnace": around_c, "surface": surface_c, "core": core_c}
             band = (each[in_ageing].tolist() for each in (hours, strength.value, strength.low, strength.high))
             return [
-                *(Curve(name, "time, h", "temperature, °C", hours.tolist(), it.tolist()) for name, it in lines.items()),
                 *(
-                    Curve(name, "time in the quench, s", "temperature, °C", seconds, lines[name][in_quench].tolist())
+                    PlotCurve(name, "time, h", "temperature, °C", hours.tolist(), it.tolist())
+                    for name, it in lines.items()
+                ),
+                *(
+                    PlotCurve(
+                        name, "time in the quench, s", "temperature, °C", seconds, lines[name][in_quench].tolist()
+                    )
                     for name in ("surface", "core")
                 ),
-                Curve(
+                PlotCurve(
                     "core", "time, h", "Mg dissolved, %", hours[~in_ageing].tolist(), solute_pct[~in_ageing].tolist()
                 ),
-                Curve("core", "time, h", "yield strength when cold, MPa", *band),
+                PlotCurve("core", "time, h", "yield strength when cold, MPa", *band),
             ]
 
         has_much_copper = part.Cu > MOST_COPPER_PCT
@@ -279,9 +299,9 @@ class AgeingTwin(Calibrated):
             cautions.append(
                 "simulated from priors, good to about 25 MPa and a factor of two in time: test a part first"
             )
-        return Problem(
+        return ScheduleProblem(
             (
-                Variable(
+                ScheduleVariable(
                     "solution_c",
                     "°C",
                     470,
@@ -292,9 +312,11 @@ class AgeingTwin(Calibrated):
                     held_back=held_back * (usual_c < hottest_c),
                     why=f"{melting_reason}, and the furnace may overshoot by {part.tolerance_k:g} K",
                 ),
-                Variable("solution_h", "h", 0.1, 48, 0.05, (0.5, 24), known_range("solution_h", None), log=True),
-                Variable("ageing_c", "°C", 120, 240, 1, (150, 190), known_range("ageing_c", (150, 210))),
-                Variable("ageing_h", "h", 0, 200, 0.05, (0.5, 36), known_range("ageing_h", None), log=True),
+                ScheduleVariable(
+                    "solution_h", "h", 0.1, 48, 0.05, (0.5, 24), known_range("solution_h", None), log=True
+                ),
+                ScheduleVariable("ageing_c", "°C", 120, 240, 1, (150, 190), known_range("ageing_c", (150, 210))),
+                ScheduleVariable("ageing_h", "h", 0, 200, 0.05, (0.5, 36), known_range("ageing_h", None), log=True),
             ),
             _UNITS,
             evaluate,
@@ -302,28 +324,31 @@ class AgeingTwin(Calibrated):
             Goal("yield_mpa", most=True),
             specification={"yield_mpa": (231, 280)},
             required={"core_soak_h": (part.least_soak_h, None)},
-            besides=tuple(_UNITS)[3:],
+            secondary_outputs=tuple(_UNITS)[3:],
             curves=curves,
             cautions=lambda _: cautions,
-            extras=lambda _: {"thickness_mm": body_of(part.model_dump()).size_mm, "ramp_k_per_min": ramp_k_per_min},
+            extras=lambda _: {
+                "thickness_mm": casting_body(part.model_dump()).size_mm,
+                "ramp_k_per_min": ramp_k_per_min,
+            },
         )
 
 
-def body_of(part: Mapping[Any, Any]) -> Body:
+def casting_body(part: Mapping[Any, Any]) -> Body:
     """Return the body that stands for a casting. Without a given thickness, that follows from mass and shape."""
     cubes, power = SHAPES[part["shape"]]
     by_mass_mm = 1000 * (part["mass_kg"] / ALUMINIUM.density_kg_per_m3 / cubes) ** (1 / 3)
     return Body(by_mass_mm if pd.isna(part["thickness_mm"]) else part["thickness_mm"], power, ALUMINIUM)
 
 
-def rig_of(part: Mapping[Any, Any]) -> t6.Rig:
+def casting_setup(part: Mapping[Any, Any]) -> t6_simulation.T6Setup:
     """Return the simulation's setup for a casting. Without a given dendrite arm spacing, a typical one is taken."""
-    body = body_of(part)
+    body = casting_body(part)
     # The spacing goes with the cube root of the freezing time, and that with the square of volume over surface.
     typical_um = np.clip(40 * (body.size_mm / 2 / (body.power + 1) / 15) ** (2 / 3), 20, 80)
     sdas_um = typical_um if pd.isna(part["sdas_um"]) else part["sdas_um"]
     equipment = (part["furnace_h_w_per_m2_k"], part["quench"], part["ramp_k_per_min"])
-    return t6.rig(mesh_of(body, t6.NODES), *equipment, part["Mg"], sdas_um)
+    return t6_simulation.make_setup(uniform_mesh(body, t6_simulation.NODES), *equipment, part["Mg"], sdas_um)
 
 
 TWIN: Final = AgeingTwin()

@@ -14,9 +14,9 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.errors import InputError
+from fedtwin_twins.numba_compilation import compiled
 
 KELVIN: Final = 273.15
 ROOM_C: Final = 20.0
@@ -28,7 +28,7 @@ _SHORTEST_STEP_S: Final = 1e-6
 
 
 @dataclass(frozen=True)
-class Metal:
+class ThermalProperties:
     """The thermal properties of a metal, taken as independent of temperature."""
 
     density_kg_per_m3: float
@@ -36,8 +36,8 @@ class Metal:
     conductivity_w_per_m_k: float
 
 
-STEEL: Final = Metal(7860.0, 650.0, 28.0)
-ALUMINIUM: Final = Metal(2680.0, 960.0, 160.0)
+STEEL: Final = ThermalProperties(7860.0, 650.0, 28.0)
+ALUMINIUM: Final = ThermalProperties(2680.0, 960.0, 160.0)
 
 
 @dataclass(frozen=True)
@@ -69,17 +69,17 @@ class Body:
 
     size_mm: float
     power: float
-    metal: Metal
+    metal: ThermalProperties
 
     @classmethod
-    def of(cls, shape: str, size_mm: float, metal: Metal) -> "Body":
+    def of(cls, shape: str, size_mm: float, metal: ThermalProperties) -> "Body":
         """Return a plate, a cylinder or a sphere of this thickness or diameter."""
         if shape not in SHAPES:
             raise InputError(f"there is no shape {shape!r}; choose from: {', '.join(SHAPES)}")
         return cls(size_mm, SHAPES[shape], metal)
 
     @classmethod
-    def block(cls, sides_mm: tuple[float, float, float], metal: Metal) -> "Body":
+    def block(cls, sides_mm: tuple[float, float, float], metal: ThermalProperties) -> "Body":
         """Return the body that has a block's least thickness and its ratio of surface to volume."""
         return cls(min(sides_mm), sum(min(sides_mm) / side for side in sides_mm) - 1, metal)
 
@@ -100,7 +100,7 @@ class Mesh(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Temperatures:
+class TemperatureField:
     """The temperature of each node of a part over time."""
 
     times_s: Floats
@@ -123,7 +123,7 @@ class Temperatures:
         return np.asarray(self.nodes_c @ self.mesh.capacity_j_per_k / self.mesh.capacity_j_per_k.sum())
 
 
-def mesh_at(position_mm: Floats, power: float, metal: Metal) -> Mesh:
+def mesh_from_nodes(position_mm: Floats, power: float, metal: ThermalProperties) -> Mesh:
     """Build a mesh with nodes at these distances from the core. The first must be 0."""
     radius_m, relative_radius = position_mm[-1] / 1000, position_mm / position_mm[-1]
     faces = np.concatenate([[0.0], (relative_radius[1:] + relative_radius[:-1]) / 2, [1.0]])
@@ -134,29 +134,29 @@ def mesh_at(position_mm: Floats, power: float, metal: Metal) -> Mesh:
 
 
 @lru_cache(maxsize=256)
-def mesh_of(body: Body, nodes: int = 21) -> Mesh:
+def uniform_mesh(body: Body, nodes: int = 21) -> Mesh:
     """Build a mesh of a body with evenly spaced nodes."""
-    return mesh_at(np.linspace(0, body.size_mm / 2, nodes), body.power, body.metal)
+    return mesh_from_nodes(np.linspace(0, body.size_mm / 2, nodes), body.power, body.metal)
 
 
-def rod(position_mm: Floats, diameter_mm: float, metal: Metal, air: Medium) -> Mesh:
+def rod_mesh(position_mm: Floats, diameter_mm: float, metal: ThermalProperties, air: Medium) -> Mesh:
     """Build the mesh of a rod that is cooled at one end, such as a Jominy bar.
 
     The cooled end is the mesh's surface. The rod's side is in `air` at the temperature of the surroundings.
     """
-    mesh = mesh_at(position_mm, 0.0, metal)
+    mesh = mesh_from_nodes(position_mm, 0.0, metal)
     side_m2 = mesh.capacity_j_per_k / (metal.density_kg_per_m3 * metal.heat_capacity_j_per_kg_k) * 4000 / diameter_mm
     return mesh._replace(
         side_w_per_k=side_m2 * air.h_w_per_m2_k[0], side_w_per_k4=side_m2 * air.emissivity * _STEFAN_BOLTZMANN
     )
 
 
-def graded_s(duration_s: float, first_s: float, count: int) -> Floats:
+def graded_times_s(duration_s: float, first_s: float, count: int) -> Floats:
     """Return `count` times from 0 whose steps start small and grow geometrically, as a quench or cold charge needs."""
     return np.asarray(first_s * np.expm1(np.linspace(0, np.log1p(duration_s / first_s), count)))
 
 
-def surface_of(medium: Medium) -> tuple[Floats, Floats, float]:
+def medium_as_arrays(medium: Medium) -> tuple[Floats, Floats, float]:
     """Return a medium as the compiled functions take it: surface temperatures, their coefficients, and emissivity."""
     return np.array(medium.surface_c, float), np.array(medium.h_w_per_m2_k, float), float(medium.emissivity)
 
@@ -168,25 +168,25 @@ def conduct(
     surroundings_c: ArrayLike,
     start_c: ArrayLike = ROOM_C,
     tolerance_k: float = 0.5,
-) -> Temperatures:
+) -> TemperatureField:
     """Compute a part's temperatures at `times_s`.
 
     The temperature of the surroundings is linear between the times, and a time that is given twice makes a jump.
     `start_c` is one number, or the last row of the stage before. Steps are divided until a first-order method would err
     by `tolerance_k` in each; the error of the result is far smaller.
     """
-    mesh = mesh_of(body) if isinstance(body, Body) else body
+    mesh = uniform_mesh(body) if isinstance(body, Body) else body
     times = np.array(times_s, float)
     around, start = np.empty(len(times)), np.empty(len(mesh.position_mm))
     around[:], start[:] = surroundings_c, start_c
-    nodes_c = march(mesh, surface_of(medium), times, around, start, tolerance_k)
+    nodes_c = integrate_conduction(mesh, medium_as_arrays(medium), times, around, start, tolerance_k)
     if not np.isfinite(nodes_c[-1, 0]):
         raise InputError("conduction needs a positive size, finite temperatures, and times in order")
-    return Temperatures(times, nodes_c, mesh)
+    return TemperatureField(times, nodes_c, mesh)
 
 
 @compiled(error_model="numpy")
-def _coefficient(surface: tuple[Floats, Floats, float], surface_c: float) -> float:
+def _heat_transfer_coefficient(surface: tuple[Floats, Floats, float], surface_c: float) -> float:
     """Interpolate the medium's heat-transfer coefficient, in W/m²/K, at this surface temperature."""
     at_c, h, _ = surface
     if surface_c <= at_c[0]:
@@ -213,14 +213,15 @@ def heat_flows_w(
             from_outside = mesh.conductance_w_per_k[i] * (nodes_c[i + 1] - nodes_c[i])
         else:
             from_outside = (
-                _coefficient(surface, nodes_c[i]) * difference_k + surface[2] * _STEFAN_BOLTZMANN * difference_k4
+                _heat_transfer_coefficient(surface, nodes_c[i]) * difference_k
+                + surface[2] * _STEFAN_BOLTZMANN * difference_k4
             )
         into[i] = from_outside - to_inside + mesh.side_w_per_k[i] * difference_k + mesh.side_w_per_k4[i] * difference_k4
         to_inside = from_outside
 
 
 @compiled(error_model="numpy", fastmath={"contract"})
-def _solve(conductance: Floats, pivots: Floats, values: Floats) -> None:
+def _solve_tridiagonal(conductance: Floats, pivots: Floats, values: Floats) -> None:
     """Solve the factorised tridiagonal system in place. `values` holds the right-hand side, and then the solution.
 
     `pivots` are the reciprocals of the pivots. Each node depends on the one before, so that chain is kept to one fused
@@ -234,7 +235,7 @@ def _solve(conductance: Floats, pivots: Floats, values: Floats) -> None:
 
 
 @compiled(error_model="numpy")
-def march(
+def integrate_conduction(
     mesh: Mesh,
     surface: tuple[Floats, Floats, float],
     times_s: Floats,
@@ -261,7 +262,7 @@ def march(
             ramp_k_per_s = (around_c[row] - around_c[row - 1]) / span_s
             before_c, inverse = around_c[row] - ramp_k_per_s * remaining_s, 1 / (_GAMMA * step_s)
             # The method keeps its order with any Jacobian, so the slope of the boiling curve is left out of it.
-            convection_h = _coefficient(surface, nodes_c[-1])
+            convection_h = _heat_transfer_coefficient(surface, nodes_c[-1])
             radiation_slope = 4 * surface[2] * _STEFAN_BOLTZMANN
             inner_conductance = pivot = 0.0
             for i in range(count):
@@ -279,14 +280,14 @@ def march(
             ramp_term = _GAMMA * step_s * ramp_k_per_s * (convection_h + radiation_slope * (before_c + KELVIN) ** 3)
             heat_flows_w(mesh, surface, nodes_c, before_c, stage_1)
             stage_1[-1] += ramp_term
-            _solve(conductance, pivots, stage_1)
+            _solve_tridiagonal(conductance, pivots, stage_1)
             for i in range(count):
                 trial[i] = nodes_c[i] + stage_1[i] / _GAMMA
             heat_flows_w(mesh, surface, trial, before_c + ramp_k_per_s * step_s, stage_2)
             stage_2[-1] -= ramp_term
             for i in range(count):
                 stage_2[i] -= 2 * capacity[i] * inverse * stage_1[i]
-            _solve(conductance, pivots, stage_2)
+            _solve_tridiagonal(conductance, pivots, stage_2)
             error = 1e-12
             for i in range(count):
                 error = max(error, abs(stage_1[i] + stage_2[i]) / (2 * _GAMMA * tolerance))

@@ -11,15 +11,15 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
 from fedtwin_twins.contract import Floats
-from fedtwin_twins.heat_treatment.problem import Goal
-from fedtwin_twins.heat_treatment.search import Search
-from fedtwin_twins.learning.intervals import NORMAL_HALF_WIDTH_SD
+from fedtwin_twins.heat_treatment.optimisation_problem import Goal
+from fedtwin_twins.heat_treatment.schedule_search import ScheduleSearch
+from fedtwin_twins.learning.prediction_intervals import NORMAL_HALF_WIDTH_SD
 
 _TRIALS: Final = 4
 _TRIAL_CANDIDATES: Final = 1024
 
 
-def next_trials(search: Search, goal: Goal, best: Floats, past_trials: Floats) -> Floats:
+def propose_next_trials(search: ScheduleSearch, goal: Goal, best: Floats, past_trials: Floats) -> Floats:
     """Return the results that are expected of up to four proposed trials.
 
     Random candidates are scored by their expected improvement, sd * (z * Phi(z) + phi(z)), times their chance to meet
@@ -37,7 +37,7 @@ def next_trials(search: Search, goal: Goal, best: Floats, past_trials: Floats) -
         score[:] = 1  # first find anything that meets the specification
     score = score * ndtr(NORMAL_HALF_WIDTH_SD * search.slack(results)) + 1e-12
     # Where the surrogate has learnt nothing between the trials, the next ones should fill the gaps.
-    spacing, chosen = (0.5 if search.only_tried else 0.15) * np.sqrt(len(search.free)), list[int]()
+    spacing, chosen = (0.5 if search.only_past_trials else 0.15) * np.sqrt(len(search.free)), list[int]()
     for _ in range(_TRIALS):
         distance = cdist(candidates, np.vstack([past_trials, candidates[chosen]])).min(axis=1, initial=np.inf)
         novelty = -np.expm1(-((distance / spacing) ** 2))  # 0 at a past or chosen trial, and 1 far from all

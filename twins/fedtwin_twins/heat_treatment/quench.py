@@ -13,75 +13,96 @@ import numpy as np
 import pandas as pd
 
 from fedtwin_twins.contract import Floats, Model, Prediction
-from fedtwin_twins.heat_treatment.batches import OPTIONAL, BatchTwin, Columns, Input, Result, Schema
+from fedtwin_twins.heat_treatment.batch_twin import OPTIONAL, BatchInput, BatchResult, BatchSchema, BatchTwin, Columns
 from fedtwin_twins.heat_treatment.conduction import SHAPES, STEEL, Body
-from fedtwin_twins.heat_treatment.problem import Curve, Goal, Outcome, Problem, Variable
-from fedtwin_twins.heat_treatment.soak import Hold, reached_at
+from fedtwin_twins.heat_treatment.optimisation_problem import (
+    Goal,
+    Outcome,
+    PlotCurve,
+    ScheduleProblem,
+    ScheduleVariable,
+)
+from fedtwin_twins.heat_treatment.soak_tracking import PlannedSoak, first_time_at_level
 from fedtwin_twins.heat_treatment.steel import composition, cooling
-from fedtwin_twins.heat_treatment.steel.austenite import HOTTEST_C, Austenite, hardening_c, usual_austenitise_c
-from fedtwin_twins.heat_treatment.steel.part import LOAD, SIZE, HeatUp, SteelPart, heat_up, hold_of, plain_word
-from fedtwin_twins.heat_treatment.steel.phases import RESULTS, Phases, described
+from fedtwin_twins.heat_treatment.steel.cooling_response import (
+    HOTTEST_C,
+    AustenitisedSteel,
+    full_hardening_c,
+    usual_austenitise_c,
+)
+from fedtwin_twins.heat_treatment.steel.part_and_heat_up import (
+    LOAD_INPUT,
+    SIZE_INPUT,
+    HeatUp,
+    SteelPart,
+    heat_up,
+    normalise_word,
+    planned_soak_of_batch,
+)
+from fedtwin_twins.heat_treatment.steel.quench_model import RESULTS, QuenchLearner, kinetic_inputs
 from fedtwin_twins.heats import Indices
 
-AGITATION: Final = Input("agitation", 0.3, 3.0, 1.0)  # a factor on the quenchant's heat transfer
-_AUSTENITISING: Final = (
-    Input("austenitise_c", 720, HOTTEST_C, OPTIONAL),
-    Input("austenitise_min", 0, 6000, 30.0),
-    Input("grain_size", 1, 14, OPTIONAL),
-    Input("jominy_distance_mm", 1, 100, OPTIONAL),
+AGITATION: Final = BatchInput("agitation", 0.3, 3.0, 1.0)  # a factor on the quenchant's heat transfer
+_AUSTENITISING_INPUTS: Final = (
+    BatchInput("austenitise_c", 720, HOTTEST_C, OPTIONAL),
+    BatchInput("austenitise_min", 0, 6000, 30.0),
+    BatchInput("grain_size", 1, 14, OPTIONAL),
+    BatchInput("jominy_distance_mm", 1, 100, OPTIONAL),
 )
-_COOLING: Final = (
-    Input("cooling_rate_k_per_s", 1e-4, 1e4, OPTIONAL),
-    Input("jominy_position_mm", 0, 100, OPTIONAL),
-    SIZE,
-    Input("depth_mm", 0, SIZE.high / 2, 0.0),
+_COOLING_INPUTS: Final = (
+    BatchInput("cooling_rate_k_per_s", 1e-4, 1e4, OPTIONAL),
+    BatchInput("jominy_position_mm", 0, 100, OPTIONAL),
+    SIZE_INPUT,
+    BatchInput("depth_mm", 0, SIZE_INPUT.high / 2, 0.0),
     AGITATION,
 )
 # The time to cool to 500 °C. If it is not given, it is derived from any other description of the cooling.
-_T500: Final = Input("t500_s", 1e-3, 1e7)
+_T500: Final = BatchInput("t500_s", 1e-3, 1e7)
 # A derived input that leaves out batches from more than 20 K below Ae3. They were not all austenite, even if Grange's
 # equation errs.
-_ABOVE_AE3: Final = Input("austenitise_c above Ae3", -20, 600, OPTIONAL)
+_ABOVE_AE3: Final = BatchInput("austenitise_c above Ae3", -20, 600, OPTIONAL)
 _OUT_OF_THE_BATH_C: Final = 150.0  # A part stays in the quenchant until its core is this cool.
 
 
-class Quench(Phases, BatchTwin):
+class QuenchTwin(QuenchLearner, BatchTwin):
     """The twin of austenitising and quenching."""
 
     name = process = "quench"
     tolerance, error_unit = 30.0, "HV"
     part = SteelPart
-    schema = Schema(
-        inputs=(*composition.INPUTS, *_AUSTENITISING, *_COOLING, _T500, _ABOVE_AE3, LOAD),
+    schema = BatchSchema(
+        inputs=(*composition.INPUTS, *_AUSTENITISING_INPUTS, *_COOLING_INPUTS, _T500, _ABOVE_AE3, LOAD_INPUT),
         results=(
-            Result("hardness_hv", tolerance, error_unit, 60, 1100),
-            Result("hardness_hrc", 3.0, "HRC", 0, 72),
-            *(Result(name, 0.1, "", 0, 1) for name in RESULTS[:3]),
+            BatchResult("hardness_hv", tolerance, error_unit, 60, 1100),
+            BatchResult("hardness_hrc", 3.0, "HRC", 0, 72),
+            *(BatchResult(name, 0.1, "", 0, 1) for name in RESULTS[:3]),
         ),
         group_by=composition.ELEMENTS,
         texts=("grade", "shape", "quenchant"),
     )
 
-    def complete(self, columns: Columns) -> Columns:
+    def derive_inputs(self, columns: Columns) -> Columns:
         """Fill in the analysis from the grade and the usual austenitising, and add the inputs of the kinetics."""
-        columns = composition.with_grades(columns)
+        columns = composition.fill_from_grades(columns)
         # A batch with a number out of range is left out afterwards. Until then, the default stands in for it.
         valid = {}
         for each in self.schema.inputs:
             values, default = columns[each.name], np.nan if each.default is None else each.default
             valid[each.name] = np.where((values >= each.low) & (values <= each.high), values, default)
         valid["C"] = np.nan_to_num(valid["C"], nan=0.4)
-        least_c = hardening_c(valid)
+        least_c = full_hardening_c(valid)
         for table in (valid, columns):
             given_c = table["austenitise_c"]
             table["austenitise_c"] = np.where(np.isnan(given_c), usual_austenitise_c(least_c), given_c)
         columns[_ABOVE_AE3.name] = np.round(valid["austenitise_c"] - least_c)
         # The kinetics and the conduction are computed once for each distinct steel and each distinct cooling.
-        steels, steel_index = _distinct(
-            {each.name: valid[each.name] for each in (*composition.INPUTS, *_AUSTENITISING)}
+        steels, steel_index = _distinct_rows(
+            {each.name: valid[each.name] for each in (*composition.INPUTS, *_AUSTENITISING_INPUTS)}
         )
-        cooling_inputs = {each.name: valid[each.name] for each in (_AUSTENITISING[0], *_COOLING, _T500)}
-        coolings, cooling_index = _distinct(cooling_inputs | {name: columns[name] for name in ("shape", "quenchant")})
+        cooling_inputs = {each.name: valid[each.name] for each in (_AUSTENITISING_INPUTS[0], *_COOLING_INPUTS, _T500)}
+        coolings, cooling_index = _distinct_rows(
+            cooling_inputs | {name: columns[name] for name in ("shape", "quenchant")}
+        )
         residence = _residences(coolings)
         t500_s = np.where(
             np.isnan(columns["t500_s"]), cooling.time_to_500_s(residence)[cooling_index], columns["t500_s"]
@@ -89,27 +110,30 @@ class Quench(Phases, BatchTwin):
         return (
             columns
             | {"t500_s": t500_s}
-            | described(steels, np.nan_to_num(residence, nan=1.0), steel_index, cooling_index)
+            | kinetic_inputs(steels, np.nan_to_num(residence, nan=1.0), steel_index, cooling_index)
         )
 
-    def hold(self, known: Mapping[str, Any]) -> Hold | None:
+    def planned_soak(self, known: Mapping[str, Any]) -> PlannedSoak | None:
         """Return the soak at the austenitising temperature."""
-        return hold_of(known, known["austenitise_c"], known["austenitise_min"])
+        return planned_soak_of_batch(known, known["austenitise_c"], known["austenitise_min"])
 
-    def problem(self, model: Model, part: SteelPart, /) -> Problem:
+    def problem(self, model: Model, part: SteelPart, /) -> ScheduleProblem:
         """Return the problem of choosing the austenitising and the agitation for a part, by default for least time."""
-        least_c = 5 * float(np.ceil(hardening_c(part.analysis) / 5))
+        least_c = 5 * float(np.ceil(full_hardening_c(part.analysis) / 5))
         heat_up_to = cache(lambda set_point_c: heat_up(part, set_point_c))
 
-        def austenite(set_point_c: float, soak_min: float) -> Austenite:
-            return Austenite(model, part.analysis, set_point_c, soak_min, part.grain_size, part.jominy_distance_mm)
+        def austenite(set_point_c: float, soak_min: float) -> AustenitisedSteel:
+            return AustenitisedSteel(
+                model, part.analysis, set_point_c, soak_min, part.grain_size, part.jominy_distance_mm
+            )
 
         @cache
         def quench(set_point_c: float, agitation: float) -> tuple[Floats, float, float]:
             """Return the residences at surface and core, the minutes in the bath, and their widest difference in K."""
-            temperatures, residence = cooling.quenched(part.body, part.quenchant, agitation, set_point_c)
+            temperatures, residence = cooling.quench_part(part.body, part.quenchant, agitation, set_point_c)
             bath_s = (
-                reached_at(temperatures.times_s, -temperatures.core_c, -_OUT_OF_THE_BATH_C) or temperatures.times_s[-1]
+                first_time_at_level(temperatures.times_s, -temperatures.core_c, -_OUT_OF_THE_BATH_C)
+                or temperatures.times_s[-1]
             )
             return residence[[-1, 0]], bath_s / 60, float((temperatures.core_c - temperatures.surface_c).max())
 
@@ -123,8 +147,8 @@ class Quench(Phases, BatchTwin):
                 settings
             )
             inputs = {name: column[rows] for name, column in columns.items()}
-            structures = self.structures(model, inputs | described(columns, np.concatenate(residences), rows))
-            hrc, martensite = (steel.read(structures, name) for name in ("hardness_hrc", "martensite_fraction"))
+            structures = self.microstructures(model, inputs | kinetic_inputs(columns, np.concatenate(residences), rows))
+            hrc, martensite = (steel.predict(structures, name) for name in ("hardness_hrc", "martensite_fraction"))
             return {
                 "surface_hrc": _every_other(hrc, 0),
                 "core_hrc": _every_other(hrc, 1),
@@ -133,16 +157,16 @@ class Quench(Phases, BatchTwin):
                 **furnace_outputs(part, list(map(heat_up_to, set_point_c)), soak_min, np.array(bath_min)),
             }
 
-        def curves(settings: Mapping[str, float]) -> list[Curve]:
+        def curves(settings: Mapping[str, float]) -> list[PlotCurve]:
             """Return the heating and cooling curves, the hardness profile, the Jominy curve and the CCT diagram."""
             steel = austenite(settings["austenitise_c"], settings["austenitise_min"])
-            temperatures, _ = cooling.quenched(part.body, part.quenchant, settings["agitation"], steel.start_c)
+            temperatures, _ = cooling.quench_part(part.body, part.quenchant, settings["agitation"], steel.start_c)
             bath_min = quench(steel.start_c, settings["agitation"])[1]
             shown = temperatures.times_s <= 66 * bath_min  # in seconds, and a tenth longer than the time in the bath
             return [
                 *heat_up_to(steel.start_c).curves(steel.austenitise_min),
                 *(
-                    Curve(
+                    PlotCurve(
                         name,
                         f"time in the {part.quenchant}, s",
                         "°C",
@@ -152,26 +176,26 @@ class Quench(Phases, BatchTwin):
                 ),
                 steel.section_curve(part.body, part.quenchant, settings["agitation"]),
                 steel.jominy_curve(),
-                *steel.cct(),
+                *steel.cct_curves(),
             ]
 
         reason_for_bounds = (
             "below that the steel does not turn wholly to austenite, and above it the grain coarsens fast"
         )
-        return Problem(
+        return ScheduleProblem(
             variables=(
-                Variable(
+                ScheduleVariable(
                     "austenitise_c", "°C", least_c + 20, 1050, 5, (least_c + 45, least_c + 85), why=reason_for_bounds
                 ),
-                Variable("austenitise_min", "min", 10, 600, 5, (30, 30), why="carbides need time to dissolve"),
-                Variable("agitation", "", AGITATION.low, AGITATION.high, 0.1, (0.6, 1.5), (0.5, 2.0)),
+                ScheduleVariable("austenitise_min", "min", 10, 600, 5, (30, 30), why="carbides need time to dissolve"),
+                ScheduleVariable("agitation", "", AGITATION.low, AGITATION.high, 0.1, (0.6, 1.5), (0.5, 2.0)),
             ),
             outputs={"surface_hrc": "HRC", "core_hrc": "HRC", "core_martensite": "", "gradient_k": "K"} | FURNACE_UNITS,
             evaluate=evaluate,
             goal=Goal("time_h"),
             trade_off=Goal("gradient_k"),
             curves=curves,
-            cautions=lambda _: cautions(part),
+            cautions=lambda _: part_cautions(part),
         )
 
 
@@ -193,12 +217,12 @@ def furnace_outputs(
     return {"heat_up_min": heat_up_min, "time_h": hours + after_min / 60, "energy_kwh": energy_kwh}
 
 
-def cautions(part: SteelPart) -> list[str]:
+def part_cautions(part: SteelPart) -> list[str]:
     """Return the cautions about a part's steel and its quenchant."""
-    return composition.cautions(part.analysis) + cracking(part.analysis, part.quenchant)
+    return composition.cautions(part.analysis) + cracking_cautions(part.analysis, part.quenchant)
 
 
-def cracking(analysis: Mapping[str, float], quenchant: str) -> list[str]:
+def cracking_cautions(analysis: Mapping[str, float], quenchant: str) -> list[str]:
     """Return a caution if a steel with C + Cr / 5 above 0.5 % is quenched in water or brine."""
     prone_to_crack = analysis["C"] + analysis["Cr"] / 5 > 0.5
     return [f"this steel may crack in {quenchant}"] if prone_to_crack and quenchant in ("water", "brine") else []
@@ -209,7 +233,7 @@ def _every_other(prediction: Prediction, first: int) -> Prediction:
     return Prediction(prediction.value[first::2], prediction.low[first::2], prediction.high[first::2])
 
 
-def _distinct(columns: Columns) -> tuple[Columns, Indices]:
+def _distinct_rows(columns: Columns) -> tuple[Columns, Indices]:
     """Return the distinct rows of the columns, and for each original row its index among them."""
     index = pd.DataFrame(columns).groupby(list(columns), sort=False, dropna=False).ngroup().to_numpy()
     firsts = np.unique(index, return_index=True)[1]
@@ -222,20 +246,22 @@ def _residences(coolings: Columns) -> Floats:
     The first description that is given counts: the time to 500 °C, a steady rate, a position on a Jominy bar, or a
     part's size and quenchant.
     """
-    residences = cooling.newtonian(coolings["austenitise_c"], coolings["t500_s"])
-    residences = np.where(np.isnan(residences), cooling.steady(coolings["cooling_rate_k_per_s"]), residences)
+    residences = cooling.newtonian_residence(coolings["austenitise_c"], coolings["t500_s"])
+    residences = np.where(np.isnan(residences), cooling.steady_residence(coolings["cooling_rate_k_per_s"]), residences)
     for row in np.flatnonzero(np.isnan(residences[:, 0])):
         start_c, size_mm, at_mm = (coolings[name][[row]] for name in ("austenitise_c", "size_mm", "jominy_position_mm"))
-        shape, quenchant = plain_word(coolings["shape"][row]), plain_word(coolings["quenchant"][row])
+        shape, quenchant = normalise_word(coolings["shape"][row]), normalise_word(coolings["quenchant"][row])
         if np.isfinite(at_mm):
-            residences[row] = cooling.between(cooling.JOMINY_NODES_MM, cooling.jominy(start_c.item()), at_mm)
+            residences[row] = cooling.interpolate_residence(
+                cooling.JOMINY_NODES_MM, cooling.jominy_residence(start_c.item()), at_mm
+            )
         elif np.isfinite(size_mm) and shape in SHAPES and quenchant in cooling.QUENCHANTS:
             body = Body.of(shape, size_mm.item(), STEEL)
-            part, residence = cooling.quenched(body, quenchant, coolings["agitation"][row], start_c.item())
-            residences[row] = cooling.between(
+            part, residence = cooling.quench_part(body, quenchant, coolings["agitation"][row], start_c.item())
+            residences[row] = cooling.interpolate_residence(
                 part.mesh.position_mm, residence, abs(size_mm / 2 - coolings["depth_mm"][row])
             )
     return residences
 
 
-TWIN: Final = Quench()
+TWIN: Final = QuenchTwin()

@@ -20,25 +20,32 @@ from pydantic import ConfigDict
 
 from fedtwin_twins.contract import Arrays, Examples, Floats, Model, Prediction, Round, Update
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.heat_treatment.batches import OPTIONAL, BatchState, BatchTwin, Input, Result, Schema
-from fedtwin_twins.heat_treatment.problem import Curve, Goal, Problem, Variable
-from fedtwin_twins.heat_treatment.surrogate import blend, safe_bounds, shared_network
-from fedtwin_twins.heat_treatment.surrogate.blend import Check, Surrogate
+from fedtwin_twins.heat_treatment.batch_twin import (
+    OPTIONAL,
+    BatchInput,
+    BatchResult,
+    BatchSchema,
+    BatchState,
+    BatchTwin,
+)
+from fedtwin_twins.heat_treatment.optimisation_problem import Goal, PlotCurve, ScheduleProblem, ScheduleVariable
+from fedtwin_twins.heat_treatment.surrogate import blended_regression, federated_network, safe_bounds
+from fedtwin_twins.heat_treatment.surrogate.blended_regression import Surrogate, SurrogateCheck
 from fedtwin_twins.heats import Heats
-from fedtwin_twins.learning.intervals import interval
-from fedtwin_twins.learning.network import weights_of
-from fedtwin_twins.plant import PlantDescription, Section
+from fedtwin_twins.learning.neural_network import weights_of
+from fedtwin_twins.learning.prediction_intervals import interval
+from fedtwin_twins.plant_description import PlantDescription, Section
 
 Settings = Mapping[str, NDArray[Any]]  # a column of numbers, or of texts, for each name
 
 MOST_SETTINGS: Final = 100
 MOST_RESULTS: Final = 20
 _MOST_CHOICES: Final = 20  # A text with more values than this is an order number or a remark, and is ignored.
-_UNKNOWN: Final = 1e6  # The half width of the interval for a result that no batch has shown.
+_UNKNOWN_HALF_WIDTH: Final = 1e6  # The half width of the interval for a result that no batch has shown.
 _CURVE_POINTS: Final = 41
 
 
-class Choices(Section):
+class WordSettings(Section):
     """The settings that are words, such as `medium=oil`. Each defaults to its value in the newest batch."""
 
     model_config = ConfigDict(extra="allow")
@@ -49,14 +56,14 @@ class RecipeTwin(BatchTwin):
 
     name = process = "recipe"
     version, tolerance, error_unit = 1, 1.0, "tolerances"
-    stages = (shared_network.STAGE,)
-    part = Choices
+    stages = (federated_network.STAGE,)
+    part = WordSettings
 
-    def __init__(self, schema: Schema | None = None) -> None:
+    def __init__(self, schema: BatchSchema | None = None) -> None:
         self._schema = schema
         self._last: tuple[Model, dict[str, Surrogate]] | None = None
 
-    def schema_of(self, heats: Heats, plant: PlantDescription) -> Schema:
+    def schema_of(self, heats: Heats, plant: PlantDescription) -> BatchSchema:
         """Return a schema with every setting as an input, and every measurement but the furnace's as a result."""
         if self._schema:
             return self._schema
@@ -66,7 +73,7 @@ class RecipeTwin(BatchTwin):
         for _, rows in settings:
             name = min(rows["name"].unique())
             if rows["value"].notna().mean() >= 0.5:
-                numbers.append(Input(name, default=OPTIONAL))
+                numbers.append(BatchInput(name, default=OPTIONAL))
             elif rows["text"].nunique() <= _MOST_CHOICES:
                 texts.append(name)
             else:
@@ -77,11 +84,11 @@ class RecipeTwin(BatchTwin):
         ]
         # A result's tolerance is a quarter of its standard deviation, to one digit.
         results = [
-            Result(min(rows["name"].unique()), float(f"{np.nan_to_num(rows['value'].std()) / 4:.1g}") or 1.0, "")
+            BatchResult(min(rows["name"].unique()), float(f"{np.nan_to_num(rows['value'].std()) / 4:.1g}") or 1.0, "")
             for key, rows in measured.groupby("key", observed=True)
             if key not in settings.groups
         ]
-        return Schema(tuple(numbers), tuple(results), tuple(part_names), tuple(texts))
+        return BatchSchema(tuple(numbers), tuple(results), tuple(part_names), tuple(texts))
 
     def prepare(self, heats: Heats, plant: PlantDescription) -> Examples:
         """Return the examples. Their `labels` name the settings that describe the part."""
@@ -91,13 +98,13 @@ class RecipeTwin(BatchTwin):
     def follow(self, model: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> BatchState:
         """Predict the results of a running batch. It has none yet, so their names are taken from the model."""
         schema = self.schema_of(heat, plant)
-        twin = RecipeTwin(replace(schema, results=tuple(Result(name, 1.0, "") for name in model.notes["checks"])))
+        twin = RecipeTwin(replace(schema, results=tuple(BatchResult(name, 1.0, "") for name in model.notes["checks"])))
         twin._last = model, self._surrogates(model)
         return BatchTwin.follow(twin, model, heat, plant, as_of_ms)
 
     def start(self, seed: int) -> Arrays:
         """Return the first weights of the federated network."""
-        return shared_network.start(seed)
+        return federated_network.start(seed)
 
     def fit(self, examples: Examples, seed: int) -> Model:
         """Fit the surrogates to the plant's own trials, without a federated network."""
@@ -105,21 +112,21 @@ class RecipeTwin(BatchTwin):
 
     def update(self, shared: Arrays, examples: Examples, asked: Round) -> Update:
         """Train the federated network on the plant's trials for one round."""
-        settings = _as_numbers(examples.inputs)
-        return shared_network.update(shared, settings, examples.name, examples.measured, len(examples.groups), asked)
+        settings = _one_hot_encode(examples.inputs)
+        return federated_network.update(shared, settings, examples.name, examples.measured, len(examples.groups), asked)
 
     def adapt(self, shared: Arrays, examples: Examples, seed: int) -> Model:
         """Fit the surrogates, with the prediction of the federated network as one more input."""
-        return fitted(examples.inputs, examples.labels, examples.name, examples.measured, seed, shared)
+        return fit_recipe(examples.inputs, examples.labels, examples.name, examples.measured, seed, shared)
 
     def predict(self, model: Model, examples: Examples, /) -> Prediction:
         """Predict the result that each example names, with its 90 % interval."""
-        return self.expected(model, examples.inputs, examples.name)
+        return self.predict_results(model, examples.inputs, examples.name)
 
-    def expected(self, model: Model, settings: Settings, names: NDArray[np.object_]) -> Prediction:
+    def predict_results(self, model: Model, settings: Settings, names: NDArray[np.object_]) -> Prediction:
         """Predict, for each row of settings, the result that `names` gives for that row."""
-        inputs = _inputs(settings, model.notes["columns"], names, weights_of(model.arrays))
-        value, half_width = np.zeros(len(names)), np.full(len(names), _UNKNOWN)
+        inputs = _input_matrix(settings, model.notes["columns"], names, weights_of(model.arrays))
+        value, half_width = np.zeros(len(names)), np.full(len(names), _UNKNOWN_HALF_WIDTH)
         if weights_of(model.arrays):
             # A result without a surrogate gets the federated network's prediction, which is the last input.
             value = np.sinh(np.clip(inputs[:, -1], -20, 20))
@@ -133,50 +140,50 @@ class RecipeTwin(BatchTwin):
         """Return no faults, since there is no physics that a fit could violate."""
         return []
 
-    def problem(self, model: Model, part: Choices, /) -> Problem:
+    def problem(self, model: Model, part: WordSettings, /) -> ScheduleProblem:
         """Return the problem of choosing the numeric settings within the range of the trials.
 
         By default the first result is maximised, and traded off against the second.
         """
-        checks = {name: Check(**each) for name, each in model.notes["checks"].items()}
+        checks = {name: SurrogateCheck(**each) for name, each in model.notes["checks"].items()}
         if not checks:
             raise InputError(
                 "recipe knows nothing before it has seen trials: name a table with --table, --settings and --results,"
                 " or a plant where `fedtwin fit recipe` has put a model in use"
             )
         table = pd.DataFrame(model.arrays["tried"], columns=model.notes["columns"])
-        words = _chosen(model, part.model_dump())
+        words = _chosen_words(model, part.model_dump())
         numeric = [name for name in model.notes["numeric"] if table[name].notna().any()]
         part_names = [name for name in numeric if name in model.notes["of_part"]]
         if not numeric:
             raise InputError("none of the settings is a number, so there is nothing to search")
-        has_chosen_word = table[list(_as_numbers(_words(words, 1)))] == 1
+        has_chosen_word = table[list(_one_hot_encode(_word_columns(words, 1)))] == 1
         table = table[numeric].fillna(table[part_names].median())
-        variables, filled = safe_bounds.of_trials(table), table.fillna(table.median())
+        variables, filled = safe_bounds.variables_from_trials(table), table.fillna(table.median())
 
         def evaluate(settings: Mapping[str, Floats]) -> dict[str, Prediction]:
             count = len(settings[numeric[0]])
-            given = {**settings, **_words(words, count)}
-            return {name: self.expected(model, given, np.full(count, name, object)) for name in checks}
+            given = {**settings, **_word_columns(words, count)}
+            return {name: self.predict_results(model, given, np.full(count, name, object)) for name in checks}
 
         first_result, *other_results = checks
         tried = table[has_chosen_word.all(axis=1)].dropna().drop_duplicates()
-        return Problem(
+        return ScheduleProblem(
             variables,
             dict.fromkeys(checks, ""),
             evaluate,
             Goal(first_result, most=True),
             Goal(other_results[0], most=True) if other_results else None,
-            curves=lambda best: _curves([it for it in variables if it.name not in part_names], best, evaluate),
+            curves=lambda best: _response_curves([it for it in variables if it.name not in part_names], best, evaluate),
             cautions=lambda best: [
-                *(_verdict(name, check) for name, check in checks.items() if not check.beats_mean),
-                *safe_bounds.strays(filled, best),
+                *(_unreliable_caution(name, check) for name, check in checks.items() if not check.beats_mean),
+                *safe_bounds.extrapolation_cautions(filled, best),
                 *(f"{name} is taken as {word}" for name, word in words.items() if name not in part.model_dump()),
             ],
             extras=lambda _: {"checks": model.notes["checks"]},
             past_trials={name: tried[name].to_numpy() for name in numeric},
             unreliable_outputs=tuple(name for name, check in checks.items() if not check.beats_mean),
-            variables_for=partial(safe_bounds.for_material, table, part_names, has_chosen_word),
+            variables_for=partial(safe_bounds.variables_for_material, table, part_names, has_chosen_word),
         )
 
     def _surrogates(self, model: Model) -> dict[str, Surrogate]:
@@ -192,7 +199,7 @@ class RecipeTwin(BatchTwin):
         return last[1]
 
 
-def fitted(
+def fit_recipe(
     settings: Settings,
     part_names: Sequence[str],
     names: NDArray[np.object_],
@@ -205,23 +212,27 @@ def fitted(
     `names` has the result that each row measured, and `part_names` the settings that describe the part. `shared` has
     the weights of the federated network, or is empty.
     """
-    numbers, results = _as_numbers(settings), list(dict.fromkeys(names))
+    numbers, results = _one_hot_encode(settings), list(dict.fromkeys(names))
     if len(settings) > MOST_SETTINGS or len(results) > MOST_RESULTS:
         raise InputError(f"recipe takes at most {MOST_SETTINGS} settings and {MOST_RESULTS} results")
     if results and not numbers:
         raise InputError("recipe found results but no settings: give each batch its values as `setting` events")
-    inputs, arrays, checks = _inputs(settings, list(numbers), names, shared), dict(shared), {}
+    inputs, arrays, checks = _input_matrix(settings, list(numbers), names, shared), dict(shared), {}
     is_part = [column in part_names or column.partition("=")[0] in part_names for column in numbers] + [False] * bool(
         shared
     )
     for index, name in enumerate(results):
-        surrogate, check = blend.fit(inputs[names == name], np.array(is_part), measured[names == name], seed)
+        surrogate, check = blended_regression.fit(
+            inputs[names == name], np.array(is_part), measured[names == name], seed
+        )
         arrays |= {f"{index}/{key}": array for key, array in surrogate.arrays.items()}
         checks[name] = asdict(check)
     notes = {
         "columns": list(numbers),
         "numeric": [name for name, column in settings.items() if column.dtype != object],
-        "words": {name: _word(column[-1]) for name, column in settings.items() if column.dtype == object and results},
+        "words": {
+            name: _normalise_word(column[-1]) for name, column in settings.items() if column.dtype == object and results
+        },
         "of_part": list(part_names),
         "results": results,
         "checks": checks,
@@ -230,40 +241,40 @@ def fitted(
     return Model(arrays | {"tried": tried}, notes)
 
 
-def _word(text: str) -> str:
+def _normalise_word(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
 
 
-def _words(words: Mapping[str, str], count: int) -> Settings:
+def _word_columns(words: Mapping[str, str], count: int) -> Settings:
     """Return a column of `count` equal words for each setting."""
     return {name: np.full(count, word, object) for name, word in words.items()}
 
 
-def _as_numbers(settings: Settings) -> dict[str, Floats]:
+def _one_hot_encode(settings: Settings) -> dict[str, Floats]:
     """Return the settings as numbers. A text becomes a column of 0 and 1 for each word, named as `medium=oil`."""
     numbers = {name: column for name, column in settings.items() if column.dtype != object}
     for name in settings.keys() - numbers.keys():
-        words = np.array([_word(text) for text in settings[name]], str)
+        words = np.array([_normalise_word(text) for text in settings[name]], str)
         numbers |= {f"{name}={word}": (words == word).astype(float) for word in set(words)}
     return dict(sorted(numbers.items()))
 
 
-def _inputs(settings: Settings, columns: Sequence[str], names: NDArray[np.object_], shared: Arrays) -> Floats:
+def _input_matrix(settings: Settings, columns: Sequence[str], names: NDArray[np.object_], shared: Arrays) -> Floats:
     """Return the surrogates' inputs in the order of `columns`, followed by the federated network's prediction if any.
 
     A missing number is NaN, and a word that does not occur is 0.
     """
-    numbers = _as_numbers(settings)
+    numbers = _one_hot_encode(settings)
     by_name = {name.casefold(): column for name, column in numbers.items()} | numbers
     input_columns = [
         by_name.get(name, by_name.get(name.casefold(), np.full(len(names), 0.0 if "=" in name else np.nan)))
         for name in columns
     ]
-    input_columns += [shared_network.hint(shared, numbers, names)] if shared else []
+    input_columns += [federated_network.predict_arcsinh(shared, numbers, names)] if shared else []
     return np.array(input_columns, float).reshape(len(input_columns), len(names)).T
 
 
-def _chosen(model: Model, given: Mapping[str, Any]) -> dict[str, str]:
+def _chosen_words(model: Model, given: Mapping[str, Any]) -> dict[str, str]:
     """Return the word of each text setting: the user's, which some trial must have had, or else the newest trial's."""
     words = dict(model.notes["words"])
     for key, text in given.items():
@@ -271,13 +282,15 @@ def _chosen(model: Model, given: Mapping[str, Any]) -> dict[str, str]:
         if name is None:
             raise InputError(f"{key}: {text!r} is no number or range, and {key} is no setting that takes a word")
         tried = [column.partition("=")[2] for column in model.notes["columns"] if column.startswith(f"{name}=")]
-        if _word(text) not in tried:
+        if _normalise_word(text) not in tried:
             raise InputError(f"no trial had {name} = {text}; they had: {', '.join(tried)}")
-        words[name] = _word(text)
+        words[name] = _normalise_word(text)
     return words
 
 
-def _curves(variables: Sequence[Variable], best: Mapping[str, float], evaluate: Any) -> list[Curve]:
+def _response_curves(
+    variables: Sequence[ScheduleVariable], best: Mapping[str, float], evaluate: Any
+) -> list[PlotCurve]:
     """Return each result against each free variable, with the other settings as in the best schedule."""
     curves = []
     for variable in variables:
@@ -288,7 +301,7 @@ def _curves(variables: Sequence[Variable], best: Mapping[str, float], evaluate: 
             {name: np.full(len(values), value) for name, value in best.items()} | {variable.name: values}
         )
         curves += [
-            Curve(
+            PlotCurve(
                 name,
                 variable.name,
                 name,
@@ -303,7 +316,7 @@ def _curves(variables: Sequence[Variable], best: Mapping[str, float], evaluate: 
     return curves
 
 
-def _verdict(name: str, check: Check) -> str:
+def _unreliable_caution(name: str, check: SurrogateCheck) -> str:
     """Return the caution for a result whose surrogate could not be checked, or did not beat the mean."""
     if check.rmse is None:
         return f"{name} has only {check.groups} distinct {check.left_out}, too few to check the surrogate"

@@ -17,49 +17,54 @@ from scipy.special import expit
 from fedtwin_twins.contract import Examples, Floats, Model, Parameter, Prediction
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.heat_treatment.annealing import jmak
-from fedtwin_twins.heat_treatment.annealing.history import (
+from fedtwin_twins.heat_treatment.annealing.temperature_history import (
     METALS,
-    Anneal,
-    core_course,
-    hottest,
+    AnnealedPart,
+    core_temperatures,
+    highest_set_point,
     logged_history,
-    metal_named,
-    plate,
-    points_of,
+    normalise_metal_name,
+    parse_history,
+    plate_in_furnace,
 )
-from fedtwin_twins.heat_treatment.batches import OPTIONAL, BatchState, Columns, Input, Result, Schema
+from fedtwin_twins.heat_treatment.batch_twin import OPTIONAL, BatchInput, BatchResult, BatchSchema, BatchState, Columns
 from fedtwin_twins.heat_treatment.conduction import KELVIN, ROOM_C
-from fedtwin_twins.heat_treatment.furnace import Furnace
-from fedtwin_twins.heat_treatment.grade_learner import Calibrated, Values, grades_of, slots
-from fedtwin_twins.heat_treatment.problem import Curve, Goal, Problem, Variable
-from fedtwin_twins.heat_treatment.soak import Hold
+from fedtwin_twins.heat_treatment.furnace_energy import BatchFurnace
+from fedtwin_twins.heat_treatment.grade_calibration import (
+    GradeCalibratedTwin,
+    ParameterValues,
+    commonest_grades,
+    grade_slots,
+)
+from fedtwin_twins.heat_treatment.optimisation_problem import Goal, PlotCurve, ScheduleProblem, ScheduleVariable
+from fedtwin_twins.heat_treatment.soak_tracking import PlannedSoak
 from fedtwin_twins.heats import Heats
 from fedtwin_twins.learning import least_squares
-from fedtwin_twins.plant import PlantDescription
+from fedtwin_twins.plant_description import PlantDescription
 
 # The prior activation energy Q as Q / (R * melting point), as for self-diffusion.
 _ENERGY_OVER_MELTING: Final = 18.0
 _USUAL_STRAIN: Final = -np.log(0.4)  # The true strain of a reduction by 60 %.
 
 
-class RecrystallisationTwin(Calibrated):
+class RecrystallisationTwin(GradeCalibratedTwin):
     """The twin of recrystallisation annealing. Each grade has its own offsets to the kinetics."""
 
     name = process = "recrystallisation"
     tolerance, error_unit, noise_floor = 10.0, "%", 3.0
-    part = Anneal
+    part = AnnealedPart
     noise_floors: Mapping[str, float] = {"recrystallised_pct": 8.0, "grain_size_um": 2.0}
-    schema = Schema(
+    schema = BatchSchema(
         inputs=(
-            Input("anneal_c", 0, 3000, OPTIONAL),
-            Input("anneal_min", 0, 1e6, OPTIONAL),
-            Input("melting_c", 100, 3500),
-            Input("one_hour_c", 0, 2500),
-            Input("reduction_pct", 2, 99.9, 60),
-            Input("start_grain_um", 0.1, 5000, 50),
-            Input("thickness_mm", 0.01, 2000, OPTIONAL),
+            BatchInput("anneal_c", 0, 3000, OPTIONAL),
+            BatchInput("anneal_min", 0, 1e6, OPTIONAL),
+            BatchInput("melting_c", 100, 3500),
+            BatchInput("one_hour_c", 0, 2500),
+            BatchInput("reduction_pct", 2, 99.9, 60),
+            BatchInput("start_grain_um", 0.1, 5000, 50),
+            BatchInput("thickness_mm", 0.01, 2000, OPTIONAL),
         ),
-        results=(Result("recrystallised_pct", 10, "%", -5, 105), Result("grain_size_um", 5, "µm", 0.05, 1e4)),
+        results=(BatchResult("recrystallised_pct", 10, "%", -5, 105), BatchResult("grain_size_um", 5, "µm", 0.05, 1e4)),
         group_by=(),
         texts=("metal", "grade"),
     )
@@ -85,9 +90,9 @@ class RecrystallisationTwin(Calibrated):
     def __init__(self, logged: Floats | None = None) -> None:
         self._logged = logged  # the history of the one batch that `follow` is about
 
-    def complete(self, columns: Columns) -> Columns:
+    def derive_inputs(self, columns: Columns) -> Columns:
         """Fill in the metal's typical temperatures, and add the condensed `history` of each planned hold."""
-        metal = np.array([metal_named(text) for text in columns["metal"]], object)
+        metal = np.array([normalise_metal_name(text) for text in columns["metal"]], object)
         for index, name in enumerate(("melting_c", "one_hour_c")):
             typical = np.array([METALS[each][index] if each in METALS else np.nan for each in metal])
             columns = columns | {name: np.where(np.isnan(columns[name]), typical, columns[name])}
@@ -96,7 +101,9 @@ class RecrystallisationTwin(Calibrated):
         planned, usable = np.isfinite(histories).all(axis=(1, 2)), self.fill_defaults(columns)[1]
         for row in usable[(planned & np.isfinite(columns["thickness_mm"]))[usable]]:
             hours, around_c = np.array([0, columns["anneal_min"][row] / 60]), np.full(2, columns["anneal_c"][row])
-            histories[row] = jmak.condensed(*core_course(hours, around_c, metal[row], columns["thickness_mm"][row]))
+            histories[row] = jmak.condense_history(
+                *core_temperatures(hours, around_c, metal[row], columns["thickness_mm"][row])
+            )
         if self._logged is not None:
             histories[~planned] = self._logged
         return columns | {"metal": np.where(np.isin(metal, list(METALS)), metal, "steel"), "history": histories}
@@ -134,22 +141,22 @@ class RecrystallisationTwin(Calibrated):
         metals = heat.events["text"][heat.is_a("setting", "metal")]
         thickness_mm = heat.latest("setting", "thickness_mm") or np.nan
         logged = logged_history(
-            heat, as_of_ms, as_of_ms, metal_named(metals.iloc[-1] if len(metals) else ""), thickness_mm
+            heat, as_of_ms, as_of_ms, normalise_metal_name(metals.iloc[-1] if len(metals) else ""), thickness_mm
         )
-        return Calibrated.follow(RecrystallisationTwin(logged), model, heat, plant, as_of_ms)
+        return GradeCalibratedTwin.follow(RecrystallisationTwin(logged), model, heat, plant, as_of_ms)
 
-    def hold(self, known: Mapping[str, Any]) -> Hold | None:
+    def planned_soak(self, known: Mapping[str, Any]) -> PlannedSoak | None:
         """Return the planned soak: the time in the furnace, less the time until the core is within 10 K."""
         if np.isnan([known["anneal_c"], known["anneal_min"]]).any():
             return None
         thickness_mm, set_c = np.nan_to_num(known["thickness_mm"], nan=0.01), known["anneal_c"]
-        hours, core_c = core_course(
+        hours, core_c = core_temperatures(
             np.array([0, known["anneal_min"] / 60]), np.full(2, set_c), known["metal"], thickness_mm
         )
         soak_min = known["anneal_min"] - 60 * np.interp(set_c - 10, np.maximum.accumulate(core_c), hours)
-        return Hold(*plate(known["metal"], thickness_mm), set_c, float(soak_min))
+        return PlannedSoak(*plate_in_furnace(known["metal"], thickness_mm), set_c, float(soak_min))
 
-    def results(self, values: Values, inputs: Mapping[str, Floats], /) -> dict[str, Floats]:
+    def results(self, values: ParameterValues, inputs: Mapping[str, Floats], /) -> dict[str, Floats]:
         """Compute the recrystallised fraction and the grain size of each batch.
 
         The history is converted to the equivalent hours at `one_hour_c`. With the strain relative to that of 60 % cold
@@ -163,7 +170,9 @@ class RecrystallisationTwin(Calibrated):
         energy = _ENERGY_OVER_MELTING * jmak.GAS_J_PER_MOL_K * (inputs["melting_c"] + KELVIN)
         hours = jmak.equivalent_h(inputs["history"], inputs["one_hour_c"], energy * np.exp(values["log_energy"]))
         half_times = hours * strain ** values["strain_power"] / np.exp(values["log_half_time"])
-        fraction = jmak.recrystallised(half_times, np.exp(values["log_exponent"]), expit(values["logit_incubation"]))
+        fraction = jmak.recrystallised_fraction(
+            half_times, np.exp(values["log_exponent"]), expit(values["logit_incubation"])
+        )
         new_um = np.exp(values["log_new_grain_um"]) * np.sqrt(inputs["start_grain_um"] / 50) * strain**-0.6
         grown_um = np.cbrt(new_um**3 + np.exp(values["log_growth"] - values["log_half_time"]) * hours * fraction)
         grain_um = jmak.mean_grain_um(fraction, inputs["start_grain_um"], grown_um, values["nucleation"])
@@ -182,7 +191,7 @@ class RecrystallisationTwin(Calibrated):
         """Return the relative scatter of a reading. A fraction's is greatest halfway, and a grain size's grows."""
         return 0.15 + 1.7 * np.sqrt(value / 100 * (1 - value / 100)) if name == "recrystallised_pct" else value / 40
 
-    def problem(self, model: Model, part: Anneal, /) -> Problem:
+    def problem(self, model: Model, part: AnnealedPart, /) -> ScheduleProblem:
         """Return the problem of choosing the annealing temperature and time, by default for the least time."""
         if part.metal not in (fitted_metals := model.notes["seen"].get("metal", METALS)):
             raise InputError(
@@ -190,8 +199,11 @@ class RecrystallisationTwin(Calibrated):
             )
         usual_melting_c, one_hour_c, metal, _ = METALS[part.metal]
         melting_c, one_hour_c = part.melting_c or usual_melting_c, part.one_hour_c or one_hour_c
-        (hottest_c, why), known_range = hottest(part.metal, melting_c), partial(self.known_range, model, part.grade)
-        furnace, points = Furnace.sized_for(part.load_kg), points_of(part.history)
+        (hottest_c, why), known_range = (
+            highest_set_point(part.metal, melting_c),
+            partial(self.known_range, model, part.grade),
+        )
+        furnace, points = BatchFurnace.sized_for(part.load_kg), parse_history(part.history)
 
         def furnace_course(anneal_c: float, anneal_min: float) -> tuple[Floats, Floats]:
             """Return the hours and temperatures of the furnace for one schedule.
@@ -206,7 +218,7 @@ class RecrystallisationTwin(Calibrated):
             """Predict the results of these condensed histories, with intervals cut to what is possible."""
             given = part.model_dump() | {"melting_c": melting_c, "one_hour_c": one_hour_c}
             inputs = {name: np.full(len(histories), value) for name, value in given.items()}
-            fraction, grain = self.expected(model, inputs | {"history": np.array(histories)}).values()
+            fraction, grain = self.predict_results(model, inputs | {"history": np.array(histories)}).values()
             grain = replace(grain, low=np.maximum(grain.low, grain.value**2 / grain.high))
             return {
                 "recrystallised_pct": replace(fraction, low=fraction.low.clip(0), high=fraction.high.clip(max=100)),
@@ -222,7 +234,10 @@ class RecrystallisationTwin(Calibrated):
             # For the walls' loss, the time below the peak is replaced by a ramp with the same mean temperature.
             ramp_h = 2 * hours * (peak_c - mean_c) / (peak_c - ROOM_C)
             predictions = predict_histories(
-                [jmak.condensed(*core_course(*it, part.metal, part.thickness_mm or np.nan)) for it in courses]
+                [
+                    jmak.condense_history(*core_temperatures(*it, part.metal, part.thickness_mm or np.nan))
+                    for it in courses
+                ]
             )
             return {
                 **predictions,
@@ -230,20 +245,20 @@ class RecrystallisationTwin(Calibrated):
                 "energy_kwh": furnace.energy_kwh(part.load_kg, metal, peak_c, hours, ramp_h),
             }
 
-        def curves(best: Mapping[str, float]) -> list[Curve]:
+        def curves(best: Mapping[str, float]) -> list[PlotCurve]:
             """Return the temperatures, the fraction and the grain size over the time of one schedule."""
             course = furnace_course(best["anneal_c"], best["anneal_min"])
             hours = np.union1d(np.linspace(0, course[0][-1], 100), course[0])
-            core_c = np.interp(hours, *core_course(*course, part.metal, part.thickness_mm or np.nan))
+            core_c = np.interp(hours, *core_temperatures(*course, part.metal, part.thickness_mm or np.nan))
             predictions = predict_histories(
-                [jmak.condensed(hours[:stop], core_c[:stop]) for stop in range(1, len(hours) + 1)]
+                [jmak.condense_history(hours[:stop], core_c[:stop]) for stop in range(1, len(hours) + 1)]
             )
             minutes, labels = (60 * hours).tolist(), ("recrystallised, %", "grain size, µm")
             return [
-                Curve("furnace", "time, min", "temperature, °C", (60 * course[0]).tolist(), course[1].tolist()),
-                Curve("core", "time, min", "temperature, °C", minutes, core_c.tolist()),
+                PlotCurve("furnace", "time, min", "temperature, °C", (60 * course[0]).tolist(), course[1].tolist()),
+                PlotCurve("core", "time, min", "temperature, °C", minutes, core_c.tolist()),
                 *(
-                    Curve("core", "time, min", label, minutes, it.value.tolist(), it.low.tolist(), it.high.tolist())
+                    PlotCurve("core", "time, min", label, minutes, it.value.tolist(), it.low.tolist(), it.high.tolist())
                     for label, it in zip(labels, predictions.values(), strict=False)
                 ),
             ]
@@ -268,9 +283,9 @@ class RecrystallisationTwin(Calibrated):
             held_back = "anneal_c is kept to 850, since 430 forms austenite above; for a stabilised grade give a range"
         if points is not None:
             usual_ranges = [(points[1].max(),) * 2, (np.ptp(points[0]),) * 2]
-        return Problem(
+        return ScheduleProblem(
             (
-                Variable(
+                ScheduleVariable(
                     "anneal_c",
                     "°C",
                     50,
@@ -281,7 +296,7 @@ class RecrystallisationTwin(Calibrated):
                     why=why,
                     held_back=held_back * (points is None),
                 ),
-                Variable(
+                ScheduleVariable(
                     "anneal_min", "min", 0.05, 1e6, 0.05, usual_ranges[1], known_range("anneal_min", None), log=True
                 ),
             ),
@@ -290,20 +305,23 @@ class RecrystallisationTwin(Calibrated):
             Goal("time_h"),
             Goal("grain_size_um"),
             specification={"recrystallised_pct": (95, None)},
-            besides=("grain_size_um", "astm_number", "time_h", "energy_kwh"),
+            secondary_outputs=("grain_size_um", "astm_number", "time_h", "energy_kwh"),
             curves=curves,
             cautions=lambda _: cautions,
         )
 
-    def _problem(self, examples: Examples) -> least_squares.Problem:
+    def _problem(self, examples: Examples) -> least_squares.LeastSquaresProblem:
         """Build the least-squares problem, and start each grade's time scale at the best value of a coarse scan.
 
         Far from the right time scale every fraction is 0 or 100 %, so least squares would find no slope to follow.
         """
         problem = super()._problem(examples)
-        start, is_fraction = least_squares.column(problem.parameters, "prior"), examples.name == "recrystallised_pct"
+        start, is_fraction = (
+            least_squares.parameter_array(problem.parameters, "prior"),
+            examples.name == "recrystallised_pct",
+        )
         shifts = np.array(sorted(np.arange(-15, 15.1, 0.5), key=abs))  # The smallest shift wins a tie.
-        slot = slots(grades_of(examples), examples.inputs)
+        slot = grade_slots(commonest_grades(examples), examples.inputs)
         half_time_offsets = slice(len(self.parameters), None, len(self.by_grade))
         errors = []
         for shift in shifts:

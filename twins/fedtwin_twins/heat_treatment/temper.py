@@ -12,24 +12,37 @@ import numpy as np
 from pydantic import Field
 
 from fedtwin_twins.contract import Floats, Model, Prediction
-from fedtwin_twins.hardness.scales import HRC_RANGE, hrc_from_hv
+from fedtwin_twins.hardness.scale_conversion import HRC_RANGE, hrc_from_hv
 from fedtwin_twins.heat_treatment import quench
-from fedtwin_twins.heat_treatment.batches import OPTIONAL, BatchTwin, Columns, Input, Result, Schema
-from fedtwin_twins.heat_treatment.problem import Curve, Goal, Outcome, Problem, Variable
-from fedtwin_twins.heat_treatment.soak import Hold
+from fedtwin_twins.heat_treatment.batch_twin import OPTIONAL, BatchInput, BatchResult, BatchSchema, BatchTwin, Columns
+from fedtwin_twins.heat_treatment.optimisation_problem import (
+    Goal,
+    Outcome,
+    PlotCurve,
+    ScheduleProblem,
+    ScheduleVariable,
+)
+from fedtwin_twins.heat_treatment.soak_tracking import PlannedSoak
 from fedtwin_twins.heat_treatment.steel import composition, cooling
-from fedtwin_twins.heat_treatment.steel.austenite import PLACES, Austenite
-from fedtwin_twins.heat_treatment.steel.part import LOAD, SIZE, HeatUp, SteelPart, heat_up, hold_of
-from fedtwin_twins.heat_treatment.steel.softening import Softening, equivalent_min
+from fedtwin_twins.heat_treatment.steel.cooling_response import RELATIVE_RADII, AustenitisedSteel
+from fedtwin_twins.heat_treatment.steel.part_and_heat_up import (
+    LOAD_INPUT,
+    SIZE_INPUT,
+    HeatUp,
+    SteelPart,
+    heat_up,
+    planned_soak_of_batch,
+)
+from fedtwin_twins.heat_treatment.steel.temper_model import TemperLearner, equivalent_min
 
-_TEMPER_C: Final = Input("temper_c", 50, 780)
-_QUENCHED: Final = Input("quenched_hrc", -60, 78, OPTIONAL)
+_TEMPER_C: Final = BatchInput("temper_c", 50, 780)
+_QUENCHED_HRC: Final = BatchInput("quenched_hrc", -60, 78, OPTIONAL)
 _BRITTLE_C: Final = (250, 400)  # Tempering in this range embrittles most steels.
 _SEGREGATING_C: Final = (400, 575)  # phosphorus gathers at the grain boundaries, unless Mo holds it
 # Tempering stays this far below Ae1. Grange's equation and a furnace's thermocouples are each good to about half of
 # this.
 _BELOW_AE1_K: Final = 30
-_SOUND_MARTENSITE: Final = 0.5  # A core with a smaller fraction gets a caution.
+_LEAST_CORE_MARTENSITE: Final = 0.5  # A core with a smaller fraction gets a caution.
 
 
 class TemperedPart(SteelPart):
@@ -43,34 +56,37 @@ class TemperedPart(SteelPart):
     quenched_hrc: float | None = Field(None, ge=10, le=72, description="If measured, at the same place")
 
 
-class Temper(Softening, BatchTwin):
+class TemperTwin(TemperLearner, BatchTwin):
     """The twin of tempering."""
 
     name = process = "temper"
     tolerance, error_unit = 2.0, "HRC"
     part = TemperedPart
     follows = ("quench",)  # The optimiser also passes the model of this earlier process to `problem`.
-    schema = Schema(
+    schema = BatchSchema(
         inputs=(
             *composition.INPUTS,
             _TEMPER_C,
-            Input("temper_min", 0.1, 60_000),
-            _QUENCHED,
-            Input("quenched_hv", 100, 1100, OPTIONAL),
-            SIZE,
-            LOAD,
+            BatchInput("temper_min", 0.1, 60_000),
+            _QUENCHED_HRC,
+            BatchInput("quenched_hv", 100, 1100, OPTIONAL),
+            SIZE_INPUT,
+            LOAD_INPUT,
         ),
-        results=(Result("hardness_hrc", tolerance, error_unit, 0, 72), Result("hardness_hv", 20.0, "HV", 100, 1100)),
+        results=(
+            BatchResult("hardness_hrc", tolerance, error_unit, 0, 72),
+            BatchResult("hardness_hv", 20.0, "HV", 100, 1100),
+        ),
         group_by=composition.ELEMENTS,
         texts=("grade", "shape", "quenchant"),
     )
 
-    def complete(self, columns: Columns) -> Columns:
+    def derive_inputs(self, columns: Columns) -> Columns:
         """Fill in the analysis from the grade, and the hardness after the quench.
 
         If that was not measured and the size is known, the priors of `quench` predict it for the surface.
         """
-        columns = composition.with_grades(columns)
+        columns = composition.fill_from_grades(columns)
         hrc = columns["quenched_hrc"]
         hrc = np.where(np.isnan(hrc), hrc_from_hv(columns["quenched_hv"], beyond=True), hrc)
         if len(rows := np.flatnonzero(np.isnan(hrc) & np.isfinite(columns["size_mm"]))):
@@ -79,13 +95,13 @@ class Temper(Softening, BatchTwin):
             hrc[rows[usable]] = quench.TWIN.predict(quench.TWIN.priors, examples.take(usable)).value
         return columns | {"quenched_hrc": hrc}
 
-    def hold(self, known: Mapping[str, Any]) -> Hold | None:
+    def planned_soak(self, known: Mapping[str, Any]) -> PlannedSoak | None:
         """Return the soak at the tempering temperature."""
-        return hold_of(known, known["temper_c"], known["temper_min"])
+        return planned_soak_of_batch(known, known["temper_c"], known["temper_min"])
 
-    def problem(self, model: Model, part: TemperedPart, quench_model: Model | None = None, /) -> Problem:
+    def problem(self, model: Model, part: TemperedPart, quench_model: Model | None = None, /) -> ScheduleProblem:
         """Return the problem of choosing the tempering temperature and time for a part, by default for least time."""
-        steel = Austenite(
+        steel = AustenitisedSteel(
             quench_model or quench.TWIN.priors,
             part.analysis,
             part.austenitise_c,
@@ -93,18 +109,19 @@ class Temper(Softening, BatchTwin):
             jominy_distance_mm=part.jominy_distance_mm,
         )
         # Place 0 is where the hardness is tested. The places from 1 on run from the core to the surface.
-        radii = np.r_[PLACES[part.tested_at], np.linspace(0, 1, 21)]
-        structure = steel.cooled(steel.across(part.body, part.quenchant, part.agitation, radii))
-        as_quenched, core_martensite = steel.read(structure, "hardness_hrc"), float(structure.value[2, 1])
+        radii = np.r_[RELATIVE_RADII[part.tested_at], np.linspace(0, 1, 21)]
+        structure = steel.microstructures(steel.section_residences(part.body, part.quenchant, part.agitation, radii))
+        as_quenched, core_martensite = steel.predict(structure, "hardness_hrc"), float(structure.value[2, 1])
         quenched_hrc = np.array([as_quenched.value, as_quenched.low, as_quenched.high])
         if part.quenched_hrc is not None:
             # Shift the whole profile to agree with the measurement, but not beyond the hardness of martensite.
             hardest_hrc = max(
-                steel.read(steel.cooled(cooling.steady([1e3])), "hardness_hrc").value[0], part.quenched_hrc
+                steel.predict(steel.microstructures(cooling.steady_residence([1e3])), "hardness_hrc").value[0],
+                part.quenched_hrc,
             )
             quenched_hrc = np.minimum(quenched_hrc + part.quenched_hrc - as_quenched.value[0], hardest_hrc)
             quenched_hrc[:, radii == radii[0]] = part.quenched_hrc
-        quenched_hrc = quenched_hrc.clip(_QUENCHED.low, _QUENCHED.high)
+        quenched_hrc = quenched_hrc.clip(_QUENCHED_HRC.low, _QUENCHED_HRC.high)
 
         @cache
         def heat_up_to(set_point_c: float) -> tuple[HeatUp, float]:
@@ -124,7 +141,7 @@ class Temper(Softening, BatchTwin):
             inputs = dict(
                 zip(("temper_c", "temper_min", "quenched_hrc"), (each.ravel() for each in given), strict=True)
             )
-            predictions = self.predict(model, self.asked({**part.analysis, **inputs}, "hardness_hrc"))
+            predictions = self.predict(model, self.examples_for({**part.analysis, **inputs}, "hardness_hrc"))
             value, softer, harder = predictions.value.reshape(3, -1)
             temper_half_width = (predictions.high - predictions.value)[: len(value)]
             return Prediction(
@@ -144,7 +161,7 @@ class Temper(Softening, BatchTwin):
 
         hottest_c = min(5 * np.floor((float(composition.ae1_c(part.analysis)) - _BELOW_AE1_K) / 5), 720.0)
 
-        def curves(settings: Mapping[str, float]) -> list[Curve]:
+        def curves(settings: Mapping[str, float]) -> list[PlotCurve]:
             """Return the heating curves, the hardness across the part, and the hardness against temperature."""
             set_point_c, soak_min = np.array([settings["temper_c"]]), np.array([settings["temper_min"]])
             temperatures_c, depths_mm = np.arange(150, hottest_c + 1, 10), (1 - radii[1:]) * part.size_mm / 2
@@ -157,7 +174,7 @@ class Temper(Softening, BatchTwin):
                 ),
             }
             return heat_up_to(set_point_c[0])[0].curves(soak_min[0]) + [
-                Curve(name, x_label, "HRC", *np.round([x, hrc.value, hrc.low, hrc.high], 2).tolist())
+                PlotCurve(name, x_label, "HRC", *np.round([x, hrc.value, hrc.low, hrc.high], 2).tolist())
                 for (name, x_label), (x, hrc) in lines.items()
             ]
 
@@ -175,20 +192,22 @@ class Temper(Softening, BatchTwin):
                     and sum(part.analysis[name] for name in ("Mn", "Cr", "Ni")) > 1.4
                 ),
                 f"the core has only {core_martensite:.0%} martensite, so it is less tough than its hardness suggests": (
-                    core_martensite < _SOUND_MARTENSITE
+                    core_martensite < _LEAST_CORE_MARTENSITE
                 ),
                 "so much V or Mo hardens the steel again on tempering, which is not modelled": (
                     part.analysis["V"] > 0.25 or part.analysis["Mo"] > 0.6
                 ),
                 f"below {HRC_RANGE[0]:.0f} HRC the Rockwell C scale is not valid": hrc < HRC_RANGE[0],
             }
-            return quench.cautions(part) + [text for text, applies in checks.items() if applies]
+            return quench.part_cautions(part) + [text for text, applies in checks.items() if applies]
 
         why = "hotter, the steel starts to turn back into austenite"
-        return Problem(
+        return ScheduleProblem(
             variables=(
-                Variable("temper_c", "°C", 120, hottest_c, 5, (150, hottest_c), (150, 705), why=why),
-                Variable("temper_min", "min", 30, 2880, 5, (60, 480), (30, 1440), True, "a load is not even in less"),
+                ScheduleVariable("temper_c", "°C", 120, hottest_c, 5, (150, hottest_c), (150, 705), why=why),
+                ScheduleVariable(
+                    "temper_min", "min", 30, 2880, 5, (60, 480), (30, 1440), True, "a load is not even in less"
+                ),
             ),
             outputs={"hardness_hrc": "HRC", "core_hrc": "HRC"} | quench.FURNACE_UNITS,
             evaluate=evaluate,
@@ -203,4 +222,4 @@ class Temper(Softening, BatchTwin):
         )
 
 
-TWIN: Final = Temper()
+TWIN: Final = TemperTwin()

@@ -27,19 +27,19 @@ _THREADS = ThreadpoolController()
 _MAD_TO_SD = 1.4826  # A normal distribution's standard deviation over its median absolute deviation.
 _MIN_STRETCH, _MAX_STRETCH = 0.1, 4.0  # One trial of the line search changes the step's length by such a factor.
 _DIFFERENCE_STEP_SD = 1e-6  # The step of a finite difference, in the prior's standard deviations.
-_MOST_ROUGH_STEPS, _MOST_STEPS = 6, 200
-SETTLED = 3e-3  # A step this short, in standard deviations of the fit, ends the fit.
-_ROUGHLY_SETTLED = 3.0
+_MAX_ROUGH_STEPS, _MAX_STEPS = 6, 200
+CONVERGED_STEP_SD = 3e-3  # A step this short, in standard deviations of the fit, ends the fit.
+_ROUGHLY_CONVERGED_STEP_SD = 3.0
 # Huber's loss has no curvature at an outlier. A little keeps the step short where only outliers determine a
 # parameter.
 _OUTLIER_CURVATURE = 0.02
 # A parameter is identified if its sd falls below this share of the prior's. The data then tell at least as much as
 # the prior.
-_IDENTIFIED = 0.7
+_IDENTIFIED_SD_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class Problem:
+class LeastSquaresProblem:
     """What a fit needs: the parameters, the measured readings, and the equation that should reproduce them."""
 
     parameters: tuple[Parameter, ...]
@@ -53,11 +53,11 @@ class Problem:
     noise_known: bool = False  # If true, the floor is the noise and no factor is estimated.
     start: Floats | None = None  # The starting values, which are the priors by default.
     # Raise it for an equation with kinks, along which the steps stay short for a long time.
-    settled: float = SETTLED
+    converged_step_sd: float = CONVERGED_STEP_SD
 
 
 @dataclass(frozen=True)
-class Fit:
+class LeastSquaresFit:
     """The fitted parameter values, with the noise, the curvature and the gradient at those values."""
 
     values: Floats
@@ -67,7 +67,7 @@ class Fit:
     gradient: Floats  # The gradient of the data's loss.
 
 
-def column(parameters: Sequence[Parameter], attribute: str) -> Floats:
+def parameter_array(parameters: Sequence[Parameter], attribute: str) -> Floats:
     """Return one attribute of every parameter, such as "prior" or "sd", as an array."""
     return np.array([getattr(parameter, attribute) for parameter in parameters], float)
 
@@ -82,11 +82,11 @@ def newton_step(parameters: Sequence[Parameter], values: Floats, information: Fl
 
     The data's loss is taken as quadratic, with this `information` and `gradient` at `values`.
     """
-    sd = column(parameters, "sd")
+    sd = parameter_array(parameters, "sd")
     # In units of the prior's sd the system is well conditioned, whatever the parameters' units.
     cholesky_factor = cholesky(information * np.outer(sd, sd) + np.eye(len(sd)))
-    scaled_gradient = gradient * sd + (values - column(parameters, "prior")) / sd
-    low, high = column(parameters, "low"), column(parameters, "high")
+    scaled_gradient = gradient * sd + (values - parameter_array(parameters, "prior")) / sd
+    low, high = parameter_array(parameters, "low"), parameter_array(parameters, "high")
     bounds = ((low - values) / sd, (high - values) / sd)
     step: Floats = lsq_linear(
         cholesky_factor, -solve_triangular(cholesky_factor, scaled_gradient, trans="T"), bounds, method="bvls"
@@ -96,44 +96,44 @@ def newton_step(parameters: Sequence[Parameter], values: Floats, information: Fl
 
 # The matrices are small, and on a busy machine threads only wait for each other.
 @_THREADS.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
-def fit(problem: Problem, shared: Floats | None = None) -> Fit:
+def fit(problem: LeastSquaresProblem, shared: Floats | None = None) -> LeastSquaresFit:
     """Fit every parameter or, given the values of the shared ones, only the plant's local ones.
 
     A rough fit of all parameters estimates the noise first, and the noise is then held fixed. So the loss is a fixed
     function that every step lowers, and a plant has the same weight in every round of a federation. `NotConvergedError`
     is raised if the equation is not finite at the start, or if the steps do not become short.
     """
-    values = column(problem.parameters, "prior") if problem.start is None else problem.start.copy()
+    values = parameter_array(problem.parameters, "prior") if problem.start is None else problem.start.copy()
     free = np.ones(len(values), bool)
-    errors = _misfit(problem, values)
+    errors = _scaled_errors(problem, values)
     if not np.isfinite(errors).all():
         raise NotConvergedError("the equation gives no finite value at the starting parameters")
     noise_factor = _noise_factor(problem, errors)
-    for _ in range(_MOST_ROUGH_STEPS):
-        rough, values, errors, step_length = _step(problem, values, errors, noise_factor, free)
+    for _ in range(_MAX_ROUGH_STEPS):
+        rough, values, errors, step_length = _gauss_newton_step(problem, values, errors, noise_factor, free)
         noise_factor = _noise_factor(problem, errors)
-        if step_length < _ROUGHLY_SETTLED and np.allclose(noise_factor, rough.noise_factor, rtol=0.05):
+        if step_length < _ROUGHLY_CONVERGED_STEP_SD and np.allclose(noise_factor, rough.noise_factor, rtol=0.05):
             break
     if shared is not None:
-        free = ~_shared(problem)
+        free = ~_is_shared(problem)
         values[~free] = shared
-        errors = _misfit(problem, values)
-    for _ in range(_MOST_STEPS):
-        fitted, values, errors, step_length = _step(problem, values, errors, noise_factor, free)
-        if step_length < problem.settled:
+        errors = _scaled_errors(problem, values)
+    for _ in range(_MAX_STEPS):
+        fitted, values, errors, step_length = _gauss_newton_step(problem, values, errors, noise_factor, free)
+        if step_length < problem.converged_step_sd:
             return fitted
-    raise NotConvergedError(f"least squares did not settle in {_MOST_STEPS} steps")
+    raise NotConvergedError(f"least squares did not settle in {_MAX_STEPS} steps")
 
 
-def _step(
-    problem: Problem, values: Floats, errors: Floats, noise_factor: Floats, free: Mask
-) -> tuple[Fit, Floats, Floats, float]:
+def _gauss_newton_step(
+    problem: LeastSquaresProblem, values: Floats, errors: Floats, noise_factor: Floats, free: Mask
+) -> tuple[LeastSquaresFit, Floats, Floats, float]:
     """Take one step in the `free` parameters.
 
     Return the fit at the old `values`, the new values, their scaled errors, and the step's length in standard
     deviations of the fit.
     """
-    prior, sd, low, high = (column(problem.parameters, name) for name in ("prior", "sd", "low", "high"))
+    prior, sd, low, high = (parameter_array(problem.parameters, name) for name in ("prior", "sd", "low", "high"))
     residuals = errors / noise_factor
     # Newton's weights are the rule, since reweighting by 1 / |residual| overstates the curvature and converges only
     # linearly. But where most readings are outliers the minimum is far away, and a coordinator cannot take back a
@@ -143,7 +143,7 @@ def _step(
     root_weights = np.sqrt(HUBER_SD / size if mostly_outliers else np.where(size > HUBER_SD, _OUTLIER_CURVATURE, 1.0))
     slopes = jacobian(problem, values) * (root_weights / (problem.noise_floor * noise_factor))[:, None]
     gradient = slopes.T @ (np.clip(residuals, -HUBER_SD, HUBER_SD) / root_weights)
-    current = Fit(values, noise_factor, slopes.T @ slopes, gradient)
+    current = LeastSquaresFit(values, noise_factor, slopes.T @ slopes, gradient)
     step = np.zeros(len(values))
     if free.any():
         free_parameters = [parameter for parameter, is_free in zip(problem.parameters, free, strict=True) if is_free]
@@ -163,9 +163,9 @@ def _step(
     slope = float((current.gradient + (values - prior) / sd**2) @ step)
     # This is the line search. Where the equation curves, the step is too long or too short. A parabola through the
     # losses before and after it gives a better length.
-    while step_share * length >= SETTLED:
+    while step_share * length >= CONVERGED_STEP_SD:
         trial = np.clip(values + step_share * step, low, high)
-        misfit = _misfit(problem, trial)
+        misfit = _scaled_errors(problem, trial)
         loss_after = loss(trial, misfit)
         already_improved = lowest_loss < loss_before
         if loss_after < lowest_loss:
@@ -180,28 +180,30 @@ def _step(
     return current, *best
 
 
-def update(problem: Problem, shared: Floats, asked: Round) -> Update:
+def update(problem: LeastSquaresProblem, shared: Floats, asked: Round) -> Update:
     """Return a plant's answer to one round of a federation.
 
     Under the strategy `fedavg`, the answer is the plant's own fit of the shared parameters. Under `information`, it is
     the curvature and the gradient of the plant's loss at the `shared` values, from which the coordinator takes a Newton
     step for all plants together.
     """
-    is_shared, samples = _shared(problem), len(problem.measured)
+    is_shared, samples = _is_shared(problem), len(problem.measured)
     if asked.strategy == "fedavg":
         return Update({asked.stage.name: fit(problem).values[is_shared]}, samples, np.zeros(()))
     fitted = fit(problem, shared)
-    local = ~is_shared & _inside(problem.parameters, fitted.values)
+    local = ~is_shared & _is_inside_bounds(problem.parameters, fitted.values)
     # The Schur complement leaves out whatever the local parameters could explain just as well.
     local_information = fitted.information[np.ix_(local, local)] + np.diag(
-        column(problem.parameters, "sd")[local] ** -2
+        parameter_array(problem.parameters, "sd")[local] ** -2
     )
     cross_information = fitted.information[np.ix_(is_shared, local)]
     local_response = np.linalg.solve(local_information, cross_information.T).T
     information = fitted.information[np.ix_(is_shared, is_shared)] - local_response @ cross_information.T
     # The local parameters' fit stops just short of their minimum, so the gradient is corrected to that minimum.
     total_gradient = (
-        fitted.gradient + (fitted.values - column(problem.parameters, "prior")) / column(problem.parameters, "sd") ** 2
+        fitted.gradient
+        + (fitted.values - parameter_array(problem.parameters, "prior"))
+        / parameter_array(problem.parameters, "sd") ** 2
     )
     return Update(
         {asked.stage.name: shared},
@@ -211,26 +213,26 @@ def update(problem: Problem, shared: Floats, asked: Round) -> Update:
     )
 
 
-def notes(parameters: Sequence[Parameter], found: Fit) -> dict[str, Any]:
+def parameter_notes(parameters: Sequence[Parameter], found: LeastSquaresFit) -> dict[str, Any]:
     """Return the entry for a model's notes that lists each fitted parameter with its remaining uncertainty."""
-    prior_sd = column(parameters, "sd")
+    prior_sd = parameter_array(parameters, "sd")
     remaining_sd_share = np.sqrt(
         np.diag(np.linalg.inv(found.information * np.outer(prior_sd, prior_sd) + np.eye(len(prior_sd))))
     )
     fitted = [
-        FittedParameter(p.name, value, share * p.sd, p.prior, p.shared, share < _IDENTIFIED, not inside)
+        FittedParameter(p.name, value, share * p.sd, p.prior, p.shared, share < _IDENTIFIED_SD_SHARE, not inside)
         for p, value, share, inside in zip(
             parameters,
             found.values.tolist(),
             remaining_sd_share.tolist(),
-            _inside(parameters, found.values).tolist(),
+            _is_inside_bounds(parameters, found.values).tolist(),
             strict=True,
         )
     ]
     return {"parameters": [asdict(each) for each in fitted]}
 
 
-def differences(
+def finite_difference_jacobian(
     parameters: Sequence[Parameter], equation: Callable[[Floats], Floats], values: Floats, idle: Container[int] = ()
 ) -> Floats:
     """Return the slope of each reading (rows) by each parameter (columns), by forward differences.
@@ -250,17 +252,19 @@ def differences(
     return slopes.T
 
 
-def _inside(parameters: Sequence[Parameter], values: Floats) -> Mask:
-    margin = 1e-6 * column(parameters, "sd")
-    return (values > column(parameters, "low") + margin) & (values < column(parameters, "high") - margin)
+def _is_inside_bounds(parameters: Sequence[Parameter], values: Floats) -> Mask:
+    margin = 1e-6 * parameter_array(parameters, "sd")
+    return (values > parameter_array(parameters, "low") + margin) & (
+        values < parameter_array(parameters, "high") - margin
+    )
 
 
-def _misfit(problem: Problem, values: Floats) -> Floats:
+def _scaled_errors(problem: LeastSquaresProblem, values: Floats) -> Floats:
     """Return the expected less the measured readings, in units of the noise floor."""
     return (problem.equation(values) - problem.measured) / problem.noise_floor
 
 
-def _noise_factor(problem: Problem, errors: Floats) -> Floats:
+def _noise_factor(problem: LeastSquaresProblem, errors: Floats) -> Floats:
     """Return, for each reading, how many times noisier than the floor the readings of its kind are."""
     kinds = np.zeros(len(errors)) if problem.kinds is None else problem.kinds
     factor = np.ones(len(errors))
@@ -269,10 +273,14 @@ def _noise_factor(problem: Problem, errors: Floats) -> Floats:
     return factor
 
 
-def _shared(problem: Problem) -> Mask:
+def _is_shared(problem: LeastSquaresProblem) -> Mask:
     return np.array([parameter.shared for parameter in problem.parameters], bool)
 
 
-def jacobian(problem: Problem, values: Floats) -> Floats:
+def jacobian(problem: LeastSquaresProblem, values: Floats) -> Floats:
     """Return the slope of each reading by each parameter, from the problem's own function if it has one."""
-    return problem.jacobian(values) if problem.jacobian else differences(problem.parameters, problem.equation, values)
+    return (
+        problem.jacobian(values)
+        if problem.jacobian
+        else finite_difference_jacobian(problem.parameters, problem.equation, values)
+    )

@@ -9,25 +9,25 @@ import pandas as pd
 from fastapi import APIRouter, HTTPException, Request
 from sqlalchemy import Connection, select
 
-from fedtwin.access.acting import actor
-from fedtwin.access.reach import require_rows
-from fedtwin.access.trail import note
+from fedtwin.access.audit_log import log_action
+from fedtwin.access.current_actor import current_actor
+from fedtwin.access.unit_scope import require_access_to_events
 from fedtwin.live.live_plant import LivePlant
+from fedtwin.store.record_versions import NO_ID
 from fedtwin.store.schema import events, superseded
-from fedtwin.store.versions import NO_ID
-from fedtwin_connectors.messages import MOST_MESSAGE_BYTES, MessageReader
-from fedtwin_connectors.sources import NEEDED, OPTIONAL
+from fedtwin_connectors.message_reader import MAX_MESSAGE_BYTES, MessageReader
+from fedtwin_connectors.source_settings import NEEDED_COLUMNS, OPTIONAL_COLUMNS
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import MINUTE_MS
-from fedtwin_ui.access.needs import operates
-from fedtwin_ui.api.asking import PlantName, unchecked_plant
-from fedtwin_ui.pages.page import Plants
+from fedtwin_ui.access.permissions import operates
+from fedtwin_ui.api.lookup import PlantName, unchecked_plant
+from fedtwin_ui.pages.page_shell import Plants
 
-_ROW: Final = {"type": "object", "properties": {name: {} for name in NEEDED + OPTIONAL}}
-_EXAMPLE: Final = {"time": "2026-03-01T10:02:00Z", "unit": "LF1", "heat": "A1042", "kind": "measurement"}
-_BODY: Final[dict[str, Any]] = {
-    "schema": {"oneOf": [_ROW, {"type": "array", "items": _ROW}]},
-    "example": [_EXAMPLE | {"name": "temperature_c", "value": 1571}],
+_ROW_SCHEMA: Final = {"type": "object", "properties": {name: {} for name in NEEDED_COLUMNS + OPTIONAL_COLUMNS}}
+_EXAMPLE_ROW: Final = {"time": "2026-03-01T10:02:00Z", "unit": "LF1", "heat": "A1042", "kind": "measurement"}
+_OPENAPI_BODY: Final[dict[str, Any]] = {
+    "schema": {"oneOf": [_ROW_SCHEMA, {"type": "array", "items": _ROW_SCHEMA}]},
+    "example": [_EXAMPLE_ROW | {"name": "temperature_c", "value": 1571}],
 }
 
 
@@ -43,7 +43,9 @@ def router(plants: Plants) -> APIRouter:
     """Return the route `POST /api/events`."""
     routes = APIRouter(prefix="/api", tags=["events"])
 
-    @routes.post("/events", openapi_extra={"requestBody": {"required": True, "content": {"application/json": _BODY}}})
+    @routes.post(
+        "/events", openapi_extra={"requestBody": {"required": True, "content": {"application/json": _OPENAPI_BODY}}}
+    )
     @operates
     async def post_events(request: Request, plant: PlantName = None) -> Stored:
         """Store events. The body is one row of the event table or one FIWARE entity, or a list of them.
@@ -53,8 +55,8 @@ def router(plants: Plants) -> APIRouter:
         live, body = unchecked_plant(plants, plant), bytearray()
         async for chunk in request.stream():
             body += chunk
-            if len(body) > MOST_MESSAGE_BYTES:
-                raise HTTPException(413, f"nothing was stored: send at most {MOST_MESSAGE_BYTES:,} bytes at once")
+            if len(body) > MAX_MESSAGE_BYTES:
+                raise HTTPException(413, f"nothing was stored: send at most {MAX_MESSAGE_BYTES:,} bytes at once")
         return await asyncio.to_thread(_store, live, bytes(body))
 
     return routes
@@ -72,20 +74,22 @@ def _store(live: LivePlant, body: bytes) -> Stored:
     from_future = (
         reading.rows["stated"] & (reading.rows["id"] != "") & (reading.rows["received_ms"] > now_ms + MINUTE_MS)
     )
-    if from_future.any() and not actor().reaches():
+    if from_future.any() and not current_actor().has_access():
         faults.append("with a role for some units only, a record's `received` cannot lie in the future")
     if faults:
         raise InputError(f"nothing was stored: {'; '.join(faults)}")
-    return Stored(*live.plant.store.append_all([reading.rows], also=partial(_check_and_note, reading.rows))[0])
+    return Stored(
+        *live.plant.store.append_all([reading.rows], before_commit=partial(_check_and_audit, reading.rows))[0]
+    )
 
 
-def _check_and_note(rows: pd.DataFrame, connection: Connection) -> None:
+def _check_and_audit(rows: pd.DataFrame, connection: Connection) -> None:
     """Check that the caller may write these rows, and write the changes among them to the audit log.
 
     Settings (such as aims and prices), new versions of records and withdrawals are logged. New readings are not: they
     may come each second, and the event log has them already.
     """
-    require_rows(connection, rows)
+    require_access_to_events(connection, rows)
     changes_by_unit: dict[str, list[str]] = {}
     for row in rows[rows["kind"] == "setting"].to_dict("records"):
         setting = f"{row['name']} = {row['text'] or row['value']}" + f" for heat {row['heat']}" * bool(row["heat"])
@@ -100,4 +104,4 @@ def _check_and_note(rows: pd.DataFrame, connection: Connection) -> None:
             f"{'the withdrawal' if record in withdrawn else 'a new version'} of {record}"
         )
     for unit, changes in changes_by_unit.items():
-        note(connection, "events", f"Sent {'; '.join(changes)}", unit)
+        log_action(connection, "events", f"Sent {'; '.join(changes)}", unit)

@@ -6,17 +6,17 @@ from typing import Annotated, Any, Final
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from fedtwin.advising import HeatAdvice, advise_in, questions
-from fedtwin.shop.ledger import Account, account, heats_between
-from fedtwin_connectors.native import native_rows
-from fedtwin_twins.footprint import Footprint, footprint
-from fedtwin_twins.totals import totals_of
-from fedtwin_ui.access.needs import reads
-from fedtwin_ui.api.asking import PlantName, Time, heat_of, unit_of
-from fedtwin_ui.pages.page import Plants
+from fedtwin.heat_advice import HeatAdvice, advice_requests, advise_open_plant
+from fedtwin.shop.heat_accounts import HeatAccount, account_from_totals, heats_between
+from fedtwin_connectors.native_files import native_rows
+from fedtwin_twins.carbon_footprint import Footprint, footprint
+from fedtwin_twins.heat_totals import totals_of
+from fedtwin_ui.access.permissions import reads
+from fedtwin_ui.api.lookup import PlantName, Time, heat_of, unit_of
+from fedtwin_ui.pages.page_shell import Plants
 
-_END_MS: Final = 2**53 - 1  # the largest integer that JavaScript holds exactly
-_Ms = Annotated[int, Query(ge=0, le=_END_MS, description="A time in milliseconds since 1970, UTC.")]
+_LATEST_MS: Final = 2**53 - 1  # the largest integer that JavaScript holds exactly
+_TimeMs = Annotated[int, Query(ge=0, le=_LATEST_MS, description="A time in milliseconds since 1970, UTC.")]
 
 
 class WhatIf(BaseModel):
@@ -45,18 +45,18 @@ def router(plants: Plants) -> APIRouter:
     @reads
     def heats(
         unit: str,
-        since_ms: _Ms = 0,
-        before_ms: _Ms = _END_MS,
+        since_ms: _TimeMs = 0,
+        before_ms: _TimeMs = _LATEST_MS,
         limit: Annotated[int, Query(ge=1, le=1000)] = 50,
         plant: PlantName = None,
-    ) -> list[Account]:
+    ) -> list[HeatAccount]:
         """List the unit's heats, newest first, each with its totals, cost and carbon footprint.
 
         To get the next page, pass the last heat's `first_ms` as `before_ms`.
         """
         live, unit = unit_of(plants, plant, unit)
         heat_totals = totals_of(heats_between(live.plant, unit, since_ms, before_ms, limit))
-        return [account(totals, live.plant.config) for totals in reversed(heat_totals)]
+        return [account_from_totals(totals, live.plant.config) for totals in reversed(heat_totals)]
 
     @routes.get("/{heat:path}/events")
     @reads
@@ -71,7 +71,7 @@ def router(plants: Plants) -> APIRouter:
         live, unit, found_heat = heat_of(plants, plant, unit, heat)
         return [
             TwinState(each.twin.name, each.version.label, asdict(each.twin.follow(*each.arguments)))
-            for each in questions(live.plant, unit, found_heat.name, at=at or found_heat.as_of_ms)
+            for each in advice_requests(live.plant, unit, found_heat.name, at=at or found_heat.as_of_ms)
         ]
 
     @routes.get("/{heat:path}/advice")
@@ -82,14 +82,16 @@ def router(plants: Plants) -> APIRouter:
         By default that is now or, for a heat that is over, the time of its last event.
         """
         live, unit, found_heat = heat_of(plants, plant, unit, heat)
-        return advise_in(live.plant, unit, found_heat.name, at=at or found_heat.as_of_ms)
+        return advise_open_plant(live.plant, unit, found_heat.name, at=at or found_heat.as_of_ms)
 
     @routes.post("/{heat:path}/what-if")
     @reads
     def what_if(unit: str, heat: str, asked: WhatIf, plant: PlantName = None) -> HeatAdvice:
         """Return the advice that these settings would give in place of the heat's own. Nothing is stored."""
         live, unit, found_heat = heat_of(plants, plant, unit, heat)
-        return advise_in(live.plant, unit, found_heat.name, at=asked.at or found_heat.as_of_ms, settings=asked.settings)
+        return advise_open_plant(
+            live.plant, unit, found_heat.name, at=asked.at or found_heat.as_of_ms, settings=asked.settings
+        )
 
     @routes.get("/{heat:path}/footprint", name="footprint")
     @reads

@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, Response
 
-from fedtwin.server import probes
-from fedtwin_ui.access.needs import reads_all
-from fedtwin_ui.pages.page import Plants
+from fedtwin.server import health_endpoints
+from fedtwin_ui.access.permissions import reads_all
+from fedtwin_ui.pages.page_shell import Plants
 
 
 def router(plants: Plants) -> APIRouter:
@@ -15,6 +15,6 @@ def router(plants: Plants) -> APIRouter:
     @reads_all
     def metrics() -> Response:
         """Return the metrics of all plants, in Prometheus's text format."""
-        return probes.metrics(list(plants.values()))
+        return health_endpoints.metrics_response(list(plants.values()))
 
     return routes

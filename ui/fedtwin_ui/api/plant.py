@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from fastapi import APIRouter
 
 from fedtwin import model_versions
-from fedtwin.access.reach import narrowed, reaches_twin
-from fedtwin.catalogue import twins_of
-from fedtwin.live.live_plant import UnitState, look
-from fedtwin.shop.shifts import ShiftReport, latest_shift, shift_at, shift_report
-from fedtwin.typed import time_ms
-from fedtwin_ui.access.needs import reads
-from fedtwin_ui.api.asking import PlantName, Time, unchecked_plant, unit_of
-from fedtwin_ui.pages.page import Plants
+from fedtwin.access.unit_scope import may_access_twin, restrict_to_actor_units
+from fedtwin.installed_twins import twins_of
+from fedtwin.live.live_plant import UnitState, read_unit_state
+from fedtwin.operator_input import parse_time_ms
+from fedtwin.shop.shift_reports import ShiftReport, latest_shift, shift_at, shift_report
+from fedtwin_ui.access.permissions import reads
+from fedtwin_ui.api.lookup import PlantName, Time, unchecked_plant, unit_of
+from fedtwin_ui.pages.page_shell import Plants
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def router(plants: Plants) -> APIRouter:
                 config.timezone,
                 config.simulated,
             )
-            for config in (narrowed(live).plant.config for live in plants.values())
+            for config in (restrict_to_actor_units(live).plant.config for live in plants.values())
             for name, unit in config.units.items()
         ]
 
@@ -65,7 +65,8 @@ def router(plants: Plants) -> APIRouter:
         """
         live, unit = unit_of(plants, plant, unit)
         states_and_problems = {
-            twin.name: look(live, unit, twin.name) for twin in twins_of(live.plant.config.units[unit].process)
+            twin.name: read_unit_state(live, unit, twin.name)
+            for twin in twins_of(live.plant.config.units[unit].process)
         }
         problems = dict.fromkeys(
             problem for _, twin_problems in states_and_problems.values() for problem in twin_problems
@@ -77,14 +78,14 @@ def router(plants: Plants) -> APIRouter:
     def models(plant: PlantName = None) -> list[model_versions.ModelEntry]:
         """List every stored model version. A twin that has none in use runs on its priors."""
         live = unchecked_plant(plants, plant)
-        return [each for each in model_versions.versions(live.plant) if reaches_twin(live, each.twin)]
+        return [each for each in model_versions.list_or_switch_versions(live.plant) if may_access_twin(live, each.twin)]
 
     @routes.get("/shift")
     @reads
     def shift(at: Time = None, plant: PlantName = None) -> ShiftReport:
         """Return the report of the shift at the time `at`. By default it is the shift of the last finished heat."""
-        live = narrowed(unchecked_plant(plants, plant))
+        live = restrict_to_actor_units(unchecked_plant(plants, plant))
         config = live.plant.config
-        return shift_report(live, shift_at(config, time_ms(at, config.timezone)) if at else latest_shift(live))
+        return shift_report(live, shift_at(config, parse_time_ms(at, config.timezone)) if at else latest_shift(live))
 
     return routes

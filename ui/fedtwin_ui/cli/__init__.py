@@ -15,16 +15,16 @@ import typer
 
 import fedtwin
 from fedtwin_twins.errors import InputError, NotConvergedError
-from fedtwin_ui.cli import access, data, printing
+from fedtwin_ui.cli import accounts_and_audit, init_and_import, printing
 from fedtwin_ui.cli.backups import backup, migrate, restore
+from fedtwin_ui.cli.carbon_footprint import footprint
 from fedtwin_ui.cli.cluster import cluster
-from fedtwin_ui.cli.emissions import footprint
 from fedtwin_ui.cli.federation import Strategy, coordinator, join, sent
 from fedtwin_ui.cli.hardness import vickers, vickers_adapt
-from fedtwin_ui.cli.optimising import optimise
-from fedtwin_ui.cli.options import HERE, AsJson, PlantFolder, Port, Seed, Speed, TwinName
+from fedtwin_ui.cli.live_operation import dead_letters, move_store, serve
+from fedtwin_ui.cli.optimisation import optimise
+from fedtwin_ui.cli.options import CURRENT_FOLDER, AsJson, PlantFolder, Port, Seed, Speed, TwinName
 from fedtwin_ui.cli.quenching import quench
-from fedtwin_ui.cli.running import dead_letters, move_store, serve
 
 app = typer.Typer(
     help="Federated digital twins for metal plants.",
@@ -70,16 +70,21 @@ def demo(
     Press Ctrl-C to stop.
     """
     fedtwin.demo(
-        directory, port=port, speed=speed, open_browser=browser, progress=printing.say, on_federated=printing.federation
+        directory,
+        port=port,
+        speed=speed,
+        open_browser=browser,
+        progress=printing.print_remark,
+        on_federated=printing.print_federation,
     )
 
 
-app.command()(data.init)
-app.command("import")(data.import_)
+app.command()(init_and_import.init)
+app.command("import")(init_and_import.import_)
 
 
 @app.command()
-def fit(twin: TwinName, plant: PlantFolder = HERE, seed: Seed = 0, as_json: AsJson = False) -> None:
+def fit(twin: TwinName, plant: PlantFolder = CURRENT_FOLDER, seed: Seed = 0, as_json: AsJson = False) -> None:
     """Fit a twin to this plant's own heats.
 
     The new model is stored as a version. It is put in use only if it passes the gate, which compares it with the model
@@ -87,7 +92,7 @@ def fit(twin: TwinName, plant: PlantFolder = HERE, seed: Seed = 0, as_json: AsJs
     """
     with printing.progress() as progress:
         report = fedtwin.fit(plant, twin, seed=seed, progress=progress)
-    printing.result(report, as_json, printing.fitted)
+    printing.print_result(report, as_json, printing.print_fit)
 
 
 @app.command()
@@ -116,14 +121,14 @@ def federate(
     """
     with printing.progress() as progress:
         report = fedtwin.federate(twin, plants, strategy=strategy.value, gate=gate, seed=seed, progress=progress)
-    printing.result(report, as_json, printing.federation)
+    printing.print_result(report, as_json, printing.print_federation)
 
 
 @app.command()
 def predict(
     twin: TwinName,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The CSV file to write.")],
-    plant: PlantFolder = HERE,
+    plant: PlantFolder = CURRENT_FOLDER,
 ) -> None:
     """Write the predictions for every heat to a CSV file.
 
@@ -131,13 +136,13 @@ def predict(
     """
     with printing.progress() as progress:
         table = fedtwin.predict(plant, twin, output, progress=progress)
-    printing.say(f"Wrote {len(table):,} predictions to {output}.")
+    printing.print_remark(f"Wrote {len(table):,} predictions to {output}.")
 
 
 @app.command()
 def evaluate(
     twin: TwinName,
-    plant: PlantFolder = HERE,
+    plant: PlantFolder = CURRENT_FOLDER,
     split: Annotated[
         Split, typer.Option(help="Score on the newest fifth of the heats (time), or on a random fifth (group).")
     ] = Split.time,
@@ -164,20 +169,20 @@ def evaluate(
     The twin is fitted on four fifths of the heats and scored on the rest, beside simple baselines. The scores are
     printed, and written with plots to an HTML report.
     """
-    from fedtwin_ui.report import write_report
+    from fedtwin_ui.evaluation_report import write_report
 
     with printing.progress() as progress:
         evaluation = fedtwin.evaluate(plant, twin, split=split.value, baseline=baseline, seed=seed, progress=progress)
         write_report(evaluation, output := output or plant / f"evaluation-{evaluation.twin}.html", plant)
-    printing.result(evaluation, as_json, printing.evaluation)
-    printing.say(f"The report is {output}.")
+    printing.print_result(evaluation, as_json, printing.print_evaluation)
+    printing.print_remark(f"The report is {output}.")
 
 
 @app.command()
 def advise(
     unit: Annotated[str, typer.Argument(help="The unit's name in plant.toml, such as LF1.")],
     heat: Annotated[str, typer.Argument(help="The heat's number.")],
-    plant: PlantFolder = HERE,
+    plant: PlantFolder = CURRENT_FOLDER,
     at: Annotated[
         str | None, typer.Option(metavar="TIME", help="Use only what was known at this time, such as 2026-03-01T10:15.")
     ] = None,
@@ -191,12 +196,12 @@ def advise(
 ) -> None:
     """Say what to do next on one heat."""
     advice = fedtwin.advise(plant, unit, heat, at=at, aim_temperature_c=aim_temperature_c, aim_time=aim_time)
-    printing.result(advice, as_json, printing.advice)
+    printing.print_result(advice, as_json, printing.print_advice)
 
 
 @app.command()
 def models(
-    plant: PlantFolder = HERE,
+    plant: PlantFolder = CURRENT_FOLDER,
     promote: Annotated[str | None, typer.Option(metavar="VERSION", help="Put this version in use, such as v2.")] = None,
     rollback: Annotated[
         str | None, typer.Option(metavar="TWIN", help="Put this twin back on the model that it used before.")
@@ -204,7 +209,9 @@ def models(
     as_json: AsJson = False,
 ) -> None:
     """List the model versions, promote one, or roll back."""
-    printing.result(fedtwin.models(plant, promote=promote, rollback=rollback), as_json, printing.versions)
+    printing.print_result(
+        fedtwin.models(plant, promote=promote, rollback=rollback), as_json, printing.print_model_versions
+    )
 
 
 app.command()(footprint)
@@ -217,9 +224,9 @@ app.command()(vickers)
 app.command()(vickers_adapt)
 app.command()(quench)
 app.command()(serve)
-app.add_typer(access.users, name="users")
-app.add_typer(access.tokens, name="tokens")
-app.command()(access.audit)
+app.add_typer(accounts_and_audit.users, name="users")
+app.add_typer(accounts_and_audit.tokens, name="tokens")
+app.command()(accounts_and_audit.audit)
 app.command()(dead_letters)
 app.command()(migrate)
 app.command()(backup)

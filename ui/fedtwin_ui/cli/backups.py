@@ -11,20 +11,20 @@ import typer
 
 import fedtwin
 from fedtwin_ui.cli import printing
-from fedtwin_ui.cli.options import HERE, AsJson, PlantFolder
+from fedtwin_ui.cli.options import CURRENT_FOLDER, AsJson, PlantFolder
 
 if TYPE_CHECKING:
-    from fedtwin.backups.making import BackupReport
-    from fedtwin.backups.restoring import RestoreReport
-    from fedtwin.migrating import MigrationReport
+    from fedtwin.backups.create_backup import BackupReport
+    from fedtwin.backups.restore_backup import RestoreReport
+    from fedtwin.migrate_database import MigrationReport
 
 
-def migrate(plant: PlantFolder = HERE, as_json: AsJson = False) -> None:
+def migrate(plant: PlantFolder = CURRENT_FOLDER, as_json: AsJson = False) -> None:
     """Upgrade the database for this version of fedtwin."""
     with printing.progress() as progress:
         progress("Migrating")
         report = fedtwin.migrate(plant)
-    printing.result(report, as_json, _migrated)
+    printing.print_result(report, as_json, _print_migration)
 
 
 def backup(
@@ -37,7 +37,7 @@ def backup(
             help="The file to write. If it is a folder, the file in it gets a name with the date.",
         ),
     ],
-    plant: PlantFolder = HERE,
+    plant: PlantFolder = CURRENT_FOLDER,
     keep: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Delete all but the newest N backups of this plant in the folder."),
@@ -50,12 +50,12 @@ def backup(
     """
     with printing.progress() as progress:
         report = fedtwin.backup(plant, output, keep=keep, progress=progress)
-    printing.result(report, as_json, _saved)
+    printing.print_result(report, as_json, _print_backup)
 
 
 def restore(
     file: Annotated[Path, typer.Argument(help="The file that `fedtwin backup` wrote.")],
-    plant: PlantFolder = HERE,
+    plant: PlantFolder = CURRENT_FOLDER,
     replace: Annotated[bool, typer.Option("--replace", help="Delete what the database holds at present.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -65,10 +65,10 @@ def restore(
     """
     with printing.progress() as progress:
         report = fedtwin.restore(file, plant, replace=replace, progress=progress)
-    printing.result(report, as_json, _restored)
+    printing.print_result(report, as_json, _print_restore)
 
 
-def _migrated(report: MigrationReport) -> None:
+def _print_migration(report: MigrationReport) -> None:
     if report.found is None:
         done = "was made at"
     elif report.found == report.revision:
@@ -78,18 +78,20 @@ def _migrated(report: MigrationReport) -> None:
     print(f"{report.database} {done} revision {report.revision}.")
 
 
-def _saved(report: BackupReport) -> None:
-    contents = f"{_counts(report.rows)}, {', '.join(report.files)}"
+def _print_backup(report: BackupReport) -> None:
+    contents = f"{_describe_row_counts(report.rows)}, {', '.join(report.files)}"
     print(f"Wrote {report.file} ({report.size_bytes / 1e6:,.1f} MB): {contents}.")
     for line in (*(f"Deleted {path}." for path in report.deleted), *report.notes):
         print(line)
 
 
-def _restored(report: RestoreReport) -> None:
-    print(f"Restored {report.plant} as of {report.created} into {report.database}: {_counts(report.rows)}.")
+def _print_restore(report: RestoreReport) -> None:
+    print(
+        f"Restored {report.plant} as of {report.created} into {report.database}: {_describe_row_counts(report.rows)}."
+    )
     for line in (*(f"Wrote {path}." for path in report.files), *report.notes):
         print(line)
 
 
-def _counts(rows: dict[str, int]) -> str:
+def _describe_row_counts(rows: dict[str, int]) -> str:
     return f"{rows['events']:,} events, {rows['models']:,} models"

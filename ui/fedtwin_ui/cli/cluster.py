@@ -13,7 +13,7 @@ from fedtwin_ui.cli.options import AsJson
 
 if TYPE_CHECKING:
     from fedtwin.clusters.enrolment import Enrolment
-    from fedtwin.clusters.rollouts import ClusterStatus
+    from fedtwin.clusters.release_status import ClusterStatus
 
 cluster = typer.Typer(
     help="Check and enrol plants that run in Kubernetes.", no_args_is_help=True, rich_markup_mode=None
@@ -48,7 +48,7 @@ def status(
     This lists each rollout, and says why a pod is not ready. The exit status is 1 unless all are ready.
     """
     found = fedtwin.cluster_status(namespace, kubeconfig=kubeconfig, context=context)
-    printing.result(found, as_json, _status)
+    printing.print_result(found, as_json, _print_status)
     raise typer.Exit(int(not found.ready))
 
 
@@ -111,10 +111,10 @@ def enrol(
         plant, namespace=namespace, release=release, coordinator=coordinator, ca_file=ca_file, public_key=public_key,
         key_file=key_file, new_key=new_key, revoke=revoke, output=output, kubeconfig=kubeconfig, context=context,
     )  # fmt: skip
-    printing.result(done, as_json, _enrolment)
+    printing.print_result(done, as_json, _print_enrolment)
 
 
-def _status(cluster_status: ClusterStatus) -> None:
+def _print_status(cluster_status: ClusterStatus) -> None:
     for release in cluster_status.releases:
         print(f"{release.chart} {release.namespace}/{release.name}: {'ready' if release.ready else 'NOT READY'}")
         widths = [max(len(getattr(workload, key)) for workload in release.workloads) for key in ("name", "rollout")]
@@ -123,10 +123,10 @@ def _status(cluster_status: ClusterStatus) -> None:
             for problem in workload.problems:
                 print(f"    {problem}")
     for note in cluster_status.notes:
-        printing.say(note)
+        printing.print_remark(note)
 
 
-def _enrolment(report: Enrolment) -> None:
+def _print_enrolment(report: Enrolment) -> None:
     for line in report.done:
         print(line)
     if report.fingerprint:

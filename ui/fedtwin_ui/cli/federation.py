@@ -15,22 +15,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import fedtwin
-from fedtwin_ui import rounds
+from fedtwin_ui import federation_text
 from fedtwin_ui.cli import printing
-from fedtwin_ui.cli.options import HERE, AsJson, PlantFolder, Seed, TwinName
+from fedtwin_ui.cli.options import CURRENT_FOLDER, AsJson, PlantFolder, Seed, TwinName
 
 if TYPE_CHECKING:
-    from fedtwin.sharing.coordinating import CoordinatorStatus
-    from fedtwin.sharing.outbox import SentReply
-    from fedtwin_federation.runs import Run
+    from fedtwin.sharing.coordinator import CoordinatorStatus
+    from fedtwin.sharing.sent_replies import SentReply
+    from fedtwin_federation.run_checkpoints import FederationRun
 
 coordinator = typer.Typer(help="Coordinate a federation over the network.", no_args_is_help=True, rich_markup_mode=None)
 
-Folder = Annotated[
+CoordinatorFolder = Annotated[
     Path,
     typer.Option("--coordinator", "-c", metavar="DIR", help="The coordinator's folder, which holds coordinator.toml."),
 ]
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The plant's name at this coordinator.")]
+EnrolledName = Annotated[str, typer.Argument(metavar="NAME", help="The plant's name at this coordinator.")]
 
 
 class Strategy(StrEnum):
@@ -58,33 +58,33 @@ def init(
 
     This writes coordinator.toml, and makes the certificate authority by which the plants recognise the coordinator.
     """
-    printing.say(
+    printing.print_remark(
         f"Give every plant {fedtwin.Coordinator(directory).init(address, listen)}, and keep the rest to yourself."
     )
 
 
 @coordinator.command()
 def enrol(
-    name: Name,
+    name: EnrolledName,
     key: Annotated[Path, typer.Argument(metavar="KEY_FILE", help="The plant's public key, federation.pub.")],
-    folder: Folder = HERE,
+    folder: CoordinatorFolder = CURRENT_FOLDER,
 ) -> None:
     """Admit a plant to the federation by its public key."""
     plant = fedtwin.Coordinator(folder).enrol(name, key)
-    printing.say(f"Enrolled {plant.name}. Check with the plant that its fingerprint is {plant.fingerprint}.")
+    printing.print_remark(f"Enrolled {plant.name}. Check with the plant that its fingerprint is {plant.fingerprint}.")
 
 
 @coordinator.command()
-def revoke(name: Name, folder: Folder = HERE) -> None:
+def revoke(name: EnrolledName, folder: CoordinatorFolder = CURRENT_FOLDER) -> None:
     """Revoke a plant's key for good."""
-    printing.say(f"Revoked {fedtwin.Coordinator(folder).revoke(name).name}.")
+    printing.print_remark(f"Revoked {fedtwin.Coordinator(folder).revoke(name).name}.")
 
 
 @coordinator.command()
 def serve(
-    folder: Folder = HERE,
+    folder: CoordinatorFolder = CURRENT_FOLDER,
     page: Annotated[
-        bool, typer.Option(help="Show the plants and the rounds on a web page, for this machine only.")
+        bool, typer.Option(help="Show the plants and the federation_text on a web page, for this machine only.")
     ] = True,
     page_port: Annotated[
         int, typer.Option(min=0, max=65535, help="The port of that page. With 0, any free port is taken.")
@@ -94,17 +94,17 @@ def serve(
 
     This runs Flower's SuperLink behind nginx, until you press Ctrl-C.
     """
-    from fedtwin_ui.coordinator_page import showing
+    from fedtwin_ui.coordinator_page import serve_status_page
 
     hub = fedtwin.Coordinator(folder)
-    with showing(hub, page_port) if page else nullcontext("") as url:
+    with serve_status_page(hub, page_port) if page else nullcontext("") as url:
         hub.serve(lambda address: print(f"Plants can dial {address}.{url and f' The page is on {url}'}", flush=True))
 
 
 @coordinator.command()
 def run(
     twin: TwinName,
-    folder: Folder = HERE,
+    folder: CoordinatorFolder = CURRENT_FOLDER,
     strategy: Annotated[
         Strategy,
         typer.Option(
@@ -121,13 +121,13 @@ def run(
     """
     with printing.progress() as progress:
         done = fedtwin.Coordinator(folder).run(twin, strategy=strategy.value, seed=seed, progress=progress)
-    printing.result(done, as_json, _run)
+    printing.print_result(done, as_json, _print_run)
 
 
 @coordinator.command()
 def request(
     twin: TwinName,
-    folder: Folder = HERE,
+    folder: CoordinatorFolder = CURRENT_FOLDER,
     strategy: Annotated[
         Strategy,
         typer.Option(
@@ -142,12 +142,14 @@ def request(
 
     Use this in place of `run` from a job that shares only the folder with `fedtwin coordinator serve`.
     """
-    printing.result(fedtwin.Coordinator(folder).request(twin, strategy=strategy.value, seed=seed), as_json, _run)
+    printing.print_result(
+        fedtwin.Coordinator(folder).request(twin, strategy=strategy.value, seed=seed), as_json, _print_run
+    )
 
 
 @coordinator.command()
 def status(
-    folder: Folder = HERE,
+    folder: CoordinatorFolder = CURRENT_FOLDER,
     runs: Annotated[int, typer.Option(min=0, help="How many of the newest runs to show.")] = 3,
     as_json: AsJson = False,
 ) -> None:
@@ -155,11 +157,11 @@ def status(
 
     Each run is listed with the plants' weights, and the reasons why any plant was left out.
     """
-    printing.result(fedtwin.Coordinator(folder).status(runs), as_json, _status)
+    printing.print_result(fedtwin.Coordinator(folder).status(runs), as_json, _print_status)
 
 
 def join(
-    plant: PlantFolder = HERE,
+    plant: PlantFolder = CURRENT_FOLDER,
     check: Annotated[
         bool,
         typer.Option("--check", help="Only make the plant's key if it has none, test the connection once, and stop."),
@@ -180,39 +182,39 @@ def sent(
             min=1, metavar="[NUMBER]", help="Print the reply with this number in full, with every value that it held."
         ),
     ] = None,
-    plant: PlantFolder = HERE,
+    plant: PlantFolder = CURRENT_FOLDER,
     newest: Annotated[int, typer.Option(min=1, max=2**31, help="How many of the newest replies to list.")] = 100,
     as_json: AsJson = False,
 ) -> None:
     """List what this plant has sent to a coordinator."""
     replies = fedtwin.sent(plant, number, newest=newest)
-    printing.result(replies, as_json, _listed if number is None else _whole)
+    printing.print_result(replies, as_json, _print_reply_list if number is None else _print_whole_reply)
 
 
-def _run(run: Run) -> None:
-    print(rounds.title(run))
+def _print_run(run: FederationRun) -> None:
+    print(federation_text.run_title(run))
     if run.rounds:
-        printing.table(*rounds.by_plant(run))
+        printing.table(*federation_text.table_by_plant(run))
 
 
-def _status(coordinator_status: CoordinatorStatus) -> None:
+def _print_status(coordinator_status: CoordinatorStatus) -> None:
     print(f"Serving on {coordinator_status.address}." if coordinator_status.serving else "Not serving.")
     printing.table(
         ["plant", "state", "fingerprint"],
         [[plant.name, plant.state, plant.fingerprint] for plant in coordinator_status.plants],
     )
     for each in coordinator_status.runs:
-        _run(each)
+        _print_run(each)
 
 
-def _listed(replies: list[SentReply]) -> None:
+def _print_reply_list(replies: list[SentReply]) -> None:
     if not replies:
         print("Nothing has left this plant.")
         return
-    printing.table(rounds.SENT, map(rounds.sent_row, replies))
+    printing.table(federation_text.SENT_HEADER, map(federation_text.sent_row, replies))
 
 
-def _whole(replies: list[SentReply]) -> None:
-    _listed(replies)
+def _print_whole_reply(replies: list[SentReply]) -> None:
+    _print_reply_list(replies)
     for name, value in (replies[0].header | replies[0].arrays).items():
         print(f"{name} = {json.dumps(value)}")

@@ -9,11 +9,11 @@ import typer
 
 import fedtwin
 from fedtwin_ui.cli import printing
-from fedtwin_ui.cli.options import HERE, AsJson, PlantFolder, Seed
+from fedtwin_ui.cli.options import CURRENT_FOLDER, AsJson, PlantFolder, Seed
 
 if TYPE_CHECKING:
-    from fedtwin.lab.teaching import AdaptReport
-    from fedtwin_twins.hardness.vickers.standard import Reading
+    from fedtwin.lab.adapt_vickers_weights import VickersAdaptReport
+    from fedtwin_twins.hardness.vickers.iso_6507 import VickersReading
 
 Weights = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Use the network weights in this file, which vickers-adapt wrote.")
@@ -52,7 +52,7 @@ def vickers(
         str | None,
         typer.Option(help="The unit to store them under. By default it is the last one that the heat was on."),
     ] = None,
-    plant: PlantFolder = HERE,
+    plant: PlantFolder = CURRENT_FOLDER,
     as_json: AsJson = False,
 ) -> None:
     """Measure Vickers hardness from micrographs.
@@ -65,18 +65,18 @@ def vickers(
             images, load_kgf=load_kgf, um_per_px=um_per_px, light_metal=light_metal, weights=weights, output=output,
             overlays=overlays, heat=heat, unit=unit, plant=plant, progress=progress,
         )  # fmt: skip
-    printing.result(report.readings, as_json, _readings)
+    printing.print_result(report.readings, as_json, _print_readings)
     if report.readings and not (load_kgf and um_per_px):
-        printing.say("A hardness needs both --load-kgf and --um-per-px.")
+        printing.print_remark("A hardness needs both --load-kgf and --um-per-px.")
     for image in report.without_indentation:
-        printing.say(f"{image}: no indentation found.")
+        printing.print_remark(f"{image}: no indentation found.")
     for words in report.stored:
-        printing.say(f"{words}.")
+        printing.print_remark(f"{words}.")
     for reading in report.readings if heat else ():
         if not reading.valid:
-            printing.say(f"Not stored: {reading.image}, indentation {reading.number}: {reading.remarks}.")
+            printing.print_remark(f"Not stored: {reading.image}, indentation {reading.number}: {reading.remarks}.")
     for image, reason in report.unreadable.items():
-        printing.say(f"fedtwin: {image}: {reason}")
+        printing.print_remark(f"fedtwin: {image}: {reason}")
     if report.unreadable or (heat and not report.stored):
         raise typer.Exit(1)
 
@@ -110,12 +110,12 @@ def vickers_adapt(
         report = fedtwin.vickers_adapt(
             images, masks, output, plant=plant, weights=weights, steps=steps, seed=seed, progress=progress
         )
-    printing.result(report, as_json, _adapted)
+    printing.print_result(report, as_json, _print_adaptation)
     if output:
-        printing.say(f"Wrote {output}. Use it with --weights.")
+        printing.print_remark(f"Wrote {output}. Use it with --weights.")
 
 
-def _readings(readings: list[Reading]) -> None:
+def _print_readings(readings: list[VickersReading]) -> None:
     def pair(lengths: list[float] | None) -> str:
         return ", ".join(f"{length:.2f}" for length in lengths or ())
 
@@ -134,7 +134,7 @@ def _readings(readings: list[Reading]) -> None:
         printing.table(["image", "no.", "diagonals, px", "diagonals, µm", "hardness", "ISO 6507"], rows)
 
 
-def _adapted(report: AdaptReport) -> None:
+def _print_adaptation(report: VickersAdaptReport) -> None:
     print(f"Trained on {report.trained_on} images, and held out {len(report.held_out)}.")
     print(f"Their mean Dice score was {report.dice_before:.3f}, and is {report.dice_after:.3f} after adapting.")
     if not report.adopted:

@@ -17,4 +17,4 @@ Seed = Annotated[
 ]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to serve on. With 0, any free port is taken.")]
 Speed = Annotated[float, typer.Option(help="How many times faster than real time the events are played.")]
-HERE = Path()
+CURRENT_FOLDER = Path()

@@ -12,20 +12,20 @@ from contextlib import contextmanager
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fedtwin_ui.scoring import SIMULATED, score_rows, summary
+from fedtwin_ui.evaluation_text import SIMULATED_WARNING, score_table, summary
 
 if TYPE_CHECKING:
-    from fedtwin.advising import HeatAdvice
+    from fedtwin.heat_advice import HeatAdvice
     from fedtwin.learning.evaluating import Evaluation
     from fedtwin.learning.fitting import FitReport
     from fedtwin.model_versions import ModelEntry
-    from fedtwin.sharing.federating import FederationReport
+    from fedtwin.sharing.local_federation import FederationReport
     from fedtwin_twins.contract import FittedParameter
 
 Result = TypeVar("Result")
 
 
-def say(text: str) -> None:
+def print_remark(text: str) -> None:
     """Print a remark on standard error."""
     print(text, file=sys.stderr, flush=True)
 
@@ -40,7 +40,7 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield lambda text: status.update(Text(text))
 
 
-def result(value: Result, as_json: bool, as_text: Callable[[Result], None]) -> None:
+def print_result(value: Result, as_json: bool, as_text: Callable[[Result], None]) -> None:
     """Print a result as JSON, or else with the function `as_text`.
 
     The JSON leaves out those fields of a dataclass that its `repr` leaves out.
@@ -81,7 +81,7 @@ def cell_text(cell: Any) -> str:
     return "" if cell is None else f"{cell:.2f}" if isinstance(cell, float) else str(cell)
 
 
-def fitted(report: FitReport) -> None:
+def print_fit(report: FitReport) -> None:
     """Print whether a fitted model was adopted, and the parameters of the model in use."""
     score = "" if report.mae is None else f" MAE on heats kept out of the fit: {report.mae:.2f}."
     print(f"{report.twin} {report.version}, from {report.heats:,} heats.{score}")
@@ -90,14 +90,14 @@ def fitted(report: FitReport) -> None:
         table(
             [f"parameter of {report.in_use}", "value", "sd", "prior", "shared", "remark"],
             [
-                [p.name, f"{p.value:.4g}", f"{p.sd:.2g}", f"{p.prior:.4g}", p.shared, _remark(p)]
+                [p.name, f"{p.value:.4g}", f"{p.sd:.2g}", f"{p.prior:.4g}", p.shared, _parameter_remark(p)]
                 for p in report.parameters
             ],
         )
-    _label(report.simulated)
+    _warn_if_simulated(report.simulated)
 
 
-def federation(report: FederationReport) -> None:
+def print_federation(report: FederationReport) -> None:
     """Print each plant's error alone and federated, and whether it adopted the federated model."""
     print(f"{report.twin}, {report.rounds} rounds of {report.strategy}. MAE on each plant's newest heats, kept out:")
     table(
@@ -110,24 +110,24 @@ def federation(report: FederationReport) -> None:
     for plant in report.plants:
         if plant.dropped:
             print(f"{plant.plant} was left out of a round: {plant.dropped}")
-    _label(report.simulated)
+    _warn_if_simulated(report.simulated)
 
 
-def evaluation(report: Evaluation) -> None:
+def print_evaluation(report: Evaluation) -> None:
     """Print an evaluation's table of scores and its summary."""
-    table(*score_rows(report))
+    table(*score_table(report))
     print(*summary(report), sep="\n")
 
 
-def advice(heat_advice: HeatAdvice) -> None:
+def print_advice(heat_advice: HeatAdvice) -> None:
     """Print each twin's advice for a heat."""
     print(f"Heat {heat_advice.heat} on {heat_advice.unit}, at {heat_advice.at}")
     for each in heat_advice.twins:
         print(f"{each.twin} ({each.model}): {each.advice.headline}. {getattr(each.advice, 'detail', '')}")
-    _label(heat_advice.simulated)
+    _warn_if_simulated(heat_advice.simulated)
 
 
-def versions(entries: list[ModelEntry]) -> None:
+def print_model_versions(entries: list[ModelEntry]) -> None:
     """Print the table of a plant's model versions."""
     if not entries:
         print("No model has been fitted, so the twins run on their priors.")
@@ -150,11 +150,11 @@ def versions(entries: list[ModelEntry]) -> None:
     )
 
 
-def _remark(parameter: FittedParameter) -> str:
+def _parameter_remark(parameter: FittedParameter) -> str:
     """Say whether the data left a parameter undetermined, and whether it ended on a bound."""
     return ", ".join(["not identified"] * (not parameter.identified) + ["on a bound"] * parameter.on_bound)
 
 
-def _label(simulated: bool) -> None:
+def _warn_if_simulated(simulated: bool) -> None:
     if simulated:
-        print(SIMULATED, flush=True)
+        print(SIMULATED_WARNING, flush=True)

@@ -12,9 +12,9 @@ from fedtwin_ui.cli import printing
 from fedtwin_ui.cli.options import AsJson
 
 if TYPE_CHECKING:
-    from fedtwin.treatment.quenching import Quenched
+    from fedtwin.treatment.quench_steel import QuenchResult
 
-_NO_TEMPER = 3  # the exit status if no temper gives the hardness, the same as in `optimise`
+_EXIT_NO_TEMPER = 3  # the exit status if no temper gives the hardness, the same as in `optimise`
 
 
 def quench(
@@ -109,21 +109,21 @@ def quench(
             directory=plant,
         )
     if plot:
-        from fedtwin_ui.figures.schedules import write_curves
+        from fedtwin_ui.figures.heat_treatment import write_curves
 
         write_curves(result.temper.curves if result.temper else result.curves, plot, _title(result))
-    printing.result(result, as_json, _print)
+    printing.print_result(result, as_json, _print_quench)
     if result.temper and not result.temper.feasible:
-        raise typer.Exit(_NO_TEMPER)
+        raise typer.Exit(_EXIT_NO_TEMPER)
 
 
-def _title(result: Quenched) -> str:
+def _title(result: QuenchResult) -> str:
     """Return one line with the steel's analysis, how it was cooled, and the model."""
     analysis = ", ".join(f"{pct:g} {name}" for name, pct in result.steel.items() if pct)
     return f"{analysis}; {result.cooling} from {result.austenitise_c:g} °C. Model: {result.model}"
 
 
-def _print(result: Quenched) -> None:
+def _print_quench(result: QuenchResult) -> None:
     """Print the transformation temperatures, the phases and hardness at each point, and any temper."""
     print(_title(result))
     facts = {

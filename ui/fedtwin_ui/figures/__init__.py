@@ -5,8 +5,8 @@ the twin. A "lane" is one of several plots that are stacked over the same time a
 calculates for a heat over time.
 """
 
-from fedtwin_ui.figures.furnace import energy_balance, furnace_course
-from fedtwin_ui.figures.ladle import ladle_course
-from fedtwin_ui.figures.parts import Figure, blank
+from fedtwin_ui.figures.arc_furnace import arc_furnace_course, energy_balance
+from fedtwin_ui.figures.common import Figure, empty_figure
+from fedtwin_ui.figures.ladle_furnace import ladle_course
 
-__all__ = ["Figure", "blank", "energy_balance", "furnace_course", "ladle_course"]
+__all__ = ["Figure", "arc_furnace_course", "empty_figure", "energy_balance", "ladle_course"]

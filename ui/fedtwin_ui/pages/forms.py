@@ -13,18 +13,18 @@ from typing import Any
 from dash import dcc, html
 from sqlalchemy.exc import SQLAlchemyError
 
-from fedtwin.access.acting import actor
-from fedtwin.access.reach import narrowed, reaches_twin, require_twin
-from fedtwin.clock import local
+from fedtwin.access.current_actor import current_actor
+from fedtwin.access.unit_scope import may_access_twin, require_twin_access, restrict_to_actor_units
+from fedtwin.clock import local_text
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.shop.journal import Line
-from fedtwin.store.database import first_line
+from fedtwin.shop.operator_entries import ListedEntry
+from fedtwin.store.database import error_summary
 from fedtwin_twins.errors import InputError
-from fedtwin_ui.pages.frame import NONE
-from fedtwin_ui.pages.page import Plants
+from fedtwin_ui.pages.page_shell import Plants
+from fedtwin_ui.pages.unit_readout import NO_VALUE
 
 
-class Screens(Mapping[str, tuple[LivePlant, str]]):
+class UnitScreens(Mapping[str, tuple[LivePlant, str]]):
     """The units that the present caller may use, as a mapping from a label to the plant and the unit's name.
 
     A label looks like "north · LF1". The mapping follows the caller of the moment and the right that they are using.
@@ -37,7 +37,7 @@ class Screens(Mapping[str, tuple[LivePlant, str]]):
         }
 
     def __getitem__(self, label: str) -> tuple[LivePlant, str]:
-        if not actor().reaches([self.all[label][1]]):
+        if not current_actor().has_access([self.all[label][1]]):
             raise KeyError(label)
         return self.all[label]
 
@@ -48,13 +48,13 @@ class Screens(Mapping[str, tuple[LivePlant, str]]):
         return sum(1 for _ in self)
 
 
-def field(label: str, name: str, example: str = "", **options: Any) -> html.Div:
+def text_field(label: str, name: str, example: str = "", **options: Any) -> html.Div:
     """Return a labelled text field with the id `name`, and `example` as its placeholder."""
     text_input = dcc.Input(id=name, value="", placeholder=example, autoComplete="off", **options)
     return html.Div([html.Label(label, htmlFor=name), text_input], className="field")
 
 
-def choice(label: str, name: str, options: Iterable[str], value: str | None = None) -> html.Div:
+def dropdown_field(label: str, name: str, options: Iterable[str], value: str | None = None) -> html.Div:
     """Return a labelled drop-down list. Without a starting `value`, it may be left at "all"."""
     dropdown = dcc.Dropdown(list(options), value, id=name, placeholder="all", clearable=not value, searchable=False)
     return html.Div([html.Label(label, htmlFor=name), dropdown], className="field")
@@ -71,21 +71,21 @@ def hint(text: str) -> html.Div:
     return html.Div(text, className="hint")
 
 
-def trouble(text: str) -> html.Span:
+def warning(text: str) -> html.Span:
     """Return a text that is highlighted as a problem."""
     return html.Span(text, className="refused")
 
 
-def pct(value: float | None, like: float | None = None) -> str:
+def format_pct(value: float | None, like: float | None = None) -> str:
     """Format a content with as many decimals as a laboratory gives for its size, or for the size of `like`."""
     if value is None:
-        return NONE
+        return NO_VALUE
     size = abs(value if like is None else like)
     decimals = 4 if size < 0.05 else 3 if size < 2 else 1 if size < 100 else 0
     return f"{value:.{decimals}f}"
 
 
-def limits(low: float | None, high: float | None) -> str:
+def format_limits(low: float | None, high: float | None) -> str:
     """Format a grade's limits, of which either or both may be missing."""
     if low is None:
         return "" if high is None else f"≤ {high:g}"
@@ -94,40 +94,40 @@ def limits(low: float | None, high: float | None) -> str:
     return f"{low:g} to {high:g}"
 
 
-def verdict(value: float | None, low: float | None, high: float | None) -> html.Span | str:
+def limit_warning(value: float | None, low: float | None, high: float | None) -> html.Span | str:
     """Return "too low" or "too high" as a warning, or nothing if the value is within its limits."""
     if value is not None and low is not None and value < low:
-        return trouble("too low")
-    return trouble("too high") if value is not None and high is not None and value > high else ""
+        return warning("too low")
+    return warning("too high") if value is not None and high is not None and value > high else ""
 
 
-def key(text: str) -> str:
+def encode_id(text: str) -> str:
     """Encode a text in hexadecimal for use in a component's id, since Dash cannot match ids of just any text."""
     return text.encode().hex()
 
 
-def typed(fields: Iterable[Mapping[str, Any]], kind: str) -> dict[str, str]:
+def values_by_name(fields: Iterable[Mapping[str, Any]], kind: str) -> dict[str, str]:
     """Return the values of pattern-matched fields, by the text that `encode_id` put in their id under `kind`."""
     return {bytes.fromhex(each["id"][kind]).decode(): str(each.get("value") or "") for each in fields}
 
 
-def when(live: LivePlant, time: int | str, seconds: bool = False) -> str:
+def format_time(live: LivePlant, time: int | str, seconds: bool = False) -> str:
     """Format a time in the plant's zone. It is given in milliseconds since 1970, or as ISO text."""
     time_ms = int(1000 * datetime.fromisoformat(time).timestamp()) if isinstance(time, str) else time
-    return local(time_ms, live.plant.config.timezone, "%Y-%m-%d %H:%M" + ":%S" * seconds)
+    return local_text(time_ms, live.plant.config.timezone, "%Y-%m-%d %H:%M" + ":%S" * seconds)
 
 
-def said(live: LivePlant, line: Line) -> list[str]:
+def journal_cells(live: LivePlant, line: ListedEntry) -> list[str]:
     """Return when an entry of the journal was made, by whom, and what it says."""
-    return [when(live, line.entry.entered_ms), line.entry.author, line.entry.words]
+    return [format_time(live, line.entry.entered_ms), line.entry.author, line.entry.words]
 
 
-def screens_of(plants: Plants) -> Screens:
+def screens_of(plants: Plants) -> UnitScreens:
     """Return the mapping of these plants' units."""
-    return Screens(plants)
+    return UnitScreens(plants)
 
 
-async def tried(work: Callable[[], Any]) -> tuple[Any, str]:
+async def run_in_thread(work: Callable[[], Any]) -> tuple[Any, str]:
     """Run `work` on a thread, and return its result or why it failed.
 
     Dash runs callbacks on the event loop, where one wait for the database would stop every screen.
@@ -137,39 +137,41 @@ async def tried(work: Callable[[], Any]) -> tuple[Any, str]:
     except InputError as error:
         return None, str(error)
     except SQLAlchemyError as error:
-        return None, f"the database fails: {first_line(error)}"
+        return None, f"the database fails: {error_summary(error)}"
 
 
-async def on_plant(plants: Plants, name: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
+async def run_on_plant(plants: Plants, name: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
     """Run `work` on the named plant, if the caller's role covers the whole plant."""
-    return await _checked(plants, name, lambda _: actor().require(), work)
+    return await _run_checked(plants, name, lambda _: current_actor().require(), work)
 
 
-async def on_twin(plants: Plants, name: str, twin: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
+async def run_on_twin(plants: Plants, name: str, twin: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
     """Run `work` on the named plant, if the caller's role covers all units that the twin serves."""
-    return await _checked(plants, name, lambda live: require_twin(live, twin), work)
+    return await _run_checked(plants, name, lambda live: require_twin_access(live, twin), work)
 
 
-async def on_units(plants: Plants, name: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
+async def run_on_own_units(plants: Plants, name: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
     """Run `work` on a copy of the plant that lists only the caller's units. The work has to keep to them."""
-    return await _checked(plants, name, lambda _: None, lambda live: work(narrowed(live)))
+    return await _run_checked(plants, name, lambda _: None, lambda live: work(restrict_to_actor_units(live)))
 
 
-async def own_twins(plants: Plants, name: str, among: Callable[[LivePlant], list[str]]) -> list[str]:
+async def permitted_twins(plants: Plants, name: str, among: Callable[[LivePlant], list[str]]) -> list[str]:
     """Return those of the twins `among(plant)` whose units the caller's role covers."""
 
     def work(live: LivePlant) -> list[str]:
-        return [twin for twin in among(live) if reaches_twin(live, twin)]
+        return [twin for twin in among(live) if may_access_twin(live, twin)]
 
-    return (await _checked(plants, name, lambda _: None, work))[0] or []
+    return (await _run_checked(plants, name, lambda _: None, work))[0] or []
 
 
-def has_twins(plants: Plants, among: Callable[[LivePlant], list[str]]) -> bool:
+def has_permitted_twins(plants: Plants, among: Callable[[LivePlant], list[str]]) -> bool:
     """Return whether the caller's role covers a whole plant, or the units of any twin in `among(plant)`."""
-    return actor().reaches() or any(reaches_twin(live, twin) for live in plants.values() for twin in among(live))
+    return current_actor().has_access() or any(
+        may_access_twin(live, twin) for live in plants.values() for twin in among(live)
+    )
 
 
-async def _checked(
+async def _run_checked(
     plants: Plants, name: str, check: Callable[[LivePlant], None], work: Callable[[LivePlant], Any]
 ) -> tuple[Any, str]:
     """Run `check` and then `work` on the named plant."""
@@ -180,18 +182,18 @@ async def _checked(
         check(plants[name])
         return work(plants[name])
 
-    return await tried(both)
+    return await run_in_thread(both)
 
 
-async def attempt(screens: Screens, screen: str, work: Callable[[LivePlant, str], Any]) -> tuple[Any, str]:
+async def run_on_unit(screens: UnitScreens, screen: str, work: Callable[[LivePlant, str], Any]) -> tuple[Any, str]:
     """Run `work(plant, unit)` for the unit with the label `screen`, if the caller's role covers it."""
     if screen not in screens.all:
         return None, "the server no longer has this unit: reload the page"
     if screen not in screens:
-        return None, actor().lacking(screens.all[screen][1])
-    return await tried(lambda: work(*screens[screen]))
+        return None, current_actor().denial_message(screens.all[screen][1])
+    return await run_in_thread(lambda: work(*screens[screen]))
 
 
-def answer(done: str | None, refusal: str) -> html.Div:
+def status_message(done: str | None, refusal: str) -> html.Div:
     """Return the line below a form, which says either what was done or why it was refused."""
     return html.Div(f"Not done: {refusal}." if refusal else f"{done}.", className="note refused" if refusal else "note")

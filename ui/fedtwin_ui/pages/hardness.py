@@ -14,26 +14,26 @@ import numpy as np
 from dash import Dash, Input, Output, Patch, State, dcc, html
 from dash.exceptions import PreventUpdate
 
-from fedtwin.access.acting import actor
+from fedtwin.access.current_actor import current_actor
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.typed import Quantity
+from fedtwin.operator_input import NumberInput
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.hardness.vickers.standard import Conditions, Reading, diagonals, readings
+from fedtwin_twins.hardness.vickers.iso_6507 import VickersConditions, VickersReading, diagonals, readings
 from fedtwin_ui import figures
-from fedtwin_ui.access.needs import operates
+from fedtwin_ui.access.permissions import operates
 from fedtwin_ui.pages import forms
-from fedtwin_ui.pages.page import KEPT, Page, Plants
+from fedtwin_ui.pages.page_shell import KEEP_IN_SESSION, Page, Plants
 
 if TYPE_CHECKING:
-    from fedtwin_twins.hardness.vickers.rendering import Image
+    from fedtwin_twins.hardness.vickers.synthetic_micrographs import Image
 
-Found = dict[str, Any]  # a `Micrograph` as the browser keeps it
+MicrographData = dict[str, Any]  # a `Micrograph` as the browser keeps it
 
-_LOAD, _SCALE = Quantity("load", "kgf", 0.001, 120), Quantity("scale", "µm", 0.001, 100)
-_MARK: Final = "#19b6ff"
-_BY_HAND_PX: Final = 1.0  # the uncertainty of a dragged corner
+_LOAD, _SCALE = NumberInput("load", "kgf", 0.001, 120), NumberInput("scale", "µm", 0.001, 100)
+_MARK_COLOUR: Final = "#19b6ff"
+_DRAGGED_UNCERTAINTY_PX: Final = 1.0  # the uncertainty of a dragged corner
 _HINT: Final = "Drag a square to move its corner. Scroll to zoom, drag the image to pan, and double-click to see all."
-_TEST: Final = ("load", "scale", "metal")
+_CONDITION_FIELDS: Final = ("load", "scale", "metal")
 
 
 def build(app: Dash, plants: Plants) -> html.Div:
@@ -55,12 +55,12 @@ def build(app: Dash, plants: Plants) -> html.Div:
         """Find the indentations in an uploaded image, and show it with their corners marked."""
         if not contents:
             raise PreventUpdate
-        done, refusal = await forms.on_units(plants, plant, lambda live: _examine(live, name, contents))
+        done, refusal = await forms.run_on_own_units(plants, plant, lambda live: _examine(live, name, contents))
         if refusal:
-            return None, _figure(), forms.answer(None, f"{name}: {refusal}"), "", None
+            return None, _figure(), forms.status_message(None, f"{name}: {refusal}"), "", None
         count = len(done[0]["corners_px"])
         words = f"{name}: {count or 'no'} indentation{'s' * (count > 1)} found"
-        return *done, forms.answer(words, ""), "", None  # Without contents, the same file can be chosen again.
+        return *done, forms.status_message(words, ""), "", None  # Without contents, the same file can be chosen again.
 
     @app.callback(
         Output("found", "data", allow_duplicate=True),
@@ -70,7 +70,7 @@ def build(app: Dash, plants: Plants) -> html.Div:
         prevent_initial_call=True,
     )
     @operates
-    def drag(changes: dict[str, Any] | None, found: Found | None) -> tuple[Found, Patch]:
+    def drag(changes: dict[str, Any] | None, found: MicrographData | None) -> tuple[MicrographData, Patch]:
         """Move a corner to where its handle was dragged. Each indentation has four handles, as Plotly annotations."""
         moves = [
             (re.fullmatch(r"annotations\[(\d+)\]\.([xy])", key), position) for key, position in (changes or {}).items()
@@ -81,7 +81,7 @@ def build(app: Dash, plants: Plants) -> html.Div:
             if move:
                 indentation, corner = divmod(int(move[1]), 4)
                 found["corners_px"][indentation][corner]["xy".index(move[2])] = position
-                found["doubt_px"][indentation][corner] = _BY_HAND_PX
+                found["doubt_px"][indentation][corner] = _DRAGGED_UNCERTAINTY_PX
         figure = Patch()
         figure["data"], figure["layout"]["annotations"] = _marks(found["corners_px"])
         return found, figure
@@ -91,17 +91,18 @@ def build(app: Dash, plants: Plants) -> html.Div:
         Output("chosen", "options"),
         Output("chosen", "value"),
         Input("found", "data"),
-        [Input(name, "value") for name in _TEST],
+        [Input(name, "value") for name in _CONDITION_FIELDS],
     )
     @operates
-    def show(found: Found | None, *conditions: str | None) -> tuple[Any, list[Any], list[int]]:
+    def show(found: MicrographData | None, *conditions: str | None) -> tuple[Any, list[Any], list[int]]:
         """List each indentation's diagonals and hardness, and tick the valid ones."""
         try:
             measured = _readings(found, *conditions)
         except InputError as error:
             return html.Div(f"{str(error).capitalize()}.", className="note refused"), [], []
         rows = [
-            [reading.number, _lengths(reading), reading.hardness, reading.remarks or "passed"] for reading in measured
+            [reading.number, _format_diagonals(reading), reading.hardness, reading.remarks or "passed"]
+            for reading in measured
         ]
         options = [
             {"label": f"No. {reading.number}", "value": reading.number} for reading in measured if reading.hardness
@@ -114,15 +115,21 @@ def build(app: Dash, plants: Plants) -> html.Div:
         Input("accept", "n_clicks"),
         [State(name, "value") for name in ("plant", "heat-number", "unit", "chosen")],
         State("found", "data"),
-        [State(name, "value") for name in _TEST],
+        [State(name, "value") for name in _CONDITION_FIELDS],
         prevent_initial_call=True,
     )
     @operates
     async def accept(
-        _: int, plant: str, heat: str, unit: str, chosen: list[int], found: Found | None, *conditions: str | None
+        _: int,
+        plant: str,
+        heat: str,
+        unit: str,
+        chosen: list[int],
+        found: MicrographData | None,
+        *conditions: str | None,
     ) -> html.Div:
         """Store the ticked readings under the heat's number."""
-        from fedtwin.lab.recording import record
+        from fedtwin.lab.hardness_events import store_readings
 
         def store(live: LivePlant) -> str:
             ticked = [
@@ -132,9 +139,9 @@ def build(app: Dash, plants: Plants) -> html.Div:
             ]
             if not found or not ticked:
                 raise InputError("upload an image, enter the load and the scale, and tick an indentation")
-            return record(live, heat or "", (unit or "").strip(), actor().name, found["digest"], ticked)
+            return store_readings(live, heat or "", (unit or "").strip(), current_actor().name, found["digest"], ticked)
 
-        return forms.answer(*await forms.on_units(plants, plant, store))
+        return forms.status_message(*await forms.run_on_own_units(plants, plant, store))
 
     config: Any = {
         "edits": {"annotationPosition": True},
@@ -150,15 +157,19 @@ def build(app: Dash, plants: Plants) -> html.Div:
         dcc.Upload(choose, id="upload"),
         html.Div(id="upload-answer", role="status"),
         html.Div(
-            [forms.field("Load, kgf", "load", **KEPT), forms.field("µm per pixel", "scale", **KEPT)], className="row"
+            [
+                forms.text_field("Load, kgf", "load", **KEEP_IN_SESSION),
+                forms.text_field("µm per pixel", "scale", **KEEP_IN_SESSION),
+            ],
+            className="row",
         ),
-        dcc.RadioItems(metals, "steel", id="metal", className="tabs", **KEPT),
+        dcc.RadioItems(metals, "steel", id="metal", className="tabs", **KEEP_IN_SESSION),
         html.Div(id="readings", className="scrolls"),
         dcc.Checklist(id="chosen", className="choices", inline=True),
         html.Div(
             [
-                forms.field("Heat", "heat-number"),
-                forms.field("Unit", "unit", "its last"),
+                forms.text_field("Heat", "heat-number"),
+                forms.text_field("Unit", "unit", "its last"),
                 html.Button("Accept", id="accept"),
             ],
             className="row",
@@ -169,20 +180,20 @@ def build(app: Dash, plants: Plants) -> html.Div:
     return html.Div([html.Section(image), html.Section(form)], id="hardness", className="panels")
 
 
-def _examine(live: LivePlant, name: str, contents: str) -> tuple[Found, dict[str, Any]]:
+def _examine(live: LivePlant, name: str, contents: str) -> tuple[MicrographData, dict[str, Any]]:
     """Find the indentations in an upload, which is a data URL. Return their corners and the figure."""
-    from fedtwin.lab.measuring import examine
-    from fedtwin.lab.weights import plant_weights
+    from fedtwin.lab.measure_hardness import measure_micrograph
+    from fedtwin.lab.vickers_weights import plant_weights
 
     data = base64.b64decode(contents.partition(",")[2])
-    grey, micrograph = examine(name, data, plant_weights(live.plant))
+    grey, micrograph = measure_micrograph(name, data, plant_weights(live.plant))
     found = vars(micrograph) | {"corners_px": micrograph.corners_px.tolist(), "doubt_px": micrograph.doubt_px.tolist()}
     return found, _figure(grey, found)
 
 
 def _readings(
-    found: Found | None, load: str | None = "", scale: str | None = "", metal: str | None = ""
-) -> list[Reading]:
+    found: MicrographData | None, load: str | None = "", scale: str | None = "", metal: str | None = ""
+) -> list[VickersReading]:
     """Return a reading for each indentation, from its corners and the typed test conditions."""
     load_kgf, um_per_px = (
         each.read(text) if text and text.strip() else None for each, text in ((_LOAD, load), (_SCALE, scale))
@@ -193,11 +204,11 @@ def _readings(
     if not (diagonals(corners) >= 1).all():
         raise InputError("two opposite corners lie on one another")
     return readings(
-        found["name"], found["size_px"], corners, doubt_px, Conditions(load_kgf, um_per_px, metal == "light")
+        found["name"], found["size_px"], corners, doubt_px, VickersConditions(load_kgf, um_per_px, metal == "light")
     )
 
 
-def _lengths(reading: Reading) -> str:
+def _format_diagonals(reading: VickersReading) -> str:
     """Format both diagonals in µm, or in pixels if the scale is unknown."""
     lengths, unit = (reading.diagonals_um, "µm") if reading.diagonals_um else (reading.diagonals_px, "px")
     return f"{lengths[0]:.1f}, {lengths[1]:.1f} {unit}"
@@ -205,9 +216,9 @@ def _lengths(reading: Reading) -> str:
 
 def _marks(indentations: list[Any]) -> tuple[list[Any], list[Any]]:
     """Return the traces that draw each indentation's diagonals and number, and a handle for each corner."""
-    style = {"type": "scatter", "mode": "lines+text", "hoverinfo": "skip", "line": {"color": _MARK, "width": 1}}
-    lettering = {"textposition": "top right", "textfont": {"color": _MARK, "size": 20}}
-    handle = {"text": " ", "showarrow": False, "width": 18, "height": 18, "bordercolor": _MARK, "borderwidth": 2}
+    style = {"type": "scatter", "mode": "lines+text", "hoverinfo": "skip", "line": {"color": _MARK_COLOUR, "width": 1}}
+    lettering = {"textposition": "top right", "textfont": {"color": _MARK_COLOUR, "size": 20}}
+    handle = {"text": " ", "showarrow": False, "width": 18, "height": 18, "bordercolor": _MARK_COLOUR, "borderwidth": 2}
     lines = []
     for number, (top, right, bottom, left) in enumerate(indentations, 1):
         x, y = zip(top, bottom, (None, None), left, right, strict=True)
@@ -216,11 +227,11 @@ def _marks(indentations: list[Any]) -> tuple[list[Any], list[Any]]:
     return lines, [handle | centred | {"x": x, "y": y} for corners in indentations for x, y in corners]
 
 
-def _figure(grey: Image | None = None, found: Found | None = None) -> dict[str, Any]:
+def _figure(grey: Image | None = None, found: MicrographData | None = None) -> dict[str, Any]:
     """Return the micrograph with its marks as a figure, or a placeholder if there is none."""
     if grey is None or found is None:
-        return figures.blank("The micrograph shows here, with its indentations marked.")
-    from fedtwin.lab.results import photo_url
+        return figures.empty_figure("The micrograph shows here, with its indentations marked.")
+    from fedtwin.lab.output_files import photo_url
 
     clear = "rgba(0,0,0,0)"
     layout: dict[str, Any] = {"margin": dict.fromkeys("lrtb", 0), "paper_bgcolor": clear, "plot_bgcolor": clear}

@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING, Any, Final, Literal, get_args, get_origin
 
 from dash import ALL, Dash, Input, Output, State, ctx, dcc, html
 
-from fedtwin.catalogue import load_twin
+from fedtwin.installed_twins import load_twin
 from fedtwin.live.live_plant import LivePlant
 from fedtwin_twins.errors import InputError
-from fedtwin_ui.access.needs import reads
-from fedtwin_ui.figures import schedules
+from fedtwin_ui.access.permissions import reads
+from fedtwin_ui.figures import heat_treatment
 from fedtwin_ui.pages import forms
-from fedtwin_ui.pages.page import KEPT, Page, Plants
+from fedtwin_ui.pages.page_shell import KEEP_IN_SESSION, Page, Plants
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
-    from fedtwin_twins.heat_treatment.optimise import Optimum, Schedule
-    from fedtwin_twins.heat_treatment.problem import Range
+    from fedtwin_twins.heat_treatment.optimisation_problem import Range
+    from fedtwin_twins.heat_treatment.optimiser import Optimum, TreatmentSchedule
 
 _TITLES: Final = {
     "temper": "Quench and temper",
@@ -32,11 +32,11 @@ _TITLES: Final = {
     "recrystallisation": "Annealing",
     "recipe": "Own trials",
 }
-_WORDS: Final = "name=word, ..."  # the field for a twin that takes any further settings as words
-_PLOT: Final[Any] = {"displayModeBar": False}
-_MICROGRAPHS: Final = "micrographs.csv"  # in the plant's folder
+_WORD_SETTINGS_FIELD: Final = "name=word, ..."  # the field for a twin that takes any further settings as words
+_PLOT_CONFIG: Final[Any] = {"displayModeBar": False}
+_MICROGRAPH_INDEX: Final = "micrographs.csv"  # in the plant's folder
 _IMAGE_PX: Final = 640
-_START: Final = "Describe the part, give a target, and press Find."
+_START_HINT: Final = "Describe the part, give a target, and press Find."
 
 
 def _build(app: Dash, plants: Plants) -> html.Div:
@@ -46,7 +46,7 @@ def _build(app: Dash, plants: Plants) -> html.Div:
     @reads
     async def offer(plant: str, twin: str | None) -> tuple[Any, Any]:
         """List the processes that the caller may use, and keep the chosen one if it is among them."""
-        names = await forms.own_twins(plants, plant, _processes)
+        names = await forms.permitted_twins(plants, plant, _processes)
         options = [{"value": name, "label": _TITLES.get(name, name)} for name in names or ()]
         return options, twin if twin in (names or ()) else next(iter(names or ()), None)
 
@@ -57,8 +57,8 @@ def _build(app: Dash, plants: Plants) -> html.Div:
     @reads
     async def ask(twin: str, plant: str) -> tuple[Any, ...]:
         """Build the form for the chosen process."""
-        form, refusal = await forms.on_twin(plants, plant, twin, lambda live: _form(live, twin))
-        return (*form, False) if form else (forms.answer(None, refusal), [], None, True)
+        form, refusal = await forms.run_on_twin(plants, plant, twin, lambda live: _form(live, twin))
+        return (*form, False) if form else (forms.status_message(None, refusal), [], None, True)
 
     @app.callback(
         Output("result", "children"), Output("recipe", "data"), Output("export", "disabled"),
@@ -72,11 +72,13 @@ def _build(app: Dash, plants: Plants) -> html.Div:
     ) -> tuple[Any, ...]:
         """Search for the schedule when Find or Enter is pressed. Choosing another process or plant clears it."""
         if not any(cause["value"] for cause in ctx.triggered if ".n_" in cause["prop_id"]):
-            return html.Div(_START, className="hint"), None, True
+            return html.Div(_START_HINT, className="hint"), None, True
         fields = (field for group in ctx.states_list[1:] for field in group)
         given = {bytes.fromhex(*field["id"].values()).decode(): field.get("value") for field in fields}
-        shown, refusal = await forms.on_twin(plants, plant, twin, lambda live: _solved(live, twin, given, goal or ""))
-        return (*shown, False) if shown else (forms.answer(None, refusal), None, True)
+        shown, refusal = await forms.run_on_twin(
+            plants, plant, twin, lambda live: _solve(live, twin, given, goal or "")
+        )
+        return (*shown, False) if shown else (forms.status_message(None, refusal), None, True)
 
     app.clientside_callback(
         "(clicks, recipe) => recipe",
@@ -90,7 +92,7 @@ def _build(app: Dash, plants: Plants) -> html.Div:
     ]
     return html.Div(
         [
-            html.Nav(dcc.RadioItems([], id="twin", className="tabs", **KEPT)),
+            html.Nav(dcc.RadioItems([], id="twin", className="tabs", **KEEP_IN_SESSION)),
             html.Div([html.Section(form), html.Section(html.Div(id="result"))], className="panels"),
             dcc.Store(id="recipe"),
             dcc.Download(id="download"),
@@ -101,7 +103,7 @@ def _build(app: Dash, plants: Plants) -> html.Div:
 
 def _processes(live: LivePlant) -> list[str]:
     """Return the names of the twins that can be optimised, first those for which the plant has a unit."""
-    from fedtwin.treatment.optimising import optimisable_twins
+    from fedtwin.treatment.optimise_schedule import optimisable_twins
 
     names = sorted(optimisable_twins(), key=lambda name: [*_TITLES, name].index(name))
     return sorted(names, key=lambda name: not live.plant.config.units_of(load_twin(name).process))
@@ -109,24 +111,28 @@ def _processes(live: LivePlant) -> list[str]:
 
 def _form(live: LivePlant, twin: str) -> tuple[list[Any], list[dict[str, str]], str]:
     """Return the form's fields, the goals that can be chosen, and the twin's usual goal."""
-    from fedtwin.treatment.optimising import question
+    from fedtwin.treatment.optimise_schedule import build_request
 
     part: Any = getattr(load_twin(twin), "part")  # noqa: B009
     # The twin describes its settings and results only for a complete part, so required fields get an example.
     required = {name: (field.examples or [5])[0] for name, field in part.model_fields.items() if field.is_required()}
-    asked = question(twin, required, live.plant.directory)
+    asked = build_request(twin, required, live.plant.directory)
     problem = asked.problem
     groups = {
         "Part and furnace": [
             *(_part_field(name, field, asked.part[name]) for name, field in part.model_fields.items()),
-            *([_typed(_WORDS, "Settings that are words", "")] if part.model_config.get("extra") == "allow" else []),
+            *(
+                [_text_field(_WORD_SETTINGS_FIELD, "Settings that are words", "")]
+                if part.model_config.get("extra") == "allow"
+                else []
+            ),
         ],
         "Targets: 30..34, or 30.. for at least": [
-            _typed(name, unit, _typed_range(problem.specification.get(name, (None, None))))
+            _text_field(name, unit, _range_text(problem.specification.get(name, (None, None))))
             for name, unit in problem.outputs.items()
         ],
         "Limits of the settings; one number fixes a setting": [
-            _typed(each.name, each.unit, "") for each in problem.variables
+            _text_field(each.name, each.unit, "") for each in problem.variables
         ],
     }
     fields = [
@@ -146,13 +152,13 @@ def _part_field(name: str, field: FieldInfo, usual: Any) -> html.Div:
     """
     text = f"{usual:g}" if isinstance(usual, float) else str(usual or "")
     if get_origin(field.annotation) is not Literal:
-        return _typed(name, field.description or "", text, text * field.is_required())
+        return _text_field(name, field.description or "", text, text * field.is_required())
     choices = list(get_args(field.annotation))
     choice = dcc.Dropdown(choices, id={"chosen": name.encode().hex()}, placeholder=text, searchable=False)
     return _labelled(name, "" if (field.description or "").casefold() == name else field.description or "", choice)
 
 
-def _typed(name: str, about: str, placeholder: str, value: str = "") -> html.Div:
+def _text_field(name: str, about: str, placeholder: str, value: str = "") -> html.Div:
     """Return a labelled text field whose id holds `name`."""
     # In hex, since Dash cannot match an id that holds just any text.
     text_input = dcc.Input(id={"typed": name.encode().hex()}, value=value, placeholder=placeholder, autoComplete="off")
@@ -163,32 +169,32 @@ def _labelled(name: str, about: str, control: Any) -> html.Div:
     return html.Div(html.Label([html.Span([html.B(name), " ", about]), control]), className="field")
 
 
-def _typed_range(limits: Range) -> str:
+def _range_text(limits: Range) -> str:
     """Format limits as the user would type them, such as "30..34" or "30.."."""
     return "" if limits == (None, None) else "..".join("" if side is None else f"{side:g}" for side in limits)
 
 
-def _solved(live: LivePlant, twin: str, given: dict[str, Any], goal: str) -> tuple[list[Any], dict[str, str]]:
+def _solve(live: LivePlant, twin: str, given: dict[str, Any], goal: str) -> tuple[list[Any], dict[str, str]]:
     """Optimise with the form's values, and return the components that show the result and its CSV download."""
-    from fedtwin.treatment.optimising import answer, question, recipe_text
+    from fedtwin.treatment.optimise_schedule import build_request, recipe_csv, solve_request
 
-    for pair in filter(str.strip, (given.pop(_WORDS, None) or "").split(",")):
+    for pair in filter(str.strip, (given.pop(_WORD_SETTINGS_FIELD, None) or "").split(",")):
         name, _, given[name] = map(str.strip, pair.partition("="))
         if not given[name]:
             raise InputError(f"{pair.strip()!r} is not name=word")
     given = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
     sense, _, name = goal.partition(":")
-    asked = question(twin, given, live.plant.directory)
-    optimum = answer(asked, least=name if sense == "least" else None, most=name if sense == "most" else None)
-    image = [_micrograph(live.plant.directory / _MICROGRAPHS, optimum)] if twin == "recrystallisation" else []
-    return _shown(optimum, image), {
-        "content": recipe_text(optimum),
+    asked = build_request(twin, given, live.plant.directory)
+    optimum = solve_request(asked, least=name if sense == "least" else None, most=name if sense == "most" else None)
+    image = [_micrograph(live.plant.directory / _MICROGRAPH_INDEX, optimum)] if twin == "recrystallisation" else []
+    return _result_components(optimum, image), {
+        "content": recipe_csv(optimum),
         "filename": f"{twin}-recipe.csv",
         "type": "text/csv",
     }
 
 
-def _shown(optimum: Optimum, image: list[Any]) -> list[Any]:
+def _result_components(optimum: Optimum, image: list[Any]) -> list[Any]:
     """Return the best schedule as components: its settings, expected results, cautions and plots."""
     settings = [
         html.Div(
@@ -200,15 +206,15 @@ def _shown(optimum: Optimum, image: list[Any]) -> list[Any]:
     results = [
         [
             name,
-            f"{_number(item.value)} {item.unit}",
-            "" if item.low == item.high else f"{_number(item.low)} to {_number(item.high)}",
-            _typed_range(item.limits),
+            f"{_format_number(item.value)} {item.unit}",
+            "" if item.low == item.high else f"{_format_number(item.low)} to {_format_number(item.high)}",
+            _range_text(item.limits),
             "" if item.chance is None else f"{min(item.chance, 0.99):.0%}",
         ]
         for name, item in optimum.best.outputs.items()
     ]
     warnings = [*(f"Extrapolation: {text}" for text in optimum.extrapolation), *optimum.cautions]
-    plots = filter(None, [*schedules.curve_panels(optimum.curves), schedules.trade_off(optimum)])
+    plots = filter(None, [*heat_treatment.curve_plots(optimum.curves), heat_treatment.pareto_plot(optimum)])
     # Dragging is switched off, so that a finger on a plot scrolls the page.
     fixed_plots = (plot | {"layout": plot["layout"] | {"dragmode": False}} for plot in plots)
     effects = [
@@ -220,9 +226,9 @@ def _shown(optimum: Optimum, image: list[Any]) -> list[Any]:
         *(html.Div(f"{text[:1].upper()}{text[1:].rstrip('.')}.", className="caution") for text in warnings),
         forms.table(["Result", "Expected", "90 % interval", "Target", "Chance to meet it"], results),
         *image,
-        html.Div([dcc.Graph(figure=plot, config=_PLOT, responsive=True) for plot in fixed_plots], id="plots"),
+        html.Div([dcc.Graph(figure=plot, config=_PLOT_CONFIG, responsive=True) for plot in fixed_plots], id="plots"),
         *([forms.table(["If this changes", "by", *optimum.drivers[0].effects], effects)] if effects else []),
-        *([html.H2("Trials to run next"), _trials(optimum.trials)] if optimum.trials else []),
+        *([html.H2("Trials to run next"), _trials_table(optimum.trials)] if optimum.trials else []),
         html.Div(
             [f"Held by {'; '.join(optimum.binding)}. " * bool(optimum.binding), f"Model: {optimum.model}."],
             className="hint",
@@ -234,7 +240,7 @@ def _micrograph(index: Path, optimum: Optimum) -> html.Div:
     """Return the plant's own micrograph that is nearest to the predicted structure, or say why there is none."""
     from PIL import Image
 
-    from fedtwin.treatment.micrographs import nearest_micrograph
+    from fedtwin.treatment.micrograph_retrieval import nearest_micrograph
 
     if not index.exists():
         columns = "image, recrystallised_pct and grain_size_um"
@@ -250,7 +256,12 @@ def _micrograph(index: Path, optimum: Optimum) -> html.Div:
     shown.thumbnail((_IMAGE_PX, _IMAGE_PX))
     measured = f"{nearest.recrystallised_pct:g} % recrystallised, grains of {nearest.grain_size_um:g} µm"
     rows = [
-        [name, _number(value), f"{_number(low)} to {_number(high)}", _number(nearest.image_statistics[name])]
+        [
+            name,
+            _format_number(value),
+            f"{_format_number(low)} to {_format_number(high)}",
+            _format_number(nearest.image_statistics[name]),
+        ]
         for name, (value, low, high) in nearest.expected_statistics.items()
     ]
     description = [
@@ -263,17 +274,22 @@ def _micrograph(index: Path, optimum: Optimum) -> html.Div:
     return html.Div([html.Img(src=source, alt=nearest.label), html.Div(description)], id="retrieved")
 
 
-def _trials(trials: list[Schedule]) -> html.Table:
+def _trials_table(trials: list[TreatmentSchedule]) -> html.Table:
     """Return the table of the trials that are suggested next."""
-    rows = ([*it.settings.values(), *(_number(each.value) for each in it.outputs.values())] for it in trials)
+    rows = ([*it.settings.values(), *(_format_number(each.value) for each in it.outputs.values())] for it in trials)
     return forms.table([*trials[0].settings, *trials[0].outputs], rows)
 
 
-def _number(value: float) -> str:
+def _format_number(value: float) -> str:
     """Format a number with three significant digits, or as a whole number from 100 on."""
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 PAGE: Final = Page(
-    "heat-treatment", "Heat treatment", _build, reads, order=40, wanted=lambda it: forms.has_twins(it, _processes)
+    "heat-treatment",
+    "Heat treatment",
+    _build,
+    reads,
+    order=40,
+    wanted=lambda it: forms.has_permitted_twins(it, _processes),
 )

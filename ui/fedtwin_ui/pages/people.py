@@ -7,16 +7,20 @@ from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
 from fedtwin.access import accounts
-from fedtwin.access.accounts import AccountEntry, Kind
-from fedtwin.access.acting import actor
+from fedtwin.access.accounts import AccountEntry, AccountKind
+from fedtwin.access.current_actor import current_actor
 from fedtwin.access.roles import ROLES, VIEWER
 from fedtwin.live.live_plant import LivePlant
 from fedtwin_twins.errors import InputError
-from fedtwin_ui.access.needs import administers
+from fedtwin_ui.access.permissions import administers
 from fedtwin_ui.pages import forms
-from fedtwin_ui.pages.page import Page, Plants
+from fedtwin_ui.pages.page_shell import Page, Plants
 
-_KINDS: Final[Any] = {Kind.PERSON.value: "Person", Kind.DISPLAY.value: "Display", Kind.TOKEN.value: "Token"}
+_KINDS: Final[Any] = {
+    AccountKind.PERSON.value: "Person",
+    AccountKind.DISPLAY.value: "Display",
+    AccountKind.TOKEN.value: "Token",
+}
 _HINT: Final = (
     "A viewer reads. An operator also enters aims, set-points, prices and corrections. A developer reads, and chooses "
     "the models. An administrator does all that, and manages this page. A display stays signed in, as a viewer. A "
@@ -38,7 +42,7 @@ def _build(app: Dash, plants: Plants) -> html.Div:
     @administers
     async def show(_: object, __: object, before: str | None) -> Any:
         """Redraw the table of accounts if it has changed."""
-        entries, refusal = await forms.tried(lambda: accounts.listed(home.plant))
+        entries, refusal = await forms.run_in_thread(lambda: accounts.list_accounts(home.plant))
         if refusal or repr(entries) == before:  # Drawing the same rows again would swallow a click.
             raise PreventUpdate
         return forms.table(["Name", "Kind", "Roles", "", ""], [_row(home, each) for each in entries]), repr(entries)
@@ -72,17 +76,20 @@ def _build(app: Dash, plants: Plants) -> html.Div:
         name, kind, role, unit, asked, here = values[3:]  # The first three are the buttons' clicks.
         typed = [ctx.triggered_id, name or "", ":".join(filter(None, [role, unit]))]
         site = home.plant.config.access.url or str(here).partition("/people")[0]
-        done, refusal = await forms.tried(
+        done, refusal = await forms.run_in_thread(
             lambda: _change(home, site, kind, *(asked if ctx.triggered_id == "sure" else typed))
         )
-        return (forms.answer(None, refusal), no_update) if refusal else (done, "")
+        return (forms.status_message(None, refusal), no_update) if refusal else (done, "")
 
     units = list(dict.fromkeys(unit for live in plants.values() for unit in live.plant.config.units))
     form = [
         html.H2("Add an account, or grant one a role"),
-        html.Div(forms.field("Name", "name"), className="row"),
-        html.Div([forms.choice("Role", "role", ROLES, VIEWER), forms.choice("Unit", "unit", units)], className="row"),
-        dcc.RadioItems(_KINDS, Kind.PERSON.value, id="kind", className="tabs"),
+        html.Div(forms.text_field("Name", "name"), className="row"),
+        html.Div(
+            [forms.dropdown_field("Role", "role", ROLES, VIEWER), forms.dropdown_field("Unit", "unit", units)],
+            className="row",
+        ),
+        dcc.RadioItems(_KINDS, AccountKind.PERSON.value, id="kind", className="tabs"),
         html.Div([html.Button("Add", id="add"), html.Button("Grant", id="grant")], className="row"),
         html.Div(id="answer", role="status"),
         forms.hint(_HINT),
@@ -96,7 +103,9 @@ def _row(live: LivePlant, entry: AccountEntry) -> list[Any]:
     """Return an account's table row, with buttons for what can be done to it."""
 
     def button(label: str, question: str, action: str, role: str = "") -> html.Button:
-        return html.Button(label, id={"ask": forms.key(json.dumps([question, action, name, role]))}, title=question)
+        return html.Button(
+            label, id={"ask": forms.encode_id(json.dumps([question, action, name, role]))}, title=question
+        )
 
     name, buttons = entry.name, []
     roles: list[Any] = [
@@ -104,16 +113,16 @@ def _row(live: LivePlant, entry: AccountEntry) -> list[Any]:
         for role_name in entry.roles
     ]
     roles += [forms.hint(f"{each}, by a group") for each in entry.group_roles]
-    if entry.kind in (Kind.PERSON, Kind.DISPLAY):
+    if entry.kind in (AccountKind.PERSON, AccountKind.DISPLAY):
         buttons.append(button("New link", f"Make a one-time link that signs in as {name}?", "link"))
-    if entry.kind != Kind.TOKEN:
+    if entry.kind != AccountKind.TOKEN:
         buttons.append(button("Sign out", f"End all sessions and links of {name}?", "sign-out"))
-    if name != actor().name:
+    if name != current_actor().name:
         buttons.append(button("Remove", f"Remove {name}?", "remove"))
-    if entry.kind == Kind.TOKEN:
-        state = f"ends {forms.when(live, entry.expires)}" if entry.expires else ""
+    if entry.kind == AccountKind.TOKEN:
+        state = f"ends {forms.format_time(live, entry.expires)}" if entry.expires else ""
     else:
-        state = f"signed in {forms.when(live, entry.signed_in)}" if entry.signed_in else "never signed in"
+        state = f"signed in {forms.format_time(live, entry.signed_in)}" if entry.signed_in else "never signed in"
     return [name, entry.kind, roles, forms.hint(state), buttons]
 
 
@@ -121,24 +130,28 @@ def _change(live: LivePlant, site: str, kind: str, action: str, name: str, role:
     """Carry out one action on an account, and return the message to show. `site` is the base URL for links."""
     plant = live.plant
     match action:
-        case "add" if kind == Kind.TOKEN:
-            token = accounts.add(plant, name, Kind.TOKEN, [role])
+        case "add" if kind == AccountKind.TOKEN:
+            token = accounts.add(plant, name, AccountKind.TOKEN, [role])
             return _secret(f"The token of {name}, which cannot be shown again", token)
         case "add" | "link" if kind in _KINDS:
-            key = accounts.add(plant, name, Kind(kind), [role]) if action == "add" else accounts.new_link(plant, name)
+            key = (
+                accounts.add(plant, name, AccountKind(kind), [role])
+                if action == "add"
+                else accounts.new_link(plant, name)
+            )
             return _secret(f"This link for {name} works once, within a day", accounts.link_url(site, key))
         case "grant":
             accounts.grant(plant, name, [role])
-            return forms.answer(f"Granted {role} to {name}", "")
+            return forms.status_message(f"Granted {role} to {name}", "")
         case "revoke":
             accounts.revoke(plant, name, [role])
-            return forms.answer(f"Revoked {role} from {name}", "")
+            return forms.status_message(f"Revoked {role} from {name}", "")
         case "sign-out":
             accounts.sign_out_everywhere(plant, name)
-            return forms.answer(f"Signed {name} out", "")
+            return forms.status_message(f"Signed {name} out", "")
         case "remove":
             accounts.remove(plant, name)
-            return forms.answer(f"Removed {name}", "")
+            return forms.status_message(f"Removed {name}", "")
     raise InputError("reload the page")
 
 

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedtwin.conformance import check_twin
-from fedtwin_twins.context import heat_for
-from fedtwin_twins.lf.chemistry.outlook import look_at
-from fedtwin_twins.lf.chemistry.readings import END_VIEW
+from fedtwin.twin_conformance import check_twin
+from fedtwin_twins.heat_context import heat_for
+from fedtwin_twins.lf.chemistry.state_estimate import estimate_state
+from fedtwin_twins.lf.chemistry.training_examples import END_VIEW
 from fedtwin_twins.lf.chemistry.twin import TWIN
-from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
+from fedtwin_twins.lf.temperature.twin import TWIN as TEMPERATURE
 from tests.alloying import PLANT, add, ask, plant, prepared, sample, setting, simulated
 from tests.ladles import event, table
 
@@ -98,7 +98,7 @@ def test_a_live_heat_is_predicted_as_in_a_batch(fitted):
     examples = prepared(events)
     row = np.flatnonzero(examples.main & (examples.name == "Mn"))[-2]
     at_ms = int(examples.time_ms[row])
-    live = look_at(fitted, heat_for(TWIN, events, PLANT, "LF1", "3-24", at_ms - 1), PLANT, at_ms - 1).forecast(
+    live = estimate_state(fitted, heat_for(TWIN, events, PLANT, "LF1", "3-24", at_ms - 1), PLANT, at_ms - 1).forecast(
         at_ms - 1
     )
     batch = TWIN.predict(fitted, examples)

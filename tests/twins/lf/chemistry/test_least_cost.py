@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from fedtwin_twins.lf.chemistry.advice import temperature_priors
-from fedtwin_twins.lf.chemistry.blend import Blend, cheapest, exact
-from fedtwin_twins.lf.chemistry.materials import JOINS, analyses
-from fedtwin_twins.lf.chemistry.needs import Limits, of_element
-from fedtwin_twins.lf.chemistry.parameters import PRIOR_RECOVERY, SPECIES_OF
+from fedtwin_twins.lf.chemistry.alloying_advice import temperature_priors
+from fedtwin_twins.lf.chemistry.grade_constraints import ElementLimits, element_constraints
+from fedtwin_twins.lf.chemistry.least_cost_solver import LeastCostProblem, solve_continuous, solve_in_steps
+from fedtwin_twins.lf.chemistry.material_analyses import SHARE_JOINING_STEEL, analysis_table
+from fedtwin_twins.lf.chemistry.parameters import PRIOR_RECOVERY, SPECIES_OF_ELEMENT
 from fedtwin_twins.lf.chemistry.twin import TWIN
-from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
+from fedtwin_twins.lf.temperature.twin import TWIN as TEMPERATURE
 from tests.alloying import ARRIVAL, GRADE, PLANT, add, ask, plant, sample, setting
 from tests.ladles import arc, dip, event, ms, table
 
@@ -31,33 +31,37 @@ def advised(model, *events, minute=5, **more):
 def worked_example(windows=((0.18, 0.21), (0.18, 0.25), (0.75, 0.85)), steps=(1, 1, 1, 1, 1)):
     """130 t at 0.12 C, 0.10 Si and 0.55 Mn, by price alone."""
     names = ["FeMn", "FeMnMC", "SiMn", "FeSi", "Carbon"]
-    table = analyses(PLANT, names)
-    rises = 100 * table[:, SPECIES_OF] * PRIOR_RECOVERY / 130_000
+    table = analysis_table(PLANT, names)
+    rises = 100 * table[:, SPECIES_OF_ELEMENT] * PRIOR_RECOVERY / 130_000
     needs = [
         need
         for element, (level, (low, high)) in enumerate(zip((0.12, 0.10, 0.55), windows, strict=True))
-        for need in of_element(level, rises[:, element], table @ JOINS / 130_000, Limits(low, -np.inf, high), 0, 0.01)
+        for need in element_constraints(
+            level, rises[:, element], table @ SHARE_JOINING_STEEL / 130_000, ElementLimits(low, -np.inf, high), 0, 0.01
+        )
     ]
     effect, least, penalty, _ = map(np.array, zip(*needs, strict=True))
     prices = np.array([PLANT.materials[name].price_per_kg for name in names])
-    return Blend(prices, effect, least, 1000 * penalty, np.zeros(5), np.full(5, 5000.0), np.array(steps, float))
+    return LeastCostProblem(
+        prices, effect, least, 1000 * penalty, np.zeros(5), np.full(5, 5000.0), np.array(steps, float)
+    )
 
 
 def test_the_worked_example():
     blend = worked_example()
     blend = replace(blend, penalty=blend.penalty * (blend.penalty > 10_000))  # the windows, without margins
-    assert exact(blend) == pytest.approx([0, 0, 427.5, 67.7, 81.6], abs=0.06)
-    assert exact(blend) @ blend.price == pytest.approx(600.87, abs=0.03)
-    assert cheapest(blend).tolist() == [0, 0, 428, 68, 82]
+    assert solve_continuous(blend) == pytest.approx([0, 0, 427.5, 67.7, 81.6], abs=0.06)
+    assert solve_continuous(blend) @ blend.price == pytest.approx(600.87, abs=0.03)
+    assert solve_in_steps(blend).tolist() == [0, 0, 428, 68, 82]
 
 
 @given(st.lists(st.sampled_from([1, 5, 10, 25]), min_size=5, max_size=5), st.floats(0.6, 1.4), st.floats(0.14, 0.25))
 def test_whole_steps_cost_little_more_than_the_integer_optimum(steps, manganese, carbon):
     blend = worked_example(((carbon, carbon + 0.05), (0.18, 0.3), (manganese, manganese + 0.1)), steps)
-    found, slacks = cheapest(blend), len(blend.need)
+    found, slacks = solve_in_steps(blend), len(blend.required)
     best = milp(
         np.r_[blend.price * steps, blend.penalty],
-        constraints=LinearConstraint(np.c_[blend.effect * steps, np.eye(slacks)], blend.need),
+        constraints=LinearConstraint(np.c_[blend.effect * steps, np.eye(slacks)], blend.required),
         integrality=[1] * 5 + [0] * slacks,
         bounds=Bounds(0),
     )

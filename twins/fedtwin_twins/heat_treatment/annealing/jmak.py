@@ -18,7 +18,7 @@ _COLDEST_SHARE: Final = 0.75
 _STEP_K: Final = 2.0  # A ramp is cut into steps of at most this size.
 
 
-def condensed(hours: Floats, temperatures_c: Floats) -> Floats:
+def condense_history(hours: Floats, temperatures_c: Floats) -> Floats:
     """Condense a history, which is linear between its points, into two rows of `BINS` values: hours, and their °C.
 
     The order of the steps does not matter to a rate that depends on temperature alone, so this is all that a fit needs.
@@ -51,7 +51,7 @@ def equivalent_h(histories: Floats, reference_c: Floats, energy_j_per_mol: Float
     )
 
 
-def recrystallised(half_times: Floats, exponent: Floats, incubation: Floats | float = 0.0) -> Floats:
+def recrystallised_fraction(half_times: Floats, exponent: Floats, incubation: Floats | float = 0.0) -> Floats:
     """Return the recrystallised fraction, from 0 to 1, by the JMAK law with an incubation time.
 
     X = 1 - exp(-ln 2 * ((u - i) / (1 - i))^n). Here u is `half_times`, the time as a multiple of the time of half

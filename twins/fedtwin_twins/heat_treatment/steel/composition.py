@@ -14,21 +14,21 @@ from numpy.polynomial.polynomial import polyval
 
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.heat_treatment.batches import Columns, Input
+from fedtwin_twins.heat_treatment.batch_twin import BatchInput, Columns
 
 Analysis = Mapping[str, Any]  # a number, or a column of numbers, for each of `ELEMENTS`
 
 # Past these limits a steel is not low-alloy, and the equations mean nothing.
 INPUTS: Final = (
-    Input("C", 0.03, 1.3),
+    BatchInput("C", 0.03, 1.3),
     *(
-        Input(name, 0, most, 0.0)
+        BatchInput(name, 0, most, 0.0)
         for name, most in {"Mn": 3, "Si": 2.5, "Ni": 5, "Cr": 4, "Mo": 1.5, "V": 0.6, "Cu": 1.5, "B": 0.01}.items()
     ),
 )
 ELEMENTS: Final = tuple(each.name for each in INPUTS)
 # Elements that are accepted up to these amounts, and have no effect.
-_TRACES: Final = {
+_TRACE_LIMITS_PCT: Final = {
     "P": 0.2,
     "S": 0.4,
     "N": 0.05,
@@ -54,7 +54,7 @@ _A255: Final[dict[str, dict[float, tuple[float, ...]]]] = {
 A255_LIMITS: Final = {name: max(pieces) for name, pieces in _A255.items()}
 
 
-def _tabulated(pieces: dict[float, tuple[float, ...]]) -> Floats:
+def _tabulate_factor(pieces: dict[float, tuple[float, ...]]) -> Floats:
     """Tabulate one element's multiplying factor from 0 to 10 % in steps of 0.01 %."""
     amounts = np.minimum(np.arange(1000) / 100, max(pieces))
     return np.select([amounts <= most for most in pieces], [polyval(amounts, it) for it in pieces.values()])
@@ -62,7 +62,7 @@ def _tabulated(pieces: dict[float, tuple[float, ...]]) -> Floats:
 
 # All multiplying factors in one table, so that one interpolation serves all elements. Each element has a stretch of 10
 # % of the table's axis, from its value in `_STARTS_PCT`.
-_FACTORS: Final = np.concatenate([_tabulated(pieces) for pieces in _A255.values()])
+_FACTORS: Final = np.concatenate([_tabulate_factor(pieces) for pieces in _A255.values()])
 _PLACES_PCT, _STARTS_PCT = np.arange(len(_FACTORS)) / 100, 10.0 * np.arange(len(_A255))
 
 # Typical analyses, near the middle of each grade's range: C, Mn, Si, Ni, Cr, Mo, V.
@@ -97,20 +97,22 @@ GRADES: Final = {
     "52100": (1.02, 0.35, 0.25, 0, 1.45),
 }
 _RESIDUALS: Final = {"Ni": 0.1, "Cr": 0.1, "Mo": 0.02}  # every melt has some, and even so little Mo delays pearlite
-_BY_KEY: Final = {
+_ANALYSIS_BY_GRADE: Final = {
     name.casefold(): _RESIDUALS | {element: pct for element, pct in zip(ELEMENTS, values, strict=False) if pct}
     for name, values in GRADES.items()
 }
 # The parts of a grade's name that are ignored: AISI or SAE, a closing E or H, a delivery state such as +QT, the S of
 # 42CrMoS4 and the k of Ck45.
-_SAME_ANALYSIS: Final = re.compile(r"aisi|sae|[eh]?(\+[a-z]+)*$|(?<=[or])s(?=\d)|(?<=^c)k")
+_IGNORED_IN_GRADE: Final = re.compile(r"aisi|sae|[eh]?(\+[a-z]+)*$|(?<=[or])s(?=\d)|(?<=^c)k")
 # Matches "C=0.41" or "Mn: 0,8 %".
-_AMOUNT: Final = re.compile(r"(?<![^\s,;])([A-Za-z]+)\s*[=:]\s*(-?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE]-\d+)?)\s*%?")
+_ELEMENT_AND_AMOUNT: Final = re.compile(
+    r"(?<![^\s,;])([A-Za-z]+)\s*[=:]\s*(-?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE]-\d+)?)\s*%?"
+)
 
 
 def grade_analysis(grade: str) -> dict[str, float]:
     """Return a grade's typical analysis, or an empty one if it is not listed. Case and spaces do not matter."""
-    return _BY_KEY.get(_SAME_ANALYSIS.sub("", "".join(grade.casefold().split())).lstrip("-/"), {})
+    return _ANALYSIS_BY_GRADE.get(_IGNORED_IN_GRADE.sub("", "".join(grade.casefold().split())).lstrip("-/"), {})
 
 
 def parse_steel(steel: str | Mapping[str, float]) -> dict[str, float]:
@@ -120,8 +122,8 @@ def parse_steel(steel: str | Mapping[str, float]) -> dict[str, float]:
     differs.
     """
     if isinstance(steel, str):
-        pairs = [(name, float(amount.replace(",", "."))) for name, amount in _AMOUNT.findall(steel)]
-        grade = _AMOUNT.sub("", steel).strip(" \t,;")
+        pairs = [(name, float(amount.replace(",", "."))) for name, amount in _ELEMENT_AND_AMOUNT.findall(steel)]
+        grade = _ELEMENT_AND_AMOUNT.sub("", steel).strip(" \t,;")
     else:
         pairs, grade = list(steel.items()), ""
     if grade and not grade_analysis(grade):
@@ -134,18 +136,18 @@ def parse_steel(steel: str | Mapping[str, float]) -> dict[str, float]:
     for name, amount in pairs:
         if (element := name.capitalize()) in given:
             raise InputError(f"{element} is given twice")
-        if element not in (*ELEMENTS, *_TRACES):
-            raise InputError(f"{name!r} is not one of the elements {', '.join([*ELEMENTS, *_TRACES])}")
+        if element not in (*ELEMENTS, *_TRACE_LIMITS_PCT):
+            raise InputError(f"{name!r} is not one of the elements {', '.join([*ELEMENTS, *_TRACE_LIMITS_PCT])}")
         given[element] = float(amount)
     analysis = grade_analysis(grade) | given
-    for each in (*INPUTS, *(Input(name, 0, most, 0.0) for name, most in _TRACES.items())):
+    for each in (*INPUTS, *(BatchInput(name, 0, most, 0.0) for name, most in _TRACE_LIMITS_PCT.items())):
         amount = analysis.get(each.name, np.nan if each.default is None else each.default)
         if not each.low <= amount <= each.high:
-            raise InputError(f"{each.complaint(amount)}: give the mass % of a carbon or low-alloy steel")
+            raise InputError(f"{each.error_message(amount)}: give the mass % of a carbon or low-alloy steel")
     return {name: float(analysis.get(name, 0.0)) for name in ELEMENTS}
 
 
-def with_grades(columns: Columns) -> Columns:
+def fill_from_grades(columns: Columns) -> Columns:
     """Fill the elements that a batch does not report from its grade, or else with 0. Unknown carbon stays NaN."""
     grades, index = np.unique(columns["grade"].astype(str), return_inverse=True)
     typical = [grade_analysis(grade) for grade in grades]
@@ -155,7 +157,7 @@ def with_grades(columns: Columns) -> Columns:
     return columns | {name: np.where(np.isnan(columns[name]), missing[name][index], columns[name]) for name in ELEMENTS}
 
 
-def linear(steel: Analysis, constant: Any, **per_pct: float) -> Floats:
+def linear_in_elements(steel: Analysis, constant: Any, **per_pct: float) -> Floats:
     """Return the constant plus each named element's mass % times its coefficient.
 
     Plain numbers are not turned into arrays, which for one steel is many times faster.
@@ -171,7 +173,7 @@ def ae3_c(steel: Analysis) -> Floats:
 
     Grange's equation, in °F: Ae3 = 1570 - 323 C - 25 Mn + 80 Si - 32 Ni - 3 Cr.
     """
-    return (linear(steel, 1570, C=-323, Mn=-25, Si=80, Ni=-32, Cr=-3) - 32) / 1.8
+    return (linear_in_elements(steel, 1570, C=-323, Mn=-25, Si=80, Ni=-32, Cr=-3) - 32) / 1.8
 
 
 def ae1_c(steel: Analysis) -> Floats:
@@ -179,7 +181,7 @@ def ae1_c(steel: Analysis) -> Floats:
 
     Grange's equation, in °F: Ae1 = 1333 - 25 Mn + 40 Si - 26 Ni + 42 Cr.
     """
-    return (linear(steel, 1333, Mn=-25, Si=40, Ni=-26, Cr=42) - 32) / 1.8
+    return (linear_in_elements(steel, 1333, Mn=-25, Si=40, Ni=-26, Cr=42) - 32) / 1.8
 
 
 def bainite_start_c(steel: Analysis) -> Floats:
@@ -187,7 +189,7 @@ def bainite_start_c(steel: Analysis) -> Floats:
 
     Bs = 637 - 58 C - 35 Mn - 15 Ni - 34 Cr - 41 Mo, from Li et al., Metall. Mater. Trans. B 29B (1998).
     """
-    return linear(steel, 637, C=-58, Mn=-35, Ni=-15, Cr=-34, Mo=-41)
+    return linear_in_elements(steel, 637, C=-58, Mn=-35, Ni=-15, Cr=-34, Mo=-41)
 
 
 def martensite_start_c(steel: Analysis) -> Floats:
@@ -195,7 +197,7 @@ def martensite_start_c(steel: Analysis) -> Floats:
 
     Ms = 539 - 423 C - 30.4 Mn - 17.7 Ni - 12.1 Cr - 7.5 Mo - 7.5 Si, as in Li et al.
     """
-    return linear(steel, 539, C=-423, Mn=-30.4, Ni=-17.7, Cr=-12.1, Mo=-7.5, Si=-7.5)
+    return linear_in_elements(steel, 539, C=-423, Mn=-30.4, Ni=-17.7, Cr=-12.1, Mo=-7.5, Si=-7.5)
 
 
 def retained_share(steel: Analysis, lowest_c: float = 25.0) -> Floats:

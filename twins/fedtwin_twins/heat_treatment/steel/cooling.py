@@ -12,7 +12,16 @@ from numpy.typing import ArrayLike
 
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.heat_treatment.conduction import ROOM_C, STEEL, Body, Medium, Temperatures, conduct, graded_s, rod
+from fedtwin_twins.heat_treatment.conduction import (
+    ROOM_C,
+    STEEL,
+    Body,
+    Medium,
+    TemperatureField,
+    conduct,
+    graded_times_s,
+    rod_mesh,
+)
 from fedtwin_twins.heat_treatment.steel.kinetics import BAND_K, BANDS_C, EDGES_C, residence_s
 
 AUSTENITISE_C: Final = 845.0  # The usual temperature from which steel is quenched.
@@ -30,18 +39,18 @@ JOMINY_MM: Final = np.array([1.5, 3, 5, 7, 9, 11, 13, 15, 20, 25, 30, 35, 40, 45
 JOMINY_NODES_MM: Final = np.unique(np.r_[JOMINY_MM, 0, 0.5, 1, 2.2, 4, 6, 8, 17.5, 22.5, 57, 65, 75, 87, 100])
 # The positions of the standard distances among the nodes.
 JOMINY_ROWS: Final = np.searchsorted(JOMINY_NODES_MM, JOMINY_MM)
-JOMINY_BAR: Final = rod(100 - JOMINY_NODES_MM[::-1], 25.4, STEEL, Medium((10.0,), emissivity=0.3))
+JOMINY_BAR: Final = rod_mesh(100 - JOMINY_NODES_MM[::-1], 25.4, STEEL, Medium((10.0,), emissivity=0.3))
 JOMINY_JET: Final = Medium((12_000.0,))
-_JOMINY_TIMES_S: Final = graded_s(2000, 0.3, 64)
+_JOMINY_TIMES_S: Final = graded_times_s(2000, 0.3, 64)
 _AROUND_700: Final = 1.0 * (np.abs(BANDS_C - 700) < BAND_K)  # 1 for the two bands next to 700 °C, and else 0.
 
 
-def steady(rate_k_per_s: ArrayLike) -> Floats:
+def steady_residence(rate_k_per_s: ArrayLike) -> Floats:
     """Return the residence of cooling at each of these constant rates."""
     return np.outer(1 / np.asarray(rate_k_per_s, float), np.full(len(BANDS_C), BAND_K))
 
 
-def newtonian(start_c: ArrayLike, t500_s: ArrayLike) -> Floats:
+def newtonian_residence(start_c: ArrayLike, t500_s: ArrayLike) -> Floats:
     """Return the residence of cooling by Newton's law that reaches 500 °C after `t500_s`.
 
     T - T_room = (T_start - T_room) * exp(-t / tau), so the time in a band is tau times the logarithm of the ratio of
@@ -53,14 +62,14 @@ def newtonian(start_c: ArrayLike, t500_s: ArrayLike) -> Floats:
 
 
 @lru_cache(maxsize=64)
-def jominy(start_c: float) -> Floats:
+def jominy_residence(start_c: float) -> Floats:
     """Return the residence at each of `JOMINY_NODES_MM` from the quenched end of a Jominy bar."""
     bar = conduct(JOMINY_BAR, JOMINY_JET, _JOMINY_TIMES_S, ROOM_C, start_c, tolerance_k=8.0)
     return residence_s(bar.times_s, bar.nodes_c)[::-1]
 
 
 @lru_cache(maxsize=1024)
-def quenched(body: Body, quenchant: str, agitation: float, start_c: float) -> tuple[Temperatures, Floats]:
+def quench_part(body: Body, quenchant: str, agitation: float, start_c: float) -> tuple[TemperatureField, Floats]:
     """Simulate a quench. Return the part's temperatures, and the residence of each node from core to surface."""
     if quenchant not in QUENCHANTS:
         raise InputError(f"there is no quenchant {quenchant!r}; choose from: {', '.join(QUENCHANTS)}")
@@ -68,12 +77,12 @@ def quenched(body: Body, quenchant: str, agitation: float, start_c: float) -> tu
     h = tuple(agitation * each for each in medium.h_w_per_m2_k)
     resistance = 1 / min(h) + body.size_mm / 4000 / STEEL.conductivity_w_per_m_k
     duration_s = 4 * body.kg_per_m2 * STEEL.heat_capacity_j_per_kg_k * resistance
-    times_s = graded_s(duration_s, duration_s / 2000, 160)
+    times_s = graded_times_s(duration_s, duration_s / 2000, 160)
     part = conduct(body, Medium(h, medium.surface_c, medium.emissivity), times_s, bath_c, start_c, tolerance_k=2.0)
     return part, residence_s(times_s, part.nodes_c)
 
 
-def between(nodes_mm: Floats, residence: Floats, at_mm: Floats) -> Floats:
+def interpolate_residence(nodes_mm: Floats, residence: Floats, at_mm: Floats) -> Floats:
     """Interpolate the residence linearly at places between the nodes."""
     place = np.interp(at_mm, nodes_mm, np.arange(len(nodes_mm)))
     node_before = np.minimum(place.astype(int), len(nodes_mm) - 2)

@@ -11,12 +11,12 @@ from typing import Final
 
 import numpy as np
 
-from fedtwin_twins.compilation import compiled
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.heat_treatment.conduction import KELVIN
 from fedtwin_twins.heat_treatment.steel import composition
-from fedtwin_twins.heat_treatment.steel.composition import Analysis, linear
+from fedtwin_twins.heat_treatment.steel.composition import Analysis, linear_in_elements
 from fedtwin_twins.heats import Indices
+from fedtwin_twins.numba_compilation import compiled
 
 FERRITE, PEARLITE, BAINITE = range(3)
 GRAIN_SIZE: Final = 8.0  # The ASTM number that is assumed if none is given.
@@ -47,7 +47,7 @@ _LOGITS: Final = _sigmoid_table()
 
 
 @compiled
-def logit_of(log_exposure: float) -> float:
+def transformed_logit(log_exposure: float) -> float:
     """Return the logit, ln(X / (1 - X)), of the share X that has transformed. It runs from about -26 to 25."""
     if np.isnan(log_exposure):
         return np.nan
@@ -61,15 +61,15 @@ def log_exposure_at(share: float) -> float:
     return float(np.interp(np.log(share / (1 - share)), _LOGITS, _LOG_EXPOSURES))
 
 
-def constants(steel: Analysis) -> Floats:
+def kinetic_constants(steel: Analysis) -> Floats:
     """Return a row for each steel: the speeds of ferrite, pearlite and bainite, then Ae3, Ae1, Bs and Ms in °C.
 
     A phase's speed is 2^(power * G) / F at the grain size G = `GRAIN_SIZE`, where F is Li's factor for the analysis.
     """
     delays = (  # the logarithm of Li's F
-        linear(steel, 1.00, C=6.31, Mn=1.78, Si=0.31, Ni=1.12, Cr=2.70, Mo=4.06),
-        linear(steel, -4.25 + 5.19 * steel["Mo"] ** 0.5, C=4.12, Mn=4.36, Si=0.44, Ni=1.71, Cr=3.33),
-        linear(steel, -10.23, C=10.18, Mn=0.85, Ni=0.55, Cr=0.90, Mo=0.36),
+        linear_in_elements(steel, 1.00, C=6.31, Mn=1.78, Si=0.31, Ni=1.12, Cr=2.70, Mo=4.06),
+        linear_in_elements(steel, -4.25 + 5.19 * steel["Mo"] ** 0.5, C=4.12, Mn=4.36, Si=0.44, Ni=1.71, Cr=3.33),
+        linear_in_elements(steel, -10.23, C=10.18, Mn=0.85, Ni=0.55, Cr=0.90, Mo=0.36),
     )
     limits = (composition.ae3_c, composition.ae1_c, composition.bainite_start_c, composition.martensite_start_c)
     speeds = [2 ** (power * GRAIN_SIZE) * np.e**-delay for delay, power in zip(delays, GRAIN_POWERS, strict=True)]
@@ -148,19 +148,21 @@ def phase_hardness_hv(steel: Analysis, log_rate: Floats) -> Floats:
     for steels rich in silicon.
     """
     levels = [
-        linear(steel, 42, C=223, Si=53, Mn=30, Ni=12.6, Cr=7, Mo=19),
-        linear(steel, -323, C=185, Si=330, Mn=153, Ni=65, Cr=144, Mo=191),
-        linear(steel, 127 + 949 * np.minimum(steel["C"], _MOST_MARTENSITE_C_PCT), Si=27, Mn=11, Ni=8, Cr=16),
+        linear_in_elements(steel, 42, C=223, Si=53, Mn=30, Ni=12.6, Cr=7, Mo=19),
+        linear_in_elements(steel, -323, C=185, Si=330, Mn=153, Ni=65, Cr=144, Mo=191),
+        linear_in_elements(
+            steel, 127 + 949 * np.minimum(steel["C"], _MOST_MARTENSITE_C_PCT), Si=27, Mn=11, Ni=8, Cr=16
+        ),
     ]
     slopes = [
-        linear(steel, 10, Si=-19, Ni=4, Cr=8, V=130),
-        linear(steel, 89, C=53, Si=-55, Mn=-22, Ni=-10, Cr=-20, Mo=-33),
+        linear_in_elements(steel, 10, Si=-19, Ni=4, Cr=8, V=130),
+        linear_in_elements(steel, 89, C=53, Si=-55, Mn=-22, Ni=-10, Cr=-20, Mo=-33),
     ]
-    return _at_rates(np.array([*levels, *slopes], float).reshape(5, -1), log_rate)
+    return _hardness_at_rates(np.array([*levels, *slopes], float).reshape(5, -1), log_rate)
 
 
 @compiled
-def _at_rates(terms: Floats, log_rate: Floats) -> Floats:
+def _hardness_at_rates(terms: Floats, log_rate: Floats) -> Floats:
     """Evaluate Maynier's three levels and two slopes at each rate, keeping bainite between the other phases."""
     hardness_hv = np.empty((3, len(log_rate)))
     for column, rate in enumerate(log_rate):

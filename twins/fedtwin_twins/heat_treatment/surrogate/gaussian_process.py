@@ -24,7 +24,7 @@ _MOST_STEPS: Final = 40
 
 
 @dataclass(frozen=True)
-class Kriging:
+class GaussianProcess:
     """A Gaussian process that has been conditioned on rows of inputs and results."""
 
     inputs: Floats
@@ -36,21 +36,21 @@ class Kriging:
     def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
         """Return the mean and the standard deviation of a new reading at each row of inputs."""
         variances = np.exp(self.logs[:4])
-        terms, _ = _terms(self.logs, inputs, self.inputs, _same_part(inputs, self.inputs, self.of_part))
+        terms, _ = _covariance_terms(self.logs, inputs, self.inputs, _same_part(inputs, self.inputs, self.of_part))
         cross_covariance = sum(terms, np.zeros(()))
         prior_variance = variances @ [1, 1, self.of_part.any(), 1] + variances[1] * np.sum((inputs - 0.5) ** 2, axis=1)
         explained = np.sum(solve_triangular(self.root, cross_covariance.T, lower=True, check_finite=False) ** 2, axis=0)
         return cross_covariance @ self.weights, np.sqrt(np.maximum(prior_variance - explained, variances[3]))
 
 
-def conditioned(inputs: Floats, of_part: Mask, results: Floats, logs: Floats) -> Kriging:
+def condition(inputs: Floats, of_part: Mask, results: Floats, logs: Floats) -> GaussianProcess:
     """Condition a Gaussian process on these rows. `logs` has its hyperparameters, from `fit_hyperparameters`."""
-    terms, _ = _terms(logs, inputs, inputs, _same_part(inputs, inputs, of_part))
-    root = _root(terms, logs)
-    return Kriging(inputs, of_part, logs, cho_solve((root, True), results), root)
+    terms, _ = _covariance_terms(logs, inputs, inputs, _same_part(inputs, inputs, of_part))
+    root = _cholesky_factor(terms, logs)
+    return GaussianProcess(inputs, of_part, logs, cho_solve((root, True), results), root)
 
 
-def likeliest(inputs: Floats, of_part: Mask, results: Floats) -> Floats:
+def fit_hyperparameters(inputs: Floats, of_part: Mask, results: Floats) -> Floats:
     """Return the logarithms of the variances and lengths that have the greatest posterior density."""
     columns = inputs.shape[1]
     prior = np.log(np.append(_PRIOR_VARIANCES, np.full(columns, 0.5 * np.sqrt(max(columns, 1)))))
@@ -59,8 +59,8 @@ def likeliest(inputs: Floats, of_part: Mask, results: Floats) -> Floats:
 
     def loss(logs: Floats) -> tuple[float, Floats]:
         """Return the negative logarithm of the posterior density, and its gradient."""
-        terms, decay = _terms(logs, inputs, inputs, same_part)
-        root = _root(terms, logs)
+        terms, decay = _covariance_terms(logs, inputs, inputs, same_part)
+        root = _cholesky_factor(terms, logs)
         weights = cho_solve((root, True), results, check_finite=False)
         inverse = dpotri(root, lower=True)[0]
         inverse += np.tril(inverse, -1).T
@@ -76,7 +76,7 @@ def likeliest(inputs: Floats, of_part: Mask, results: Floats) -> Floats:
     return minimize(loss, prior, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x  # type: ignore[call-overload, no-any-return]
 
 
-def _terms(logs: Floats, one: Floats, other: Floats, same_part: Mask) -> tuple[list[Floats], Floats]:
+def _covariance_terms(logs: Floats, one: Floats, other: Floats, same_part: Mask) -> tuple[list[Floats], Floats]:
     """Return the covariances of the surface, the trend and the part's offset between two sets of rows.
 
     The Matérn 3/2 surface is variance * (1 + r) * exp(-r), where r is sqrt(3) times the distance in lengths. Its factor
@@ -94,7 +94,7 @@ def _same_part(one: Floats, other: Floats, of_part: Mask) -> Mask:
     return (cdist(one[:, of_part], other[:, of_part]) < 1e-9) & of_part.any()
 
 
-def _root(terms: list[Floats], logs: Floats) -> Floats:
+def _cholesky_factor(terms: list[Floats], logs: Floats) -> Floats:
     """Return the lower Cholesky factor of the covariance, with the scatter added on its diagonal."""
     covariance = terms[0] + terms[1] + terms[2]
     covariance[np.diag_indices_from(covariance)] += np.exp(logs[3])

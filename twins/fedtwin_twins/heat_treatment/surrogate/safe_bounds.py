@@ -14,8 +14,8 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.heat_treatment.problem import Range, Variable
-from fedtwin_twins.heat_treatment.surrogate import blend
+from fedtwin_twins.heat_treatment.optimisation_problem import Range, ScheduleVariable
+from fedtwin_twins.heat_treatment.surrogate import blended_regression
 
 _SIMILAR_PARTS: Final = 5
 # When parts are compared, a column with a wider range is scaled down to this. An analysis in % then counts as it is,
@@ -25,40 +25,42 @@ _WIDEST_PART_COLUMN: Final = 10.0
 _MAY_MELT_FROM: Final = 350.0
 _OVERSHOOT: Final = 10.0  # By default a temperature stays this many degrees below the hottest trial.
 # A setting with one of these words in its name is not a temperature.
-_NO_TEMPERATURE: Final = re.compile(
+_NOT_A_TEMPERATURE: Final = re.compile(
     r"(?<![^\W_])(time|duration|h|hours|mins?|minutes|sec|seconds|speed|rpm|mm|kg|kw|mpa|bar)(?![^\W_])", re.IGNORECASE
 )
 
 
-def of_trials(table: pd.DataFrame) -> tuple[Variable, ...]:
+def variables_from_trials(table: pd.DataFrame) -> tuple[ScheduleVariable, ...]:
     """Return a variable for each column, bounded by the range of the trials and with a round step."""
     variables = []
     for name in map(str, table):
         tried = table[name].dropna().to_numpy()
-        low, high, log = float(tried.min()), float(tried.max()), blend.is_skewed(tried)
-        step = 10.0 ** np.floor(np.log10((blend.typical(tried) / 20 if log else (high - low) / 30) or 1))
-        variables.append(Variable(name, "", low, high, float(step), log=log, why="no trial lies outside"))
+        low, high, log = float(tried.min()), float(tried.max()), blended_regression.is_skewed(tried)
+        step = 10.0 ** np.floor(
+            np.log10((blended_regression.positive_median(tried) / 20 if log else (high - low) / 30) or 1)
+        )
+        variables.append(ScheduleVariable(name, "", low, high, float(step), log=log, why="no trial lies outside"))
     return tuple(variables)
 
 
-def for_material(
+def variables_for_material(
     table: pd.DataFrame, part_names: list[str], has_chosen_word: pd.DataFrame, given: Mapping[str, Range]
-) -> tuple[Variable, ...]:
+) -> tuple[ScheduleVariable, ...]:
     """Return the variables with bounds that are safe for the given material, since what suits one alloy melts another.
 
     `part_names` are the columns that describe the part, and they are fixed. `has_chosen_word` has a column for each
     word that was chosen, such as `alloy=7075`, which is true in the trials with that word.
     """
-    part, similar_trials = _similar(table, part_names, given) if part_names else ({}, [table])
+    part, similar_trials = _similar_parts(table, part_names, given) if part_names else ({}, [table])
     variables = []
-    for variable in of_trials(table):
+    for variable in variables_from_trials(table):
         if variable.name in part:
             variables.append(replace(variable, usual=(part[variable.name],) * 2))
             continue
         lows, highs = np.array([(rows[variable.name].min(), rows[variable.name].max()) for rows in similar_trials]).T
         lows, highs = np.nan_to_num(lows, nan=variable.low), np.nan_to_num(highs, nan=variable.low)
         low, high = float(min(lows[0], np.median(lows))), float(max(highs[0], np.median(highs)))
-        if variable.high < _MAY_MELT_FROM or variable.log or _NO_TEMPERATURE.search(variable.name):
+        if variable.high < _MAY_MELT_FROM or variable.log or _NOT_A_TEMPERATURE.search(variable.name):
             variables.append(replace(variable, usual=(low, high)))
             continue
         # The setting may be a temperature. Its bound is the lowest of the hottest trials of the nearest part,
@@ -74,11 +76,11 @@ def for_material(
             np.nanmin([highs[0], highs[0] if known_part else np.median(highs), own_trials.max(), *hottest_by_word])
         )
         coolest = min(float(np.fmax(lows[0], own_trials.min())), hottest)
-        variables.append(_short_of(variable, low, coolest, hottest))
+        variables.append(_bound_temperature(variable, low, coolest, hottest))
     return tuple(variables)
 
 
-def _short_of(variable: Variable, low: float, coolest: float, hottest: float) -> Variable:
+def _bound_temperature(variable: ScheduleVariable, low: float, coolest: float, hottest: float) -> ScheduleVariable:
     """Return the variable with the hottest trial as its hard bound, and a usual range that stops short of it.
 
     Nothing shows that the hottest trial had any margin, so a furnace's overshoot must stay within what was survived.
@@ -94,7 +96,7 @@ def _short_of(variable: Variable, low: float, coolest: float, hottest: float) ->
     )
 
 
-def _similar(
+def _similar_parts(
     table: pd.DataFrame, part_names: list[str], given: Mapping[str, Range]
 ) -> tuple[dict[str, float], list[pd.DataFrame]]:
     """Return the part's description, and the trials of each of the most similar parts, nearest first.
@@ -118,7 +120,7 @@ def _similar(
     return part, [table[(table[part_names] == each).all(axis=1)] for _, each in nearest(part).iterrows()]
 
 
-def strays(table: pd.DataFrame, best: Mapping[str, float]) -> list[str]:
+def extrapolation_cautions(table: pd.DataFrame, best: Mapping[str, float]) -> list[str]:
     """Return a caution if the best schedule lies far from every trial, as it can even within each column's range."""
     span = (table.max() - table.min()).replace(0, 1)
     tree = KDTree((table.drop_duplicates() / span).to_numpy())

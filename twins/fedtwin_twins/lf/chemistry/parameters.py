@@ -12,10 +12,10 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from fedtwin_twins.contract import Parameter
-from fedtwin_twins.lf.log import SPECIES_NAMES
+from fedtwin_twins.lf.event_log import SPECIES_NAMES
 
 
-class Element(NamedTuple):
+class ElementPriors(NamedTuple):
     """What is known of one element before any fit."""
 
     tolerance_pct: float  # An error this small does not matter to the shop.
@@ -28,34 +28,34 @@ class Element(NamedTuple):
     residual_pct: float = 0.0  # The content of steel that has not been alloyed.
 
 
-TABLE: Final = {
-    "C": Element(0.01, 0.90, residual_pct=0.06),
-    "Si": Element(0.015, 0.85, tap_loss=0.1),
-    "Mn": Element(0.015, 0.95, tap_loss=0.06, residual_pct=0.1),
-    "P": Element(0.002, 0.95, residual_pct=0.012),
-    "S": Element(0.002, 0.75, 0.4, residual_pct=0.03),
-    "Cr": Element(0.015, 0.97, residual_pct=0.08),
-    "Ni": Element(0.015, 0.98, 0.9, tap_loss=0.0, residual_pct=0.07),
-    "Mo": Element(0.005, 0.98, 0.9, tap_loss=0.0, residual_pct=0.015),
-    "Cu": Element(0.01, 0.98, 0.9, tap_loss=0.0, residual_pct=0.15),
-    "Sn": Element(0.002, 0.98, 0.9, tap_loss=0.0, residual_pct=0.01),
-    "V": Element(0.003, 0.92, residual_pct=0.002),
-    "Nb": Element(0.003, 0.92),
-    "Ti": Element(0.003, 0.7, 0.3, 0.95, 0.4),
-    "Al": Element(0.005, 0.6, 0.2, 0.95, 0.4),
-    "B": Element(0.0003, 0.7, 0.3, 0.95, 0.4),
-    "N": Element(0.001, 0.6, 0.2, residual_pct=0.007),
+ELEMENT_PRIORS: Final = {
+    "C": ElementPriors(0.01, 0.90, residual_pct=0.06),
+    "Si": ElementPriors(0.015, 0.85, tap_loss=0.1),
+    "Mn": ElementPriors(0.015, 0.95, tap_loss=0.06, residual_pct=0.1),
+    "P": ElementPriors(0.002, 0.95, residual_pct=0.012),
+    "S": ElementPriors(0.002, 0.75, 0.4, residual_pct=0.03),
+    "Cr": ElementPriors(0.015, 0.97, residual_pct=0.08),
+    "Ni": ElementPriors(0.015, 0.98, 0.9, tap_loss=0.0, residual_pct=0.07),
+    "Mo": ElementPriors(0.005, 0.98, 0.9, tap_loss=0.0, residual_pct=0.015),
+    "Cu": ElementPriors(0.01, 0.98, 0.9, tap_loss=0.0, residual_pct=0.15),
+    "Sn": ElementPriors(0.002, 0.98, 0.9, tap_loss=0.0, residual_pct=0.01),
+    "V": ElementPriors(0.003, 0.92, residual_pct=0.002),
+    "Nb": ElementPriors(0.003, 0.92),
+    "Ti": ElementPriors(0.003, 0.7, 0.3, 0.95, 0.4),
+    "Al": ElementPriors(0.005, 0.6, 0.2, 0.95, 0.4),
+    "B": ElementPriors(0.0003, 0.7, 0.3, 0.95, 0.4),
+    "N": ElementPriors(0.001, 0.6, 0.2, residual_pct=0.007),
 }
-ELEMENTS: Final = tuple(TABLE)
-TOLERANCE_PCT, PRIOR_RECOVERY, LEAST_RECOVERY, MOST_RECOVERY, _, RESIDUAL_PCT = np.array([*TABLE.values()]).T
+ELEMENTS: Final = tuple(ELEMENT_PRIORS)
+TOLERANCE_PCT, PRIOR_RECOVERY, MIN_RECOVERY, MAX_RECOVERY, _, RESIDUAL_PCT = np.array([*ELEMENT_PRIORS.values()]).T
 # For each element, its index among all species, which include iron and the oxides.
-SPECIES_OF: Final = np.array([SPECIES_NAMES.index(name) for name in ELEMENTS])
+SPECIES_OF_ELEMENT: Final = np.array([SPECIES_NAMES.index(name) for name in ELEMENTS])
 OXIDES: Final = ("CaO", "SiO2", "MgO", "FeO", "MnO")
 
 # The kinds of sample that a prediction starts from: the arc furnace's, the ladle's first, or a later one.
-FROM_TAP, FROM_FIRST, FROM_LATER = STARTS = range(3)
+FROM_TAP, FROM_FIRST, FROM_LATER = START_KINDS = range(3)
 # The kinds of addition: to killed steel, at tapping, or of a material without a known analysis (unassayed).
-IN_BATH, AT_TAP, UNASSAYED = WAYS = range(3)
+IN_BATH, AT_TAP, UNASSAYED = ADDITION_KINDS = range(3)
 
 TERMS: Final = (
     "recovery",
@@ -69,13 +69,13 @@ TERMS: Final = (
 )
 RECOVERY, TAP_LOSS, PICKUP, ARC_PICKUP, OXYGEN_LOSS, FADING, FADING_BY_ARGON, FADING_BY_LIME = range(len(TERMS))
 # A plant's deviation is added to these terms. The others are multiplied by exp(deviation).
-ADDITIVE: Final = (RECOVERY, PICKUP)
-NEVER_FADES: Final = 0.15  # The share of an element that stays in the steel, however long it fades.
+ADDITIVE_TERMS: Final = (RECOVERY, PICKUP)
+EQUILIBRIUM_SHARE: Final = 0.15  # The share of an element that stays in the steel, however long it fades.
 
 _PICKUP_PCT_PER_H: Final = {"P": 0.001, "N": 0.001}
 # By term and element. An element that is not listed under a term does not have that term.
 _PRIORS: Final = {
-    TAP_LOSS: {name: element.tap_loss for name, element in TABLE.items() if element.tap_loss},
+    TAP_LOSS: {name: element.tap_loss for name, element in ELEMENT_PRIORS.items() if element.tap_loss},
     ARC_PICKUP: {"C": 0.02, "N": 0.002},  # 5 ppm of carbon a minute
     OXYGEN_LOSS: {"C": 0.001, "Si": 0.004, "Mn": 0.003, "Al": 0.004},  # 100 ppm take 0.009 % Si or 0.011 % Al
     FADING: {"S": 0.4, "Al": 0.6, "Ti": 0.2, "B": 0.2},
@@ -84,9 +84,9 @@ _PRIORS: Final = {
 }
 
 
-def _shared(name: str) -> dict[int, Parameter]:
+def _shared_parameters(name: str) -> dict[int, Parameter]:
     """Return the shared parameters of one element, by the index of their term."""
-    element = TABLE[name]
+    element = ELEMENT_PRIORS[name]
     low, high, tolerance = element.least_recovery, element.most_recovery, element.tolerance_pct
     # Each entry is (prior, standard deviation, lower bound, upper bound).
     by_term = {
@@ -99,14 +99,16 @@ def _shared(name: str) -> dict[int, Parameter]:
     return {term: Parameter(f"{name}.{TERMS[term]}", *values, shared=True) for term, values in by_term.items()}
 
 
-def _own(term: int, shared: Parameter) -> Parameter:
+def _own_parameter(term: int, shared: Parameter) -> Parameter:
     """Return the parameter that says how far one plant lies from a shared value."""
-    sd = shared.sd / 2 if term in ADDITIVE else 0.4
+    sd = shared.sd / 2 if term in ADDITIVE_TERMS else 0.4
     return Parameter(f"{shared.name}.own", 0.0, sd, -3 * sd, 3 * sd)
 
 
-SHARED: Final = tuple(_shared(name) for name in ELEMENTS)  # For each element, its parameters by term.
-OWN: Final = tuple(tuple(_own(*each) for each in terms.items()) for terms in SHARED)
+SHARED_BY_ELEMENT: Final = tuple(
+    _shared_parameters(name) for name in ELEMENTS
+)  # For each element, its parameters by term.
+OWN_BY_ELEMENT: Final = tuple(tuple(_own_parameter(*each) for each in terms.items()) for terms in SHARED_BY_ELEMENT)
 # How far one material's recovery lies from that of its element, as a standard deviation.
 MATERIAL_SD: Final = 0.03
 # The prior standard deviation of what an unassayed material brings, in tolerances for each kg/t. It is wide, since

@@ -9,13 +9,13 @@ import numpy as np
 
 from fedtwin_twins.contract import Examples, Model, Prediction
 from fedtwin_twins.events import REUSE_GAP_MS
-from fedtwin_twins.lf.chemistry import advice, course, model, readings
-from fedtwin_twins.lf.chemistry.parameters import LEAST_RECOVERY, MOST_RECOVERY
-from fedtwin_twins.lf.chemistry.windows import GAIN
-from fedtwin_twins.lf.past import HEATS_BEFORE
-from fedtwin_twins.lf.temperature import TWIN as TEMPERATURE
+from fedtwin_twins.lf.chemistry import alloying_advice, hybrid_model, page_data, training_examples
+from fedtwin_twins.lf.chemistry.input_windows import MASS_GAIN
+from fedtwin_twins.lf.chemistry.parameters import MAX_RECOVERY, MIN_RECOVERY
+from fedtwin_twins.lf.earlier_readings import HEATS_BEFORE
+from fedtwin_twins.lf.temperature.twin import TWIN as TEMPERATURE
 
-_HEATS_WITH_SOME_DOSE: Final = 5
+_MIN_HEATS_TO_EXPECT_A_DOSE: Final = 5
 _TEST_DOSE_PCT: Final = 0.1  # This is added to every example, to see how much of it the model recovers.
 
 
@@ -32,19 +32,19 @@ class LadleChemistry:
     process, fed_by, heats_before = "lf", "eaf", HEATS_BEFORE
     consults = (TEMPERATURE,)
     longest_gap_ms = REUSE_GAP_MS
-    stages = (model.BALANCE_STAGE, model.NETWORK_STAGE)
+    stages = (hybrid_model.BALANCE_STAGE, hybrid_model.NETWORK_STAGE)
 
-    prepare = staticmethod(readings.prepare)
-    start = staticmethod(model.start)
-    fit = staticmethod(model.fit)
-    update = staticmethod(model.update)
-    adapt = staticmethod(model.adapt)
-    advise = staticmethod(advice.advise)
-    follow = staticmethod(course.follow)
+    prepare = staticmethod(training_examples.prepare)
+    start = staticmethod(hybrid_model.start)
+    fit = staticmethod(hybrid_model.fit)
+    update = staticmethod(hybrid_model.update)
+    adapt = staticmethod(hybrid_model.adapt)
+    advise = staticmethod(alloying_advice.advise)
+    follow = staticmethod(page_data.follow)
 
     def predict(self, fitted: Model, examples: Examples, /) -> Prediction:
         """Return the expected contents in mass %, with their 90 % intervals."""
-        return model.predict(fitted, examples.inputs, examples.labels)
+        return hybrid_model.predict(fitted, examples.inputs, examples.labels)
 
     def faults(self, fitted: Model, examples: Examples, /) -> list[str]:
         """Return a sentence for each way in which the model is physically wrong on these examples.
@@ -53,17 +53,17 @@ class LadleChemistry:
         must have some additions.
         """
         inputs = examples.inputs
-        before = model.estimate(fitted, inputs, examples.labels)
-        after = model.estimate(
-            fitted, *model.with_dose(inputs, examples.labels, np.full(len(examples), _TEST_DOSE_PCT))
+        before = hybrid_model.estimate(fitted, inputs, examples.labels)
+        after = hybrid_model.estimate(
+            fitted, *hybrid_model.with_dose(inputs, examples.labels, np.full(len(examples), _TEST_DOSE_PCT))
         )
-        recovery = (after.value_pct - before.value_pct) / _TEST_DOSE_PCT * (1 + inputs["window"][:, GAIN])
-        low, high = LEAST_RECOVERY[inputs["element"]], MOST_RECOVERY[inputs["element"]]
+        recovery = (after.value_pct - before.value_pct) / _TEST_DOSE_PCT * (1 + inputs["window"][:, MASS_GAIN])
+        low, high = MIN_RECOVERY[inputs["element"]], MAX_RECOVERY[inputs["element"]]
         checks = {
             "a recovery is not physical": (recovery > low - 1e-3) & (recovery < high + 1e-3),
             "an interval is not finite": np.isfinite(before.sd_pct),
         }
-        if len(examples.groups) >= _HEATS_WITH_SOME_DOSE:
+        if len(examples.groups) >= _MIN_HEATS_TO_EXPECT_A_DOSE:
             dosed = np.array(inputs["doses_pct"].nnz > 0)
             checks["no heat has an addition between its samples, so the pick-ups cannot be right"] = dosed
         return [fault for fault, holds in checks.items() if not holds.all()]

@@ -1,0 +1,133 @@
+"""Turn JSON messages from Kafka, MQTT or the API into event rows, with a reason for each that cannot be read."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Final, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedtwin_connectors.event_names import PlantVocabulary
+from fedtwin_connectors.event_rows import as_rows, concat_rows
+from fedtwin_connectors.format_settings import Spelling
+from fedtwin_connectors.held_values import HeldValues
+from fedtwin_connectors.source_mapping import map_table, needed_columns
+from fedtwin_connectors.source_settings import Source
+from fedtwin_connectors.table_reader import ReadContext, TextTable, json_table
+from fedtwin_connectors.text_cells import as_cells, is_filled
+from fedtwin_connectors.time_parsing import iso_cells
+from fedtwin_twins.events import concat_events
+
+MAX_MESSAGE_BYTES: Final = 1_000_000
+Message: TypeAlias = tuple[str, bytes | None, int]  # the topic, the payload, and when it was sent, in ms since 1970
+
+_NATIVE: Final = Source(topic="#", native=True)
+# A message must mean the same in any batch, so nothing is inferred from its neighbours.
+_SPELLING: Final = Spelling(decimal=".", thousands=False, dates="year-first")
+
+
+@dataclass(frozen=True)
+class ParsedMessages:
+    """The event rows of a batch of messages, and the faults of those that could not be read in full."""
+
+    rows: pd.DataFrame  # see `event_rows`; `delivery` counts the messages from 1
+    faults: dict[int, str]  # by index in the batch. The readable rows of such a message are in `rows` all the same.
+
+
+class MessageReader:
+    """Reads batches of messages, and remembers the held values from one batch to the next.
+
+    A topic that a source names is read with that source's mapping. Any other holds native rows or FIWARE entities.
+    """
+
+    def __init__(self, sources: Mapping[str, Source], vocabulary: PlantVocabulary) -> None:
+        self._sources = {name: source for name, source in sources.items() if source.topic} | {"": _NATIVE}
+        self._vocabulary = vocabulary
+        self.held = {name: HeldValues() for name in self._sources}
+        self._sources_of_topic = lru_cache(10_000)(self._find_sources)
+
+    def read(self, messages: Sequence[Message], now_ms: int) -> ParsedMessages:
+        """Return the rows and the faults of a batch. Reading a batch again gives the same rows."""
+        faults: dict[int, str] = {}
+        indices_by_source: dict[str, list[int]] = {}
+        for index, (topic, payload, _) in enumerate(messages):
+            if len(payload or b"") > MAX_MESSAGE_BYTES:
+                faults[index] = f"larger than {MAX_MESSAGE_BYTES:,} bytes"
+            elif payload:
+                for name in self._sources_of_topic(topic):
+                    indices_by_source.setdefault(name, []).append(index)
+        parts = [
+            part
+            for name, indices in indices_by_source.items()
+            for part in self._read_isolating_errors(name, messages, indices, now_ms, faults)
+        ]
+        return ParsedMessages(concat_rows(parts) if parts else as_rows(concat_events([])), dict(sorted(faults.items())))
+
+    def _find_sources(self, topic: str) -> list[str]:
+        """Return the names of the sources that read this topic. The empty name stands for native rows."""
+        return [
+            name for name, source in self._sources.items() if name and _topic_matches(source.topic or "", topic)
+        ] or [""]
+
+    def _read_isolating_errors(
+        self, name: str, messages: Sequence[Message], indices: list[int], now_ms: int, faults: dict[int, str]
+    ) -> list[pd.DataFrame]:
+        """Return the rows of the messages at `indices`. On an error, halve them until the one at fault is found."""
+        try:
+            return self._read_source(name, messages, indices, now_ms, faults)
+        except Exception as error:  # Whatever a message does to the reader, it must cost only that message.
+            if len(indices) == 1:
+                faults[indices[0]] = f"cannot be read: {error}"[:200]
+                return []
+        halves = indices[: len(indices) // 2], indices[len(indices) // 2 :]
+        return [part for half in halves for part in self._read_isolating_errors(name, messages, half, now_ms, faults)]
+
+    def _read_source(
+        self, name: str, messages: Sequence[Message], indices: list[int], now_ms: int, faults: dict[int, str]
+    ) -> list[pd.DataFrame]:
+        """Return the rows that one source makes of the messages at `indices`, and add their faults to `faults`."""
+        source, faults_by_line = self._sources[name], dict[int, tuple[str, str]]()
+        context = ReadContext(
+            now_ms, sent_ms=np.array([message[2] for message in messages], np.int64), faults=faults_by_line
+        )
+        documents = [(index + 1, messages[index][1] or b"") for index in indices]
+        keys = [*needed_columns(source), "$untimed"]
+        table = json_table(
+            "message", documents, keys, source.with_defaults_from(_SPELLING), context, source, only_these_keys=True
+        )
+        table = _with_topic_and_time(table, messages)
+        held = self.held[name]
+        parts = [map_table(name, source, table, table, self._vocabulary, None, held).rows]
+        if (changes := held.changes()) is not None:
+            parts.append(changes[changes["time_ms"] >= held.since_ms])
+            held.forget_old()
+        for line, (reason, shown) in faults_by_line.items():
+            faults.setdefault(line - 1, f"{reason}: {shown!r}" if shown else reason)
+        return parts
+
+
+def _topic_matches(pattern: str, topic: str) -> bool:
+    """Return whether the topic matches a pattern with MQTT's wildcards `+` and `#`, which no Kafka topic holds."""
+    regex = re.escape(pattern).replace(r"\+", "[^/]*").replace(r"/\#", "(/.*)?").replace(r"\#", ".*")
+    return re.fullmatch(regex, topic, re.DOTALL) is not None
+
+
+def _with_topic_and_time(table: TextTable, messages: Sequence[Message]) -> TextTable:
+    """Return the table with the columns `$time`, `$topic` and `$topic.N`, the topic's Nth level, filled in."""
+    columns, lines = dict(table.columns), table.lines.tolist()
+    untimed = is_filled(table["$untimed"])  # a FIWARE entity need not say when
+    if "$time" in columns or untimed.any():
+        columns["$time"] = iso_cells(np.array([messages[line - 1][2] for line in lines], np.int64))
+        if untimed.any():
+            columns["time"] = pc.if_else(untimed, columns["$time"], table["time"])
+    for key in columns:
+        if match := re.fullmatch(r"\$topic(?:\.(\d+))?", key):
+            topics = [messages[line - 1][0] for line in lines]
+            if level := int(match[1] or 0):
+                topics = ["".join(topic.split("/")[level - 1 : level]) for topic in topics]
+            columns[key] = as_cells(pa.array(topics, pa.string()))
+    return replace(table, columns=columns)

@@ -1,0 +1,325 @@
+"""The `[sources]` of `plant.toml`, which say where a plant's own tables are and how their rows become events.
+
+This module declares and checks the keys. `source_mapping` applies them.
+"""
+
+from typing import Annotated, Final, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedtwin_connectors.event_names import comparable_name
+from fedtwin_connectors.format_settings import RowLayout, Spelling
+from fedtwin_connectors.measurement_units import unit_conversion
+from fedtwin_connectors.password_settings import PasswordSettings
+from fedtwin_twins.events import KINDS, PLACES
+from fedtwin_twins.plant_description import Section
+
+NEEDED_COLUMNS: Final = ("time", "unit", "heat", "kind", "name", "value")  # the columns of the event table
+OPTIONAL_COLUMNS: Final = ("end", "where", "received", "id", "untimed")
+TimeColumns = str | tuple[str, str]  # a column, or that of the date and that of the time of day
+
+
+class Column(Section):
+    """A field that is read from a column, written as `{ column = "..." }`.
+
+    Attributes
+    ----------
+    column
+        The header of the column.
+    """
+
+    column: str
+
+
+class Constant(Section):
+    """A field that is the same in all rows, written as `{ constant = ... }`.
+
+    Attributes
+    ----------
+    constant
+        The text or the number.
+    """
+
+    constant: str | float
+
+
+class EventMapping(Section):
+    """Where the fields of an event come from. A key that the source sets is the default for each of its `events`.
+
+    Attributes
+    ----------
+    heat
+        The column of the heat number, or `{ constant = ... }`. Without it, an event goes to the heat that is running.
+    time
+        The column of the time at which the event happened or began, or a pair such as `["Date", "Time"]`.
+    end
+        The column of the time at which the event ended, or a pair. If it shares the date of `time` and lies over
+        12 hours before it, it is on the next day.
+    received
+        The column of the time at which the value became known, such as when the laboratory reported it, or a pair.
+    id
+        The column of the row's key. A later row with the same key corrects the earlier one.
+    value
+        The column of the value, or `{ constant = ... }`. A marker needs none.
+    unit
+        The name of the furnace or station, as under `[units]`, or `{ column = "..." }`.
+    kind
+        The kind of the event, such as `"measurement"`, `"input"` or `"addition"`, or `{ column = "..." }`.
+    name
+        The name of the event, such as `"temperature_c"` or an added material, or `{ column = "..." }`.
+    where
+        Where the event took place, such as `"ladle"` or `"slag"`, or `{ column = "..." }`. Without it, in the bath.
+    material
+        For an assay, the material that was analysed, or `{ column = "..." }`. `name` is then the element.
+    given_in
+        The unit of measure of the value, such as `"MWh"`, or `{ column = "..." }`. The value is converted to the unit
+        in the event's name.
+    columns
+        Gives one event for each of these columns: a list, or `{ column = "name" }` to name the events. An empty cell
+        gives no event.
+    scale
+        A further factor on the value.
+    per
+        A column that the value is divided by, such as an alloy's mass for its assay. Where it is empty, there is no
+        event.
+    missing
+        The numbers that stand for no value, such as `[0, 9999]`. They are compared before any conversion.
+    only
+        Uses only the rows in which these columns have these texts, as in `{ Tag = "TEMP" }`.
+    when
+        For a total per heat, whether it belongs at the start of the heat, across it, or at its end.
+    held
+        Whether the value is repeated with every scan of a historian, so that only its changes are events.
+    running
+        For a rate, a column that is `0`, `false`, `off`, `no` or `closed` while nothing flows, whatever the meter says.
+    """
+
+    # A plain string names a column ...
+    heat: str | Constant | None = None
+    time: TimeColumns | None = None
+    end: TimeColumns | None = None
+    received: TimeColumns | None = None
+    id: str | None = None
+    value: str | Constant | None = None
+    # ... except here, where it is the value itself.
+    unit: str | Column | None = None
+    kind: str | Column | None = None
+    name: str | Column | None = None
+    where: str | Column | None = None
+    material: str | Column | None = None
+    given_in: str | Column | None = None
+
+    columns: list[str] | dict[str, str] | None = Field(None, min_length=1)
+    scale: float = 1
+    per: str | None = None
+    missing: list[float] = Field(default_factory=list)
+    only: dict[str, str] = Field(default_factory=dict)
+    when: Literal["before", "during", "after"] | None = None
+    held: bool = False
+    running: str | None = None
+
+    @property
+    def named_by_row(self) -> bool:
+        """Return whether the event's kind, name or place is read from a column, and so may differ from row to row."""
+        return any(isinstance(field, Column) for field in (self.kind, self.name, self.where))
+
+
+class TableLocation(Spelling, PasswordSettings):
+    """Where a table is read from: a file or a database query.
+
+    Attributes
+    ----------
+    file
+        The path of a CSV, JSON or Parquet file or a workbook, relative to `data_dir`.
+    url
+        The database's address in SQLAlchemy's form, such as `"postgresql://reader@level2/meltshop"`. It needs `query`.
+    query
+        The SQL query that gives the table. It needs `url`.
+    """
+
+    file: str | None = None
+    url: str | None = Field(None, repr=False)  # It may hold a password.
+    query: str | None = None
+
+    @model_validator(mode="after")
+    def _check_only_one_location(self) -> Self:
+        given = [self.file, self.url, getattr(self, "topic", None)]
+        if given.count(None) != len(given) - 1 or (self.url is None) != (self.query is None):
+            raise ValueError("give either `file`, or `url` and `query`, or `topic`")
+        return self
+
+
+class TimesTable(TableLocation):
+    """A second table, which has the times of the amounts in the source's own table.
+
+    Attributes
+    ----------
+    on
+        The columns that pair the rows of the two tables. Without it, they are paired by the source's `heat`.
+    """
+
+    on: list[str] = Field(default_factory=list)
+
+
+class Source(TableLocation, EventMapping, RowLayout):
+    """One file, query or topic of the plant, and how its rows become events.
+
+    Attributes
+    ----------
+    topic
+        The Kafka or MQTT topic whose JSON messages are the rows, in place of `file` or `query`. It may have the
+        wildcards `+` and `#`, and must be listed under `[kafka]` or `[mqtt]` too.
+    events
+        The events that each row gives, if there are several. The source's own keys are their defaults.
+    times
+        A second file or query that holds the time columns.
+    duration_min
+        For totals per heat, how long a heat lasts in minutes: a number, or the column that has it.
+    newest_first
+        Whether the newest heat is in the first row, for totals that have no times.
+    aliases
+        The plant's own words for units, materials and names, as under `[aliases]`, for this source alone.
+    heat_digits
+        Fills a heat number with leading zeros to this length, where a spreadsheet has made `1234` of `001234`.
+    clock_ahead_s
+        By how many seconds the source's clock is ahead, or behind if negative. Its times are corrected by that much.
+    watermark
+        The query's column, a timestamp or a number, that grows when a row is added or changed. With it, the query is
+        polled, and each poll reads only the recent rows.
+    poll_s
+        The pause between two polls of the query, in seconds. With `watermark` alone it is 5. Without `watermark`, each
+        poll reads all rows.
+    overlap_min
+        How many minutes each poll reaches back, to cover late commits and clocks that go back.
+    reread_h
+        After how many hours a polled query is read in full again, for rows that changed without moving the watermark.
+    """
+
+    topic: str | None = Field(None, min_length=1)
+    events: list[EventMapping] = Field(default_factory=list)
+    times: TimesTable | None = None
+    duration_min: str | Annotated[float, Field(gt=0, le=100_000)] | None = None
+    newest_first: bool = False
+    aliases: dict[str, str] = Field(default_factory=dict)
+    heat_digits: int | None = Field(None, ge=1, le=30)
+    clock_ahead_s: float = Field(0, ge=-86_400, le=86_400)
+
+    # A query is polled if it has one of the first two.
+    watermark: str | None = None
+    poll_s: float | None = Field(None, ge=0.1)
+    overlap_min: float = Field(120, ge=0, le=100_000)
+    reread_h: float = Field(24, gt=0)
+
+    @property
+    def polled(self) -> bool:
+        """Return whether the query is run again and again while the plant is served."""
+        return self.watermark is not None or self.poll_s is not None
+
+    @property
+    def borrows_times(self) -> bool:
+        """Return whether some event has no time or duration, and so takes its heat's times from the other sources."""
+        return (
+            not self.native and self.duration_min is None and any(each.time is None for each in self.event_mappings())
+        )
+
+    @property
+    def keyed_by_id(self) -> bool:
+        """Return whether a row is known by its id alone.
+
+        A query shows the present state of a row, which voids its earlier state, unless `received` dates each state.
+        """
+        return bool(self.query and self.id) and not any(event.received for event in self.event_mappings())
+
+    @property
+    def revises(self) -> bool:
+        """Return whether an import takes back what a row gave before, as for totals, which a heat has only once."""
+        return self.keyed_by_id or any(event.when for event in self.event_mappings())
+
+    @property
+    def wide(self) -> bool:
+        """Return whether each row can give all of the source's signals."""
+        return not self.native and not any(
+            each.only or each.material or each.named_by_row for each in self.event_mappings()
+        )
+
+    @model_validator(mode="after")
+    def _check_live_source(self) -> Self:
+        """Check that a source that is polled or reads a topic has all it needs within each row."""
+        if self.polled and self.query is None:
+            raise ValueError("`watermark` and `poll_s` need a `query`")
+        if (self.polled or self.topic) and not self.native:
+            if self.times:
+                raise ValueError("a live source cannot have `times`: join the tables in the query")
+            if any(event.time is None for event in self.event_mappings()):
+                raise ValueError('a live source needs `time`; a message that has none can take "$time"')
+        return self
+
+    @model_validator(mode="after")
+    def _check_events(self) -> Self:
+        """Check that each event has the keys that it needs, and that a native source has no mapping."""
+        if self.native:
+            if mapped := self.model_fields_set & {*EventMapping.model_fields, "events", "times", "duration_min"} - {
+                "unit"
+            }:
+                raise ValueError(f"a native source has the event table's columns, and takes no `{min(mapped)}`")
+            return self
+        for event in self.event_mappings():
+            _check_signal(event)
+            for key in ("kind", "name") if event.material else ("unit", "kind", "name"):
+                if not getattr(event, key):
+                    raise ValueError(f"an event has no `{key}`")
+            for text, known in ((event.kind, KINDS), (event.where, PLACES)):
+                if isinstance(text, str) and comparable_name(text) not in known:
+                    raise ValueError(
+                        f"{text!r} is not one of {', '.join(known)}; for a column, write {{ column = ... }}"
+                    )
+            if event.value is None and not (isinstance(event.kind, str) and comparable_name(event.kind) == "marker"):
+                raise ValueError(f"the event {event.name} has no `value`")
+            if event.time is None and event.when is None:
+                raise ValueError(f"the event {event.name} needs `time`, or `when` if the table has no time for it")
+            if event.when and event.heat is None and not self.duration_min:
+                raise ValueError("`when` needs `heat`, or `duration_min` if each row is a heat of its own")
+            if event.when and event.time and not (event.end or self.duration_min):
+                raise ValueError("`when` with `time` needs `end` or `duration_min`")
+            if self.times and not (self.times.on or isinstance(self.heat, str)):
+                raise ValueError("`times` needs `on`, or the source's `heat`, to pair the rows")
+        return self
+
+    def event_mappings(self) -> list[EventMapping]:
+        """Return the events with the source's defaults filled in, and with one event for each of their `columns`."""
+        shared = {key: getattr(self, key) for key in EventMapping.model_fields}
+        events = []
+        for entry in self.events or [EventMapping()]:
+            event = EventMapping.model_construct(
+                **shared | {key: getattr(entry, key) for key in entry.model_fields_set}
+            )
+            if event.material and not event.kind:
+                event = event.model_copy(update={"kind": "setting"})
+            if event.columns is None:
+                events.append(event)
+                continue
+            for column in event.columns:
+                name = event.columns[column] if isinstance(event.columns, dict) else event.name or column
+                time = event.time or (column if self.times else None)
+                events.append(event.model_copy(update={"name": name, "value": column, "time": time}))
+        return events
+
+
+def _check_signal(event: EventMapping) -> None:
+    """Raise a ValueError if `material`, `held`, `running` or `given_in` does not fit the event's kind."""
+    if not isinstance(event.kind, str):
+        return
+    kind = comparable_name(event.kind)
+    if event.material and kind != "setting":
+        raise ValueError('`material` gives an assay, whose `kind` is "setting"; an addition has its material in `name`')
+    if event.held and kind not in ("measurement", "setting"):
+        raise ValueError(f"`held` is for a measurement or a setting, and {event.name} is a {kind}")
+    if event.running and kind != "rate":
+        raise ValueError(f"`running` is for a rate, and {event.name} is a {kind}")
+    name = event.name if isinstance(event.name, str) else ""
+    if isinstance(event.given_in, str) and kind != "marker" and (name or kind == "addition"):  # noqa: SIM102
+        if unit_conversion(event.given_in, kind, name) is None:
+            raise ValueError(
+                f"the {kind} {name} cannot be given in {event.given_in!r}. Units are such as MWh, t, Nm3, %, ppm, F "
+                "and, for a rate, MW or Nm3/min; for others there is `scale`"
+            )

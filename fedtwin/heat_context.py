@@ -1,0 +1,121 @@
+"""Read a heat's context from the store: the heats before it on its unit, and the same heat on upstream units.
+
+For example, a ladle furnace twin may ask for the arc furnace heat that was tapped into the ladle. The context seldom
+changes while a heat runs, so it is cached. The cache keys hold the time of the last relevant event instead of the
+present time, and so stay the same from one second to the next.
+"""
+
+from bisect import bisect_right
+from dataclasses import replace
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import ColumnElement, select, tuple_
+
+from fedtwin.plant import Plant
+from fedtwin.store import Store
+from fedtwin.store.schema import heats
+from fedtwin_twins.contract import Twin
+from fedtwin_twins.events import concat_events
+from fedtwin_twins.heat_context import feeding_units, heats_before, known_at, with_upstream
+from fedtwin_twins.heats import Heats, gather_heats
+
+
+class _StoredHeat(NamedTuple):
+    """One use of a heat number on a unit, which is a row of the table `heats`.
+
+    `changed` grows when the heat's events change. As part of a cache key, it makes the cached events out of date.
+    """
+
+    unit: str
+    heat: str
+    start_ms: int
+    changed: int
+
+
+_StoredHeats = tuple[_StoredHeat, ...]
+_BEFORE_ALL_EVENTS_MS: Final = -(2**62)
+
+
+def with_context(plant: Plant, twin: Twin, heat: Heats, as_of_ms: int) -> Heats:
+    """Return one heat with the `earlier` and `upstream` heats that the twin asks for, as known at `as_of_ms`.
+
+    The earlier heats are read only when the twin first uses them.
+    """
+    store, gap_ms, feeding = plant.store, twin.longest_gap_ms, feeding_units(twin, plant.config)
+    unit, name, start_ms = heat.unit[0], heat.heat[0], int(heat.start_ms[0])
+
+    def upstream_uses(names: list[str], first_ms: int) -> _StoredHeats:
+        near = heats.c.start_ms.between(first_ms - gap_ms, start_ms + gap_ms)
+        return _find_heats(store, heats.c.unit.in_(feeding), heats.c.heat.in_(names), near) if feeding else ()
+
+    def look_back() -> Heats | None:
+        before = heats.c.start_ms <= start_ms, tuple_(heats.c.start_ms, heats.c.heat) < (start_ms, name)
+        is_this_heat = (heats.c.heat == name) & (heats.c.start_ms > start_ms - gap_ms)
+        if not (uses := _find_heats(store, heats.c.unit == unit, *before, ~is_this_heat, most=heats_before(twin))):
+            return None
+        upstream_heats = upstream_uses([use.heat for use in uses], uses[0].start_ms)
+        known_ms = _last_change_ms(store, uses + upstream_heats, as_of_ms)
+        return _earlier_heats(store, uses, upstream_heats if feeding else None, known_ms, gap_ms) or None
+
+    if feeding:
+        upstream_heats = upstream_uses([name], start_ms)
+        upstream = _heats_as_of(store, upstream_heats, _last_change_ms(store, upstream_heats, as_of_ms), gap_ms)
+        heat = heat.remembered(with_upstream, upstream, gap_ms)
+    return replace(heat, look_back=look_back)
+
+
+def _find_heats(store: Store, *conditions: ColumnElement[bool], most: int | None = None) -> _StoredHeats:
+    """Return the heats that meet the conditions, oldest first. With `most`, return only so many of the latest."""
+    query = select(*heats.c[_StoredHeat._fields]).where(heats.c.heat != "", *conditions)
+    with store.engine.connect() as connection:
+        rows = connection.execute(query.order_by(heats.c.start_ms.desc(), heats.c.heat.desc()).limit(most)).all()
+    return tuple(_StoredHeat(*row) for row in reversed(rows))
+
+
+@lru_cache(maxsize=128)
+def _events(store: Store, use: _StoredHeat) -> pd.DataFrame:
+    """Return the stored events of a heat number."""
+    return store.heat_events(use.unit, use.heat)
+
+
+@lru_cache(maxsize=16)
+def _change_times_ms(store: Store, uses: _StoredHeats) -> list[int]:
+    """Return the sorted times at which an event of these heats was received or superseded."""
+    times = [_events(store, use)[column].to_numpy() for use in uses for column in ("received_ms", "until_ms")]
+    return np.unique(np.concatenate([[_BEFORE_ALL_EVENTS_MS], *times])).tolist()  # type: ignore[no-any-return]
+
+
+def _last_change_ms(store: Store, uses: _StoredHeats, as_of_ms: int) -> int:
+    """Return the last time, up to `as_of_ms`, at which what was known about these heats changed."""
+    times_ms = _change_times_ms(store, uses)
+    return times_ms[bisect_right(times_ms, as_of_ms) - 1]
+
+
+@lru_cache(maxsize=16)
+def _heats_as_of(store: Store, uses: _StoredHeats, as_of_ms: int, gap_ms: int) -> Heats:
+    """Return these heats as they were known at `as_of_ms`."""
+    events = concat_events([_events(store, use) for use in uses])
+    found = gather_heats(known_at(events, as_of_ms), sorted({use.unit for use in uses}), gap_ms)
+    # The events were read by heat number, so they include other heats that had the same number. Leave those out.
+    identities = zip(found.unit, found.heat, found.start_ms, strict=True)
+    wanted = [
+        any((use.unit, use.heat) == (unit, name) and 0 <= start_ms - use.start_ms <= gap_ms for use in uses)
+        for unit, name, start_ms in identities
+    ]
+    return found.take(np.flatnonzero(wanted))
+
+
+@lru_cache(maxsize=16)
+def _earlier_heats(
+    store: Store, uses: _StoredHeats, upstream_heats: _StoredHeats | None, as_of_ms: int, gap_ms: int
+) -> Heats:
+    """Return the earlier heats, each with its upstream heat if the twin asks for those."""
+    found = _heats_as_of(store, uses, as_of_ms, gap_ms)
+    return (
+        found
+        if upstream_heats is None
+        else with_upstream(found, _heats_as_of(store, upstream_heats, as_of_ms, gap_ms), gap_ms)
+    )

@@ -1,0 +1,123 @@
+"""Store the messages of a Kafka or MQTT broker as events, while a plant is served.
+
+`fedtwin_connectors` talks to the broker and hands over batches of messages. A message that cannot be read is kept as
+a dead letter, so that it is not lost and does not block the others.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from threading import Event
+from typing import Final
+
+import pandas as pd
+from sqlalchemy import Connection
+
+from fedtwin.clock import wall_ms
+from fedtwin.importing.held_value_scans import StoredScans
+from fedtwin.live import prometheus_metrics
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.store.dead_letters import append_messages, describe_fault, store_dead_letters
+from fedtwin.store.restores_and_kafka_offsets import StoredOffsets
+from fedtwin_connectors import kafka, mqtt
+from fedtwin_connectors.kafka_settings import KafkaSettings
+from fedtwin_connectors.message_brokers import MessageBatch
+from fedtwin_connectors.message_reader import MessageReader
+from fedtwin_connectors.mqtt_settings import MqttSettings
+
+KAFKA: Final = "Kafka ingester"
+MQTT: Final = "MQTT ingester"
+# Each reason for a dead letter is logged at most this often, since a signal at 1 Hz may be unreadable for weeks.
+_LOG_EVERY_MS: Final = 60_000
+_log: Final = logging.getLogger(__name__)
+
+
+class Ingester:
+    """Stores the messages of one broker. `role` is its name in the server's health report and metrics."""
+
+    def __init__(self, live: LivePlant, role: str) -> None:
+        self.live, self.role, config = live, role, live.plant.config
+        self.messages = 0  # how many have been stored, as events or as dead letters
+        self._reader = MessageReader(config.sources, config.vocabulary)
+        self._scans = StoredScans(live.plant, self._reader)
+        self._unlisted_units: set[str] = set()
+        self._logged: set[str] = set()
+        self._logged_ms = 0
+
+    def from_kafka(self, settings: KafkaSettings) -> Callable[[Event], None]:
+        """Return a job that consumes from Kafka until the event that it is given is set."""
+        plant, report = self.live.plant, partial(self.live.report, self.role)
+        client, group = kafka.client_settings(settings, plant.directory), settings.group or self._default_client_name
+        report(kafka.CONNECTING)
+        on_lag = prometheus_metrics.KAFKA_LAG.labels(plant.config.name).set
+        offsets = StoredOffsets(plant.store.engine, group)
+        return partial(kafka.consume, settings, client, group, self.store, report, on_lag=on_lag, offsets=offsets)
+
+    def from_mqtt(self, settings: MqttSettings) -> Callable[[Event], None]:
+        """Return a job that consumes from MQTT until the event that it is given is set."""
+        report = partial(self.live.report, self.role)
+        new_client = partial(
+            mqtt.new_client, settings, self.live.plant.directory, settings.client_id or self._default_client_name
+        )
+        new_client()  # A mistake in the settings should stop the start.
+        report(mqtt.CONNECTING)
+        return partial(mqtt.consume, settings, new_client, self.store, report)
+
+    def store(self, batch: MessageBatch) -> None:
+        """Store a batch of messages. When this returns, each is in the database, as events or as a dead letter."""
+        store, name, now_ms = self.live.plant.store, self.live.plant.config.name, self.live.clock()
+        self.live.last_message_ms[self.role] = wall_ms()
+        with prometheus_metrics.BATCH_SECONDS.labels(name, self.role).time(), ExitStack() as on_failure:
+            on_failure.callback(self._scans.forget)
+            self._scans.recall()
+            read, position_before = self._reader.read(batch.messages, max(now_ms, wall_ms())), store.position()
+
+            def keep_unreadable(connection: Connection, span: range, rows: pd.DataFrame) -> None:
+                faults = {index: fault for index, fault in read.faults.items() if index in span}
+                store_dead_letters(connection, batch, faults, rows, position_before)
+
+            new = repeats = 0
+            if len(read.rows) or read.faults:
+                new, repeats = append_messages(
+                    store, read.rows, range(len(batch.messages)), read.faults, keep_unreadable
+                )
+            self._scans.save()
+            on_failure.pop_all()
+        self.messages += len(batch.messages)
+        prometheus_metrics.MESSAGES.labels(name, self.role).inc(len(batch.messages))
+        prometheus_metrics.UNREADABLE_MESSAGES.labels(name, self.role).inc(len(read.faults))
+        prometheus_metrics.EVENTS.labels(name, "new").inc(new)
+        prometheus_metrics.EVENTS.labels(name, "repeat").inc(repeats)
+        self._note_units(read.rows, now_ms)
+        self._log_faults(batch, read.faults)
+
+    @property
+    def _default_client_name(self) -> str:
+        """Return the default name of the Kafka consumer group or the MQTT client."""
+        return f"fedtwin-{self.live.plant.config.name}"
+
+    def _note_units(self, rows: pd.DataFrame, now_ms: int) -> None:
+        """Remember the heat that each unit last reported, and warn once of each unit that plant.toml does not list."""
+        has_heat_and_is_past = (rows["heat"].array != "") & (rows["time_ms"].to_numpy() <= now_ms)
+        for unit in rows["unit"].unique().tolist():
+            if unit in self.live.plant.config.units:
+                if len(heats := rows["heat"].array[has_heat_and_is_past & (rows["unit"].array == unit)]):
+                    self.live.last_message_heat[unit] = heats[-1]
+            elif unit and unit not in self._unlisted_units:
+                _log.warning("Events of unit %r are stored and not shown, since plant.toml does not list it", unit)
+                self._unlisted_units.add(unit)
+
+    def _log_faults(self, batch: MessageBatch, faults: dict[int, str]) -> None:
+        """Log a warning for each reason for a dead letter, unless it was logged within the last minute."""
+        if wall_ms() - self._logged_ms > _LOG_EVERY_MS:
+            self._logged, self._logged_ms = set(), wall_ms()
+        reasons = {index: describe_fault(fault)["reason"] for index, fault in faults.items()}
+        counts = Counter(reasons.values())
+        for index, reason in reasons.items():
+            if reason not in self._logged:
+                self._logged.add(reason)
+                where = f"{batch.messages[index][0]}, {batch.place(index)}"
+                fields = {"plant": self.live.plant.config.name, "role": self.role, "reason": reason}
+                _log.warning("Dead letters: %d, first at %s: %s", counts[reason], where, faults[index], extra=fields)

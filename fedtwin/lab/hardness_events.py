@@ -1,0 +1,70 @@
+"""Store Vickers readings in a plant, as `hardness_hv` measurements of a heat.
+
+Both `fedtwin vickers --heat` and the Hardness page use this.
+"""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from fedtwin import operator_input
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.shop import operator_entries
+from fedtwin.store import OperatorEntry
+from fedtwin.store.schema import entries, heats
+from fedtwin_connectors.event_names import in_known_spelling
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import event_table
+from fedtwin_twins.hardness.vickers.iso_6507 import VickersReading
+
+
+def find_heat_and_unit(live: LivePlant, heat: str, unit: str | None) -> tuple[str, str, int | None]:
+    """Return the heat's tidied number, its unit, and the time of its last event there (None for a new heat).
+
+    Without `unit`, the unit is the last one that the heat was on. A new heat needs one, unless the plant has only one.
+    """
+    heat, units = operator_input.parse_name(heat, "the heat"), list(live.plant.config.units)
+    if unit:
+        if (unit := in_known_spelling([unit], units)[0]) not in units:
+            raise InputError(f"plant.toml has no unit {unit!r}; it has: {', '.join(units)}")
+        units = [unit]
+    query = select(heats.c.unit, heats.c.last_ms).where(heats.c.heat == heat, heats.c.unit.in_(units))
+    query = query.where(heats.c.last_ms.is_not(None))
+    with live.plant.store.engine.connect() as connection:
+        last = connection.execute(query.order_by(heats.c.last_ms.desc()).limit(1)).first()
+    if last is None and len(units) > 1:
+        raise InputError(f"no unit has a heat {heat!r} yet: check the number, or name the unit ({', '.join(units)})")
+    return (heat, last.unit, last.last_ms) if last else (heat, units[0], None)
+
+
+def store_readings(
+    live: LivePlant, heat: str, unit: str | None, author: str, digest: str, readings: Sequence[VickersReading]
+) -> str:
+    """Store the readings of one image, and return a sentence that says what was stored.
+
+    `digest` identifies the image file. Readings that were stored from the same file are replaced, for whatever heat.
+    """
+    heat, unit, last_ms = find_heat_and_unit(live, heat, unit)
+    record_id, now_ms = f"vickers:{digest}", live.clock()
+    # The readings are dated just after the heat's last event. Dated days later, when the laboratory measures,
+    # they would begin a new heat with the same number.
+    first_ms = now_ms if last_ms is None else last_ms + 1
+    times_ms = [first_ms + index for index in range(len(readings))]
+    values = [reading.hardness_hv for reading in readings]
+    columns = {"kind": "measurement", "name": "hardness_hv", "where": "part", "value": values, "id": record_id}
+    events = event_table(time_ms=times_ms, received_ms=max(now_ms, *times_ms), unit=unit, heat=heat, **columns)
+    results = ", ".join(reading.hardness for reading in readings)
+    which_heat = f"the new heat {heat}" if last_ms is None else f"heat {heat}"
+    message = f"Stored {results} from {readings[0].image} for {which_heat} on {unit}"
+    query = (
+        select(entries.c.heat, entries.c.action).where(entries.c.record == record_id).order_by(entries.c.number.desc())
+    )
+    with live.plant.store.engine.connect() as connection:
+        earlier = connection.execute(query.limit(1)).first()
+    if earlier and earlier.action == "hardness":
+        message += f", in place of this image's readings for heat {earlier.heat}"
+    entry = OperatorEntry(
+        record_id, unit, heat, now_ms, operator_input.parse_name(author, "your name"), "hardness", message
+    )
+    operator_entries.store_entry(live, events, entry)
+    return message

@@ -1,0 +1,148 @@
+"""Decide whether a newly fitted model replaces the one in use, and store it as a version.
+
+The new model is the *challenger*, and the model in use is the *incumbent*. The *gate*, which is in
+`fedtwin_twins.learning.adoption_gate`, compares the challenger's errors with those of its *rivals*: the incumbent and,
+in a federation, a refit on this plant alone. This module applies the gate to one plant's stored models, for `fit`, for
+federations and for automatic refits.
+
+A *drift* is a lasting change of the process. A model that was refitted after one uses only the heats since then.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final
+
+import numpy as np
+
+from fedtwin.clock import wall_ms
+from fedtwin.model_versions import ModelVersion, Provenance, rollback_state, store_version, version_in_use
+from fedtwin.plant import Plant
+from fedtwin_twins.contract import Arrays, Examples, Twin
+from fedtwin_twins.events import HOUR_MS
+from fedtwin_twins.heats import Indices
+from fedtwin_twins.learning import adoption_gate
+from fedtwin_twins.learning.adoption_gate import CrossValidatedFit, GateVerdict, HeatErrors
+
+LOCAL_REFIT: Final = "alone"  # the name of the rival that is a refit on this plant alone
+_SMALL_PLANT_HEATS: Final = 100
+
+
+@dataclass(frozen=True)
+class ModelChallenge:
+    """A plant's model in use for one twin, with the examples on which new models are fitted and judged against it."""
+
+    plant: Plant
+    twin: Twin
+    incumbent: ModelVersion
+    examples: Examples
+    since_ms: int | None = None  # the time of the drift at which the examples begin, if they do
+    unattended: bool = False  # True if no person at this plant asked for the new model
+
+    @cached_property
+    def unseen_heats(self) -> Indices:
+        """Return the heats that the model in use was not fitted to."""
+        return heats_unseen_by(self.incumbent, self.examples)
+
+    @cached_property
+    def digest(self) -> str:
+        """Return a hash of the examples, which changes when a reading or an input does.
+
+        Each twin has its own kind of inputs, so the predictions of the priors stand for them.
+        """
+        priors = self.twin.fit(
+            self.examples.of(adoption_gate.heats_in_folds([])), 0
+        )  # A fit to no heats gives the priors.
+        numbers = (self.examples.measured, self.twin.predict(priors, self.examples).value.round(4))
+        return hashlib.sha256(np.concatenate(numbers).tobytes()).hexdigest()
+
+    @property
+    def unproven_rivals(self) -> list[str]:
+        """Return the names of the rivals that have no more evidence behind them than a challenger.
+
+        Any gain over those is enough for the gate. Only a small plant has such rivals.
+        """
+        unjudged = len(self.incumbent.provenance.heat_errors) < adoption_gate.MIN_VALIDATION_HEATS
+        # A model that began at the same drift was fitted to fewer of the same heats, so it is no better proven.
+        unjudged |= self.since_ms is not None and self.since_ms == self.incumbent.provenance.since_ms
+        small = len(self.examples.groups) < _SMALL_PLANT_HEATS
+        if not small:
+            return []
+        return [LOCAL_REFIT, self.incumbent.label] if unjudged else [LOCAL_REFIT]
+
+    def incumbent_errors(self, groups: Indices) -> HeatErrors:
+        """Return the errors of the model in use on these heats."""
+        return adoption_gate.model_errors(self.twin, self.incumbent.model, self.examples.of(groups))
+
+    def judge_and_store(
+        self,
+        origin: str,
+        challenger: CrossValidatedFit,
+        rivals: dict[str, HeatErrors],
+        simulated: bool,
+        forced: str = "",
+        shared: Arrays | None = None,
+    ) -> tuple[str, GateVerdict]:
+        """Fit the challenger to all examples, judge it, and store it as a version, adopted or not.
+
+        Return the version's label and the verdict. `origin` says how the model was made. `forced`, unless it is empty,
+        is a reason to adopt the model whatever its errors. `shared` holds the arrays that it was adapted from, if any.
+        """
+        model, examples = challenger.fit_and_calibrate(self.examples), self.examples
+        faults = self.twin.faults(model, examples.of(challenger.errors.group))
+        verdict = (
+            GateVerdict(True, forced)
+            if forced
+            else adoption_gate.decide(challenger.errors, rivals, faults, self.unproven_rivals)
+        )
+        digest = self.digest
+        if verdict.adopted and not forced and (obstacle := self._reason_not_to_adopt()):
+            verdict = GateVerdict(False, f"{verdict.reason}, but {obstacle}")
+        # A mistyped year must not make every heat until then look as if the model had seen it.
+        past_ms = examples.time_ms[examples.time_ms <= wall_ms() + 24 * HOUR_MS]
+        times_ms = past_ms if len(past_ms) else examples.time_ms
+        first_ms, last_ms = (int(extreme(times_ms)) if len(times_ms) else None for extreme in (np.min, np.max))
+        provenance = Provenance(
+            heats=len(examples.groups),
+            first_ms=first_ms,
+            last_ms=last_ms,
+            digest=digest,
+            simulated=simulated,
+            mae=challenger.errors.mae,
+            verdict=verdict.reason,
+            heat_errors=challenger.errors.total.tolist(),
+            alone_mae=rivals[LOCAL_REFIT].mae if LOCAL_REFIT in rivals else None,
+            since_ms=self.since_ms,
+        )
+        return store_version(self.plant, self.twin, origin, model, provenance, verdict.adopted, shared), verdict
+
+    def _reason_not_to_adopt(self) -> str:
+        """Return the reason why even a better model must not be put in use, or "" if there is none."""
+        label, rolled_back = rollback_state(self.plant, self.twin)
+        if rolled_back and self.unattended:
+            return f"{label} stays, since a person went back to it"
+        return "" if label == self.incumbent.label else f"{label} came into use meanwhile"
+
+
+def challenge_for(plant: Plant, twin: Twin, examples: Examples, unattended: bool = False) -> ModelChallenge:
+    """Return the challenge to the twin's model in use, on the heats that describe the furnace as it is at present.
+
+    If that model began at a drift, these are the heats since the drift. Otherwise they are all heats.
+    """
+    since_ms = (incumbent := version_in_use(plant, twin)).provenance.since_ms
+    return ModelChallenge(plant, twin, incumbent, heats_since(examples, since_ms), since_ms, unattended)
+
+
+def heats_since(examples: Examples, since_ms: int | None) -> Examples:
+    """Return the examples without the heats that have a reading before `since_ms`, or all of them if that is None."""
+    return examples if since_ms is None else examples.without(examples.group[examples.time_ms < since_ms])
+
+
+def heats_unseen_by(version: ModelVersion, examples: Examples) -> Indices:
+    """Return the heats that have no reading in the period which this version was fitted to."""
+    first_ms, last_ms = version.provenance.first_ms, version.provenance.last_ms
+    if first_ms is None or last_ms is None:
+        return examples.groups
+    # A model that began at a drift has its shared part from the heats before.
+    seen = ((examples.time_ms >= first_ms) | (version.provenance.since_ms is not None)) & (examples.time_ms <= last_ms)
+    return np.setdiff1d(examples.group, examples.group[seen])

@@ -1,0 +1,43 @@
+"""Read how well a plant's models have predicted each heat, for the charts of the page Models.
+
+Continual learning stores a score for each heat once it has ended, and never rewrites it.
+"""
+
+from typing import Final
+
+import pandas as pd
+from sqlalchemy import func, select
+
+from fedtwin.plant import Plant
+from fedtwin.store.learning_tables import outbox, scores
+from fedtwin.store.schema import models
+
+ROLLING_HEATS: Final = 20
+
+
+def score_history_table(plant: Plant, twin: str, newest: int = 1000) -> pd.DataFrame:
+    """Return the twin's newest scored heats in time order.
+
+    The columns `mae` and `coverage` are the mean absolute error and the share of readings within the interval, both
+    over the last `ROLLING_HEATS` heats.
+    """
+    query = select(scores).filter_by(twin=twin).order_by(scores.c.time_ms.desc()).limit(newest)
+    with plant.store.engine.connect() as connection:
+        table = pd.DataFrame(connection.execute(query).all()[::-1], columns=scores.c.keys())
+    sums = table[["error", "covered", "readings"]].astype(float).rolling(ROLLING_HEATS, min_periods=1).sum()
+    return table.assign(mae=sums["error"] / sums["readings"], coverage=sums["covered"] / sums["readings"])
+
+
+def change_markers(plant: Plant, twin: str) -> dict[str, int | None]:
+    """Return a few numbers that tell a page cheaply whether it must be drawn again.
+
+    One of them changes whenever the twin's versions or scores do, or a reply is sent to a coordinator.
+    """
+    queries = {
+        "in_use": select(models.c.id).where(models.c.twin == twin, models.c.in_use),
+        "version": select(func.max(models.c.id)),
+        "scored_ms": select(func.max(scores.c.time_ms)).where(scores.c.twin == twin),
+        "reply": select(func.max(outbox.c.number)),
+    }
+    with plant.store.engine.connect() as connection:
+        return {name: connection.scalar(query) for name, query in queries.items()}

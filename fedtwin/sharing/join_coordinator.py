@@ -1,0 +1,197 @@
+"""`fedtwin join`: connect a plant to its coordinator, and answer the coordinator's requests.
+
+The plant only connects outwards. It runs only its own installed code, and shares only what its policy allows, which is
+the `[federation]` table of its `plant.toml`.
+"""
+
+import ssl
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Final
+
+import httpx
+
+from fedtwin.installed_twins import load_twin
+from fedtwin.learning.training_examples import load_examples
+from fedtwin.plant import Plant, open_plant
+from fedtwin.plant_config import FILE_NAME, load_config
+from fedtwin.sharing.participant import PlantParticipant
+from fedtwin.sharing.sent_replies import count_replies_in_last_day
+from fedtwin.stop_signals import until_stopped
+from fedtwin.store.database import SupersededError, require_not_superseded
+from fedtwin_federation import keys
+from fedtwin_federation.flower_internals import connect_to_coordinator
+from fedtwin_federation.plant_client import OutgoingReply, RequestRefusedError, client_app
+from fedtwin_federation.settings import FederationPolicy
+from fedtwin_twins.contract import Twin
+from fedtwin_twins.errors import InputError
+
+Say = Callable[[str], None]
+
+_MAX_RETRY_WAIT_S: Final = 10.0
+_KEY_REFUSED: Final = (
+    "the coordinator refuses this plant: its key is not enrolled or was revoked, another `join` with it is running or"
+    " was killed in the last 20 s, or this machine's clock is wrong"
+)
+
+
+def join(directory: str | Path = ".", *, check: bool = False, say: Say = lambda text: print(text, flush=True)) -> None:
+    """Connect a plant to its coordinator, and answer requests until Ctrl-C or SIGTERM.
+
+    The `[federation]` table of `plant.toml` names the coordinator and the twins to share. The first call creates the
+    plant's private key `federation.key`, and `federation.pub`, which the coordinator needs in order to enrol the plant.
+    The plant connects again whenever the connection breaks or its key is refused.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder.
+    check : bool
+        If True, connect once and disconnect, to test the setup.
+    say : callable, optional
+        It is called with each line of news. The default prints it.
+
+    Raises
+    ------
+    InputError
+        If `plant.toml` names no coordinator, or the first certificate seen is not the coordinator's. With `check`, also
+        if the coordinator cannot be reached or refuses the plant.
+
+    Examples
+    --------
+    Here the coordinator is on the same machine. The first check creates the plant's key, and is refused. The second
+    succeeds, since the coordinator has enrolled that key.
+
+    >>> hub = fedtwin.Coordinator("hub")
+    >>> ca_file = hub.init("localhost:8443")
+    >>> with open("north/plant.toml", "a") as file:
+    ...     print("[federation]", file=file)
+    ...     print('coordinator = "localhost:8443"', file=file)
+    ...     print('ca_file = "../hub/ca.crt"', file=file)
+    ...     print('twins = ["lf-temperature"]', file=file)
+    >>> def enrol_and_check(address):
+    ...     try:
+    ...         fedtwin.join("north", check=True)
+    ...     except fedtwin.InputError as error:
+    ...         print("Refused:", error)
+    ...     hub.enrol("north", "north/federation.pub")
+    ...     fedtwin.join("north", check=True)
+    ...     raise KeyboardInterrupt  # Stop the coordinator.
+    >>> hub.serve(on_ready=enrol_and_check)
+    The fingerprint of this plant's key is ...
+    Refused: the coordinator refuses this plant: its key is not enrolled ...
+    Connected to localhost:8443, sharing lf-temperature.
+    """
+    with until_stopped(), open_plant(directory) as plant:
+        policy = plant.config.federation
+        if policy is None or policy.coordinator is None:
+            raise InputError(f'{plant.directory / FILE_NAME} needs a [federation] table with coordinator = "HOST:PORT"')
+        key, public_file = (
+            keys.load_or_create_private_key(plant.directory / "federation.key"),
+            plant.directory / "federation.pub",
+        )
+        public = keys.public_key_pem(key.public_key())
+        say(f"The fingerprint of this plant's key is {keys.fingerprint(public)}.")
+        with suppress(OSError):  # The folder may be read-only, with the key put there beforehand.
+            public_file.write_bytes(public)
+            say(f"The coordinator enrols it by {public_file}.")
+        trusted, address = keys.tls_context_trusting(plant.directory / policy.ca_file), policy.coordinator
+        for name in policy.twins:
+            _require_unit(plant, load_twin(name))
+        member = _PolicyBoundParticipant(
+            plant, address, lambda name: member.shared_twin(name), load_examples, unattended=True, say=say
+        )
+        app, last_message, wait_s, ever_connected = client_app(lambda _: member), "", 0.0, False
+        while True:
+            require_not_superseded(plant.store.engine)
+            try:
+                with connect_to_coordinator(address, trusted, key) as answer:
+                    sharing = ", ".join(policy.twins) or "nothing, since `twins` in [federation] names none"
+                    say(last_message := f"Connected to {address}, sharing {sharing}.")
+                    if check:
+                        return
+                    wait_s, ever_connected = 0.0, True
+                    answer(app, lambda: require_not_superseded(plant.store.engine))
+            except SupersededError:
+                raise
+            except Exception as error:  # Nothing that a coordinator sends may end the process.
+                reason = _explain_failure(error, address, policy)
+                if check or (_is_certificate_error(error) and not ever_connected):
+                    raise InputError(reason) from None
+                message = f"Not connected: {reason}. Trying again."
+                if message != last_message:
+                    say(last_message := message)
+            wait_s = min(2 * wait_s + 0.25, _MAX_RETRY_WAIT_S)
+            time.sleep(wait_s)
+
+
+@dataclass
+class _PolicyBoundParticipant(PlantParticipant):
+    """A plant that answers a remote coordinator: it enforces its policy, and reports each reply through `say`."""
+
+    say: Say = print
+
+    def shared_twin(self, name: str) -> Twin:
+        """Return the twin of this name, or raise `RequestRefusedError` if the policy forbids a reply for it."""
+        # plant.toml is read for every request, so that a stricter policy holds at once.
+        self.plant = replace(self.plant, config=load_config(self.plant.directory))
+        policy = self.plant.config.federation or FederationPolicy()
+        if name not in policy.twins or policy.coordinator != self.recipient:
+            raise RequestRefusedError("the plant does not share this twin")
+        if count_replies_in_last_day(self.plant, name, self.recipient) >= policy.max_replies_per_day:
+            raise RequestRefusedError("the plant has given as many replies in a day as its policy allows")
+        return load_twin(name)
+
+    def record(self, outgoing: OutgoingReply) -> None:
+        """Store a reply before it leaves, and tell the user about it."""
+        super().record(outgoing)
+        if outgoing.reply.refused:
+            self.say(f"Refused a request: {outgoing.cause or outgoing.reply.refused}.")
+            # Refusals are logged too, and a flood of them must not fill the disk.
+            if (
+                count_replies_in_last_day(self.plant, outgoing.twin, self.recipient)
+                > FederationPolicy().max_replies_per_day
+            ):
+                time.sleep(_MAX_RETRY_WAIT_S)
+        elif outcome := self.outcome:
+            verdict = "adopted" if outcome.adopted else "not adopted"
+            self.say(f"{outgoing.twin} {outcome.version}, {verdict}: {outcome.reason}. In use: {outcome.in_use}.")
+            self.outcome = None
+        else:
+            sent = f"an update from {outgoing.heats:,} heats" if outgoing.arrays else "no update, for too few heats"
+            self.say(f"{outgoing.twin}, {outgoing.step}: sending {sent}.")
+
+
+def _require_unit(plant: Plant, twin: Twin) -> None:
+    if not plant.config.units_of(twin.process):
+        raise InputError(f'[federation] names {twin.name}, which needs a unit with process = "{twin.process}"')
+
+
+def _is_certificate_error(error: BaseException | None) -> bool:
+    """Return whether this error, or one that led to it, is a failed check of the coordinator's certificate."""
+    return error is not None and (
+        isinstance(error, ssl.SSLCertVerificationError) or _is_certificate_error(error.__cause__ or error.__context__)
+    )
+
+
+def _explain_failure(error: Exception, address: str, policy: FederationPolicy) -> str:
+    """Return the reason why the connection failed, in words for the user."""
+    if _is_certificate_error(error):
+        return f"{address} has no certificate for that name from the authority in {policy.ca_file} ({error})"
+    if isinstance(error, httpx.HTTPStatusError):
+        path, status = error.request.url.path, error.response.status_code
+        refused = status == httpx.codes.UNAUTHORIZED or (
+            path.endswith("activate-node") and _is_from_flower(error.response)
+        )
+        return _KEY_REFUSED if refused else f"{address} answers {path} with status {status}"
+    if isinstance(error, httpx.TransportError):
+        return f"{address} cannot be reached ({error or type(error).__name__})"
+    return f"a request failed ({str(error)[:200]!r})"
+
+
+def _is_from_flower(response: httpx.Response) -> bool:
+    """Return whether an error response comes from Flower, which answers in JSON, rather than from a proxy."""
+    return "json" in response.headers.get("content-type", "")

@@ -1,0 +1,105 @@
+"""Judge whether the operator followed the advice on a heat, for the shift report.
+
+The advice that was on screen at the heat's last decision is compared with what was done from then on. Earlier
+decisions are not judged, since operators rightly arc and alloy in steps towards one advised total.
+"""
+
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+from sqlalchemy import func, select
+
+from fedtwin.plant import Plant
+from fedtwin.store.schema import advice
+from fedtwin_twins.carbon_footprint import ELECTRICITY
+from fedtwin_twins.events import MINUTE_MS, REUSE_GAP_MS
+from fedtwin_twins.flow_amounts import amount_within
+from fedtwin_twins.heat_totals import flows_of
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.plant_description import SPECIES, Material
+
+TOLERANCE_SHARE: Final = 0.2  # Advice counts as followed if the amount is missed by at most this share of it.
+MIN_TOLERANCE_KWH_PER_T: Final = 1.0  # The energy may always be missed by this much, which is about 2.4 K in a ladle.
+_DIP_DELAY_MIN: Final = 0.5  # the time for a dip to reach the screen, and for the operator to read it
+
+
+class AdviceFollowed(NamedTuple):
+    """Whether the advice on arcing and on additions was followed. Each is None if no such advice was on screen."""
+
+    electricity: bool | None
+    additions: bool | None
+
+
+def advice_followed(plant: Plant, heat: Heats, mass_t: float) -> AdviceFollowed:
+    """Return whether the advice was followed on one finished heat of this mass."""
+    return AdviceFollowed(_arcing_followed(plant, heat, mass_t), _additions_followed(plant, heat))
+
+
+def _arcing_followed(plant: Plant, heat: Heats, mass_t: float) -> bool | None:
+    """Return whether the energy from the last decision on was close to the advice that was on screen then.
+
+    The last decision is the first arcing after the last dip that was followed by any arcing.
+    """
+    dips_min = heat.events["time_ms"].to_numpy()[heat.is_a("measurement", "temperature_c")] / MINUTE_MS + _DIP_DELAY_MIN
+    if not len(dips_min):
+        return None
+    (flows,) = flows_of(heat, ELECTRICITY)
+    flows = flows[flows[:, 2] > 0]  # Each row is a period of arcing: its start and end in minutes, and its energy.
+    acted_min = [max(dip, later[:, 0].min()) for dip in dips_min if len(later := flows[flows[:, 1] > dip])]
+    decision_min = acted_min[-1] if acted_min else dips_min[0]
+    spent_kwh = amount_within(flows, decision_min, heat.events["end_ms"].max() / MINUTE_MS + 1e-6)
+    shown = _advice_on_screen(plant, heat, round(decision_min * MINUTE_MS))
+    advised = [body["energy_kwh"] for body in shown if isinstance(body.get("energy_kwh"), int | float)]
+    close_enough = [
+        abs(spent_kwh - kwh) <= max(TOLERANCE_SHARE * kwh, MIN_TOLERANCE_KWH_PER_T * mass_t) for kwh in advised
+    ]
+    return any(close_enough) if close_enough else None
+
+
+def _additions_followed(plant: Plant, heat: Heats) -> bool | None:
+    """Return whether the additions from the last decision on were close to the advice that was on screen then.
+
+    The last decision is the first addition after the last sample that was followed by any addition.
+    """
+    events = heat.events
+    sampled = heat.is_a("measurement") & events["name"].isin(SPECIES.values()) & (events["where"] != "slag")
+    if not sampled.any():
+        return None
+    additions = events[heat.is_a("addition")]
+    times_ms, samples_known_ms = additions["time_ms"].to_numpy(), np.unique(events["received_ms"][sampled])
+    acted_ms = [times_ms[times_ms > ms].min() for ms in samples_known_ms if (times_ms > ms).any()]
+    decision_ms = int(acted_ms[-1] if acted_ms else events["time_ms"].max())
+    added_kg = additions[times_ms >= decision_ms].groupby("name", observed=True)["value"].sum().to_dict()
+    for shown_advice in _advice_on_screen(plant, heat, decision_ms):
+        if "doses" in shown_advice and shown_advice["action"] in ("add", "hold", "out_of_reach"):
+            advised_kg = {dose["material"]: dose["mass_kg"] for dose in shown_advice["doses"]}
+            steps_kg = {offer["material"]: offer["step_kg"] for offer in shown_advice["offers"]}
+            return all(
+                abs(added_kg.get(name, 0) - advised_kg.get(name, 0))
+                <= max(TOLERANCE_SHARE * advised_kg.get(name, 0), step_kg)
+                for name, step_kg in steps_kg.items()
+                if name in advised_kg
+                or is_steered_by_advice(plant.config.materials.get(name, Material()).analysis_pct, shown_advice)
+            )
+    return None
+
+
+def is_steered_by_advice(analysis_pct: dict[str, float], shown_advice: dict[str, Any]) -> bool:
+    """Return whether a material's main component, iron aside, is one that the advice aims at.
+
+    Aluminium that is added for deoxidation, for example, is no concern of the advice.
+    """
+    steered = {
+        each["name"] for each in (*shown_advice["elements"], *shown_advice["slag"]) if each["min"] or each["aim"]
+    }
+    main_component = max(analysis_pct.keys() - {"Fe"}, key=analysis_pct.__getitem__, default="")
+    return main_component in steered or (main_component == "CaO" and "basicity" in steered)
+
+
+def _advice_on_screen(plant: Plant, heat: Heats, before_ms: int) -> list[dict[str, Any]]:
+    """Return each twin's last advice on this heat before that time."""
+    during = advice.c.as_of_ms.between(int(heat.start_ms[0]) - REUSE_GAP_MS, before_ms - 1)
+    of_heat = advice.c.unit == heat.unit[0], advice.c.heat == heat.heat[0], during
+    last = select(func.max(advice.c.id)).where(*of_heat).group_by(advice.c.twin)
+    with plant.store.engine.connect() as connection:
+        return list(connection.scalars(select(advice.c.body).where(advice.c.id.in_(last))))

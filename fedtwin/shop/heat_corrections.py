@@ -1,0 +1,144 @@
+"""An operator's corrections of a heat: strike a reading, add a missed addition, set the heel, or change the number.
+
+Each correction takes texts as they were typed, appends an event to the log, and returns a sentence that says what it
+did. No stored event is changed, so a correction can be taken back.
+"""
+
+from dataclasses import dataclass
+from typing import Final, NamedTuple
+
+from fedtwin import operator_input
+from fedtwin.clock import local_text
+from fedtwin.live.current_heat import HeatSnapshot
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.shop.heat_accounts import find_heat
+from fedtwin.shop.operator_entries import store_new_entry
+from fedtwin.store.operator_corrections import RENUMBER, STRIKE
+from fedtwin_connectors.event_names import STANDARD_NAMES, in_known_spelling
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, REUSE_GAP_MS
+
+_RENUMBER_AHEAD_MS: Final = 3 * HOUR_MS  # how long a running heat may go on under its wrong number
+_UNITS: Final = {"temperature_c": "°C", "oxygen_ppm": "ppm O", "steel_mass_t": "t of steel"}
+_MIN_CHARGE_KG: Final = 200  # A smaller mass of scrap, DRI or hot metal was probably meant in tonnes.
+_MAX_ADDITION_KG_PER_T: Final = 1500  # per tonne of the unit's nominal mass
+
+
+class StrikableReading(NamedTuple):
+    """One measurement of a heat, which the operator can choose to strike."""
+
+    time_ms: int
+    name: str
+    value: float
+
+    @property
+    def key(self) -> str:
+        """Return a text that identifies this reading in a form."""
+        return repr(tuple(self))
+
+    def words(self, timezone: str) -> str:
+        """Return the reading as an operator would say it, such as "1585 °C at 14:02:10"."""
+        unit = _UNITS.get(self.name, f"% {self.name}" if self.name in STANDARD_NAMES else self.name)
+        return f"{self.value:g} {unit} at {local_text(self.time_ms, timezone, '%H:%M:%S')}"
+
+
+@dataclass(frozen=True)
+class HeatCorrector:
+    """Makes corrections to one heat in the name of one author."""
+
+    live: LivePlant
+    unit: str
+    author: str
+    snapshot: HeatSnapshot
+
+    @property
+    def readings(self) -> list[StrikableReading]:
+        """Return the heat's measurements, the newest first."""
+        rows = self.snapshot.heat.events[self.snapshot.heat.is_a("measurement")]
+        return list(map(StrikableReading, *(rows[column].tolist() for column in StrikableReading._fields)))[::-1]
+
+    def strike(self, key: str) -> str:
+        """Strike out the reading that has this key, so that nothing uses it any more."""
+        reading = next((reading for reading in self.readings if reading.key == key), None)
+        if reading is None:
+            raise InputError(f"choose one of the readings of heat {self.snapshot.name}")
+        columns = {"time_ms": [reading.time_ms], "name": reading.name, "value": reading.value}
+        return self._enter(STRIKE, f"Struck {reading.words(self._zone)}", kind=STRIKE, **columns)
+
+    def add(self, material: str, mass: str, time: str) -> str:
+        """Add a basket or addition that the plant's systems missed. On a running heat, an empty time means now."""
+        config = self.live.plant.config
+        (material,) = in_known_spelling([operator_input.parse_name(material, "the material")], config.materials)
+        max_kg = _MAX_ADDITION_KG_PER_T * (config.units[self.unit].steel_mass_t or 1000)
+        mass_kg = operator_input.NumberInput("mass", "kg", 0.1, max_kg).read(mass)
+        listed = config.materials.get(material)
+        if listed and listed.material_class in ("scrap", "dri", "hot_metal") and mass_kg < _MIN_CHARGE_KG:
+            raise InputError(f"{mass_kg:g} kg is too little of {material}: enter kg, not tonnes")
+        if not time.strip() and self.snapshot.status != "running":
+            raise InputError("the heat is over, so enter the time of the addition")
+        time_ms = self._time_ms(time) if time.strip() else self.snapshot.as_of_ms
+        words = f"Added {mass_kg:g} kg of {material} at {local_text(time_ms, self._zone)}"
+        words += "" if listed else " (not in plant.toml)"
+        return self._enter("addition", words, time_ms=[time_ms], kind="addition", name=material, value=mass_kg)
+
+    def set_heel(self, mass: str) -> str:
+        """Set the hot heel, the tonnes of liquid steel that were in the arc furnace when the heat began."""
+        unit, heat = self.live.plant.config.units[self.unit], self.snapshot.heat
+        if unit.process != "eaf":
+            raise InputError(f"{self.unit} is no arc furnace, and has no heel")
+        mass_t = operator_input.NumberInput("heel", "t", 0, unit.steel_mass_t or 500).read(mass)
+        # The setting is dated as early as possible, so that it holds for every prediction of the heat.
+        # But it must come after any other setting of the heel, since the last one counts.
+        earlier_ms = heat.events["time_ms"][heat.is_a("setting", "heel_mass_t")]
+        columns = {
+            "time_ms": [max([self.snapshot.start_ms, *(earlier_ms + 1)])],
+            "name": "heel_mass_t",
+            "value": mass_t,
+        }
+        return self._enter("heel", f"Set the heel to {mass_t:g} t", kind="setting", **columns)
+
+    def renumber(self, number: str, since: str) -> str:
+        """Give the heat its right number. If `since` holds a time, only the events from then on get it."""
+        old, new = self.snapshot.name, operator_input.parse_name(number, "the right number")
+        if new == old:
+            raise InputError(f"the heat has the number {new} already")
+        times_ms = self.snapshot.heat.events["time_ms"]
+        first_ms, last_ms = self._time_ms(since) if since.strip() else times_ms.min(), times_ms.max()
+        events_of_new_number = self.live.plant.store.heat_events(self.unit, new).query("heat == @new")
+        nearby = events_of_new_number[
+            events_of_new_number["time_ms"].between(first_ms - REUSE_GAP_MS, last_ms + REUSE_GAP_MS)
+        ]
+        own_start = self.snapshot.heat.is_a("marker", "start") & (times_ms >= first_ms)
+        if own_start.any() and ((nearby["kind"] == "marker") & (nearby["name"] == "start")).any():
+            raise InputError(f"another heat on {self.unit} has the number {new}: mend that one first")
+        words = f"Renumbered heat {old} as {new}"
+        if since.strip():
+            words += f" from {local_text(first_ms, self._zone)}"
+        if len(nearby):
+            words += ", joining its events"
+        end_ms = self.snapshot.as_of_ms + _RENUMBER_AHEAD_MS if self.snapshot.status == "running" else last_ms
+        columns = {"time_ms": [first_ms], "end_ms": end_ms, "heat": old, "name": "", "text": new, "value": last_ms}
+        return store_new_entry(self.live, self.unit, new, self.author, RENUMBER, words, kind=RENUMBER, **columns)
+
+    @property
+    def _zone(self) -> str:
+        return self.live.plant.config.timezone
+
+    def _time_ms(self, text: str) -> int:
+        """Return the time within the heat at which the plant's clocks showed this `hh:mm`."""
+        first_ms, last_ms = self.snapshot.start_ms, self.snapshot.as_of_ms
+        time_ms = operator_input.parse_clock_time_ms(
+            text, range(first_ms // MINUTE_MS * MINUTE_MS, last_ms + 1, MINUTE_MS), self._zone
+        )
+        if time_ms is None:
+            span = f"{local_text(first_ms, self._zone)} to {local_text(last_ms, self._zone)}"
+            raise InputError(f"{text.strip()} is outside heat {self.snapshot.name}, which is from {span}")
+        return max(time_ms, first_ms)
+
+    def _enter(self, action: str, words: str, **columns: object) -> str:
+        return store_new_entry(self.live, self.unit, self.snapshot.name, self.author, action, words, **columns)
+
+
+def heat_corrector(live: LivePlant, unit: str, heat: str, author: str = "") -> HeatCorrector:
+    """Return a corrector for the unit's latest heat of this number."""
+    return HeatCorrector(live, unit, author, find_heat(live, unit, heat))

@@ -1,0 +1,178 @@
+"""The shift report: hit rates, energy, cost and CO2e of the heats that began in one shift and are over."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from itertools import pairwise
+from typing import Final, NamedTuple
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import exists, func, select
+
+from fedtwin.live.current_heat import SILENT_AFTER_MS
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.plant_config import PlantConfig
+from fedtwin.shop.advice_adherence import AdviceFollowed, advice_followed
+from fedtwin.shop.heat_accounts import HeatAccount, account_from_totals, heats_between
+from fedtwin.store.schema import events, heats
+from fedtwin_twins.carbon_footprint import ELECTRICITY
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS
+from fedtwin_twins.heat_totals import totals_of
+
+_YEARS: Final = range(1971, 3000)
+# A heat's row starts with its first event, which may be its grade. A day's grades may be sent at once,
+# so the newest row need not be that of the heat that began last, and this many are checked.
+_HEATS_TO_CHECK: Final = 40
+_GRADE_LEAD_MS: Final = 48 * HOUR_MS  # how long before a heat its grade may come
+
+
+class Shift(NamedTuple):
+    """The period of one shift, from `start_ms` until just before `stop_ms`."""
+
+    start_ms: int
+    stop_ms: int
+
+
+@dataclass(frozen=True)
+class HitRate:
+    """How many heats met a criterion, out of those that can be judged by it."""
+
+    hits: int
+    of: int  # the heats that can be judged
+
+
+@dataclass(frozen=True)
+class HeatReport:
+    """One heat in a shift report: its account, and whether the advice was followed (None if there was none)."""
+
+    account: HeatAccount
+    electricity_followed: bool | None
+    additions_followed: bool | None
+
+
+@dataclass(frozen=True)
+class UnitReport:
+    """One unit's hit rates and figures per tonne over a shift, with the heats behind them."""
+
+    unit: str
+    steel_mass_t: float  # nominal for a heat that was not weighed
+    temperature: HitRate
+    analysis: HitRate
+    electricity_followed: HitRate
+    additions_followed: HitRate
+    kwh_per_t: float | None  # over the heats that report electricity
+    cost_per_t: float | None
+    kg_co2e_per_t: float | None
+    without_price: list[str]
+    without_factor: list[str]
+    heats: list[HeatReport]
+
+
+@dataclass(frozen=True)
+class ShiftReport:
+    """The report of one shift, for each unit of the plant."""
+
+    plant: str
+    simulated: bool
+    start_ms: int
+    stop_ms: int
+    currency: str
+    units: list[UnitReport]
+
+
+def shift_at(config: PlantConfig, time_ms: int) -> Shift:
+    """Return the shift that contains this time.
+
+    Shifts follow the plant's clocks, so the night in which summer time begins or ends is an hour shorter or longer.
+    """
+    zone = ZoneInfo(config.timezone)
+    today = datetime.fromtimestamp(time_ms / 1000, zone).date()
+    starts = (datetime.combine(today + timedelta(d), at, zone) for d in (-1, 0, 1) for at in config.shift_starts)
+    starts_ms = sorted({round(1000 * start.timestamp()) for start in starts})
+    return next(Shift(*pair) for pair in pairwise(starts_ms) if time_ms < pair[1])
+
+
+def first_shift_of(config: PlantConfig, day: str) -> Shift:
+    """Return the first shift that begins on a day, which is typed as year-month-day."""
+    try:
+        start = datetime.combine(date.fromisoformat(day.strip()), min(config.shift_starts), ZoneInfo(config.timezone))
+    except ValueError:
+        start = datetime.min
+    if start.year not in _YEARS:
+        raise InputError(f"{day.strip()} is not a day: write year-month-day")
+    return shift_at(config, round(1000 * start.timestamp()))
+
+
+def latest_shift(live: LivePlant) -> Shift:
+    """Return the shift in which the last finished heat began, or the present shift if no heat has finished."""
+    now_ms, of_heat = live.clock(), (events.c.unit == heats.c.unit, events.c.heat == heats.c.heat)
+    ended = exists().where(
+        *of_heat, events.c.time_ms >= heats.c.start_ms, events.c.kind == "marker", events.c.name == "end"
+    )
+    during_heat = *of_heat, events.c.time_ms >= heats.c.start_ms, events.c.time_ms <= heats.c.last_ms
+    first_event_ms = (
+        select(func.min(events.c.time_ms)).where(*during_heat, events.c.kind != "setting").scalar_subquery()
+    )
+    finished = (
+        select(first_event_ms)
+        .select_from(heats)
+        .where(heats.c.start_ms <= now_ms, ended | (heats.c.last_ms < now_ms - SILENT_AFTER_MS))
+    )
+    last = finished.order_by(heats.c.start_ms.desc()).limit(_HEATS_TO_CHECK)
+    queries = [last.where(heats.c.unit == unit) for unit in live.plant.config.units]
+    with live.plant.store.engine.connect() as connection:
+        starts_ms = [ms for query in queries for ms in connection.scalars(query) if ms is not None]
+    return shift_at(live.plant.config, max(starts_ms, default=now_ms))
+
+
+def shift_report(live: LivePlant, shift: Shift) -> ShiftReport:
+    """Return the report of a shift for all units of the plant."""
+    config = live.plant.config
+    units = [_unit_report(live, unit, shift) for unit in config.units]
+    return ShiftReport(config.name, config.simulated, *shift, config.currency, units)
+
+
+def _unit_report(live: LivePlant, unit: str, shift: Shift) -> UnitReport:
+    # A grade or an aim may be sent in an earlier shift, and does not begin the heat.
+    candidates = (
+        heats.c.start_ms.between(shift.start_ms - _GRADE_LEAD_MS, shift.stop_ms),
+        heats.c.last_ms >= shift.start_ms,
+    )
+    with live.plant.store.engine.connect() as connection:
+        first_ms = connection.scalar(select(func.min(heats.c.start_ms)).where(heats.c.unit == unit, *candidates))
+    found, rows = heats_between(live.plant, unit, first_ms or shift.start_ms, shift.stop_ms), []
+    for index, totals in sorted(enumerate(totals_of(found)), key=lambda pair: pair[1].start_ms or 0):
+        begun = totals.start_ms is not None and shift.start_ms <= totals.start_ms < shift.stop_ms
+        if begun and (totals.ended or live.clock() - totals.last_ms > SILENT_AFTER_MS):
+            heat_account = account_from_totals(totals, live.plant.config)
+            mass_t = heat_account.footprint.steel_mass_t
+            adherence = advice_followed(live.plant, found.one(index), mass_t) if mass_t else AdviceFollowed(None, None)
+            rows.append(HeatReport(heat_account, *adherence))
+    accounts = [row.account for row in rows]
+
+    def per_t(amounts: Iterable[float | None]) -> float | None:
+        """Return the sum of one amount for each heat, per tonne of the heats that have both an amount and a mass."""
+        masses_t = (each.footprint.steel_mass_t for each in accounts)
+        known = [(amount, t) for amount, t in zip(amounts, masses_t, strict=True) if amount is not None and t]
+        return sum(amount for amount, _ in known) / sum(t for _, t in known) if known else None
+
+    return UnitReport(
+        unit=unit,
+        steel_mass_t=sum(each.footprint.steel_mass_t or 0 for each in accounts),
+        temperature=_rate(each.temperature_hit for each in accounts),
+        analysis=_rate(None if each.missed is None else not each.missed for each in accounts),
+        electricity_followed=_rate(row.electricity_followed for row in rows),
+        additions_followed=_rate(row.additions_followed for row in rows),
+        kwh_per_t=per_t(each.totals.flows.get(ELECTRICITY) for each in accounts),
+        cost_per_t=per_t(each.cost for each in accounts),
+        kg_co2e_per_t=per_t(each.footprint.kg_co2e for each in accounts),
+        without_price=sorted({name for each in accounts for name in each.without_price}),
+        without_factor=sorted({name for each in accounts for name in each.footprint.without_factor}),
+        heats=rows,
+    )
+
+
+def _rate(verdicts: Iterable[bool | None]) -> HitRate:
+    judged = [verdict for verdict in verdicts if verdict is not None]
+    return HitRate(sum(judged), len(judged))

@@ -1,0 +1,83 @@
+"""Read the tables that a user passes to `fedtwin.optimise` without importing them into a plant.
+
+A table of trials has one experiment in each row, and the `recipe` twin is fitted to it on the spot. The table that
+lists micrographs is read with the same functions.
+"""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fedtwin_connectors.format_settings import AmbiguousCellError, Spelling
+from fedtwin_connectors.number_parsing import parse_numbers
+from fedtwin_connectors.table_reader import TextTable, read_table
+from fedtwin_connectors.text_cells import is_filled
+from fedtwin_twins.contract import Floats, Model
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment import recipe
+
+MOST_ROWS = 20_000
+_NUMBER_WITH_UNIT = re.compile(r"[\d.,]+\s*([^\d\s.,-]+)")
+_EMPTY_CELL_TEXTS = frozenset({"-", "\N{EN DASH}", "na", "n/a", "nan", "null", "none", "#n/a"})
+
+
+def fit_recipe_to_table(
+    path: Path, settings: Sequence[str], results: Sequence[str], part: Sequence[str], seed: int
+) -> tuple[Model, list[str]]:
+    """Fit the `recipe` twin to a table of trials. Return the model, and messages about the rows left out.
+
+    `settings` names the columns that were set, `results` those that were measured, and `part` those that describe the
+    part.
+    """
+    names = [*part, *settings, *results]
+    if not settings or not results:
+        raise InputError("name the table's columns: --settings A,B for what was set, --results C,D for what came out")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"the column {repeated[0]} is named twice")
+    table = read_whole_table(path, names)
+    columns = {name: parse_column(table, name, words=name not in results) for name in names}
+    # A value differs from itself only if it is NaN, and this test also works on columns of text.
+    complete = np.all([is_filled(table[name]) & (columns[name] == columns[name]) for name in settings], axis=0)
+    # The model takes one row for each reading, so the columns of results are stacked.
+    measured = np.concatenate([np.where(complete, columns[name], np.nan) for name in results])
+    result_names, used = np.repeat(np.array(results, object), len(table)), np.isfinite(measured)
+    if empty := [name for name in results if name not in result_names[used]]:
+        raise InputError(f"{table.file} has no row with all settings and a number for {empty[0]}")
+    inputs = {name: np.tile(columns[name], len(results))[used] for name in (*part, *settings)}
+    left_out = table.set_aside_entry(~complete, "rows left out for an empty setting", table[settings[0]])
+    return recipe.fit_recipe(inputs, part, result_names[used], measured[used], seed, {}), [
+        str(each) for each in left_out
+    ]
+
+
+def read_whole_table(path: Path, names: Sequence[str]) -> TextTable:
+    """Read these columns of a table, and refuse it if a line is unreadable or it has no rows or too many."""
+    table = read_table(path, names, Spelling())
+    if table.set_aside:
+        raise InputError(str(table.set_aside[0]))
+    if not 0 < len(table) <= MOST_ROWS:
+        raise InputError(f"{table.file} has {len(table):,} rows, and must have 1 to {MOST_ROWS:,}")
+    return table
+
+
+def parse_column(table: TextTable, name: str, words: bool = False) -> Floats:
+    """Return a column as numbers, with NaN for an empty cell. Raise `InputError` for a cell that is no number.
+
+    With `words`, a column that has more words than numbers is returned as text instead.
+    """
+    try:
+        values = parse_numbers(table[name], table.spelling)
+    except AmbiguousCellError as error:
+        where = f"{table.file}, line {table.lines[error.row]}: {table[name][error.row].as_py()!r} in {name}"
+        raise InputError(f"{where} reads in two ways; save the table with commas between cells, or as .xlsx") from None
+    texts = np.array(table[name].fill_null("-").to_pylist(), object)
+    not_a_number = ~np.isfinite(values) & np.array([text.casefold() not in _EMPTY_CELL_TEXTS for text in texts])
+    # "6.5 h" and "12 h" are numbers with a unit. Such a column is refused, and not taken for a choice of words.
+    units = {match[1] if (match := _NUMBER_WITH_UNIT.fullmatch(text)) else None for text in texts[not_a_number]}
+    if words and not_a_number.sum() > np.isfinite(values).sum() and (None in units or len(units) > 1):
+        return texts
+    if faults := table.set_aside_entry(not_a_number, f"not a number in {name}", table[name]):
+        raise InputError(str(faults[0]))
+    return values

@@ -1,0 +1,192 @@
+import threading
+
+import pandas as pd
+import pytest
+from sqlalchemy import NullPool, create_engine, make_url
+
+from fedtwin.importing import sql_polling
+from fedtwin.importing.file_and_sql_import import import_
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.plant import open_plant
+from fedtwin_connectors.source_settings import Source
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, NEVER_MS
+from tests.live import until
+
+NOON_MS = pd.Timestamp("2026-03-01T12:00Z").value // 10**6
+PLANT = """name = "p"
+timezone = "UTC"
+[units.LF1]
+process = "lf"
+steel_mass_t = 100
+[sources.lab]
+url = "{url}"
+query = "{query}"
+unit = "LF1"
+heat = "heat"
+time = "at"
+id = "sample"
+kind = "measurement"
+name = {{ column = "element" }}
+value = "pct"
+"""
+QUERY = "SELECT * FROM lab WHERE element NOT LIKE '%:x' -- all of it"
+
+
+class Lab:
+    """A level-2 database, and a plant that polls it."""
+
+    def __init__(self, folder, url):
+        self.folder, self.url, self.now_ms = folder, url, NOON_MS
+        self.engine = create_engine(url, poolclass=NullPool)
+        self.run(
+            'CREATE TABLE lab (sample int, heat text, "at" timestamp, element text, pct real, '
+            '"Changed" timestamp, n int)'
+        )
+
+    def run(self, sql):
+        with self.engine.begin() as connection:
+            connection.exec_driver_sql(sql)
+
+    def add(self, sample, element, pct, changed, n=0):
+        changed = changed if "-" in changed else f"2026-03-01 {changed}"
+        self.run(
+            f"INSERT INTO lab VALUES ({sample}, '007', '2026-03-01 0{sample}:00:00', "
+            f"'{element}', {pct}, '{changed}:00', {n})"
+        )
+
+    def describe(self, keys, query=QUERY):
+        url = make_url(self.url).render_as_string(hide_password=False)
+        (self.folder / "plant.toml").write_text(PLANT.format(url=url, query=query) + keys)
+
+    def serve(self, keys='watermark = "changed"'):
+        self.describe(keys)
+        self.live = LivePlant(open_plant(self.folder), clock=lambda: self.now_ms)
+        self.poller = sql_polling.SqlPoller(self.live, "lab")
+
+    def poll(self, minutes=1):
+        self.now_ms += minutes * MINUTE_MS
+        self.poller.poll()
+        return self.values()
+
+    def values(self):
+        events = self.live.plant.store.events()
+        return sorted(events["value"][events["until_ms"] == NEVER_MS])
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def lab(request, tmp_path):
+    url = f"sqlite:///{tmp_path}/l2.db" if request.param == "sqlite" else request.getfixturevalue("postgres").database()
+    lab = Lab(tmp_path, url)
+    yield lab
+    if hasattr(lab, "live"):
+        lab.live.plant.store.engine.dispose()
+
+
+def test_new_late_and_corrected_rows_arrive_across_a_restart(lab):
+    lab.serve()
+    assert lab.poll() == []
+    lab.add(1, "C", 0.25, "01:05")
+    lab.add(1, "Mn", 0.5, "01:05")
+    lab.add(2, "C", 1, "11:59")
+    assert lab.poll() == [0.25, 0.5, 1]
+    lab.add(3, "C", 2, "11:30")  # committed long after it was stamped
+    assert lab.poll() == [0.25, 0.5, 1, 2]
+    for pct in (0.75, 0.5, 0.75):  # one row of an old record, and back
+        lab.run(f"""UPDATE lab SET pct = {pct}, "Changed" = '2026-03-01 12:02:00' WHERE element = 'Mn'""")
+        assert lab.poll() == [0.25, pct, 1, 2]
+    lab.add(4, "C", 3, "2062-03-01 12:00")  # a mistyped year
+    assert lab.poll() == lab.poll(200) == lab.poll(200) == [0.25, 0.75, 1, 2, 3]
+
+    lab.live.plant.store.engine.dispose()
+    lab.add(5, "C", 4, "18:00")
+    lab.add(6, "C", 5, "01:00")  # far behind the watermark, so only a reading of all finds it
+    lab.serve()
+    assert lab.poll() == [0.25, 0.75, 1, 2, 3, 4]
+    position = lab.live.plant.store.position()
+    assert lab.poll() and lab.live.plant.store.position() == position
+    assert import_(lab.folder).sources[0].new == 1
+    assert set(lab.live.plant.store.events()["heat"]) == {"007"}
+
+
+def test_a_poll_leaves_other_records_of_the_same_moment_alone(lab):
+    lab.add(1, "C", 1, "01:05")
+    lab.run("""INSERT INTO lab SELECT 9, heat, "at", 'Mn', 2, '2026-03-01 11:00:00', n FROM lab""")
+    for _ in range(2):
+        lab.serve()
+        assert lab.poll() == [1, 2]
+        lab.live.plant.store.engine.dispose()
+
+
+def test_a_number_as_the_watermark_with_commits_out_of_turn(lab):
+    lab.add(1, "C", 1, "11:00", n=1)
+    lab.serve('watermark = "n"')
+    lab.poll()
+    lab.add(3, "C", 3, "11:00", n=3)
+    assert lab.poll() == lab.poll(60) == [1, 3]
+    lab.add(2, "C", 2, "11:00", n=2)
+    assert lab.poll() == [1, 2, 3]
+
+
+def test_the_jobs_read_all_again_and_follow_a_mended_mapping(lab):
+    lab.add(1, "C", 1, "11:00")
+    lab.serve()
+    lab.poll()
+    lab.live.plant.store.engine.dispose()
+    lab.serve('watermark = "changed"\nscale = 10\npoll_s = 0.1\nreread_h = 0.0001')
+    stop = threading.Event()
+    threads = [threading.Thread(target=job, args=(stop,)) for job in sql_polling.jobs(lab.live).values()]
+    try:
+        for thread in threads:
+            thread.start()
+        until(lambda: lab.values() == [10])
+        lab.add(2, "C", 2, "01:00")
+
+        def an_hour_passes():
+            lab.now_ms += HOUR_MS
+            return lab.values() == [10, 20]
+
+        until(an_hour_passes)
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+
+
+@pytest.mark.parametrize("query", ["DELETE FROM lab RETURNING *", "SELECT * FROM lab; COMMIT; DELETE FROM lab"])
+def test_a_query_cannot_write(lab, query):
+    lab.add(1, "C", 1, "11:00")
+    lab.describe("", query)
+    with pytest.raises(InputError, match=r"read-?only|one statement|multiple commands|syntax error"):
+        import_(lab.folder)
+    lab.describe("")
+    assert import_(lab.folder).sources[0].new == 1
+
+
+def test_a_password_in_the_url_is_not_in_the_repr():
+    assert "hunter2" not in repr(Source(url="postgresql://u:hunter2@level2/shop", query="SELECT 1", native=True))
+
+
+def test_a_watermark_that_cannot_be_ordered_is_refused(lab):
+    lab.add(1, "C", 1, "11:00")
+    lab.serve('watermark = "element"')
+    with pytest.raises(InputError, match="`watermark` must be a number, a timestamp"):
+        lab.poll()
+
+
+@pytest.mark.parametrize("key", ['password_env = "SECRET"', 'password_file = "secret"'])
+def test_a_password_is_used_and_never_shown(tmp_path, postgres, monkeypatch, key):
+    url = make_url(postgres.database())
+    lab = Lab(tmp_path, url)
+    lab.add(1, "C", 1, "11:00")
+    lab.url = url._replace(password=None)
+    for password in ("hunter2", url.password):
+        monkeypatch.setenv("SECRET", password)
+        (tmp_path / "secret").write_text(f"{password}\n")
+        lab.describe(key)
+        if password == url.password:
+            assert import_(tmp_path).sources[0].new == 1
+        else:
+            with pytest.raises(InputError, match="password authentication failed") as error:
+                import_(tmp_path)
+            assert "hunter2" not in str(error.value)

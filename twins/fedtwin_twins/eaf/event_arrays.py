@@ -1,0 +1,123 @@
+"""Convert the events of arc furnace heats to plain arrays that compiled code can read.
+
+Each event gets a *role*, which is a number for what it means to the twin, such as a dip, an addition or the power
+going on. Events that the twin does not read, and implausible readings, get the role `OTHER`. The other modules import
+this one as `events`.
+"""
+
+from typing import Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedtwin_twins.contract import Floats, Mask
+from fedtwin_twins.eaf import material_feeds
+from fedtwin_twins.events import MINUTE_MS, SENTINELS
+from fedtwin_twins.flow_amounts import INPUT, flow_forms
+from fedtwin_twins.heats import Heats, Indices
+from fedtwin_twins.plant_description import PlantDescription
+
+FLOWS: Final = ("electricity_kwh", "gas_nm3", "oxygen_nm3", "post_combustion_oxygen_nm3", "carbon_kg")
+READINGS: Final = ("temperature_c", "oxygen_ppm", "C")
+DIP_RANGE_C: Final = (1480.0, 1750.0)
+
+# The roles. Those from 0 to 4 are the flows, in the order of FLOWS. The first three here are the READINGS.
+DIP, OXYGEN, CARBON, ADDITION, HEEL, START, TAPPED, POWER_ON, POWER_OFF, ROOF_OPEN, ROOF_CLOSED, OTHER = range(5, 17)
+# The plausible range of each of the READINGS. A value outside it is a placeholder or comes from a failed probe.
+_PLAUSIBLE: Final = (DIP_RANGE_C, (1.0, 2500.0), (0.005, 5.0))
+_IMPOSSIBLE: Final = 1e12  # This replaces a placeholder amount, so that it is left out and the operator is told.
+_ROLES: Final = {
+    **{("measurement", name): DIP + index for index, name in enumerate(READINGS)},
+    **{(kind, name): index for index, name in enumerate(FLOWS) for kind in ("input", "counter", "rate")},
+    ("setting", "heel_mass_t"): HEEL,
+    ("marker", "start"): START,
+    ("marker", "tap"): TAPPED,
+    ("marker", "end"): TAPPED,
+    ("marker", "power_on"): POWER_ON,
+    ("marker", "power_off"): POWER_OFF,
+    ("marker", "roof_open"): ROOF_OPEN,
+    ("marker", "roof_closed"): ROOF_CLOSED,
+}
+_CLASSES: Final = {name: index for index, name in enumerate(material_feeds.CLASSES[: material_feeds.HEEL])} | {
+    "flux": material_feeds.LIME
+}
+
+
+class EafEvents(NamedTuple):
+    """The events of one or more heats, as arrays with one entry for each event, and two tables of their materials.
+
+    Times are in minutes from each heat's first event. The first materials are the typical ones of each class, and the
+    plant's own follow.
+    """
+
+    start_min: Floats
+    end_min: Floats
+    value: Floats
+    received_ms: Indices
+    until_ms: Indices
+    role: NDArray[np.int8]
+    form: NDArray[np.int8]  # whether a flow is reported as a rate, an input or a counter
+    material: Indices  # an addition's index into the two tables below
+    untimed: Mask  # whether the time was made up, for a table of totals
+    material_class: Indices  # for each material
+    feeds: Floats  # for each material, what one tonne adds to the state
+
+
+def origins_ms(heats: Heats) -> Indices:
+    """Return the time of each heat's first event, from which its minutes are counted."""
+    return heats.events["time_ms"].to_numpy()[heats.offsets[:-1]]
+
+
+def to_event_arrays(heats: Heats, plant: PlantDescription) -> EafEvents:
+    """Convert the events of these heats to arrays, and give each event its role."""
+    events, origin_ms = heats.events, origins_ms(heats)[heats.of_event]
+    (kinds, kind_code), (names, name_code), (places, place_code) = (
+        _labels(heats, column) for column in ("kind", "name", "where")
+    )
+    # These are copied, since Numba compiles again for each mix of read-only and writable arrays.
+    value, received_ms, until_ms, untimed = (
+        events[column].to_numpy(copy=True) for column in ("value", "received_ms", "until_ms", "untimed")
+    )
+    roles = [[ADDITION if kind == "addition" else _ROLES.get((kind, name), OTHER) for name in names] for kind in kinds]
+    role = np.array(roles, np.int8).reshape(len(kinds), len(names))[kind_code, name_code]
+    form = np.where(role < DIP, flow_forms(heats), 0).astype(np.int8)
+    in_bath, in_furnace = (np.isin(places, among)[place_code] for among in (["bath"], ["bath", "slag", "furnace"]))
+    unusable = ((role < DIP) & (form == 0)) | ((role == HEEL) & ~(value >= 0))
+    unusable |= (role == ADDITION) & ~(in_furnace & np.isfinite(value))
+    for index, (low, high) in enumerate(_PLAUSIBLE):
+        unusable |= (role == DIP + index) & ~(in_bath & (value > low) & (value < high))
+    role[unusable] = OTHER
+    value[((role == ADDITION) | (form == INPUT)) & np.isin(value, SENTINELS)] = _IMPOSSIBLE
+
+    added_codes, material = np.unique(name_code[role == ADDITION]), np.zeros(len(names), np.int64)
+    material[added_codes] = len(material_feeds.CLASSES) + np.arange(len(added_codes))
+    classes = [class_of(plant, names[code]) or material_feeds.SCRAP for code in added_codes]
+    analyses = [listed.analysis_pct if (listed := plant.materials.get(names[code])) else {} for code in added_codes]
+    return EafEvents(
+        start_min=(events["time_ms"].to_numpy() - origin_ms) / MINUTE_MS,
+        end_min=(events["end_ms"].to_numpy() - origin_ms) / MINUTE_MS,
+        value=value,
+        received_ms=received_ms,
+        until_ms=until_ms,
+        role=role,
+        form=form,
+        material=material[name_code],
+        untimed=untimed,
+        material_class=np.array([*range(len(material_feeds.CLASSES)), *classes], np.int64),
+        feeds=np.vstack([material_feeds.TYPICAL_FEEDS, *map(material_feeds.feed_per_t, classes, analyses)]),
+    )
+
+
+def class_of(plant: PlantDescription, material: str) -> int | None:
+    """Return a material's class as plant.toml lists it, or else as its name says, or None if the furnace has no such.
+
+    Callers treat a material without a class as scrap.
+    """
+    listed = plant.materials.get(material)
+    return _CLASSES.get((listed and listed.material_class) or material.lower())
+
+
+def _labels(heats: Heats, column: str) -> tuple[list[str], Indices]:
+    """Return the distinct texts of a column of the events, and each event's index into them."""
+    labels = heats.events[column].array
+    return labels.categories.tolist(), labels.codes

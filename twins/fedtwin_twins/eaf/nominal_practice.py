@@ -1,0 +1,91 @@
+"""Build an arc furnace's nominal practice: how it is usually charged, and how fast its flows run.
+
+The practice stands in for whatever a heat does not report, and is the plan that the advice follows. It is read from
+plant.toml, and what that leaves out is taken from a typical scrap furnace of the same size.
+"""
+
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.eaf.balance_equations import KWH_PER_MIN_MW
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.numba_compilation import compiled
+from fedtwin_twins.plant_description import PlantDescription
+
+# A typical scrap furnace, per tonne tapped.
+_CHARGE_T, _HEEL_T, _LIME_KG, _CHARGE_CARBON_KG = 1.09, 0.15, 38.0, 14.0
+_ARC_MW, _GAS_NM3_PER_H, _OXYGEN_NM3_PER_H, _CARBON_KG_PER_H = 0.57, 11.0, 53.0, 37.0
+_FIRST_BASKET_SHARE: Final = 0.6
+_TWO_BASKETS_FROM: Final = 0.6  # More scrap than this share of the tapped mass is charged in two baskets.
+# The highest plausible rate of each flow, as a multiple of the typical one. A faster report has the wrong times.
+_FASTEST: Final = (2.5, 6.0, 4.0, 2.0, 6.0)
+
+
+class NominalPractice(NamedTuple):
+    """The usual amounts of one heat and the usual flows of one furnace, in a form that compiled code can read."""
+
+    steel_t: float  # the tapped mass
+    heel_t: float
+    baskets_t: Floats
+    dri_t: float
+    hot_metal_t: float
+    lime_t: float
+    charge_carbon_t: float
+    charge_t: float  # scrap, DRI and hot metal
+    per_min: Floats  # electricity, gas, lance oxygen, post-combustion oxygen and carbon, while each runs
+    most_per_min: Floats  # the highest plausible rates of the same flows
+    rated: bool  # whether plant.toml gives the arc's power
+
+
+@compiled
+def with_baskets(nominal: NominalPractice, baskets_t: Floats) -> NominalPractice:
+    """Return the practice with other basket masses, and the total charge that goes with them."""
+    return NominalPractice(
+        nominal.steel_t, nominal.heel_t, baskets_t, nominal.dri_t, nominal.hot_metal_t, nominal.lime_t,
+        nominal.charge_carbon_t, baskets_t.sum() + nominal.dri_t + nominal.hot_metal_t, nominal.per_min,
+        nominal.most_per_min, nominal.rated,
+    )  # fmt: skip
+
+
+def nominal_practice(plant: PlantDescription, name: str) -> NominalPractice:
+    """Return the practice of the unit `name`. Raises `InputError` if it has no steel mass or charges nothing."""
+    unit = plant.units[name]
+    if (steel_t := unit.steel_mass_t) is None:
+        raise InputError(f"units.{name} in plant.toml: an arc furnace needs steel_mass_t")
+    practice = unit.practice
+
+    def given_or(value: float | None, per_t: float) -> float:
+        return per_t * steel_t if value is None else value
+
+    scrap_t = _CHARGE_T * steel_t - practice.dri_t - practice.hot_metal_t
+    if scrap_t > _TWO_BASKETS_FROM * steel_t:
+        shares = [_FIRST_BASKET_SHARE, 1 - _FIRST_BASKET_SHARE]
+    else:
+        shares = [1.0] if scrap_t > 0 else []
+    baskets_t = scrap_t * np.array(shares) if practice.baskets_t is None else np.array(practice.baskets_t, float)
+    per_min = np.array([
+        given_or(unit.arc_power_mw, _ARC_MW) * KWH_PER_MIN_MW,
+        given_or(practice.gas_nm3_per_h, _GAS_NM3_PER_H) / 60,
+        given_or(practice.oxygen_nm3_per_h, _OXYGEN_NM3_PER_H) / 60,
+        0.0,
+        given_or(practice.carbon_kg_per_h, _CARBON_KG_PER_H) / 60,
+    ])  # fmt: skip
+    typical = np.array([_ARC_MW * 1000, _GAS_NM3_PER_H, _OXYGEN_NM3_PER_H, _OXYGEN_NM3_PER_H, _CARBON_KG_PER_H]) / 60
+    charge_t = float(baskets_t.sum()) + practice.dri_t + practice.hot_metal_t
+    if not charge_t:
+        raise InputError(f"units.{name}.practice in plant.toml charges nothing: give baskets_t, dri_t or hot_metal_t")
+    return NominalPractice(
+        steel_t=steel_t,
+        heel_t=given_or(unit.heel_mass_t, _HEEL_T),
+        baskets_t=baskets_t,
+        dri_t=practice.dri_t,
+        hot_metal_t=practice.hot_metal_t,
+        lime_t=given_or(practice.lime_kg, _LIME_KG) / 1000,
+        charge_carbon_t=given_or(practice.charge_carbon_kg, _CHARGE_CARBON_KG) / 1000,
+        charge_t=charge_t,
+        per_min=per_min,
+        most_per_min=np.maximum(typical * steel_t, per_min) * _FASTEST,
+        rated=unit.arc_power_mw is not None,
+    )

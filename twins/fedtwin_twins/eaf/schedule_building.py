@@ -1,0 +1,284 @@
+"""Build the schedules that the arc furnace's integrator runs, from a heat's reconstructed inputs.
+
+A schedule is a table whose rows happen one after the other: a period of constant flows, a charge, a reading, or a
+report of the state. An *edge* is a time at which anything changes, and so a new row begins.
+
+There are three uses. `live_schedule` serves a running heat, `backtest_schedule` predicts each reading of a past heat,
+and `schedule_per_kwh` serves the search for the electricity that a heat needed.
+"""
+
+from typing import Final
+
+import numpy as np
+
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.eaf import array_layout as at
+from fedtwin_twins.eaf import event_arrays as events
+from fedtwin_twins.eaf.balance_equations import REFERENCE_MASS_T
+from fedtwin_twins.eaf.charged_materials import group_baskets
+from fedtwin_twins.eaf.event_arrays import EafEvents
+from fedtwin_twins.eaf.heat_inputs import TIMED, UNMETERED, HeatInputs, reconstruct_inputs, slice_heat
+from fedtwin_twins.eaf.input_segments import (
+    ASSUMED,
+    END,
+    INPUT_ID,
+    MATERIAL,
+    NEVER_MIN,
+    POWER,
+    ROOF,
+    SOURCE,
+    START,
+    amount_spent,
+    as_table,
+)
+from fedtwin_twins.eaf.integrator import STEP_S, Rows
+from fedtwin_twins.eaf.nominal_practice import NominalPractice
+from fedtwin_twins.heats import Indices
+from fedtwin_twins.numba_compilation import compiled
+
+# The error in the mixed temperature, in K, that a whole heat's amount of an input brings. There is a row for each class
+# of material or each flow, and the columns are for an amount that is reported, a total, or assumed.
+_MATERIAL_SD_K: Final = np.array([[14, 14, 45], [20, 20, 45], [35, 35, 50], [0, 0, 12], [0, 0, 8], [0, 0, 0]], float)
+_FLOW_SD_K: Final = np.array([[0, 30, 60], [0, 5, 15], [0, 10, 30], [0, 0, 0], [0, 5, 10]], float)
+# A whole heat's amount of each flow and of each class of material, per tonne tapped.
+_FLOW_PER_T: Final = np.array([390.0, 4.4, 26.0, 5.0, 9.0])
+_MATERIAL_PER_T: Final = np.array([1.09, 1.09, 1.09, 0.038, 0.014, 1.0])
+_NEW_BATH_MIN: Final = 15.0  # In an unmetered heat, a reading after this long is treated as a first one again.
+_SAME_MIN: Final = 1e-7  # Times that are closer than this are the same.
+_MARK_MIN: Final = STEP_S / 60  # Reports for plotting are a whole number of these apart.
+_FINALLY_MS: Final = 2**62 - 1  # a time by which every event and correction has arrived
+
+
+@compiled
+def begin_row(row: Rows, steel_t: float) -> None:
+    """Make `row` the start of a heat in a furnace that taps `steel_t`. Its surface goes with size^(2/3)."""
+    size = steel_t / REFERENCE_MASS_T
+    row[at.ACTION], row[at.SIZE], row[at.SURFACE] = at.BEGIN, size, size ** (2 / 3)
+
+
+@compiled
+def build_schedule(
+    heat: EafEvents,
+    nominal: NominalPractice,
+    inputs: HeatInputs,
+    marks_min: Floats,
+    reading_now: bool,
+    use_readings: bool,
+) -> Rows:
+    """Return the schedule of a heat until the end of its `inputs`, with a last row that reports the state.
+
+    If there are `marks_min`, it also reports at these times and after each reading. `reading_now` says that a reading
+    is about to be taken at the end. Without `use_readings`, no reading corrects the state.
+    """
+    readings = [e for e in range(len(heat.role)) if inputs.known[e] and events.DIP <= heat.role[e] <= events.CARBON]
+    read_min = np.array([min(heat.start_min[event], inputs.at_min) for event in readings])
+    edges = _edges(inputs, read_min, marks_min)
+    running, charged = _input_rows(heat, nominal, inputs, edges)
+
+    rows = np.zeros((2 * len(edges) + 3 * len(readings) + len(marks_min) + 3, at.CELLS), np.float32)
+    begin_row(rows[0], nominal.steel_t)
+    count, mark, readings_done, last_min = 1, 0, 0, -NEVER_MIN
+    for edge, time_min in enumerate(edges):
+        if charged[edge, at.ACTION]:
+            _copy(charged[edge], rows[count])
+            count += 1
+        while mark < len(marks_min) and marks_min[mark] <= time_min + _SAME_MIN:
+            rows[count, at.ACTION], rows[count, at.EVENT], rows[count, at.CLOCK_MIN] = at.REPORT, -1, time_min
+            count, mark = count + 1, mark + 1
+        first = readings_done
+        while readings_done < len(readings) and read_min[readings_done] <= time_min + _SAME_MIN:
+            readings_done += 1
+        if use_readings and (readings_done > first or (reading_now and edge == len(edges) - 1)):
+            new_bath = last_min == -NEVER_MIN or (
+                inputs.electricity == UNMETERED and time_min - last_min > _NEW_BATH_MIN
+            )
+            flat = time_min >= inputs.flat_min - _SAME_MIN
+            if new_bath and flat:
+                rows[count, at.ACTION], rows[count, at.ENERGY_UNKNOWN] = at.FIRST_DIP, inputs.electricity == UNMETERED
+                count += 1
+            last_min = time_min if flat else last_min
+            count = _add_reading_rows(rows, count, heat, readings[first:readings_done], time_min, len(marks_min) > 0)
+        if edge < len(edges) - 1:
+            _copy(running[edge], rows[count])
+            rows[count, at.MINUTES] = edges[edge + 1] - time_min
+            count += 1
+    rows[count, at.ACTION], rows[count, at.EVENT] = at.REPORT, -1
+    return rows[: count + 1]
+
+
+@compiled
+def _copy(cells: Floats, row: Rows) -> None:
+    for cell in range(at.CELLS):
+        row[cell] = cells[cell]
+
+
+@compiled
+def _edges(inputs: HeatInputs, read_min: Floats, marks_min: Floats) -> Floats:
+    """Return the distinct times at which anything changes, in order."""
+    times = [inputs.began_min, inputs.at_min]
+    for segment in inputs.segments:
+        times.append(segment[START])
+        times.append(segment[END])
+    for extra_times in (read_min, marks_min):
+        for time_min in extra_times:
+            times.append(time_min)
+    edges, count = np.sort(np.array(times)), 0
+    for time_min in edges:
+        inside = inputs.began_min <= time_min <= inputs.at_min
+        if inside and (not count or time_min > edges[count - 1] + _SAME_MIN):
+            edges[count], count = time_min, count + 1
+    return edges[:count]
+
+
+@compiled
+def _input_rows(heat: EafEvents, nominal: NominalPractice, inputs: HeatInputs, edges: Floats) -> tuple[Floats, Floats]:
+    """Return two rows for each edge: that of the flows from it to the next edge, and that of what is charged at it.
+
+    Each amount also adds to the variance of the mixed temperature, and adds more if it is a total or assumed.
+    """
+    running, charged = np.zeros((len(edges), at.CELLS)), np.zeros((len(edges), at.CELLS))
+    for start_min, end_min, input_id, amount, source in inputs.segments:
+        first = 0
+        while first < len(edges) - 1 and edges[first] < start_min - _SAME_MIN:
+            first += 1
+        stop = first
+        while stop < len(edges) - 1 and edges[stop] < end_min - _SAME_MIN:
+            stop += 1
+        if first == stop and input_id < MATERIAL:
+            continue
+        rows, share = (charged, amount) if first == stop else (running, amount / (end_min - start_min))
+        if first == stop:
+            charged[first, at.ACTION], stop = at.CHARGE, first + 1
+        for edge in range(first, stop):
+            if input_id >= MATERIAL:
+                material_class = heat.material_class[input_id - MATERIAL]
+                for cell in range(at.FEEDS, at.CELLS):
+                    rows[edge, cell] += share * heat.feeds[input_id - MATERIAL, cell]
+                var_per_t = _MATERIAL_SD_K[material_class, source] ** 2 / _MATERIAL_PER_T[material_class]
+            else:
+                rows[edge, at.POWER_KWH + input_id] += share
+                var_per_t = _FLOW_SD_K[input_id, source] ** 2 / _FLOW_PER_T[input_id] if input_id < ROOF else 0.0
+            rows[edge, at.FEED + at.MIXED_VAR] += share * var_per_t / nominal.steel_t
+    return running, charged
+
+
+@compiled
+def _add_reading_rows(
+    rows: Rows, count: int, heat: EafEvents, readings: list[int], time_min: float, report_each: bool
+) -> int:
+    """Add rows for the readings of one moment, dips first, and return the new count of rows.
+
+    With `report_each`, a report follows each reading.
+    """
+    sum_c, dips = 0.0, 0
+    for role in range(events.DIP, events.CARBON + 1):
+        for event in readings:
+            if heat.role[event] != role:
+                continue
+            value = heat.value[event]
+            sum_c, dips = (sum_c + value, dips + 1) if role == events.DIP else (sum_c, dips)
+            rows[count, at.ACTION] = at.DIP + role - events.DIP
+            rows[count, at.READING] = value if role == events.DIP else np.log(value)
+            rows[count, at.DIP_BESIDE_C] = sum_c / max(dips, 1) if role == events.OXYGEN else 0.0
+            count += 1
+            if report_each:
+                rows[count, at.ACTION], rows[count, at.EVENT], rows[count, at.CLOCK_MIN] = at.REPORT, event, time_min
+                count += 1
+    return count
+
+
+@compiled
+def backtest_schedule(
+    log: EafEvents, first: int, stop: int, nominal: NominalPractice, at_min: Floats, known_ms: Indices
+) -> tuple[Rows, int]:
+    """Return a schedule that reports one heat at each of these times, and how the heat's electricity was known.
+
+    Each report rests only on what had arrived by its `known_ms`. Reports and results come late, so each time needs a
+    schedule of its own. The rows that one has in common with the next run only once: the state is saved where they
+    part, and restored after the report.
+    """
+    heat, electricity = slice_heat(log, first, stop), TIMED
+    schedules = []
+    for index in range(len(at_min)):
+        inputs = reconstruct_inputs(heat, nominal, at_min[index], known_ms[index], True, False)
+        schedules.append(build_schedule(heat, nominal, inputs, at_min[:0], True, True))
+        electricity = max(electricity, inputs.electricity)
+    common = np.zeros(len(schedules) + 1, np.int64)  # the rows that each has in common with the one before
+    for index in range(len(schedules) - 1, 0, -1):
+        most = common[index + 1] if index < len(schedules) - 1 else len(schedules[index])
+        common[index] = _rows_in_common(schedules[index - 1], schedules[index], most)
+    size = 0
+    for index, schedule in enumerate(schedules):
+        size += len(schedule) - common[index] + 2
+    rows, count = np.zeros((size, at.CELLS), np.float32), 0
+    for index, schedule in enumerate(schedules):
+        for row in range(common[index], len(schedule)):
+            branches = index < len(schedules) - 1 and common[index + 1] < len(schedule) - 1
+            if branches and row == common[index + 1]:
+                rows[count, at.ACTION], count = at.SAVE, count + 1
+            for cell in range(at.CELLS):
+                rows[count, cell] = schedule[row, cell]
+            count += 1
+            if branches and row == len(schedule) - 1:
+                rows[count, at.ACTION], count = at.RESTORE, count + 1
+    return rows[:count], electricity
+
+
+@compiled
+def _rows_in_common(one: Rows, other: Rows, most: int) -> int:
+    """Return how many leading rows two schedules share, up to `most`, and never counting their final reports."""
+    most = min(most, len(one) - 1, len(other) - 1)
+    for row in range(most):
+        for cell in range(at.CELLS):
+            if one[row, cell] != other[row, cell]:
+                return row
+    return most
+
+
+@compiled
+def schedule_per_kwh(
+    log: EafEvents, first: int, stop: int, nominal: NominalPractice, at_min: float
+) -> tuple[Rows, float, int]:
+    """Return a heat's schedule until `at_min` as finally known, without readings and with 1 kWh of electricity in all.
+
+    Also return the kWh that the heat reported, which is 0 if any were assumed, and how its electricity was known.
+    """
+    heat = slice_heat(log, first, stop)
+    inputs = reconstruct_inputs(heat, nominal, at_min, _FINALLY_MS, True, False)
+    usual = reconstruct_inputs(heat, nominal, at_min, _FINALLY_MS, True, True)
+    rows, kwh = (
+        build_schedule(heat, nominal, usual, np.zeros(0), False, False),
+        amount_spent(inputs.segments, POWER, NEVER_MIN),
+    )
+    usual_kwh = amount_spent(usual.segments, POWER, NEVER_MIN)
+    for row in range(len(rows)):
+        if rows[row, at.ACTION] == at.RUN and usual_kwh:
+            rows[row, at.POWER_KWH] /= usual_kwh
+    for segment in inputs.segments:
+        if inputs.electricity == UNMETERED or (segment[INPUT_ID] == POWER and segment[SOURCE] == ASSUMED):
+            kwh = 0.0
+    return rows, kwh, inputs.electricity
+
+
+@compiled
+def live_schedule(
+    heat: EafEvents, nominal: NominalPractice, at_min: float, known_ms: int, marks: int
+) -> tuple[Rows, Floats, Floats, int, float]:
+    """Return the schedule of a live heat until `at_min`, with up to about `marks` reports on the way.
+
+    Also return its segments and anomalies as one table, its baskets as another, how its electricity is known, and its
+    power while arcing in kWh/min.
+    """
+    inputs = reconstruct_inputs(heat, nominal, at_min, known_ms, False, False)
+    # The marks lie whole steps from the heat's beginning, so that the curve does not shift as the heat goes on.
+    every_min = np.ceil((inputs.at_min - inputs.began_min + _SAME_MIN) / (max(marks, 1) * _MARK_MIN)) * _MARK_MIN
+    marks_min = np.arange(inputs.began_min, inputs.at_min + _SAME_MIN, every_min)
+    rows = build_schedule(heat, nominal, inputs, marks_min, False, True)
+    rows[-1, at.CLOCK_MIN] = inputs.at_min
+    return (
+        rows,
+        as_table(inputs.segments + inputs.anomalies),
+        as_table(group_baskets(inputs.segments, heat, nominal)),
+        inputs.electricity,
+        inputs.kwh_per_min,
+    )

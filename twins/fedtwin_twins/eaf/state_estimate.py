@@ -1,0 +1,210 @@
+"""Estimate the state of one live arc furnace heat at one moment, from all that is known of it by then.
+
+The heat is simulated from its start, and corrected at each reading. The result also holds the heat's set-points, and
+tells what had to be assumed. The advice and the live page are both built from it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedtwin_twins.contract import Floats, Mask, Model, Prediction
+from fedtwin_twins.eaf import array_layout as at
+from fedtwin_twins.eaf import event_arrays as events
+from fedtwin_twins.eaf import input_segments
+from fedtwin_twins.eaf.event_arrays import EafEvents, class_of, to_event_arrays
+from fedtwin_twins.eaf.expected_readings import probe_variances
+from fedtwin_twins.eaf.fitting import parameters_of, with_interval
+from fedtwin_twins.eaf.heat_inputs import TOTALS, UNMETERED
+from fedtwin_twins.eaf.integrator import EafSchedule, Rows
+from fedtwin_twins.eaf.material_feeds import CARBON, DRI, HEEL, HOT_METAL, LIME, SCRAP
+from fedtwin_twins.eaf.nominal_practice import NominalPractice, nominal_practice
+from fedtwin_twins.eaf.parameters import EafParameters
+from fedtwin_twins.eaf.recent_heats import recent_levels, recent_steps_k, write_recent_levels
+from fedtwin_twins.eaf.result_types import SetPoints
+from fedtwin_twins.eaf.schedule_building import live_schedule
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_twins.flow_amounts import RATE
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.plant_description import PlantDescription
+
+_HIGHEST_AIMS: Final = {"aim_temperature_c": np.inf, "aim_carbon_pct": 2.0, "aim_oxygen_ppm": 2500.0}
+_LONGEST_SILENCE_MS: Final = 180 * MINUTE_MS
+_OVERDUE_MIN: Final = 5.0  # minutes of gas or oxygen without a report of electricity, before the meter is silent
+# For each input that may be assumed: the cause to tell, the unit to show, and the factor to that unit.
+_ASSUMPTION_MESSAGES: Final = {
+    input_segments.MATERIAL + SCRAP: ("A basket has no weight", "t", 1),
+    input_segments.MATERIAL + DRI: ("No DRI is reported", "t", 1),
+    input_segments.MATERIAL + HOT_METAL: ("No hot metal is reported", "t", 1),
+    input_segments.MATERIAL + LIME: ("No lime is reported", "kg", 1000),
+    input_segments.MATERIAL + CARBON: ("No charge carbon is reported", "kg", 1000),
+    input_segments.POWER: ("Some arcing has no energy report", "kWh", 1),
+    input_segments.GAS: ("No gas is reported", "Nm3", 1),
+    input_segments.LANCE: ("No lance oxygen is reported", "Nm3", 1),
+    input_segments.INJECTION: ("No injected carbon is reported", "kg", 1),
+}
+_ANOMALY_MESSAGES: Final = {
+    input_segments.BOOKED_LATE: "Part of the charge was booked late, as a total: it is taken to have gone in as usual.",
+    input_segments.LEFT_OUT: "An amount that the furnace cannot take is left out.",
+    input_segments.UNEXPLAINED: "The electricity reports have a gap: it is taken for a time with the power off.",
+}
+
+
+@dataclass(frozen=True)
+class EafStateEstimate:
+    """One heat as it is known at `now_ms`: its inputs, its simulated states until then, and its set-points."""
+
+    fitted: Model
+    furnace: EafParameters
+    heat: Heats
+    plant: PlantDescription
+    log: EafEvents
+    nominal: NominalPractice
+    now_ms: int
+    origin_ms: int  # the time of the heat's first event
+    rows: Rows  # the schedule's `REPORT` rows: at the marks, after each reading, and at the end
+    states: Floats  # the state at each of those reports
+    segments: Floats  # the heat's input segments and anomalies, one in each row
+    baskets: Floats  # a segment for each basket
+    electricity: int  # TIMED, TOTALS or UNMETERED
+    kwh_per_min: float  # the power while arcing
+    recent_steps_k: Floats  # how much the last heats' dips varied, or NaN
+
+    @property
+    def state(self) -> Floats:
+        """The state now, or at the tap if that has happened."""
+        return self.states[-1]  # type: ignore[no-any-return]
+
+    @cached_property
+    def names(self) -> NDArray[np.object_]:
+        """The name of each event of the heat."""
+        return self.heat.events["name"].to_numpy(object)
+
+    @cached_property
+    def in_bath(self) -> Mask:
+        """A mask of the events that are measurements of the bath."""
+        return np.asarray(self.heat.is_a("measurement") & (self.heat.events["where"].array == "bath"))
+
+    @cached_property
+    def tapped(self) -> bool:
+        """Whether the heat has been tapped or has ended."""
+        return bool(((self.log.role == events.TAPPED) & (self.log.start_min <= self.minutes(self.now_ms))).any())
+
+    @cached_property
+    def trust(self) -> dict[int, float]:
+        """The probability that each reading was good, as it seemed when it was taken, by event index in time order."""
+        read = self.rows[:, at.EVENT] >= 0
+        return dict(zip(self.rows[read, at.EVENT].astype(int).tolist(), self.states[read, at.TRUST], strict=True))
+
+    @cached_property
+    def set_points(self) -> SetPoints:
+        """The heat's own settings where they are plausible, and otherwise the unit's in plant.toml."""
+        unit = self.plant.units[self.heat.unit[0]]
+        given = self.heat.is_a("setting") & (self.log.value >= 0)
+        settings = dict(zip(self.names[given], self.log.value[given].tolist(), strict=True))
+
+        def degree(name: str) -> float:
+            return float(settings[name] if name in settings and settings[name] <= 1 else getattr(unit, name))
+
+        aims = (
+            settings[name] if 0 < settings.get(name, 0) <= highest else getattr(unit, name)
+            for name, highest in _HIGHEST_AIMS.items()
+        )
+        heel_t = self.mass_t(HEEL)
+        return SetPoints(degree("basket_meltdown"), degree("burner_meltdown"), heel_t, *aims)
+
+    @cached_property
+    def meter_silent(self) -> bool:
+        """Whether burners or lance have run for minutes since the last report of electricity, with no power markers."""
+        log, segments = self.log, self.segments
+        metered = log.role == input_segments.POWER
+        if not metered.any() or (log.role == events.POWER_ON).any() or (log.form[metered] == RATE).all():
+            return False
+        blown = np.isin(segments[:, input_segments.INPUT_ID], (input_segments.GAS, input_segments.LANCE)) & (
+            segments[:, input_segments.AMOUNT] > 0
+        )
+        since_min = segments[blown, input_segments.END] - np.maximum(
+            segments[blown, input_segments.START], log.end_min[metered].max()
+        )
+        return bool(since_min.clip(0).sum() > _OVERDUE_MIN)
+
+    @cached_property
+    def degraded(self) -> list[str]:
+        """Sentences that tell the operator what was assumed or left out, and why."""
+        assumed = self.segments[self.segments[:, input_segments.SOURCE] == input_segments.ASSUMED]
+        messages = []
+        if self.electricity == UNMETERED and len(
+            assumed[assumed[:, input_segments.INPUT_ID] == input_segments.POWER]
+        ) + len(self.trust):
+            messages.append("The electricity has no times: the twin follows the nominal practice and the dips.")
+            assumed = assumed[assumed[:, input_segments.INPUT_ID] >= input_segments.MATERIAL]
+        elif self.electricity == TOTALS:
+            messages.append("Only totals are reported: they are spread evenly over the heat.")
+        for what, (cause, unit, factor) in _ASSUMPTION_MESSAGES.items():
+            if amount := factor * assumed[assumed[:, input_segments.INPUT_ID] == what, input_segments.AMOUNT].sum():
+                # Flows grow with the clock, and a text that does so would make the advice change every second.
+                how_much = f"{amount:,.0f} {unit}" if what >= input_segments.MATERIAL else "the nominal rate"
+                messages.append(f"{cause}: {how_much} assumed.")
+        return messages + self._anomaly_messages()
+
+    def _anomaly_messages(self) -> list[str]:
+        """Return a sentence for each kind of anomaly in the heat's data, and for each material without a class."""
+        sources = self.segments[:, input_segments.SOURCE]
+        messages = [text for source, text in _ANOMALY_MESSAGES.items() if (sources == source).any()]
+        added = self.names[self.log.role == events.ADDITION]
+        unknown = sorted(name for name in set(added) if class_of(self.plant, name) is None)
+        return messages + [f"{name} has no furnace class in plant.toml: it is taken for scrap." for name in unknown]
+
+    def minutes(self, time_ms: int) -> float:
+        """Convert a time to minutes since the heat's first event."""
+        return (time_ms - self.origin_ms) / MINUTE_MS
+
+    def mass_t(self, *classes: int) -> float:
+        """Return the mass of these material classes that has been charged, whether reported or assumed."""
+        added = self.segments[self.segments[:, input_segments.INPUT_ID] >= input_segments.MATERIAL]
+        of_class = self.log.material_class[added[:, input_segments.INPUT_ID].astype(int) - input_segments.MATERIAL]
+        return float(sum(added[of_class == each, input_segments.AMOUNT].sum() for each in classes))
+
+    def readings(self, states: Floats, informed: bool | Mask) -> list[Prediction]:
+        """Predict what a probe or a sample would give in these states: temperature, oxygen and carbon, in that order.
+
+        `informed` says for each state whether the heat has had a reading by then.
+        """
+        quantity = np.repeat(np.arange(3), len(states))
+        value = states[:, at.TEMPERATURE_C : at.MIXED_C : 2].T.ravel()
+        var = states[:, at.TEMPERATURE_VAR : at.MIXED_C : 2].T.ravel() + probe_variances(self.furnace)[quantity]
+        predicted = with_interval(
+            self.fitted, quantity, np.resize(informed, len(value)), value, np.sqrt(var), self.recent_steps_k
+        )
+        return [
+            Prediction(*part)
+            for part in np.array([predicted.value, predicted.low, predicted.high]).reshape(3, 3, -1).swapaxes(0, 1)
+        ]
+
+
+def estimate_state(
+    fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, marks: int = 0
+) -> EafStateEstimate:
+    """Simulate one heat until `as_of_ms`, and return its estimated state.
+
+    The past is also reported at up to about `marks` evenly spaced times, for plotting.
+    """
+    log, nominal = heat.remembered(to_event_arrays, plant), nominal_practice(plant, heat.unit[0])
+    origin_ms, furnace = int(events.origins_ms(heat)[0]), parameters_of(fitted)
+    # A heat that has been silent for so long is over, and a mistyped year must not be simulated.
+    as_of_ms = min(as_of_ms, int(heat.events["time_ms"].max()) + _LONGEST_SILENCE_MS)
+    # One millisecond is added, so that an event counts from its own moment.
+    traced = live_schedule(log, nominal, (as_of_ms + 1 - origin_ms) / MINUTE_MS, as_of_ms, marks)
+    rows, steps_k = traced[0], np.full(2, np.nan)
+    if (rows[:, at.ACTION] == at.FIRST_DIP).any() and (earlier := heat.earlier):
+        first_ms = heat.events["time_ms"].to_numpy()[(log.role >= events.DIP) & (log.role <= events.CARBON)][:1]
+        looking_back = earlier, earlier.remembered(to_event_arrays, plant), np.array([len(earlier)]), first_ms
+        write_recent_levels(rows, recent_levels(*looking_back)[0])
+        steps_k = recent_steps_k(*looking_back)[0]
+    states, reports = EafSchedule(rows).run(furnace), rows[rows[:, at.ACTION] == at.REPORT]
+    return EafStateEstimate(
+        fitted, furnace, heat, plant, log, nominal, as_of_ms, origin_ms, reports, states, *traced[1:], steps_k
+    )

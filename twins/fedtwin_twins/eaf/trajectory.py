@@ -1,0 +1,135 @@
+"""Build what the live page shows of one arc furnace heat: its past and planned curves, readings and energy balance."""
+
+from typing import Final
+
+import numpy as np
+
+from fedtwin_twins.contract import Floats, Mask, Model, Prediction
+from fedtwin_twins.eaf import array_layout as at
+from fedtwin_twins.eaf import balance_equations, input_segments
+from fedtwin_twins.eaf.advice import TRUSTED, plan_for
+from fedtwin_twins.eaf.event_arrays import READINGS
+from fedtwin_twins.eaf.result_types import Basket, EafBand, EafCurves, EafReading, EafTrajectory, EnergyBalance
+from fedtwin_twins.eaf.state_estimate import EafStateEstimate, estimate_state
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.learning.prediction_intervals import NORMAL_HALF_WIDTH_SD
+from fedtwin_twins.plant_description import PlantDescription
+
+_POINTS: Final = 360  # about the most points of the past curves
+_SMALLEST_BATH: Final = 0.04  # With less than this share of the tapped mass liquid, the bath's curves are empty.
+_SAMPLED: Final = ("P", "Cu")  # elements that are shown as sampled, and not modelled
+_MASS_RANGE: Final = (0.4, 2.5)  # the plausible range of a weighed tap, as shares of the nominal mass
+
+
+def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> EafTrajectory:
+    """Return the trajectory of one heat as known at `as_of_ms`, with a forecast if there is a plan to the tap."""
+    estimate = estimate_state(fitted, heat, plant, as_of_ms, _POINTS)
+    state, minutes = estimate.state, estimate.rows[:, at.CLOCK_MIN].astype(float)
+    past_ms = np.minimum(estimate.origin_ms + minutes * MINUTE_MS, as_of_ms)
+    past = _curves(estimate, past_ms, estimate.states, np.cumsum(estimate.rows[:, at.EVENT] >= 0) > 0)
+    plan = plan_for(estimate)
+    ahead_ms, ahead = (as_of_ms + plan.minutes * MINUTE_MS, plan.states) if plan else (past_ms[:0], estimate.states[:0])
+
+    steel_t, electricity_kwh = _steel_t(estimate), float(state[at.ELECTRICITY_KWH])
+    return EafTrajectory(
+        past=past,
+        ahead=_curves(estimate, ahead_ms, ahead, np.full(len(ahead), bool(estimate.trust))),
+        readings=_readings(estimate),
+        baskets=[
+            Basket(
+                estimate.origin_ms + round(start_min * MINUTE_MS), round(mass_t, 1), source != input_segments.ASSUMED
+            )
+            for start_min, _, _, mass_t, source in estimate.baskets.tolist()
+        ],
+        balance=energy_balance(state),
+        steel_mass_t=round(steel_t, 1),
+        electricity_kwh=round(electricity_kwh, 0),
+        electricity_kwh_per_t=round(electricity_kwh / steel_t, 1) if steel_t else 0.0,
+        oxygen_nm3=round(float(state[at.LANCE_NM3]), 0),
+        gas_nm3=round(float(state[at.BURNERS_KWH]) / balance_equations.GAS_KWH_PER_NM3, 0),
+        tapped=estimate.tapped,
+        degraded=estimate.degraded,
+    )
+
+
+def energy_balance(state: Floats) -> EnergyBalance:
+    """Return the energy that has gone in and out until this state, in kWh by term.
+
+    A term that can go either way is listed on the side where it is positive.
+    """
+    slag_t, temperature_c = state[at.FEO_T] + state[at.OXIDES_T], state[at.TEMPERATURE_C]
+    steel_kwh = state[at.LIQUID_T] * balance_equations.steel_kwh_per_t(temperature_c)
+    slag_kwh = slag_t * balance_equations.slag_kwh_per_t(temperature_c)
+    signed = {
+        "electricity": state[at.ELECTRICITY_KWH],
+        "burners": state[at.BURNERS_KWH],
+        "oxidation": state[at.OXIDATION_KWH],
+        "post-combustion": state[at.POST_COMBUSTION_KWH],
+        "heel and hot metal": state[at.BROUGHT_KWH],
+        "inferred from readings": state[at.INFERRED_KWH],
+        "steel": -steel_kwh,
+        "slag": -slag_kwh,
+        "arc and electrical loss": -state[at.ARC_LOSS_KWH],
+        "off-gas": -state[at.OFF_GAS_KWH],
+        "cooling and lining": -state[at.COOLING_KWH] - (state[at.ENTHALPY_KWH] - steel_kwh - slag_kwh),
+        "quality of the charge": -state[at.CHARGE_EXTRA_KWH],
+    }
+    rounded = {name: round(float(kwh), 0) for name, kwh in signed.items()}
+    return EnergyBalance(
+        {name: kwh for name, kwh in rounded.items() if kwh > 0},
+        {name: -kwh for name, kwh in rounded.items() if kwh < 0},
+    )
+
+
+def _curves(estimate: EafStateEstimate, times_ms: Floats, states: Floats, informed: Mask) -> EafCurves:
+    """Convert a series of states to curves. `informed` marks the states that come after the heat's first reading."""
+    temperature, oxygen, carbon = estimate.readings(states, informed)
+    has_bath = states[:, at.LIQUID_T] > _SMALLEST_BATH * estimate.nominal.steel_t
+    melted, half_width = states[:, at.MELTDOWN], NORMAL_HALF_WIDTH_SD * states[:, at.MELTDOWN_SD]
+    minutes, kwh = np.diff(times_ms) / MINUTE_MS, np.diff(states[:, at.ELECTRICITY_KWH])
+    # Two states of one moment, before and after a reading, have the power of the time before them.
+    last_real_period = np.maximum.accumulate(np.where(minutes > 1e-3, np.arange(len(minutes)), 0))
+    power_mw = np.append(0.0, (kwh / np.maximum(minutes, 1e-3))[last_real_period] / balance_equations.KWH_PER_MIN_MW)[
+        : len(states)
+    ]
+    return EafCurves(
+        time_ms=np.round(times_ms).astype(np.int64).tolist(),
+        temperature_c=_band(temperature, 1, has_bath),
+        meltdown=_band(
+            Prediction(melted, np.maximum(melted - half_width, 0.0), np.minimum(melted + half_width, 1.0)), 3
+        ),
+        carbon_pct=_band(carbon, 4, has_bath),
+        oxygen_ppm=_band(oxygen, 0, has_bath),
+        power_mw=power_mw.round(1).tolist(),
+    )
+
+
+def _band(prediction: Prediction, decimals: int, shown: Mask | bool = True) -> EafBand:
+    """Round a prediction to lists for plotting, with None wherever `shown` is False."""
+    parts = (values.round(decimals).astype(object) for values in (prediction.value, prediction.low, prediction.high))
+    return EafBand(*(np.where(shown, values, np.array(None)).tolist() for values in parts))
+
+
+def _readings(estimate: EafStateEstimate) -> list[EafReading]:
+    """Return the bath's readings to show, each marked as trusted or not."""
+    names, value, time_ms = estimate.names, estimate.log.value, estimate.heat.events["time_ms"].to_numpy()
+    shown = estimate.in_bath & np.isin(names, READINGS + _SAMPLED) & np.isfinite(value)
+    return [
+        EafReading(
+            int(time_ms[row]),
+            names[row],
+            float(value[row]),
+            bool(estimate.trust.get(row, names[row] in _SAMPLED) >= TRUSTED),
+        )
+        for row in np.flatnonzero(shown).tolist()
+    ]
+
+
+def _steel_t(estimate: EafStateEstimate) -> float:
+    """Return the mass to be tapped: as weighed if that is plausible, or else the metal in the furnace less the heel."""
+    weighed_t, nominal_t = estimate.heat.latest("measurement", "steel_mass_t"), estimate.nominal.steel_t
+    if weighed_t and _MASS_RANGE[0] < weighed_t / nominal_t < _MASS_RANGE[1]:
+        return weighed_t
+    metal_t = float(estimate.state[at.LIQUID_T] + estimate.state[at.SOLID_T]) - estimate.set_points.heel_mass_t
+    return metal_t if metal_t > 0.01 * nominal_t else 0.0

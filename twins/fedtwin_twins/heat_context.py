@@ -1,0 +1,68 @@
+"""Select the heats that a twin is given, together with their context.
+
+The context of a heat is what a twin may see beside the heat itself: the unit's last few heats, and the same steel on
+the unit that it came from. A twin asks for these with its optional attributes `heats_before` and `fed_by`.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fedtwin_twins.contract import Twin
+from fedtwin_twins.heats import Heats, Indices, gather_heats
+from fedtwin_twins.plant_description import PlantDescription
+
+
+def heats_before(twin: Twin) -> int:
+    """Return how many of the unit's previous heats a prediction may depend on, which is 0 unless the twin says."""
+    return getattr(twin, "heats_before", 0)
+
+
+def feeding_units(twin: Twin, plant: PlantDescription) -> list[str]:
+    """Return the units that the twin's steel comes from: those of the process in its `fed_by`, if it has one."""
+    return plant.units_of(getattr(twin, "fed_by", ""))
+
+
+def heats_for(twin: Twin, events: pd.DataFrame, plant: PlantDescription) -> Heats:
+    """Return all heats of the units that the twin serves, as its `prepare` takes them."""
+    heats = gather_heats(events, plant.units_of(twin.process), twin.longest_gap_ms)
+    if not (feeding := feeding_units(twin, plant)):
+        return heats
+    return with_upstream(heats, gather_heats(events, feeding, twin.longest_gap_ms), twin.longest_gap_ms)
+
+
+def heat_for(
+    twin: Twin, events: pd.DataFrame, plant: PlantDescription, unit: str, heat: str, as_of_ms: int
+) -> Heats | None:
+    """Return the unit's latest heat of this number as `advise` takes it at `as_of_ms`, or None if there is none.
+
+    `events` must hold the heat's context too.
+    """
+    heats = heats_for(twin, known_at(events, as_of_ms), plant)
+    on_unit = np.flatnonzero(heats.unit == unit)
+    if not len(matches := np.flatnonzero(heats.heat[on_unit] == heat)):
+        return None
+    earlier = on_unit[max(matches[-1] - heats_before(twin), 0) : matches[-1]]
+    return replace(heats.one(on_unit[matches[-1]]), look_back=lambda: heats.take(earlier) or None)
+
+
+def known_at(events: pd.DataFrame, as_of_ms: int) -> pd.DataFrame:
+    """Return the events that had been received by this time, and had not yet been replaced by a correction."""
+    return events[(events["received_ms"].to_numpy() <= as_of_ms) & (as_of_ms < events["until_ms"].to_numpy())]
+
+
+def with_upstream(heats: Heats, feeding: Heats, longest_gap_ms: int) -> Heats:
+    """Return the heats with `upstream` filled in from the heats of the feeding units.
+
+    Each heat gets the one that has its number and began nearest in time, if that is within `longest_gap_ms`.
+    """
+    ours, theirs = (
+        pd.DataFrame({"ms": each.start_ms, "heat": pd.array(each.heat, "str"), name: np.arange(len(each))})
+        for each, name in ((heats, "our"), (feeding, "their"))
+    )
+    pairs = pd.merge_asof(
+        ours.sort_values("ms"), theirs.sort_values("ms"), "ms", by="heat", tolerance=longest_gap_ms, direction="nearest"
+    )
+    index: Indices = pairs.sort_values("our")["their"].fillna(-1).to_numpy(np.int64)
+    return replace(heats, upstream=feeding.take(index))

@@ -1,0 +1,180 @@
+"""Decide whether a newly fitted model replaces the one in use. This test is called the gate.
+
+The new model is the challenger, and each model that it must beat is a rival. They are compared heat by heat on
+validation heats, which none of them was fitted to. `validation_folds` chooses those heats, `cross_validate` finds the
+challenger's errors on them, and `decide` gives the verdict. MAE stands for mean absolute error.
+"""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedtwin_twins.contract import Examples, Floats, Learnable, Model, Prediction
+from fedtwin_twins.heats import Indices
+from fedtwin_twins.learning.prediction_intervals import calibrated
+
+_VALIDATION_SHARE: Final = 0.2
+# Fewer heats cannot show a gain, so a small plant cross-validates over this many.
+_VALIDATION_HEATS_IF_SMALL: Final = 40
+_MAX_VALIDATION_HEATS: Final = 1000
+MIN_VALIDATION_HEATS: Final = 5
+
+
+@dataclass(frozen=True)
+class HeatErrors:
+    """A model's absolute errors, as a `total` and a count of `readings` for each heat in `group`.
+
+    Where several quantities are measured, each error is rescaled so that its quantity's tolerance counts as much as the
+    tolerance of the model as a whole.
+    """
+
+    group: Indices
+    total: Floats
+    readings: Floats
+
+    @property
+    def mae(self) -> float | None:
+        """The mean absolute error of all readings, or None if there are no heats."""
+        return float(self.total.sum() / self.readings.sum()) if len(self.group) else None
+
+
+@dataclass(frozen=True)
+class CrossValidatedFit:
+    """A way of fitting, with its results on the validation heats.
+
+    `measured`, `unseen` and `names` have a row for each validation reading: its value, its prediction by a fit that had
+    not seen its heat, and the name of its quantity.
+    """
+
+    fit: Callable[[Examples], Model]
+    errors: HeatErrors
+    measured: Floats
+    unseen: Prediction
+    names: NDArray[np.object_]
+
+    def fit_and_calibrate(self, examples: Examples) -> Model:
+        """Fit on all heats, including the validation heats, and size the interval by the validation errors."""
+        return calibrated(self.fit(examples), self.measured, self.unseen, self.names if examples.quantities else None)
+
+
+@dataclass(frozen=True)
+class GateVerdict:
+    """Whether the challenger is adopted, and the reason in words for the user."""
+
+    adopted: bool
+    reason: str
+
+
+def validation_folds(examples: Examples, eligible: Indices | None = None, most_share: float = 1.0) -> list[Indices]:
+    """Choose the newest `eligible` heats for validation, and split them into folds.
+
+    Each fold is later predicted by a fit to all other heats. By default every heat is eligible. No more than
+    `most_share` of all heats is chosen.
+    """
+    groups = examples.groups
+    eligible = groups if eligible is None else eligible
+    fold_size = max(round(_VALIDATION_SHARE * len(groups)), 1)
+    count = min(
+        max(fold_size, _VALIDATION_HEATS_IF_SMALL), _MAX_VALIDATION_HEATS, int(most_share * len(groups)), len(eligible)
+    )
+    # If all the eligible heats are validated, a single fold would leave the challenger nothing new to learn from.
+    fold_count = max(math.ceil(count / fold_size), 2 if count == len(eligible) else 1)
+    return np.array_split(eligible[len(eligible) - count :], min(fold_count, count)) if count else []
+
+
+def heats_in_folds(parts: list[Indices]) -> Indices:
+    """Return the heats of all these folds as one array, which is empty if there are no folds."""
+    return np.concatenate([np.zeros(0, np.int64), *parts])
+
+
+def cross_validate(
+    learnable: Learnable, fit: Callable[[Examples], Model], examples: Examples, parts: list[Indices]
+) -> CrossValidatedFit:
+    """Predict each fold in `parts` by a fit to all other heats, and return the predictions and errors."""
+    main = examples.take(examples.main)
+    group, measured, predictions = [heats_in_folds([])], [np.zeros(0)], [np.zeros((3, 0))]
+    names = [main.name[:0]]
+    for fold in parts:
+        held_out = main.of(fold)
+        prediction = learnable.predict(fit(examples.without(fold)), held_out)
+        group.append(held_out.group)
+        measured.append(held_out.measured)
+        names.append(held_out.name)
+        predictions.append(np.array([prediction.value, prediction.low, prediction.high]))
+    unseen, readings = Prediction(*np.hstack(predictions)), np.concatenate(measured)
+    errors = (readings - unseen.value) * _quantity_weights(learnable, examples, np.concatenate(names))
+    return CrossValidatedFit(fit, _sum_by_heat(np.concatenate(group), errors), readings, unseen, np.concatenate(names))
+
+
+def model_errors(learnable: Learnable, model: Model, examples: Examples) -> HeatErrors:
+    """Return the errors of an already fitted model on the main readings of these examples."""
+    main = examples.take(examples.main)
+    return prediction_errors(learnable, main, learnable.predict(model, main))
+
+
+def prediction_errors(learnable: Learnable, examples: Examples, prediction: Prediction) -> HeatErrors:
+    """Return the errors of a prediction that was made for these examples."""
+    errors = examples.measured - prediction.value
+    return _sum_by_heat(examples.group, errors * _quantity_weights(learnable, examples, examples.name))
+
+
+def mae_gain(challenger: HeatErrors, rival: HeatErrors) -> tuple[float, float] | None:
+    """Return by how much the challenger lowers the rival's MAE, and the standard error of that gain.
+
+    Only the heats that both were validated on count. The result is None without any such heat, and the standard error
+    is infinite if there are too few.
+    """
+    _, challenger_rows, rival_rows = np.intersect1d(challenger.group, rival.group, return_indices=True)
+    if not len(challenger_rows):
+        return None
+    error_saved = rival.total[rival_rows] - challenger.total[challenger_rows]
+    readings = challenger.readings[challenger_rows]
+    mean = error_saved.sum() / readings.sum()
+    if len(challenger_rows) < MIN_VALIDATION_HEATS:
+        return float(mean), np.inf
+    # The errors of one heat's readings are correlated, so the standard error counts heats and not readings.
+    return float(mean), float(
+        np.std(error_saved - mean * readings, ddof=1) * np.sqrt(len(challenger_rows)) / readings.sum()
+    )
+
+
+def decide(
+    challenger: HeatErrors, rivals: Mapping[str, HeatErrors], faults: list[str], unproven: Collection[str] = ()
+) -> GateVerdict:
+    """Adopt the challenger if it has no physical `faults` and beats every rival by over one standard error.
+
+    A rival that is named in `unproven` has no more evidence behind it than the challenger, so any gain over it is
+    enough. The loss to expect from that rule is 0.17 standard errors at worst, while a margin would turn away most real
+    gains of a small plant.
+    """
+    if faults:
+        return GateVerdict(False, "; ".join(faults))
+    margins = []
+    for name, rival in rivals.items():
+        mean_gain, standard_error = mae_gain(challenger, rival) or (None, np.inf)
+        if np.isinf(standard_error) and name not in unproven:
+            return GateVerdict(False, f"too few new heats to compare with {name}")
+        if mean_gain is None:
+            continue
+        margin = f"{mean_gain:.2f}{f' ± {standard_error:.2f}' if np.isfinite(standard_error) else ''} over {name}"
+        if not mean_gain > (0 if name in unproven else standard_error):
+            return GateVerdict(False, f"no clear gain: {margin}")
+        margins.append(margin)
+    return GateVerdict(True, f"gains {', '.join(margins)}" if margins else "no heats of its own to judge by")
+
+
+def _quantity_weights(learnable: Learnable, examples: Examples, names: NDArray[np.object_]) -> Floats:
+    """Return the factor for each reading's error that makes the errors of different quantities comparable."""
+    weights = np.ones(len(names))
+    for name, quantity in examples.quantities.items():
+        weights[names == name] = learnable.tolerance / quantity.tolerance
+    return weights
+
+
+def _sum_by_heat(group: Indices, errors: Floats) -> HeatErrors:
+    groups, index = np.unique(group, return_inverse=True)
+    return HeatErrors(groups, np.bincount(index, np.abs(errors)).astype(float), np.bincount(index).astype(float))

@@ -1,0 +1,49 @@
+"""Build the table of the materials' analyses from plant.toml, with defaults by material class.
+
+A species is an element or an oxide.
+"""
+
+from collections.abc import Sequence
+from typing import Final
+
+import numpy as np
+
+from fedtwin_twins.contract import Floats
+from fedtwin_twins.lf.chemistry.parameters import PRIOR_RECOVERY, SPECIES_OF_ELEMENT
+from fedtwin_twins.lf.event_log import SPECIES_NAMES
+from fedtwin_twins.plant_description import Material, PlantDescription
+
+IRON: Final = SPECIES_NAMES.index("Fe")
+_DEFAULT_ANALYSIS_PCT_BY_CLASS: Final[dict[str | None, dict[str, float]]] = {
+    "aluminium": {"Al": 98},
+    "carbon": {"C": 85},
+    "lime": {"CaO": 93},
+    "flux": {},
+    "scrap": {},
+}
+_REST_IS_IRON: Final = ("alloy", "scrap", "dri", "hot_metal")
+_MIN_ALLOY_FRACTION: Final = 0.3  # A material without a class is an alloy if its elements besides carbon exceed this.
+
+# The share of each species that joins the steel's mass.
+SHARE_JOINING_STEEL: Final = np.zeros(len(SPECIES_NAMES))
+SHARE_JOINING_STEEL[SPECIES_OF_ELEMENT], SHARE_JOINING_STEEL[IRON] = PRIOR_RECOVERY, 1.0
+
+
+def analysis_table(plant: PlantDescription, names: Sequence[str]) -> Floats:
+    """Return the mass fractions of these materials, with a row for each material and a column for each species.
+
+    The row of a material without a known analysis is NaN. What the analysis of a metallic material leaves out is iron.
+    """
+    table = np.zeros((len(names), len(SPECIES_NAMES)))
+    for row, name in zip(table, names, strict=True):
+        material = plant.materials.get(name) or Material()
+        analysis = material.analysis_pct or _DEFAULT_ANALYSIS_PCT_BY_CLASS.get(material.material_class)
+        if analysis is None:
+            row[:] = np.nan
+            continue
+        for species in analysis.keys() & SPECIES_NAMES:
+            row[SPECIES_NAMES.index(species)] = analysis[species] / 100
+        is_alloy = material.material_class is None and row[SPECIES_OF_ELEMENT[1:]].sum() > _MIN_ALLOY_FRACTION
+        if "Fe" not in analysis and (is_alloy or material.material_class in _REST_IS_IRON):
+            row[IRON] = max(1 - sum(analysis.values()) / 100, 0)
+    return table

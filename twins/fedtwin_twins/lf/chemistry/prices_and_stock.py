@@ -1,0 +1,97 @@
+"""Find the prices, stock and fixed doses that hold for one heat.
+
+They come from plant.toml, unless a setting of the heat such as `SiMn.price_per_kg` overrides them. A fixed dose is a
+mass that the operator has decided on, and that the advice must keep.
+"""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Final
+
+from fedtwin_twins.carbon_footprint import electricity_kg_co2e_per_kwh, material_kg_co2e_per_kg
+from fedtwin_twins.lf.chemistry.result_types import MaterialOffer
+from fedtwin_twins.lf.chemistry.state_estimate import LadleChemistryState
+from fedtwin_twins.lf.event_log import ADDITION, setting_key, settings_of
+from fedtwin_twins.plant_description import Material
+
+_UNLISTED: Final = Material()
+# A fixed dose counts as added if it is short by less than this share, or by less than a feeder step.
+_WEIGHING_ERROR: Final = 0.03
+_LONG_AGO_MS: Final = -(2**62)
+
+
+@dataclass(frozen=True)
+class PricesAndStock:
+    """What one heat can add, and at which prices."""
+
+    offers: dict[str, MaterialOffer]  # Every material has one, whether the advice may choose it or not.
+    # The materials that the advice may choose: those with an analysis that this unit can add, but no scrap, DRI or
+    # hot metal.
+    selectable: list[str]
+    unknown_materials: list[str]  # The names that have a fixed dose, but are no material of this plant.
+    electricity_price_per_kwh: float
+    co2_price_per_t: float
+
+    def cost(self, material: str, mass_kg: float) -> float | None:
+        """Return the cost of this mass of a material, or None if it has no price."""
+        price = self.offers[material].price_per_kg
+        return None if price is None else round(price * mass_kg, 2)
+
+
+def read_prices_and_stock(state: LadleChemistryState) -> PricesAndStock:
+    """Return the prices, stock and fixed doses of a heat, less what has been added since they were set."""
+    log, plant, heat = state.log, state.plant, state.log.heats
+    last = heat.remembered(settings_of)
+    settings = {key: (each.value, each.time_ms) for key, each in last.items() if 0 <= each.value < inf}
+    added = (log.rows.role == ADDITION) & ~log.rows.upstream
+
+    def setting(material: str, key: str, default: float | None) -> tuple[float | None, int]:
+        """Return a setting's value and time, or else the default and a time before every event."""
+        return settings.get(setting_key(f"{material}.{key}"), (default, _LONG_AGO_MS))
+
+    def left_kg(index: int, mass_kg: float | None, since_ms: int, negligible_kg: float = 0.0) -> float | None:
+        """Return what is left of a mass after the additions of that material since `since_ms`."""
+        if mass_kg is None:
+            return None
+        used_kg = float(log.rows.value[added & (log.rows.material == index) & (log.rows.time_ms > since_ms)].sum())
+        return 0.0 if mass_kg - used_kg < min(negligible_kg, used_kg) else round(mass_kg - max(used_kg, 0.0), 3)
+
+    offers, selectable = {}, []
+    for index, name in enumerate(log.materials):
+        material = plant.materials.get(name, _UNLISTED)
+        fixed_kg, fixed_ms = setting(name, "fixed_kg", None)
+        offers[name] = MaterialOffer(
+            material=name,
+            price_per_kg=setting(name, "price_per_kg", material.price_per_kg)[0],
+            stock_kg=left_kg(index, *setting(name, "stock_kg", material.stock_kg)),
+            step_kg=material.step_kg,
+            fixed_kg=left_kg(index, fixed_kg, fixed_ms, max(material.step_kg, _WEIGHING_ERROR * (fixed_kg or 0))),
+        )
+        analysed = state.analyses[index].sum() > 0
+        is_charge_material = material.material_class in ("scrap", "dri", "hot_metal")
+        if analysed and not is_charge_material and (material.units is None or heat.unit[0] in material.units):
+            selectable.append(name)
+    prices = (
+        setting("", key, getattr(plant, key))[0] or 0.0 for key in ("electricity_price_per_kwh", "co2_price_per_t")
+    )
+    listed = {setting_key(f"{name}.")[0] for name in offers}
+    unknown_materials = [
+        name for (name, key), (kg, _) in settings.items() if key == "fixed_kg" and kg and name not in listed
+    ]
+    return PricesAndStock(offers, selectable, unknown_materials, *prices)
+
+
+def objective_prices(market: PricesAndStock, state: LadleChemistryState, names: list[str]) -> tuple[list[float], float]:
+    """Return the prices that the advice minimises: for a kg of each of these materials, and for a kWh.
+
+    They include the price of the CO2e, if there is one. A material without a price counts as ten times the dearest, so
+    it is chosen only where no other will do.
+    """
+    prices = [market.offers[name].price_per_kg for name in names]
+    dearest = max([price for price in prices if price is not None] + [0.1])
+    per_kg = [10 * dearest if price is None else price for price in prices]
+    if not (co2_price := market.co2_price_per_t / 1000):
+        return per_kg, market.electricity_price_per_kwh
+    co2e = (material_kg_co2e_per_kg(state.plant, name) for name in names)
+    per_kwh = market.electricity_price_per_kwh + co2_price * electricity_kg_co2e_per_kwh(state.plant)
+    return [price + co2_price * kg for price, kg in zip(per_kg, co2e, strict=True)], per_kwh

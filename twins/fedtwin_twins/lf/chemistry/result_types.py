@@ -1,0 +1,124 @@
+"""The dataclasses in which `lf-chemistry` returns its advice and its summary of a heat.
+
+Their fields are what the API returns and the page shows. `min`, `max` and `aim` are always the limits to be met, and
+are None where there is none.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+AlloyingAction = Literal["add", "hold", "out_of_reach", "sample", "no_grade", "vacuum", "ended"]
+
+
+@dataclass(frozen=True)
+class AdvisedDose:
+    """The mass of one material that the advice says to add."""
+
+    material: str
+    mass_kg: float
+    cost: float | None  # It is None if the material has no price.
+    fixed: bool  # The operator fixed this mass.
+
+
+@dataclass(frozen=True)
+class MaterialOffer:
+    """A material's price, stock and feeder step for this heat, after the heat's settings are applied."""
+
+    material: str
+    price_per_kg: float | None
+    stock_kg: float | None
+    step_kg: float
+    fixed_kg: float | None  # What is still to be added of a dose that the operator fixed.
+
+
+@dataclass(frozen=True)
+class PredictedOutcome:
+    """Where one quantity ends if the advice is followed, compared with its limits.
+
+    The quantity is an element in mass %, `temperature_c`, or the slag's `basicity` or `MgO`.
+    """
+
+    name: str
+    value: float
+    low: float | None  # The ends of the 90 % interval. The slag has none.
+    high: float | None
+    without: float  # The value without any further addition or arcing.
+    min: float | None
+    max: float | None
+    aim: float | None
+    # "tight" means that the value is inside its limits, but too much of its interval is not.
+    verdict: Literal["inside", "tight", "low", "high"]
+
+
+@dataclass(frozen=True)
+class ChemistryAdvice:
+    """What the operator should add and arc, what that costs, and where the steel and the slag then end."""
+
+    action: AlloyingAction
+    headline: str
+    detail: str
+    grade: str = ""
+    doses: list[AdvisedDose] = field(default_factory=list)
+    # It includes the reheating of the doses, and is None without a dip or an aim.
+    energy_kwh: float | None = None
+    arc_min: float | None = None
+    ready_ms: int | None = None  # The time at which the ladle is ready.
+    # The cost of the doses and the electricity. It is None if a dose has no price.
+    cost: float | None = None
+    currency: str = ""
+    elements: list[PredictedOutcome] = field(default_factory=list)
+    temperature: PredictedOutcome | None = None
+    slag: list[PredictedOutcome] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)  # The names of the outcomes that are low or high.
+    # What the grade limits, but no sample has or the twin does not model.
+    unknown: list[str] = field(default_factory=list)
+    offers: list[MaterialOffer] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ElementContent:
+    """The content of one element in the steel, in mass %."""
+
+    name: str
+    first: float  # In the first sample.
+    last: float  # In the newest sample.
+    # With all that has been added since, once it has dissolved. `low` and `high` are its 90 % interval.
+    now: float
+    low: float
+    high: float
+    min: float | None
+    max: float | None
+    aim: float | None
+
+
+@dataclass(frozen=True)
+class LadleSample:
+    """One laboratory analysis: of the steel in the arc furnace ("tap") or in the ladle ("bath"), or of the slag."""
+
+    time_ms: int
+    where: Literal["tap", "bath", "slag"]
+    analysis_pct: dict[str, float]
+
+
+@dataclass(frozen=True)
+class BookedAddition:
+    """An addition that has been made to this heat."""
+
+    time_ms: int
+    material: str
+    mass_kg: float
+    cost: float | None
+    at_tap: bool
+    since_sample: bool  # No sample shows this addition yet.
+
+
+@dataclass(frozen=True)
+class ChemistrySummary:
+    """All that the chemistry page shows of one heat, apart from the advice."""
+
+    grade: str
+    steel_mass_t: float
+    contents: list[ElementContent]
+    samples: list[LadleSample]
+    additions: list[BookedAddition]
+    slag_pct: dict[str, float]  # The present CaO, SiO2 and MgO, as far as they are known.

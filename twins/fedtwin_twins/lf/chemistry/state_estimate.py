@@ -1,0 +1,186 @@
+"""Forecast the analysis of one live heat from what is known now, with or without further additions.
+
+The advice and the page both put their questions to a `LadleChemistryState`.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Final
+
+import numpy as np
+
+from fedtwin_twins.contract import Floats, Model, Prediction
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_twins.heats import Heats, Indices
+from fedtwin_twins.lf.chemistry import drift_correction, hybrid_model
+from fedtwin_twins.lf.chemistry.correction_network import ContentEstimate
+from fedtwin_twins.lf.chemistry.input_windows import (
+    KWH_PER_T,
+    LIME_KG_PER_T,
+    MINUTES,
+    apply_heat_assays,
+    chemistry_inputs,
+)
+from fedtwin_twins.lf.chemistry.material_analyses import analysis_table
+from fedtwin_twins.lf.chemistry.parameters import (
+    ELEMENTS,
+    EQUILIBRIUM_SHARE,
+    FADING_BY_LIME,
+    MAX_RECOVERY,
+    MIN_RECOVERY,
+    PRIOR_RECOVERY,
+)
+from fedtwin_twins.lf.chemistry.training_examples import END_VIEW, element_slots, prepare
+from fedtwin_twins.lf.earlier_readings import all_earlier_readings
+from fedtwin_twins.lf.event_log import ADDITION, SAMPLE, SPECIES_NAMES, LadleLog, read_log
+from fedtwin_twins.lf.temperature.input_windows import nan_to_zero
+from fedtwin_twins.plant_description import PlantDescription
+
+_LIME: Final = SPECIES_NAMES.index("CaO")
+_NOT_SULPHUR: Final = np.array(ELEMENTS) != "S"
+_LONGEST_USUAL_MIN: Final = 120.0
+
+
+@dataclass(frozen=True)
+class AnalysisForecast:
+    """The steel's analysis at one time, with a row for each element, and the inputs that it was predicted from."""
+
+    inputs: dict[str, Any]
+    estimate: ContentEstimate
+    prediction: Prediction
+
+
+@dataclass(frozen=True)
+class LadleChemistryState:
+    """One heat's events as they are known at `now_ms`, with the fitted model that predicts from them."""
+
+    fitted: Model
+    plant: PlantDescription
+    log: LadleLog
+    now_ms: int
+    # If true, forecasts are of the steel as it will be cast: the sample's bias counts in full, however soon they are
+    # for.
+    mixed: bool = False
+
+    @cached_property
+    def analyses(self) -> Floats:
+        """The materials' mass fractions by material and species, updated by this heat's own assays."""
+        rows, listed = self.log.rows, analysis_table(self.plant, self.log.materials)
+        return np.asarray(
+            apply_heat_assays(listed, np.ones(len(rows.role), bool), rows.role, rows.material, rows.species, rows.value)
+        )
+
+    @cached_property
+    def _listed_recoveries(self) -> Floats:
+        """The balance's recoveries in the bath by element and material, before the network corrects them."""
+        return hybrid_model.chemistry_parameters_of(self.fitted).yields(self.log.materials)[
+            :, : len(self.log.materials)
+        ]
+
+    @property
+    def learnt_materials(self) -> set[str]:
+        """The materials without an analysis whose effect the fit has learnt."""
+        return set(self.fitted.notes["learnt"])
+
+    def lime_loss_pct(self, forecast: AnalysisForecast) -> Floats:
+        """Return how much of each element (rows) is lost through the lime in a kg of each material (columns)."""
+        by_lime = hybrid_model.chemistry_parameters_of(self.fitted).values[:, FADING_BY_LIME] * (1 - EQUILIBRIUM_SHARE)
+        lime_kg_per_t = nan_to_zero(self.analyses[:, _LIME]) / forecast.inputs["mass_t"][0]
+        return np.outer(by_lime * nan_to_zero(forecast.inputs["start_pct"]), lime_kg_per_t)
+
+    def half_widths(self, forecast: AnalysisForecast, rises_pct: Floats) -> Floats:
+        """Return the half-widths that the elements' intervals have once additions raise them by `rises_pct`."""
+        dosed_inputs = hybrid_model.with_dose(forecast.inputs, self.log.materials, rises_pct / PRIOR_RECOVERY)
+        prediction = hybrid_model.predict(self.fitted, *dosed_inputs)
+        return prediction.high - prediction.value
+
+    def with_additions(self, masses_kg: dict[str, float]) -> "LadleChemistryState":
+        """Return the state as it would be if these materials were added now."""
+        return replace(self, log=self.log.with_additions(masses_kg, self.now_ms))
+
+    def forecast(self, at_ms: int, more_kwh: float = 0.0, like: AnalysisForecast | None = None) -> AnalysisForecast:
+        """Predict every element at `at_ms`, if `more_kwh` go in until then.
+
+        `like` is an earlier forecast from the same samples. Its drift signals are reused, which saves time.
+        """
+        return self._forecast(self._inputs(np.arange(len(ELEMENTS)), np.full(len(ELEMENTS), at_ms), more_kwh), like)
+
+    def forecast_at_departure(
+        self, at_ms: int, more_kwh: float, timed: bool, like: AnalysisForecast | None = None
+    ) -> AnalysisForecast:
+        """Predict every element as the ladle leaves, if it is ready at `at_ms`.
+
+        A heat that is `timed` has an aim time, and leaves when it is ready. Any other is taken to stay as long as the
+        last heats did, and to get as much lime. Silicon and aluminium fade all that while. The further fall of sulphur
+        is not counted on, since the advice tells the operator how long that takes.
+        """
+        if timed or (earlier := self.log.heats.earlier) is None:
+            return self.forecast(at_ms, more_kwh, like)
+        rows = self.log.rows
+        usual_min, usual_kg_per_t = earlier.remembered(_usual_treatment, self.plant)
+        first_ms = rows.time_ms[(rows.role == SAMPLE) & (rows.in_ladle | ~rows.upstream)].min(initial=self.now_ms)
+        if (more_min := usual_min - (at_ms - first_ms) / MINUTE_MS) <= 0:
+            return self.forecast(at_ms, more_kwh, like)
+        added = (rows.role == ADDITION) & ~rows.upstream & (rows.end_ms >= first_ms)
+        lime_kg = rows.value[added] @ nan_to_zero(self.analyses[rows.material[added], _LIME])
+        inputs = self._inputs(np.arange(len(ELEMENTS)), np.full(len(ELEMENTS), at_ms), more_kwh)
+        inputs["window"][_NOT_SULPHUR, MINUTES] += more_min
+        inputs["window"][_NOT_SULPHUR, LIME_KG_PER_T] += max(usual_kg_per_t - lime_kg / inputs["mass_t"][0], 0)
+        return self._forecast(inputs, like)
+
+    def trajectory_pct(self, element: int, times_ms: Indices, like: AnalysisForecast) -> Floats:
+        """Predict one element at each of these times, without further additions or arcing."""
+        return self._forecast(self._inputs(np.full(len(times_ms), element), times_ms, 0.0), like).prediction.value
+
+    def _inputs(self, element: Indices, at_ms: Indices, more_kwh: float) -> dict[str, Any]:
+        """Return the model's inputs for each pair of element and time, with the drift signals still at 0."""
+        count = len(element)
+        query = np.zeros(count, np.int64), element, at_ms + 1, np.full(count, self.now_ms), np.zeros(count, bool)
+        inputs = chemistry_inputs(self.log, self.plant, *query)
+        inputs["window"][:, KWH_PER_T] += more_kwh / inputs["mass_t"]
+        return inputs | {
+            "mixed": np.full(count, self.mixed),
+            "drift": np.zeros((count, len(drift_correction.GAINS) + 2)),
+        }
+
+    def _forecast(self, inputs: dict[str, Any], like: AnalysisForecast | None) -> AnalysisForecast:
+        """Fill in the drift signals, from `like` or from the earlier heats, and run the model."""
+        element, earlier = inputs["element"], self.log.heats.earlier
+        if like is not None:
+            inputs["drift"] = like.inputs["drift"][element]
+        elif earlier is not None:
+            errors = earlier.remembered(_errors_on_earlier_heats, self.fitted, self.plant)
+            at_slots = element_slots(len(earlier), element, inputs["start"])
+            inputs["drift"] = errors.signals(inputs, at_slots, np.full(len(element), self.now_ms + 1))
+        estimated = hybrid_model.estimate(self.fitted, inputs, self.log.materials)
+        return AnalysisForecast(inputs, estimated, hybrid_model.as_prediction(self.fitted, estimated, inputs))
+
+    def recoveries(self, forecast: AnalysisForecast) -> Floats:
+        """Return the recovery of an addition made now, by element and material, as the network corrects it."""
+        listed, shift = self._listed_recoveries, forecast.estimate.recovery_shift[:, None]
+        room_to_bound = np.where(shift > 0, MAX_RECOVERY[:, None] - listed, listed - MIN_RECOVERY[:, None])
+        return np.asarray(listed + shift * room_to_bound)
+
+
+def estimate_state(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> LadleChemistryState:
+    """Return the state of a single heat at `as_of_ms`."""
+    return LadleChemistryState(fitted, plant, heat.remembered(read_log, plant), as_of_ms)
+
+
+def _errors_on_earlier_heats(
+    earlier: Heats, fitted: Model, plant: PlantDescription
+) -> drift_correction.RecentAnalysisErrors:
+    return drift_correction.errors_on(
+        all_earlier_readings(earlier.remembered(prepare, plant)),
+        fitted.arrays,
+        hybrid_model.chemistry_parameters_of(fitted),
+    )
+
+
+def _usual_treatment(earlier: Heats, plant: PlantDescription) -> tuple[float, float]:
+    """Return the median minutes and kg/t of lime between the first and the last sample of the earlier heats."""
+    readings = earlier.remembered(prepare, plant)
+    rows = np.flatnonzero(readings.views[END_VIEW])
+    windows = readings.inputs["window"][rows[np.unique(readings.group[rows], return_index=True)[1]]]
+    minutes, kg_per_t = np.median(windows[:, [MINUTES, LIME_KG_PER_T]], axis=0) if len(rows) else (0.0, 0.0)
+    return min(minutes, _LONGEST_USUAL_MIN), kg_per_t

@@ -1,0 +1,313 @@
+"""Turn the events of ladle heats into the numeric arrays that both ladle twins read.
+
+Each event gets a role, which says what it means to the twins: a dip (a reading of the temperature probe), an addition,
+a sample, and so on. An implausible reading gets the role `OTHER`, and is ignored. If an arc furnace made the same heat,
+its readings and the additions at tapping are included, and are marked as `upstream`.
+"""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fedtwin_twins.contract import Floats, Mask
+from fedtwin_twins.events import MINUTE_MS, NEVER_MS
+from fedtwin_twins.flow_amounts import COUNTER, INPUT, NONE, RATE
+from fedtwin_twins.heats import Heats, Indices
+from fedtwin_twins.lf.temperature.parameters import DIP_RANGE_C, MATERIAL_CLASSES
+from fedtwin_twins.numba_compilation import compiled
+from fedtwin_twins.plant_description import SPECIES, PlantDescription
+
+# The roles of events. Those from BACKGROUND on (settings, counters and rates) may be sent before the ladle arrives,
+# so they are no sign that it has come. An ASSAY is a setting that gives a material's analysis.
+OTHER, DIP, MASS, ADDITION, POWER_ON, POWER_OFF, VACUUM_ON, VACUUM_OFF, SAMPLE, SLAG, OXYGEN, TAP = range(12)
+BACKGROUND, EMPTY_MIN, LINING_AGE, ASSAY = range(12, 16)
+SPECIES_NAMES: Final = tuple(SPECIES.values())
+
+_ROLE_BY_KIND_AND_NAME: Final = {
+    "marker": {
+        "power_on": POWER_ON, "power_off": POWER_OFF, "end": POWER_OFF, "tap": TAP,
+        "vacuum_on": VACUUM_ON, "vacuum_off": VACUUM_OFF,
+    },
+    "measurement": {
+        "temperature_c": DIP, "steel_mass_t": MASS, "oxygen_ppm": OXYGEN, "pressure_kpa": VACUUM_OFF,
+        **dict.fromkeys(SPECIES_NAMES, SAMPLE),
+    },
+    "setting": {"ladle_empty_min": EMPTY_MIN, "ladle_heats": LINING_AGE},
+}  # fmt: skip
+_ROLE_BY_KIND: Final = {"addition": ADDITION, "setting": BACKGROUND, "counter": BACKGROUND, "rate": BACKGROUND}
+_FLOW_FORM_BY_KIND: Final = {"rate": RATE, "input": INPUT, "counter": COUNTER}
+_ROLES_FROM_ARC_FURNACE: Final = (DIP, MASS, SAMPLE, OXYGEN, TAP, EMPTY_MIN, LINING_AGE, ASSAY)
+# As a share of the nominal mass. A weighing outside it is a placeholder value, or is in kg.
+_MASS_RANGE: Final = (0.4, 2.5)
+_OXYGEN_RANGE_PPM: Final = (0.0, 2500.0)
+_VACUUM_KPA: Final = 50.0
+_LONGEST_VACUUM_MIN: Final = 60.0  # After this long, the message that ended the vacuum counts as lost.
+# A larger reading is a placeholder value, or is in ppm. C, Mn, P and S are in every steel, so for them 0 stands for
+# no reading.
+_MAX_SAMPLE_PCT_BY_ELEMENT: Final = {
+    "C": 3.0,
+    "Mn": 30.0,
+    "P": 0.5,
+    "S": 0.5,
+    "Cr": 40.0,
+    "Ni": 40.0,
+    "N": 0.9,
+    "B": 0.1,
+}
+_MAX_PCT: Final = np.array([_MAX_SAMPLE_PCT_BY_ELEMENT.get(name, 9.0) for name in SPECIES_NAMES])
+_MIN_PCT: Final = np.array([1e-6 * (name in ("C", "Mn", "P", "S")) for name in SPECIES_NAMES])
+_NO_READING: Final = np.array([[9.99], [9.999], [9.9999]])  # A laboratory's field full of nines.
+_SLAG_RANGE_PCT: Final = (0.0, 80.0)
+_SPECIES_INDEX: Final = {name: index for index, name in enumerate(SPECIES)}
+
+
+class HeatSetting(NamedTuple):
+    """The value of a heat's setting as a number and as text, and when it was set."""
+
+    value: float
+    text: str
+    time_ms: int
+
+
+@dataclass(frozen=True)
+class LadleEventRows:
+    """The events as arrays with a row for each event, sorted by heat and then by time."""
+
+    heat: Indices
+    time_ms: Indices
+    end_ms: Indices
+    received_ms: Indices
+    # The event holds from `received_ms` until a correction replaces it at `until_ms`.
+    until_ms: Indices
+    # An event and its corrections have the same number here.
+    record: Indices
+    value: Floats
+    role: NDArray[np.int8]
+    # The form (rate, input or counter) in which the event reports electricity or argon, or else NONE.
+    electricity: NDArray[np.int8]
+    argon: NDArray[np.int8]
+    material: Indices  # The index in `LadleLog.materials`, for an addition or an assay.
+    species: Indices  # The index in SPECIES_NAMES, for a sample or an assay.
+    in_ladle: Mask  # Its `where` is "ladle": it is an addition at tapping, or a reading after tapping.
+    upstream: Mask  # The event is the arc furnace's.
+
+
+@dataclass(frozen=True)
+class LadleLog:
+    """The events of some ladle heats, with what plant.toml says of the materials and of each heat's unit."""
+
+    heats: Heats
+    rows: LadleEventRows
+    # The rows of heat i are offsets[i]:offsets[i + 1].
+    offsets: Indices
+    # The time of each heat's first event.
+    origin_ms: Indices
+    materials: tuple[str, ...]  # Those of plant.toml, and any other that was added.
+    # For each material, the index of its class in CLASSES.
+    material_class: Indices
+    nominal_mass_t: Floats
+    arc_power_mw: Floats  # NaN where plant.toml gives none
+
+    def minutes(self, time_ms: Indices, heat: Indices) -> Floats:
+        """Return the times as minutes since the first event of their heats."""
+        return (time_ms - self.origin_ms[heat]) / MINUTE_MS
+
+    @property
+    def spans_min(self) -> tuple[Floats, Floats]:
+        """The start and the end of each event, in minutes since its heat's first event."""
+        return self.minutes(self.rows.time_ms, self.rows.heat), self.minutes(self.rows.end_ms, self.rows.heat)
+
+    def readings(self, role: int) -> Indices:
+        """Return the rows of the ladle furnace's readings of this role, which are the ones to predict.
+
+        A reading that was corrected serves as an input until the correction arrives, but is not predicted.
+        """
+        rows = np.flatnonzero((self.rows.role == role) & ~self.rows.upstream)
+        current = self.rows.until_ms[rows] == NEVER_MS
+        if current.all():
+            return rows
+        # A reading that a correction moved to a later time is left out too. Its old version would be among the
+        # inputs, and give the answer away.
+        record = np.unique([self.rows.record[rows], self.rows.species[rows]], axis=1, return_inverse=True)[1]
+        first_ms = pd.Series(self.rows.time_ms[rows]).groupby(record).transform("min").to_numpy()
+        has_one_current = np.bincount(record, current)[record] == 1
+        moved = has_one_current & np.isin(record, record[~current]) & (first_ms < self.rows.time_ms[rows])
+        return np.compress(current & ~moved, rows)
+
+    def under_vacuum(self, at_ms: int) -> bool:
+        """Return whether the ladle is under vacuum at this time. The log must hold a single heat."""
+        at_min = (at_ms + 1 - self.origin_ms[0]) / MINUTE_MS
+        return bool(vacuum_until_min(self.rows.role, self.rows.time_ms <= at_ms, self.spans_min[0], at_min) >= at_min)
+
+    def with_additions(self, masses_kg: dict[str, float], at_ms: int) -> "LadleLog":
+        """Return the log of a single heat as it would be if these materials were added at `at_ms`."""
+        count = len(masses_kg)
+        given = dict.fromkeys(("time_ms", "end_ms", "received_ms"), at_ms) | {
+            "until_ms": NEVER_MS,
+            "value": [*masses_kg.values()],
+            "role": ADDITION,
+            "material": [self.materials.index(name) for name in masses_kg],
+        }
+        new_columns = {
+            name: np.full(count, given.get(name, 0), column.dtype) for name, column in vars(self.rows).items()
+        }
+        return replace(
+            self,
+            rows=_merged_rows(self.rows, LadleEventRows(**new_columns)),
+            offsets=np.array([0, self.offsets[1] + count]),
+        )
+
+
+def read_log(heats: Heats, plant: PlantDescription) -> LadleLog:
+    """Build the log of these heats, with the arc furnace's events of the same heats where there are any."""
+    upstream = heats.upstream if heats.upstream is not None and len(heats.upstream.events) else None
+    mass_t = np.array([plant.units[name].steel_mass_t for name in heats.unit], float)
+    added = set(_event_names(heats, heats.is_a("addition")))
+    if upstream is not None:
+        added.update(
+            _event_names(upstream, upstream.is_a("addition") & np.asarray(upstream.events["where"].array == "ladle"))
+        )
+    materials = tuple(sorted(added | set(plant.materials)))
+    rows = _event_rows(heats, materials, mass_t, upstream=False)
+    if upstream is not None:
+        rows = _merged_rows(_event_rows(upstream, materials, mass_t, upstream=True), rows)
+    classes = [plant.materials[name].material_class if name in plant.materials else None for name in materials]
+    return LadleLog(
+        heats=heats,
+        rows=rows,
+        offsets=np.searchsorted(rows.heat, np.arange(len(heats) + 1)),
+        origin_ms=heats.events["time_ms"].to_numpy()[heats.offsets[:-1]],
+        materials=materials,
+        material_class=np.array([MATERIAL_CLASSES.index(name or "unlisted") for name in classes], np.int64),
+        nominal_mass_t=mass_t,
+        arc_power_mw=np.array([plant.units[name].arc_power_mw for name in heats.unit], float),
+    )
+
+
+@lru_cache(maxsize=4096)
+def setting_key(name: str) -> tuple[str, str]:
+    """Split a setting's name such as `SiMn.Mn` into its material and property, ignoring case and spacing.
+
+    The material is "" for a setting of the heat itself, such as `grade`.
+    """
+    material, _, key = name.casefold().rpartition(".")
+    return " ".join(material.split()), key.strip()
+
+
+def settings_of(heat: Heats) -> dict[tuple[str, str], HeatSetting]:
+    """Return the last setting of each name in a single heat, by its `setting_key`."""
+    events, rows = heat.events, np.flatnonzero(heat.is_a("setting"))
+    columns = (events[column].array[rows].tolist() for column in ("name", "value", "text", "time_ms"))
+    return {setting_key(name): HeatSetting(*given) for name, *given in zip(*columns, strict=True)}
+
+
+def grade_name(heat: Heats) -> str:
+    """Return a single heat's grade: its own, or else the one that it was tapped as, or else ""."""
+    for source in (heat, heat.upstream):
+        if source is not None and (grade := source.remembered(settings_of).get(("", "grade"))):
+            return grade.text
+    return ""
+
+
+def has_ended(heat: Heats) -> bool:
+    """Return whether a single heat has an `end` marker, which says that the ladle has left the unit."""
+    return bool(heat.is_a("marker", "end").any())
+
+
+@compiled
+def vacuum_until_min(role: NDArray[np.int8], known: Mask, start_min: Floats, at_min: float) -> float:
+    """Return when the last vacuum that began before `at_min` ended or will lapse, or -inf if there was none.
+
+    No reading from before that time holds for the bath after it.
+    """
+    until_min = -np.inf
+    for event in range(len(role)):
+        if known[event] and start_min[event] < at_min:
+            if role[event] == VACUUM_ON:
+                until_min = start_min[event] + _LONGEST_VACUUM_MIN
+            elif role[event] == VACUUM_OFF:
+                until_min = min(until_min, start_min[event])
+    return until_min
+
+
+def _event_names(heats: Heats, among: Mask) -> list[str]:
+    """Return the distinct names of the events that `among` selects."""
+    names: Any = heats.events["name"].array
+    texts = names.categories.tolist()
+    return [texts[code] for code in np.unique(names.codes[among])]
+
+
+def _event_rows(heats: Heats, materials: tuple[str, ...], mass_t: Floats, upstream: bool) -> LadleEventRows:
+    """Give each event its role, and return the events as arrays.
+
+    With `upstream`, the events are the arc furnace's, and only those that matter to the ladle are kept.
+    """
+    events, heat = heats.events, heats.of_event
+    texts: list[Any] = [events[column].array for column in ("kind", "name", "where", "id")]
+    kind, name, where, record = texts
+    value = events["value"].to_numpy()
+    kinds, names, wheres = (each.categories.tolist() for each in texts[:3])
+    # Look each distinct name up once, and spread the results over the events by their category codes.
+    material_by_key = {setting_key(f"{each}.")[0]: index for index, each in enumerate(materials)}
+    material_by_name = {each: index for index, each in enumerate(materials)}
+    keys = [setting_key(each) for each in names]
+    species = np.array([_SPECIES_INDEX.get(key, -1) for _, key in keys], np.int64)[name.codes]
+    assayed_material = np.array([material_by_key.get(material, -1) for material, _ in keys], np.int64)[name.codes]
+    added_material = np.array([material_by_name.get(each, -1) for each in names], np.int64)[name.codes]
+    role_table = [
+        [_ROLE_BY_KIND_AND_NAME.get(k, {}).get(each, _ROLE_BY_KIND.get(k, OTHER)) for each in names] for k in kinds
+    ]
+    role = np.array(role_table, np.int8).reshape(len(role_table), len(names))[kind.codes, name.codes]
+
+    in_ladle, in_slag, in_bath = (_has_text(where.codes, wheres, each) for each in ("ladle", "slag", "bath"))
+    role[(role == BACKGROUND) & (assayed_material >= 0) & (species >= 0)] = ASSAY
+    role[(role == SAMPLE) & in_slag] = SLAG
+    role[(role == VACUUM_OFF) & (value < _VACUUM_KPA)] = VACUUM_ON
+    in_steel = in_bath | in_ladle
+    plausible = {
+        DIP: in_steel & _between(value, DIP_RANGE_C),
+        MASS: _between(value / mass_t[heat], _MASS_RANGE),
+        ADDITION: np.isfinite(value),
+        SAMPLE: in_steel
+        & (value >= _MIN_PCT[species])
+        & (value < _MAX_PCT[species])
+        & (value != _NO_READING).all(axis=0),
+        SLAG: _between(value, _SLAG_RANGE_PCT),
+        OXYGEN: in_steel & _between(value, _OXYGEN_RANGE_PPM),
+    }
+    for each, is_plausible in plausible.items():
+        role[(role == each) & ~is_plausible] = OTHER
+    kept = np.ones(len(role), bool)
+    if upstream:
+        kept = np.isin(role, _ROLES_FROM_ARC_FURNACE) | ((role == ADDITION) & in_ladle)
+    form = np.array([_FLOW_FORM_BY_KIND.get(each, NONE) for each in kinds], np.int8)[kind.codes] * (value >= 0)
+    flows = (form * _has_text(name.codes, names, each) for each in ("electricity_kwh", "argon_nm3"))
+    times = (events[column].to_numpy() for column in ("time_ms", "end_ms", "received_ms", "until_ms"))
+    columns: tuple[Any, ...] = (
+        heat, *times, record.codes.astype(np.int64), value, role, *flows,
+        np.where(role == ASSAY, assayed_material, added_material), species, in_ladle, np.full(len(role), upstream),
+    )  # fmt: skip
+    # Indexing copies them, and Numba compiles again for each mix of read-only and writable arrays.
+    return LadleEventRows(*(column[kept] for column in columns))
+
+
+def _has_text(codes: Indices, texts: list[str], text: str) -> Mask:
+    """Return which category codes stand for `text`.
+
+    This is several times faster than comparing a pandas Categorical, which matters when a user tries a what-if.
+    """
+    return np.asarray(codes == (texts.index(text) if text in texts else -2))
+
+
+def _merged_rows(first: LadleEventRows, second: LadleEventRows) -> LadleEventRows:
+    columns = {name: np.concatenate([column, getattr(second, name)]) for name, column in vars(first).items()}
+    order = np.lexsort((columns["time_ms"], columns["heat"]))
+    return LadleEventRows(**{name: column[order] for name, column in columns.items()})
+
+
+def _between(values: Floats, limits: tuple[float, float]) -> Mask:
+    return (values > limits[0]) & (values < limits[1])

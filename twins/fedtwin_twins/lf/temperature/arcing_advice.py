@@ -1,0 +1,215 @@
+"""Advise how much to arc, so that the bath is at the aim temperature at the aim time.
+
+The model predicts the temperature for a fixed range of arcing times, and the answer is interpolated between them.
+Without an aim time, the advice reaches the aim as soon as possible. Where the model has nothing sound to start from,
+the advice says what is missing, such as a dip (a reading of the temperature probe).
+"""
+
+from dataclasses import dataclass, replace
+from typing import Final, Literal
+
+import numpy as np
+
+from fedtwin_twins.contract import Floats, Model, Prediction
+from fedtwin_twins.events import MINUTE_MS
+from fedtwin_twins.heats import Heats
+from fedtwin_twins.lf.event_log import grade_name, has_ended, settings_of
+from fedtwin_twins.lf.temperature import hybrid_model
+from fedtwin_twins.lf.temperature.energy_balance import evaluate_balance
+from fedtwin_twins.lf.temperature.input_windows import IMPLAUSIBLE, MINUTES, SINCE_DIP
+from fedtwin_twins.lf.temperature.parameters import DIP_RANGE_C, TOLERANCE_K
+from fedtwin_twins.lf.temperature.state_estimate import LadleTemperatureState, estimate_state
+from fedtwin_twins.plant_description import Grade, PlantDescription
+
+ArcingAction = Literal["arc", "hold", "too_hot", "too_late", "dip", "no_aim", "vacuum", "ended"]
+
+HORIZON_MIN: Final = 120.0  # No ladle is planned further ahead, and no dip is trusted for longer.
+_NEGLIGIBLE_K: Final = 2.0  # A smaller shortfall is not worth striking an arc for.
+_MIXING_MIN: Final = 2.0  # The time after the last arc in which the bath evens out.
+_MARGIN_AFTER_MIN: Final = 20.0
+# The advised energy and the time of arrival are rounded to these steps.
+_STEP_KWH: Final = 10
+_STEP_MS: Final = 10_000
+# The minutes of arcing or waiting that are tried.
+_MINUTES_AHEAD: Final = np.concatenate([np.arange(0, 20, 0.5), np.arange(20, HORIZON_MIN + 1, 4)])
+
+
+@dataclass(frozen=True)
+class TemperatureAdvice:
+    """What the operator should do about the temperature, and where that leads.
+
+    The numbers are rounded, so that the advice changes only when the operator should see a change.
+    """
+
+    action: ArcingAction
+    headline: str
+    detail: str
+    energy_kwh: float | None = None
+    arc_min: float | None = None
+    aim_temperature_c: float | None = None
+    aim_time_ms: int | None = None
+    # The latest start, if there is time to spare. Arcing later loses less heat, and allows a dip first.
+    start_by_ms: int | None = None
+    # When the plan ends: at the aim time, or else as soon as the bath is at the aim.
+    ready_ms: int | None = None
+    arrival_c: float | None = None  # The temperature at `ready_ms`, with its 90 % interval.
+    arrival_low_c: float | None = None
+    arrival_high_c: float | None = None
+
+
+def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> TemperatureAdvice:
+    """Return the arcing advice for a single heat, as it is known at `as_of_ms`."""
+    return advice_for_state(estimate_state(fitted, heat, plant, as_of_ms), plant)
+
+
+def advice_for_state(state: LadleTemperatureState, plant: PlantDescription) -> TemperatureAdvice:
+    """Find the heat's aims, and return the advice that reaches them."""
+    aim_c, aim_ms = aim_temperature_and_time(state, plant)
+    return replace(plan_arcing(state, aim_c, aim_ms), aim_temperature_c=aim_c, aim_time_ms=aim_ms)
+
+
+def aim_temperature_and_time(state: LadleTemperatureState, plant: PlantDescription) -> tuple[float | None, int | None]:
+    """Return the aim temperature in °C and the aim time in ms. Either is None if there is none.
+
+    The temperature is the heat's own aim, or else its grade's, or else the lowest that safely keeps the grade's window,
+    or else the unit's.
+    """
+    heat = state.log.heats
+    given = {key: each.value for key, each in heat.remembered(settings_of).items() if np.isfinite(each.value)}
+    grade, aim_time_ms = plant.grade(grade_name(heat)) or Grade(), given.get(("", "aim_time"))
+    low_c, high_c = grade.temperature_c.min, grade.temperature_c.max
+    aim_c = given.get(("", "aim_temperature_c")) or grade.aim_temperature_c
+    if aim_c is None and low_c is not None:
+        aim_c = min(low_c + _margin_k(state), (low_c + (high_c or np.inf)) / 2)
+    aim_c = aim_c or plant.units[heat.unit[0]].aim_temperature_c
+    return aim_c, None if aim_time_ms is None else int(aim_time_ms)
+
+
+def _margin_k(state: LadleTemperatureState) -> float:
+    """Return how far above the grade's minimum to aim, which is the half-width of the prediction's interval.
+
+    It is taken 20 min after the last dip, or now if that is later, so that the aim stays the same between dips.
+    """
+    age_min = float(state.now["windows"][0, SINCE_DIP, MINUTES])
+    ahead = state.temperature(state.now_ms + round(max(_MARGIN_AFTER_MIN - age_min, 0) * MINUTE_MS))
+    return float(np.nan_to_num(ahead.high - ahead.value, nan=TOLERANCE_K)[0].round())
+
+
+def plan_arcing(state: LadleTemperatureState, aim_c: float | None, aim_ms: int | None) -> TemperatureAdvice:
+    """Return the advice that reaches these aims, or else the reason why there is none."""
+    now_ms, now = state.now_ms, state.now
+    if state.log.heats.remembered(has_ended):
+        return TemperatureAdvice("ended", "Heat ended", "The ladle has left the unit.")
+    if state.log.under_vacuum(now_ms):
+        return TemperatureAdvice("vacuum", "Under vacuum", "The twin starts again from the first dip after it.")
+    if np.isnan(now["dips_c"][0, SINCE_DIP]):
+        return TemperatureAdvice("dip", "Take a dip", "The twin starts from the first good dip.")
+    if now["windows"][0, SINCE_DIP, MINUTES] > HORIZON_MIN:
+        return TemperatureAdvice("dip", "Take a dip", f"The last dip is over {HORIZON_MIN:.0f} min old.")
+    if now["windows"][0, SINCE_DIP, IMPLAUSIBLE]:
+        return TemperatureAdvice("dip", "Take a dip", "An energy or an addition since the last dip cannot be right.")
+    if evaluate_balance(hybrid_model.thermal_parameters_of(state.fitted), now).agreed[0] < 0.5:
+        dip_c = now["dips_c"][0, SINCE_DIP]
+        return TemperatureAdvice(
+            "dip", "Dip again", f"{dip_c:.0f} °C does not fit the dips before; one more settles it."
+        )
+    if aim_c is None:
+        return TemperatureAdvice("no_aim", "Set an aim", "Advice needs an aim temperature.")
+    if not DIP_RANGE_C[0] < aim_c < DIP_RANGE_C[1]:
+        return TemperatureAdvice("no_aim", "Check the aim", f"{aim_c:g} °C is no temperature for liquid steel.")
+    if aim_ms is not None and aim_ms > now_ms + HORIZON_MIN * MINUTE_MS:
+        return TemperatureAdvice("no_aim", "Check the aim time", f"It is over {HORIZON_MIN:.0f} min away.")
+    timed = aim_ms is not None and aim_ms > now_ms
+    advice = _plan_for_aim_time(state, aim_c, aim_ms or 0) if timed else _plan_soonest(state, aim_c)
+    return replace(advice, detail=f"{advice.detail} This rests on the tap: dip soon.") if now["from_tap"][0] else advice
+
+
+def _plan_for_aim_time(state: LadleTemperatureState, aim_c: float, aim_ms: int) -> TemperatureAdvice:
+    """Return the advice that has the bath at the aim at `aim_ms`, or as soon after it as the arc's power allows."""
+    # The energies that are tried do not depend on the time left, so the answer stays the same between events.
+    energies_kwh = _MINUTES_AHEAD * state.arc_kwh_per_min
+    reached = state.temperature(np.full(len(energies_kwh), aim_ms), energies_kwh)
+    reached_c = reached.value
+    if reached_c[0] > aim_c + TOLERANCE_K:
+        detail = f"Without arcing the bath is still {reached_c[0] - aim_c:.0f} K above the aim at the aim time."
+        return _with_arrival(state, TemperatureAdvice("too_hot", "Too hot: do not arc", detail), aim_ms, 0.0, reached)
+    if reached_c[0] > aim_c - _NEGLIGIBLE_K:
+        advice = TemperatureAdvice("hold", "No arcing needed", "The bath is on aim at the aim time.")
+        return _with_arrival(state, advice, aim_ms, 0.0, reached)
+    possible_kwh = (aim_ms - state.now_ms) / MINUTE_MS * state.arc_kwh_per_min
+    if np.interp(possible_kwh, energies_kwh, reached_c) < aim_c - _NEGLIGIBLE_K:
+        advice = _plan_soonest(state, aim_c)
+        if advice.action != "arc" or advice.ready_ms is None:
+            return advice
+        late_min = max(np.ceil((advice.ready_ms - aim_ms) / MINUTE_MS), 1)
+        return replace(advice, action="too_late", detail=f"Even arcing from now, the bath is {late_min:.0f} min late.")
+    energy_kwh = float(np.interp(aim_c, reached_c, energies_kwh))
+    advice = _advice_to_arc(state, energy_kwh, aim_ms, reached, "That reaches the aim temperature at the aim time.")
+    start_by_ms = int(aim_ms / MINUTE_MS - (advice.arc_min or 0) - _MIXING_MIN) * MINUTE_MS
+    return replace(advice, start_by_ms=start_by_ms if start_by_ms > state.now_ms and not state.arcing else None)
+
+
+def _plan_soonest(state: LadleTemperatureState, aim_c: float) -> TemperatureAdvice:
+    """Return the advice that brings the bath to the aim soonest, by arcing from now or by waiting."""
+    times_ms = state.now_ms + _MINUTES_AHEAD * MINUTE_MS
+    arcing = state.temperature(times_ms, _MINUTES_AHEAD * state.arc_kwh_per_min)
+    arcing_c = arcing.value
+    if arcing_c[0] > aim_c + TOLERANCE_K:
+        waiting = state.temperature(times_ms)
+        wait_min = _minutes_until(-waiting.value, -aim_c)
+        wait = f"{'about' if wait_min < HORIZON_MIN else 'over'} {wait_min:.0f} min"
+        detail = f"The bath is {arcing_c[0] - aim_c:.0f} K above the aim and cools to it in {wait}."
+        advice = TemperatureAdvice("too_hot", "Too hot: do not arc", detail)
+        return _with_arrival(state, advice, _rounded_time_ms(state, wait_min), 0.0, waiting, wait_min)
+    if arcing_c[0] > aim_c - _NEGLIGIBLE_K:
+        advice = TemperatureAdvice("hold", "No arcing needed", "The bath is on aim now.")
+        return replace(_with_arrival(state, advice, state.now_ms, 0.0, arcing), ready_ms=None)
+    if arcing_c.max() < aim_c:
+        return TemperatureAdvice("too_late", "Aim out of reach", f"{HORIZON_MIN:.0f} min of arcing would not reach it.")
+    arc_min = _minutes_until(arcing_c, aim_c)
+    detail = "Arcing from now, that reaches the aim temperature soonest."
+    return _advice_to_arc(state, arc_min * state.arc_kwh_per_min, _rounded_time_ms(state, arc_min), arcing, detail)
+
+
+def _minutes_until(temperatures_c: Floats, aim_c: float) -> float:
+    """Return when rising temperatures, one for each of `_MINUTES_AHEAD`, first reach the aim."""
+    return float(np.interp(aim_c, np.maximum.accumulate(temperatures_c), _MINUTES_AHEAD))
+
+
+def _rounded_time_ms(state: LadleTemperatureState, ahead_min: float) -> int:
+    """Return the time `ahead_min` from now, rounded up so that it does not change with every tick of the clock."""
+    return -(-(state.now_ms + round(ahead_min * MINUTE_MS)) // _STEP_MS) * _STEP_MS
+
+
+def _advice_to_arc(
+    state: LadleTemperatureState, energy_kwh: float, ready_ms: int, tried: Prediction, detail: str
+) -> TemperatureAdvice:
+    """Return the advice to arc this energy, rounded to whole steps."""
+    energy_kwh = float(max(round(energy_kwh / _STEP_KWH), 1) * _STEP_KWH)
+    arc_min = energy_kwh / state.arc_kwh_per_min
+    advice = TemperatureAdvice("arc", f"Arc {energy_kwh:.0f} kWh, {arc_min:.1f} min", detail)
+    return _with_arrival(state, advice, ready_ms, energy_kwh, tried, arc_min)
+
+
+def _with_arrival(
+    state: LadleTemperatureState,
+    advice: TemperatureAdvice,
+    ready_ms: int,
+    energy_kwh: float,
+    tried: Prediction,
+    at_min: float = 0,
+) -> TemperatureAdvice:
+    """Return the advice with its energy, its end, and the temperature that it leads to.
+
+    The temperature is interpolated at `at_min` from `tried`, which has a prediction for each of `_MINUTES_AHEAD`.
+    """
+    value_c, low_c, high_c = (float(np.interp(at_min, _MINUTES_AHEAD, each).round()) for each in vars(tried).values())
+    return replace(
+        advice,
+        energy_kwh=energy_kwh,
+        arc_min=round(energy_kwh / state.arc_kwh_per_min, 1),
+        ready_ms=ready_ms,
+        arrival_c=value_c,
+        arrival_low_c=low_c,
+        arrival_high_c=high_c,
+    )

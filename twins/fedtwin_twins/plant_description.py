@@ -1,0 +1,296 @@
+"""The part of plant.toml that twins read: the plant's units, materials, grades and prices.
+
+Each class describes one table of the file, and checks its values when the file is read.
+"""
+
+import unicodedata
+from typing import Annotated, Final, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from fedtwin_twins.emission_factors import FootprintSettings
+
+MaterialClass = Literal["alloy", "aluminium", "carbon", "dri", "flux", "hot_metal", "lime", "scrap", "wire"]
+
+
+class Section(BaseModel):
+    """The base class of the tables of plant.toml. A mistyped key is an error, and is never ignored."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, populate_by_name=True)
+
+
+# The elements and oxides that an analysis may name. `SPECIES` finds their usual spelling from the lower case.
+_SPECIES: Final = (
+    "Al As B C Ca Co Cr Cu Fe H Mg Mn Mo N Nb Ni O P Pb S Sb Si Sn Ti V W Zn Zr "
+    "Al2O3 CaF2 CaO Cr2O3 FeO MgO MnO P2O5 SiO2 TiO2"
+)
+SPECIES: Final = {name.casefold(): name for name in _SPECIES.split()}
+
+Percent = Annotated[float, Field(ge=0, le=100)]
+
+
+def _normalise_species(analysis: dict[str, float]) -> dict[str, float]:
+    """Return the analysis with its elements and oxides in their usual spelling, such as `Mn` for `MN`."""
+    respelt = {SPECIES.get(name.strip().casefold(), name): value for name, value in analysis.items()}
+    if len(respelt) < len(analysis):
+        raise ValueError("names an element twice")
+    return respelt
+
+
+Analysis = Annotated[dict[str, Percent], AfterValidator(_normalise_species)]
+
+
+class AllowedRange(Section):
+    """The range within which a value should lie. Either end may be left out.
+
+    Attributes
+    ----------
+    min
+        The lowest value that is allowed, in the unit of the key that holds the range.
+    max
+        The highest value that is allowed, in the same unit.
+    """
+
+    min: float | None = Field(None, ge=0)
+    max: float | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+class EafPractice(Section):
+    """How an arc furnace is usually run.
+
+    The practice stands in for what a heat does not report, and is the plan that the advice follows. So set to 0
+    whatever the furnace does not use.
+
+    Attributes
+    ----------
+    baskets_t
+        The scrap in each basket, in t, in the order of charging. Write `[]` for a furnace without scrap. By default,
+        scrap makes up the charge to 1.09 t per tonne tapped, in two baskets of 60 : 40, or in one if it is little.
+    dri_t
+        The direct reduced iron of a heat, in t.
+    hot_metal_t
+        The hot metal of a heat, in t.
+    lime_kg
+        The lime of a heat, in kg. By default it is 38 kg per tonne tapped.
+    charge_carbon_kg
+        The carbon that is charged with a heat, in kg. By default it is 14 kg per tonne tapped.
+    gas_nm3_per_h
+        The gas flow while the burners run, in Nm³/h. By default it is 11 Nm³/h per tonne tapped.
+    oxygen_nm3_per_h
+        The oxygen flow while the lance runs, in Nm³/h. By default it is 53 Nm³/h per tonne tapped.
+    carbon_kg_per_h
+        The flow of carbon while it is injected, in kg/h. By default it is 37 kg/h per tonne tapped.
+    """
+
+    baskets_t: tuple[Annotated[float, Field(gt=0, le=1000)], ...] | None = Field(None, max_length=6)
+    dri_t: float = Field(0.0, ge=0, le=1000)
+    hot_metal_t: float = Field(0.0, ge=0, le=1000)
+    lime_kg: float | None = Field(None, ge=0)
+    charge_carbon_kg: float | None = Field(None, ge=0)
+    gas_nm3_per_h: float | None = Field(None, ge=0)
+    oxygen_nm3_per_h: float | None = Field(None, ge=0)
+    carbon_kg_per_h: float | None = Field(None, ge=0)
+
+
+def _normalise_process(name: str) -> str:
+    """Return `lf` or `eaf` for any spelling of these, and any other name unchanged.
+
+    Otherwise a unit whose process is written "LF" would be served by no twin, and nothing would say so.
+    """
+    plain = unicodedata.normalize("NFKC", name).strip(" .").casefold()
+    return plain if plain in ("lf", "eaf") else name
+
+
+class Unit(Section):
+    """One unit of the plant, such as a furnace.
+
+    A heat's own setting of an aim, a meltdown degree or the heel overrides the key of the same name.
+
+    Attributes
+    ----------
+    process
+        What the unit does, which decides the twins that serve it: `lf` for a ladle furnace, `eaf` for an arc furnace,
+        or the process that another twin names.
+    steel_mass_t
+        The nominal mass of liquid steel in a heat, in t. An arc furnace must have it.
+    arc_power_mw
+        The mean active power while arcing, in MW.
+    aim_temperature_c
+        The temperature at which the steel should leave the unit, in °C.
+    aim_carbon_pct
+        Arc furnace: the carbon content at the tap, in mass %.
+    aim_oxygen_ppm
+        Arc furnace: the dissolved oxygen at the tap, in ppm. If carbon has an aim too, the carbon's counts.
+    basket_meltdown
+        Arc furnace: the meltdown degree, from 0 to 1, at which the next basket is charged.
+    burner_meltdown
+        Arc furnace: the meltdown degree, from 0 to 1, at which the burners are switched off.
+    heel_mass_t
+        Arc furnace: the liquid steel that a heat starts with, in t. By default it is 15 % of `steel_mass_t`.
+    practice
+        Arc furnace: how it is usually charged and run.
+    options
+        Any numbers, texts or switches for a plug-in twin. The built-in twins read none.
+    slag_kg_per_t
+        Ladle furnace: the slag that arrives with the ladle, in kg per tonne of steel. 10 to 20 is usual.
+    slag_pct
+        Ladle furnace: the usual `CaO`, `SiO2` and `MgO` of that slag, in mass %. It is used until there is a sample.
+    basicity
+        Ladle furnace: the range of the slag's CaO / SiO2, for grades that have none of their own.
+    mgo_pct
+        Ladle furnace: the range of the slag's MgO, in mass %, for grades that have none of their own.
+    """
+
+    process: Annotated[str, AfterValidator(_normalise_process)]
+    steel_mass_t: float | None = Field(None, gt=0, le=1000)
+    arc_power_mw: float | None = Field(None, gt=0, le=500)
+    aim_temperature_c: float | None = Field(None, gt=0, le=2000)
+    aim_carbon_pct: float | None = Field(None, gt=0, le=2)
+    aim_oxygen_ppm: float | None = Field(None, gt=0, le=2500)
+    basket_meltdown: float = Field(0.75, gt=0, le=1)
+    burner_meltdown: float = Field(0.55, ge=0, le=1)
+    heel_mass_t: float | None = Field(None, ge=0, le=500)
+    practice: EafPractice = EafPractice()
+    options: dict[str, bool | float | str] = {}
+    slag_kg_per_t: float = Field(12.0, gt=0, le=100)
+    slag_pct: Analysis = {}
+    basicity: AllowedRange = AllowedRange()
+    mgo_pct: AllowedRange = AllowedRange()
+
+
+class Material(Section):
+    """A material that is charged or added. Its name is the one that its additions have in the events.
+
+    Attributes
+    ----------
+    material_class
+        What kind of material it is. An arc furnace treats a material as scrap unless its class, or else its name, is
+        `dri`, `hot_metal`, `lime`, `flux` or `carbon`.
+    analysis_pct
+        Its contents in mass %, by element or oxide, such as `{ Mn = 65, Si = 17 }`.
+    price_per_kg
+        Its price per kg, in the plant's currency. A material without one is advised only where no other will do.
+    stock_kg
+        The most that one heat can have, in kg. By default there is no limit.
+    step_kg
+        The step of its feeder or the weight of a bag, in kg. Advised amounts are multiples of it.
+    units
+        The names of the units that can add it. By default all can.
+    co2e_kg_per_kg
+        What making it emits (scope 3), in kg CO2e per kg. It replaces the footprint's built-in factor.
+    """
+
+    material_class: MaterialClass | None = Field(None, alias="class")
+    analysis_pct: Analysis = {}
+    price_per_kg: float | None = Field(None, ge=0)
+    stock_kg: float | None = Field(None, ge=0)
+    step_kg: float = Field(1.0, gt=0, le=5000)
+    units: tuple[str, ...] | None = None
+    co2e_kg_per_kg: float | None = Field(None, ge=0)
+
+
+class Grade(Section):
+    """The specification of a steel grade. A heat names its grade in the setting `grade`.
+
+    Attributes
+    ----------
+    min_pct
+        The lowest content that is allowed, in mass %, by element.
+    max_pct
+        The highest content that is allowed, in mass %, by element.
+    aim_pct
+        The content to aim at, in mass %, by element.
+    aim_temperature_c
+        The temperature to aim at on leaving the ladle furnace, in °C.
+    temperature_c
+        The range of the temperature on leaving the ladle furnace, in °C.
+    basicity
+        The range of the slag's CaO / SiO2 on leaving the ladle furnace.
+    mgo_pct
+        The range of the slag's MgO on leaving the ladle furnace, in mass %.
+    """
+
+    min_pct: Analysis = {}
+    max_pct: Analysis = {}
+    aim_pct: Analysis = {}
+    aim_temperature_c: float | None = Field(None, gt=0, le=2000)
+    temperature_c: AllowedRange = AllowedRange()
+    basicity: AllowedRange = AllowedRange()
+    mgo_pct: AllowedRange = AllowedRange()
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        limits = {
+            name: (self.min_pct.get(name), self.aim_pct.get(name), self.max_pct.get(name))
+            for name in self.min_pct | self.aim_pct
+        }
+        limits["temperature_c"] = self.temperature_c.min, self.aim_temperature_c, self.temperature_c.max
+        for name, values in limits.items():
+            if (given := [value for value in values if value is not None]) != sorted(given):
+                raise ValueError(f"{name}: min, aim and max must rise in this order")
+        return self
+
+
+class PlantDescription(Section):
+    """What a twin knows of a plant: the units, materials, grades and prices in its plant.toml.
+
+    A twin's `prepare`, `advise` and `follow` receive it as `plant`. It cannot be changed.
+
+    Attributes
+    ----------
+    units
+        The plant's units, by the names that they have in the events. There must be at least one.
+    materials
+        The materials that are charged or added, by name.
+    grades
+        The steel grades, by name.
+    currency
+        The name of the currency that all prices are in.
+    electricity_price_per_kwh
+        The price of electricity per kWh.
+    footprint
+        The settings of the carbon footprint.
+    co2_price_per_t
+        The price of a tonne of CO2e. It weighs in the ladle furnace's advice, but is in no cost that is shown.
+
+    Examples
+    --------
+    >>> plant = fedtwin.PlantDescription(
+    ...     units={"LF1": {"process": "lf", "steel_mass_t": 120}}, grades={"B500B": {"max_pct": {"C": 0.22}}}
+    ... )
+    >>> plant.units_of("lf"), plant.units["LF1"].steel_mass_t
+    (['LF1'], 120.0)
+    >>> plant.grade("b 500 b").max_pct
+    {'C': 0.22}
+    """
+
+    units: dict[str, Unit] = Field(min_length=1)
+    materials: dict[str, Material] = {}
+    grades: dict[str, Grade] = {}
+    currency: str = Field("EUR", max_length=12)
+    electricity_price_per_kwh: float = Field(0.1, ge=0)
+    footprint: FootprintSettings = FootprintSettings()
+    co2_price_per_t: float = Field(0.0, ge=0)
+
+    @model_validator(mode="after")
+    def _check_units_exist(self) -> Self:
+        for name, material in self.materials.items():
+            if unknown := set(material.units or ()) - set(self.units):
+                raise ValueError(f"materials.{name}.units: there is no unit {min(unknown)!r}")
+        return self
+
+    def grade(self, name: str) -> Grade | None:
+        """Return the grade of this name, whatever its case and spacing, or None if there is none."""
+        plain_name = "".join(name.split()).casefold()
+        similar = (grade for key, grade in self.grades.items() if "".join(key.split()).casefold() == plain_name)
+        return self.grades.get(name) or next(similar, None)
+
+    def units_of(self, process: str) -> list[str]:
+        """Return the names of the units that have this process."""
+        return [name for name, unit in self.units.items() if unit.process == process]

@@ -1,0 +1,127 @@
+"""Two helpers with which a twin finds the readings to predict, and what was known before each of them.
+
+They keep a twin's `prepare` and `advise` from seeing the future, even where events arrive late or are corrected.
+"""
+
+from typing import Final, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedtwin_twins.contract import Examples, Floats
+from fedtwin_twins.events import NEVER_MS
+from fedtwin_twins.heats import Heats
+
+_COLUMNS: Final = ("time_ms", "received_ms", "until_ms", "value")
+_SPAN_MS: Final = 2**43  # It exceeds any time, so heat * _SPAN_MS + time sorts by heat and then by time.
+
+
+class KnownValues(NamedTuple):
+    """The values and times of the events that `last_known` found. Both are NaN where nothing was known."""
+
+    value: Floats
+    time_ms: Floats
+
+
+def readings(heats: Heats, name: str, where: str = "bath") -> Examples:
+    """Return an example for each measurement of one name, as yet without inputs.
+
+    A measurement that was later corrected or withdrawn is left out. Add the inputs with `dataclasses.replace`.
+
+    Parameters
+    ----------
+    heats : Heats
+        The heats, as a twin's `prepare` receives them.
+    name : str
+        What was measured, such as `temperature_c`.
+    where : str
+        Where it was measured: `bath`, `slag`, `ladle`, `furnace` or `part`.
+
+    Returns
+    -------
+    Examples
+        One row for each measurement. Its `group` is the index of its heat in `heats`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> events = fedtwin.event_table(
+    ...     time_ms=[0, 600_000], unit="LF1", heat="A1", kind="measurement", name="temperature_c", value=[1571, 1590]
+    ... )
+    >>> heats = fedtwin.Heats(events, offsets=np.array([0, 2]), unit=np.array(["LF1"]), heat=np.array(["A1"]))
+    >>> dips = fedtwin.readings(heats, "temperature_c")
+    >>> dips.group.tolist(), dips.measured.tolist()
+    ([0, 0], [1571.0, 1590.0])
+    """
+    events = heats.events
+    rows = heats.is_a("measurement", name) & (events["where"] == where) & (events["until_ms"] == NEVER_MS)
+    group, found = heats.of_event[rows], events[rows]
+    return Examples(
+        group=group,
+        unit=heats.unit[group],
+        heat=heats.heat[group],
+        time_ms=found["time_ms"].to_numpy(),
+        name=found["name"].to_numpy(object),
+        measured=found["value"].to_numpy(),
+        main=np.ones(len(group), bool),
+        inputs={},
+    )
+
+
+def last_known(
+    heats: Heats, kind: str, name: str, group: ArrayLike, time_ms: ArrayLike, where: str = "bath"
+) -> KnownValues:
+    """Find the newest event of one kind and name that was known at each of some times.
+
+    An event is known at a time if it happened before that time, had been received by then, and had not yet been
+    replaced by a correction. So a reading is never an input to its own prediction.
+
+    Parameters
+    ----------
+    heats : Heats
+        The heats to search.
+    kind : str
+        The kind of event, such as `measurement` or `setting`.
+    name : str
+        The name of the event, such as `temperature_c`.
+    group : int or array of int
+        For each time, the index of the heat to search. In `advise` and `follow` it is 0.
+    time_ms : int or array of int
+        The times, in milliseconds since 1970, UTC.
+    where : str
+        The place of the event: `bath`, `slag`, `ladle`, `furnace` or `part`.
+
+    Returns
+    -------
+    named tuple
+        The arrays `value` and `time_ms` of the events that were found. Both are NaN where none was known.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> events = fedtwin.event_table(
+    ...     time_ms=[0, 600_000], unit="LF1", heat="A1", kind="measurement", name="temperature_c", value=[1571, 1590]
+    ... )
+    >>> heats = fedtwin.Heats(events, offsets=np.array([0, 2]), unit=np.array(["LF1"]), heat=np.array(["A1"]))
+    >>> dips = fedtwin.readings(heats, "temperature_c")
+    >>> fedtwin.last_known(heats, "measurement", "temperature_c", dips.group, dips.time_ms).value.tolist()
+    [nan, 1571.0]
+    """
+    group, time_ms = np.broadcast_arrays(np.atleast_1d(np.asarray(group, np.int64)), np.asarray(time_ms, np.int64))
+    rows = np.flatnonzero(heats.is_a(kind, name) & (heats.events["where"].array == where))
+    events, of_heat = heats.events, heats.of_event[rows]
+    taken_ms, received_ms, until_ms, value = (events[key].to_numpy()[rows] for key in _COLUMNS)
+    known_from_ms = np.maximum(received_ms, taken_ms + 1)
+
+    # The events are in order of heat and time, so the newest of those that have arrived is the one with the last row.
+    never_replaced = np.flatnonzero(until_ms == NEVER_MS)
+    keys = of_heat[never_replaced] * _SPAN_MS + known_from_ms[never_replaced]
+    order = np.argsort(keys, kind="stable")
+    arrived_count = np.searchsorted(keys[order], group * _SPAN_MS + time_ms, side="right")
+    newest = np.append(-1, np.maximum.accumulate(never_replaced[order]))[arrived_count]
+    newest[np.append(of_heat, -1)[newest] != group] = -1  # An event of an earlier heat does not count.
+    for row in np.flatnonzero(until_ms != NEVER_MS):  # A version that was replaced counts until its successor came.
+        valid = (group == of_heat[row]) & (known_from_ms[row] <= time_ms) & (time_ms < until_ms[row])
+        newest[valid & (newest < row)] = row
+    # The index -1, which means that none was known, picks the NaN that is appended.
+    return KnownValues(np.append(value, np.nan)[newest], np.append(taken_ms, np.nan)[newest])

@@ -1,0 +1,128 @@
+"""The plots of heat treatment: a schedule's curves, the trade-off between two goals, and a batch in the furnace."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from html import escape
+from itertools import cycle
+from pathlib import Path
+from typing import TYPE_CHECKING, Final
+
+from fedtwin_twins.errors import InputError
+from fedtwin_ui import standalone_html
+from fedtwin_ui.figures import common
+from fedtwin_ui.figures.common import (
+    ADVICE_COLOUR,
+    GRID_COLOUR,
+    MUTED_COLOUR,
+    TEXT_COLOUR,
+    Figure,
+    Record,
+    with_opacity,
+    xy_plot,
+)
+
+if TYPE_CHECKING:
+    from fedtwin_twins.heat_treatment.optimisation_problem import Goal, PlotCurve
+    from fedtwin_twins.heat_treatment.optimiser import Optimum, TreatmentSchedule
+
+_LINE_STYLES: Final = (
+    (TEXT_COLOUR, "solid"),
+    (ADVICE_COLOUR, "solid"),
+    (MUTED_COLOUR, "dash"),
+    (ADVICE_COLOUR, "dot"),
+    (TEXT_COLOUR, "dashdot"),
+    (MUTED_COLOUR, "solid"),
+)
+_LOG_AXIS_RATIO: Final = 300  # An axis is logarithmic if its largest value is over this many times its smallest.
+
+
+def curve_plots(curves: Sequence[PlotCurve]) -> list[Figure]:
+    """Return one plot for each pair of axis labels, with each curve's 90 % interval as a band."""
+    panels = []
+    for axes in dict.fromkeys((curve.x_label, curve.y_label) for curve in curves):
+        on_these_axes, traces = [curve for curve in curves if (curve.x_label, curve.y_label) == axes], list[Figure]()
+        for curve, (colour, dash) in zip(on_these_axes, cycle(_LINE_STYLES), strict=False):
+            if curve.low and curve.high:
+                band = {
+                    "x": curve.x + curve.x[::-1],
+                    "y": curve.low + curve.high[::-1],
+                    "fillcolor": with_opacity(colour, 0.14),
+                }
+                traces.append(band | {"fill": "toself", "mode": "none", "hoverinfo": "skip", "showlegend": False})
+            line = {"name": escape(curve.name), "line": {"color": colour, "dash": dash, "width": 2.5}}
+            traces.append(line | {"x": curve.x, "y": curve.y, "mode": "lines"})
+        x = [value for curve in on_these_axes for value in curve.x]
+        panels.append(xy_plot(traces, *axes, log_x=0 < _LOG_AXIS_RATIO * min(x, default=0) < max(x, default=0)))
+    return panels
+
+
+def pareto_plot(optimum: Optimum) -> Figure | None:
+    """Plot the Pareto front with the chosen schedule marked, or return None if there is no front.
+
+    The front is the set of schedules in which one goal can only be improved at the cost of the other. Hovering over a
+    point shows its settings.
+    """
+    if not (second_goal := optimum.trade_off) or len(optimum.front) < 2:
+        return None
+    units = {each.name: each.unit for each in optimum.variables} | {
+        n: it.unit for n, it in optimum.best.outputs.items()
+    }
+
+    def points(name: str, schedules: list[TreatmentSchedule], style: Figure) -> Figure:
+        x, y = ([_goal_value(each, goal) for each in schedules] for goal in (optimum.goal, second_goal))
+        hover_texts = [
+            "<br>".join(escape(f"{key} {value:g}") for key, value in each.settings.items()) for each in schedules
+        ]
+        return {"name": name, "x": x, "y": y, "text": hover_texts, "hoverinfo": "text+x+y"} | style
+
+    traces = [
+        points("trade-off", optimum.front, {"mode": "lines+markers", "line": {"color": MUTED_COLOUR}}),
+        points("chosen", [optimum.best], {"mode": "markers", "marker": {"color": ADVICE_COLOUR, "size": 15}}),
+    ]
+    x_label, y_label = (", ".join(filter(None, [each.name, units[each.name]])) for each in (optimum.goal, second_goal))
+    return xy_plot(traces, x_label, y_label)
+
+
+def soak_course(soak: Record, key: str, timezone: str) -> Figure:
+    """Plot the furnace, surface and core temperatures so far, and dashed as forecast at the set point."""
+    times = common.time_formatter(soak["as_of_ms"], timezone)
+    x, past_points = times(soak["times_ms"]), sum(time_ms <= soak["as_of_ms"] for time_ms in soak["times_ms"])
+    traces = []
+    for name, colour, width in (
+        ("furnace", MUTED_COLOUR, 2),
+        ("surface", TEXT_COLOUR, 1.5),
+        ("core", TEXT_COLOUR, 3.5),
+    ):
+        y, line = soak[f"{name}_course_c"], {"color": colour, "width": width}
+        label = f"{name.capitalize()}, {'measured' if name == 'furnace' else 'calculated'}"
+        traces.append({"name": label, "x": x[:past_points], "y": y[:past_points], "mode": "lines", "line": line})
+        ahead = {
+            "name": f"{name}, ahead",
+            "x": x[max(past_points - 1, 0) :],
+            "y": y[max(past_points - 1, 0) :],
+            "mode": "lines",
+        }
+        traces.append(ahead | {"line": line | {"dash": "dash"}, "showlegend": False})
+    layout = common.time_layout(
+        key, [common.horizontal_line(soak["set_point_c"]), common.vertical_line(x[max(past_points - 1, 0)])]
+    )
+    layout["xaxis"]["anchor"] = "y"
+    return {"data": traces, "layout": layout | {"yaxis": {"title": {"text": "°C"}, "gridcolor": GRID_COLOUR}}}
+
+
+def write_curves(curves: Sequence[PlotCurve], path: Path, title: str) -> None:
+    """Write plots of the curves to an HTML file that needs no network."""
+    from fedtwin.learning.predicting import write_result_file
+
+    if not curves:
+        raise InputError("one cooling rate gives no curve to plot: use --cct, --jominy or --bar-mm")
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the plot is a web page, so the name {path} must end in .html")
+    body = f'<body class="sheet"><h1>{escape(title)}</h1>{standalone_html.plots_section(curve_plots(curves))}'
+    write_result_file(path, standalone_html.page_head(title) + body, path.parent)
+
+
+def _goal_value(schedule: TreatmentSchedule, goal: Goal) -> float:
+    """Return a schedule's value of a goal, which is either a result or a setting."""
+    return schedule.outputs[goal.name].value if goal.name in schedule.outputs else schedule.settings[goal.name]

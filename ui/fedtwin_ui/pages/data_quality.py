@@ -1,0 +1,131 @@
+"""The Data quality page: when each unit last sent an event, and the dead letters.
+
+A dead letter is a message that could not be stored. A developer can retry or discard them here.
+"""
+
+from typing import Any
+
+from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
+
+from fedtwin.clock import local_text
+from fedtwin.importing.dead_letters import (
+    DeadLetterGroup,
+    discard_dead_letters,
+    retry_dead_letters,
+    summarise_dead_letters,
+)
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.store.heat_index import unit_activity
+from fedtwin.store.schema import letters
+from fedtwin_twins.errors import InputError
+from fedtwin_ui.access.permissions import develops_all, reads_all
+from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.page_shell import Page, Plants
+
+
+def build(app: Dash, plants: Plants) -> list[Any]:
+    """Add the page's callbacks to `app`, and return its layout."""
+
+    @app.callback(
+        Output("units", "children"),
+        Output("waiting", "children"),
+        Output("letters", "children"),
+        Output("reason", "options"),
+        Input("plant", "value"),
+        Input("pulse", "data"),
+        Input("answer", "children"),
+        State("reason", "options"),
+    )
+    @reads_all
+    async def refresh(plant: str, _: object, __: object, listed: list[str]) -> tuple[Any, ...]:
+        """Redraw both tables. The list of reasons is replaced only if it has changed."""
+        found, refusal = await forms.run_on_plant(plants, plant, _page_contents)
+        if refusal:
+            return "", f"Not known: {refusal}.", "", no_update
+        *parts, reasons = found
+        return *parts, no_update if reasons == listed else reasons
+
+    @app.callback(
+        Output("answer", "children"),
+        Input("retry", "n_clicks"),
+        Input("sure", "submit_n_clicks"),
+        State("plant", "value"),
+        State("reason", "value"),
+        running=[(Output("retry", "disabled"), True, False)],
+        prevent_initial_call=True,
+    )
+    @develops_all
+    async def act(_: int, __: int, plant: str, reason: str | None) -> html.Div:
+        """Retry the dead letters, or discard them once that is confirmed."""
+        work = _retry if ctx.triggered_id == "retry" else _discard
+        return forms.status_message(*await forms.run_on_plant(plants, plant, lambda live: work(live, reason)))
+
+    app.clientside_callback("reason => !reason", Output("discard", "disabled"), Input("reason", "value"))
+    app.clientside_callback("clicks => !!clicks", Output("sure", "displayed"), Input("discard", "n_clicks"))
+    choice = [
+        dcc.Dropdown(options=[], id="reason", placeholder="All reasons", searchable=False),
+        html.Button("Retry", id="retry"),
+        html.Button("Discard", id="discard"),
+        dcc.ConfirmDialog(id="sure", message="Delete all dead letters with this reason? That cannot be undone."),
+    ]
+    hint = "Mend plant.toml, then retry: it is read anew. Restart the server to use it for new messages too."
+    letter_controls = [
+        html.Div(id="waiting"),
+        html.Div(choice, className="row for-developers"),
+        html.Div(hint, className="hint for-developers"),
+    ]
+    return [
+        html.Section([html.H2("Units"), html.Div(id="units")], id="heard"),
+        html.Section([html.H2("Dead letters"), *letter_controls, html.Div(id="answer"), html.Div(id="letters")]),
+    ]
+
+
+def _page_contents(live: LivePlant) -> tuple[Any, ...]:
+    """Return the table of units, a summary and a table of the dead letters, and their reasons."""
+    config, (total, groups) = live.plant.config, summarise_dead_letters(live.plant)
+    with live.plant.store.engine.connect() as connection:
+        active = unit_activity(connection)
+    units = [
+        [
+            unit,
+            active[unit][0] if unit in active else "",
+            local_text(active[unit][1], config.timezone, "%Y-%m-%d %H:%M:%S") if unit in active else "none yet",
+            "" if unit in config.units else "Not in plant.toml: its events are stored, and no twin reads them",
+        ]
+        for unit in {**config.units, **active}
+    ]
+    head = ["Reason", "Messages", "First", "Last", "The newest"]
+    return (
+        forms.table(["Unit", "Last heat", "Its newest event", ""], units),
+        f"{total:,} could not be stored, wholly or in part." if total else "None: every message could be read.",
+        forms.table(head, [_row(live, each) for each in groups]) if groups else "",
+        sorted(each.reason for each in groups),
+    )
+
+
+def _row(live: LivePlant, group: DeadLetterGroup) -> list[Any]:
+    """Return the table row for the dead letters with one reason, with the newest as an example."""
+    example = [html.Div(f"{group.topic}, {group.place}", className="hint"), html.Code(group.payload)]
+    return [
+        group.detail,
+        f"{group.messages:,}",
+        forms.format_time(live, group.first_ms),
+        forms.format_time(live, group.last_ms),
+        example,
+    ]
+
+
+def _retry(live: LivePlant, reason: str | None) -> str:
+    """Read the dead letters again, all or those with this reason, and say how many could be stored."""
+    mended = retry_dead_letters(live.plant, *([letters.c.reason == reason] if reason else []))
+    return f"Stored {mended:,}" if mended else "Tried again, and none could be stored"
+
+
+def _discard(live: LivePlant, reason: str | None) -> str:
+    """Delete the dead letters with this reason, and say how many there were."""
+    if not reason:
+        raise InputError("choose a reason")
+    return f"Discarded {discard_dead_letters(live.plant, letters.c.reason == reason):,}"
+
+
+PAGE = Page("data-quality", "Data quality", build, reads_all, order=80)

@@ -1,0 +1,152 @@
+"""The Corrections view of a unit's screen, in which an operator mends a heat's data.
+
+They can strike a bad reading, add a missed basket or addition, set the hot heel, or change a wrong heat number. Each
+correction is listed, and can be taken back.
+"""
+
+from collections.abc import Callable
+from typing import Any, Final
+
+from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash.exceptions import PreventUpdate
+
+from fedtwin.access.current_actor import current_actor
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.shop import operator_entries
+from fedtwin.shop.heat_corrections import HeatCorrector, heat_corrector
+from fedtwin.shop.prices_and_doses import PRICE
+from fedtwin_twins.errors import InputError
+from fedtwin_ui.access.permissions import operates, reads
+from fedtwin_ui.pages import forms
+
+# For each button's id: the correction that it makes, and the ids of the fields that give its arguments.
+_ACTIONS: Final[dict[str, tuple[Callable[..., str], tuple[str, ...]]]] = {
+    "strike": (HeatCorrector.strike, ("reading",)),
+    "add": (HeatCorrector.add, ("material", "added-kg", "added-at")),
+    "set-heel": (HeatCorrector.set_heel, ("heel-t",)),
+    "renumber": (HeatCorrector.renumber, ("right-number", "right-since")),
+}
+_FIELDS: Final = [name for _, names in _ACTIONS.values() for name in names]
+
+
+def layout() -> html.Div:
+    """Return the forms, one row for each kind of correction, beside the list of earlier corrections."""
+
+    def row(title: str, button: str, name: str, *fields: Any) -> html.Div:
+        parts = [html.H2(title), *fields, html.Button(button, id=name)]
+        return html.Div(parts, id=f"{name}-row", className="row")
+
+    material = forms.text_field("Material", "material", list="materials")
+    added = (
+        forms.text_field("Mass", "added-kg", "kg", inputMode="numeric"),
+        forms.text_field("At, if not now", "added-at", "hh:mm"),
+    )
+    right = (
+        forms.text_field("Right number", "right-number"),
+        forms.text_field("From, if not all", "right-since", "hh:mm"),
+    )
+    form = [
+        html.Div(
+            [html.H2("Heat"), forms.text_field("Number", "mended-heat"), html.Div(id="mended-note")], className="row"
+        ),
+        row("Bad reading", "Strike", "strike", dcc.RadioItems([], id="reading", className="choices")),
+        row("Missed basket or addition", "Add", "add", material, *added),
+        row("Hot heel", "Set", "set-heel", forms.text_field("At the start", "heel-t", "t", inputMode="numeric")),
+        row("Wrong heat number", "Mend", "renumber", *right),
+        html.Div(id="corrections-answer", role="status"),
+        html.Datalist(id="materials"),
+    ]
+    log = [
+        html.Div([html.H2("Corrections on this unit"), html.Button("Take back", id="undo")], className="row"),
+        html.Div(dcc.RadioItems([], id="correction", className="choices"), className="scrolls"),
+    ]
+    return html.Div([html.Section(form), html.Section(log)], id="corrections", className="view")
+
+
+def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
+    """Add this view's callbacks to the unit screen's Dash application."""
+
+    @app.callback(
+        Output("mended-heat", "value"),
+        Output("corrections-answer", "children"),
+        Input("view", "value"),
+        Input("screen", "value"),
+        Input("shown-screen", "data"),
+        State("shown-heat", "data"),
+    )
+    @reads
+    def open_heat(view: str, screen: str, shown_screen: str | None, heat: str | None) -> tuple[str, str]:
+        """Fill in the number of the heat on screen when the view opens.
+
+        It is not updated afterwards, so that a correction cannot slip to the next heat while it is being typed.
+        """
+        return (heat or "") if screen == shown_screen else "", ""
+
+    @app.callback(
+        Output("reading", "options"),
+        Output("mended-note", "children"),
+        Output("materials", "children"),
+        Output("correction", "options"),
+        Input("view", "value"),
+        Input("screen", "value"),
+        Input("mended-heat", "value"),
+        Input("corrections-due", "data"),
+    )
+    @reads
+    async def show(view: str, screen: str, heat: str | None, _: object) -> Any:
+        """List the chosen heat's readings and the unit's earlier corrections."""
+        if view != "corrections":
+            raise PreventUpdate
+        shown, refusal = await forms.run_on_unit(screens, screen, lambda live, unit: _choices(live, unit, heat or ""))
+        return shown or ([], refusal, [], [])
+
+    @app.callback(
+        output={
+            "answer": Output("corrections-answer", "children", allow_duplicate=True),
+            "heat": Output("mended-heat", "value", allow_duplicate=True),
+            "fields": {name: Output(name, "value") for name in _FIELDS},
+        },
+        inputs={"clicks": [Input(name, "n_clicks") for name in (*_ACTIONS, "undo")]},
+        state={"typed": {name: State(name, "value") for name in (*_FIELDS, "screen", "mended-heat", "correction")}},
+        prevent_initial_call=True,
+    )
+    @operates
+    async def correct(clicks: object, typed: dict[str, str | None]) -> dict[str, Any]:
+        """Make the correction whose button was pressed, or take the chosen one back."""
+        texts, button = {name: text or "" for name, text in typed.items()}, str(ctx.triggered_id)
+        action, names = _ACTIONS.get(button, (None, ()))
+
+        def work(live: LivePlant, unit: str) -> str:
+            if action is None:
+                return operator_entries.undo(live, unit, current_actor().name, texts["correction"])
+            return action(
+                heat_corrector(live, unit, texts["mended-heat"], current_actor().name), *(texts[name] for name in names)
+            )
+
+        done, refusal = await forms.run_on_unit(screens, texts["screen"], work)
+        return {
+            "answer": forms.status_message(done, refusal),
+            "heat": texts["right-number"] if done and button == "renumber" else no_update,
+            "fields": {name: "" if done and name in names else no_update for name in _FIELDS},
+        }
+
+
+def _choices(live: LivePlant, unit: str, heat: str) -> tuple[Any, ...]:
+    """Return the heat's readings, a note on the heat, the plant's materials, and the unit's corrections."""
+    config = live.plant.config
+    try:
+        corrector = heat_corrector(live, unit, heat)
+        readings = [{"label": each.words(config.timezone), "value": each.key} for each in corrector.readings]
+        note = f"{corrector.snapshot.status}, began {forms.format_time(live, corrector.snapshot.start_ms)}"
+    except InputError as error:
+        readings, note = [], str(error)
+    log = [
+        {
+            "label": " · ".join([f"Heat {line.entry.heat}", *forms.journal_cells(live, line)]),
+            "value": line.entry.record if line.in_force else str(number),
+            "disabled": not line.in_force,
+        }
+        for number, line in enumerate(operator_entries.list_entries(live, unit))
+        if line.entry.action != PRICE
+    ]
+    return readings, note, [html.Option(value=name) for name in config.materials], log

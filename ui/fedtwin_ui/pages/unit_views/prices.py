@@ -1,0 +1,114 @@
+"""The Prices view of a ladle furnace: the present prices and stock, a form to change them, and a log of changes.
+
+A "term" is one price or one stock limit, such as `SiMn.price_per_kg`.
+"""
+
+from typing import Any, Final
+
+from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash.exceptions import PreventUpdate
+
+from fedtwin.access.current_actor import current_actor
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.shop import prices_and_doses
+from fedtwin.shop.aims_and_set_points import BACK_TO_DEFAULT
+from fedtwin_ui.access.permissions import operates, reads
+from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.unit_readout import NO_VALUE
+
+_HINT: Final = (
+    "A price holds from now on, on every unit that you operate. Stock is the most that one heat on this unit can have. "
+    f"An empty field changes nothing, and {BACK_TO_DEFAULT} goes back to plant.toml."
+)
+_OTHER_PRICES: Final = {"Electricity": "electricity_price_per_kwh", "CO2e, in the advice only": "co2_price_per_t"}
+
+
+def layout() -> html.Div:
+    """Return the empty form beside the empty log of changes."""
+    form = [
+        html.Div(id="price-form", className="scrolls"),
+        html.Div([forms.hint(_HINT), html.Button("Store", id="store-prices")], className="row"),
+        html.Div(id="prices-answer", role="status"),
+    ]
+    changes = [html.H2("Changes"), html.Div(id="prices-log", className="scrolls")]
+    return html.Div([html.Section(form), html.Section(changes)], id="prices", className="view")
+
+
+def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
+    """Add this view's callbacks to the unit screen's Dash application."""
+
+    @app.callback(Output("price-form", "children"), Input("screen", "value"))
+    @reads
+    def form(screen: str) -> html.Table:
+        """Build the form for the chosen unit, with a row for each of its materials."""
+        if screen not in screens:
+            raise PreventUpdate
+        live, unit = screens[screen]
+        terms = prices_and_doses.price_settings(live.plant.config, unit)
+
+        def cells(name: str) -> list[Any]:
+            key, example = forms.encode_id(name), terms[name].quantity.unit
+            text_input = dcc.Input(
+                id={"term": key}, value="", placeholder=example, inputMode="numeric", autoComplete="off"
+            )
+            return [html.Span(id={"standing": key}), text_input]
+
+        materials = prices_and_doses.ladle_materials(live.plant.config, unit)
+        rows = [[name, *cells(f"{name}.price_per_kg"), *cells(f"{name}.stock_kg")] for name in materials]
+        rows += [[title, *cells(name), "", ""] for title, name in _OTHER_PRICES.items()]
+        return forms.table(["", "Price", "New", "Stock", "New"], rows)
+
+    @app.callback(
+        Output({"standing": ALL}, "children"),
+        Output("prices-log", "children"),
+        Input({"standing": ALL}, "id"),
+        Input("view", "value"),
+        Input("prices-due", "data"),
+        State("screen", "value"),
+    )
+    @reads
+    async def show(ids: object, view: str, due: object, screen: str) -> Any:
+        """Fill in the present values and the log of changes."""
+        names = list(forms.values_by_name(ctx.inputs_list[0], "standing"))
+        if view != "prices":
+            raise PreventUpdate
+        shown, refusal = await forms.run_on_unit(screens, screen, lambda live, unit: _present_values(live, unit, names))
+        return shown or ([NO_VALUE] * len(names), forms.status_message(None, refusal))
+
+    @app.callback(
+        Output("prices-answer", "children"),
+        Output({"term": ALL}, "value"),
+        Input("store-prices", "n_clicks"),
+        State({"term": ALL}, "value"),
+        State("screen", "value"),
+        prevent_initial_call=True,
+    )
+    @operates
+    async def store(clicks: int | None, values: object, screen: str) -> Any:
+        """Store the typed values, and clear the fields unless they were refused."""
+        if ctx.triggered_id != "store-prices":
+            raise PreventUpdate
+        texts = forms.values_by_name(ctx.states_list[0], "term")
+        done, refusal = await forms.run_on_unit(
+            screens,
+            screen,
+            lambda live, unit: prices_and_doses.set_prices_and_stock(live, unit, current_actor().name, texts),
+        )
+        return forms.status_message(done, refusal), [no_update if refusal else ""] * len(texts)
+
+
+def _present_values(live: LivePlant, unit: str, names: list[str]) -> tuple[list[str], html.Table]:
+    """Return the present value of each named term as text, and the table of changes."""
+    terms, values = (
+        prices_and_doses.price_settings(live.plant.config, unit),
+        prices_and_doses.current_prices_and_stock(live, unit),
+    )
+    texts = [
+        NO_VALUE if values.get(name) is None else prices_and_doses.format_amount(values[name], terms[name].quantity)
+        for name in names
+    ]
+    log = [
+        [forms.format_time(live, each.entered_ms), each.author, each.unit, each.words]
+        for each in prices_and_doses.price_changes(live)
+    ]
+    return texts, forms.table(["When", "Who", "At", "What"], log)

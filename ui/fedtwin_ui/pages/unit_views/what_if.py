@@ -1,0 +1,191 @@
+"""The What-if view of a ladle furnace, in which the operator tries a dose of their own for any material.
+
+The chemistry twin advises the remaining additions around it, and the view compares the predicted result with that of
+the original advice. Nothing is stored until the operator fixes the doses for the heat.
+"""
+
+from dataclasses import asdict, replace
+from time import monotonic
+from typing import Any, Final
+
+from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash.exceptions import PreventUpdate
+
+from fedtwin.access.current_actor import current_actor
+from fedtwin.heat_advice import AdviceRequest, advice_requests, with_settings
+from fedtwin.live.live_plant import LivePlant, UnitState, read_unit_state
+from fedtwin.shop.aims_and_set_points import BACK_TO_DEFAULT
+from fedtwin.shop.prices_and_doses import fix_doses, ladle_materials, read_doses
+from fedtwin.store import Store
+from fedtwin_twins.carbon_footprint import electricity_kg_co2e_per_kwh, material_kg_co2e_per_kg
+from fedtwin_twins.plant_description import PlantDescription
+from fedtwin_ui.access.permissions import operates, reads
+from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.unit_readout import NO_VALUE
+from fedtwin_ui.pages.unit_views.ladle_dashboard import (
+    CHEMISTRY_TWIN,
+    Record,
+    format_cost,
+    landing_cells,
+    landings_by_name,
+    quantity_label,
+)
+
+_MAX_AGE_ON_REFRESH_S: Final = 0.8
+_MAX_AGE_ON_TYPING_S: Final = 3.0
+# For each unit: when the twin's inputs were last read from the database, and those inputs.
+_cached_inputs: Final[dict[tuple[Store, str], tuple[float, AdviceRequest]]] = {}
+_HINT: Final = (
+    "Type a dose, or 0 to do without. The advice makes up the rest. "
+    f"Nothing is stored until you fix it, and {BACK_TO_DEFAULT} frees a fixed dose."
+)
+
+
+def layout() -> html.Div:
+    """Return the empty form beside the empty table of the outcome."""
+    buttons = [forms.hint(_HINT), html.Button("Clear", id="clear-doses"), html.Button("Fix", id="fix-doses")]
+    form = [html.Div(id="dose-form", className="scrolls"), html.Div(buttons, className="row")]
+    form.append(html.Div(id="doses-answer", role="status"))
+    return html.Div([html.Section(form), html.Section(id="outcome")], id="what-if", className="view")
+
+
+def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
+    """Add this view's callbacks to the unit screen's Dash application."""
+
+    @app.callback(
+        Output("dose-form", "children"),
+        Input("screen", "value"),
+        Input("running-heat", "data"),
+        Input("clear-doses", "n_clicks"),
+    )
+    @reads
+    def form(screen: str, *_: object) -> Any:
+        """Build the empty form. It is built anew for each heat, so that a typed dose cannot slip to the next."""
+        if screen not in screens:
+            raise PreventUpdate
+        live, unit = screens[screen]
+        keys = {name: forms.encode_id(name) for name in ladle_materials(live.plant.config, unit)}
+        rows = [
+            [
+                name,
+                html.Span(id={"advised": key}),
+                dcc.Input(id={"dose": key}, value="", placeholder="kg", inputMode="numeric", autoComplete="off"),
+                html.Span(id={"tried": key}),
+            ]
+            for name, key in keys.items()
+        ]
+        nothing = forms.hint("No material in plant.toml has an analysis_pct, so there is none to choose.")
+        return forms.table(["Material", "As advised", "Your dose", "What if"], rows) if rows else nothing
+
+    @app.callback(
+        Output({"advised": ALL}, "children"),
+        Output({"tried": ALL}, "children"),
+        Output("outcome", "children"),
+        Input({"dose": ALL}, "value"),
+        Input("view", "value"),
+        Input("what-if-due", "data"),
+        State("screen", "value"),
+    )
+    @reads
+    async def show(doses: object, view: str, due: object, screen: str) -> Any:
+        """Compare the typed doses with the advice, on each keystroke and each refresh."""
+        if view != "what-if":
+            raise PreventUpdate
+        texts, typing = forms.values_by_name(ctx.inputs_list[0], "dose"), ctx.triggered_id != "what-if-due"
+        shown, refusal = await forms.run_on_unit(screens, screen, lambda live, unit: compare(live, unit, texts, typing))
+        return shown or (
+            [NO_VALUE] * len(texts),
+            [NO_VALUE] * len(texts),
+            forms.warning(f"{refusal[0].upper()}{refusal[1:]}."),
+        )
+
+    @app.callback(
+        Output("doses-answer", "children"),
+        Output({"dose": ALL}, "value"),
+        Input("fix-doses", "n_clicks"),
+        State({"dose": ALL}, "value"),
+        State("screen", "value"),
+        State("running-heat", "data"),
+        prevent_initial_call=True,
+    )
+    @operates
+    async def fix(clicks: int | None, doses: object, screen: str, heat: str | None) -> Any:
+        """Store the typed doses for the running heat, so that its advice keeps to them."""
+        if ctx.triggered_id != "fix-doses":
+            raise PreventUpdate
+        texts = forms.values_by_name(ctx.states_list[0], "dose")
+        done, refusal = await forms.run_on_unit(
+            screens, screen, lambda live, unit: fix_doses(live, unit, current_actor().name, heat, texts)
+        )
+        return forms.status_message(done, refusal), [no_update if refusal else ""] * len(texts)
+
+
+def compare(live: LivePlant, unit: str, texts: dict[str, str], typing: bool) -> tuple[list[str], list[str], list[Any]]:
+    """Return each material's mass as advised and as tried, and the components that compare the two outcomes.
+
+    `texts` has the typed dose of each material. `typing` says that a keystroke caused the call.
+    """
+    config = live.plant.config
+    state, _ = read_unit_state(live, unit, CHEMISTRY_TWIN)
+    if state is None or state.status != "running" or (advised := state.advice) is None:
+        return (
+            [NO_VALUE] * len(texts),
+            [NO_VALUE] * len(texts),
+            [forms.hint("No heat is running, so there is nothing to try.")],
+        )
+    doses = read_doses(config, unit, texts)
+    tried = advised
+    if doses:
+        asked = _twin_inputs(live, unit, state, _MAX_AGE_ON_TYPING_S if typing else _MAX_AGE_ON_REFRESH_S)
+        tried = asdict(asked.twin.advise(*replace(asked, heat=with_settings(asked.heat, doses)).arguments))
+    both, end_values = (advised, tried), (landings_by_name(advised), landings_by_name(tried))
+    rows = [
+        [
+            quantity_label(name),
+            forms.format_limits(each["min"], each["max"]),
+            landing_cells(end_values[0].get(name))[0],
+            *landing_cells(each),
+        ]
+        for name, each in end_values[1].items()
+    ]
+    totals = {
+        "Electricity": [NO_VALUE if each["energy_kwh"] is None else f"{each['energy_kwh']:,.0f} kWh" for each in both],
+        "Cost": [format_cost(each["cost"], each["currency"]) for each in both],
+        "CO2e": [f"{_kg_co2e(config, each):,.0f} kg" for each in both],
+    }
+    table = forms.table(
+        ["", "Grade", "As advised", "What if", ""],
+        [*rows, *([title, "", *cells, ""] for title, cells in totals.items())],
+    )
+    outcome = [html.H2(tried["headline"]), table if rows else forms.hint(tried["detail"])]
+    return _masses(advised, texts), _masses(tried, texts), outcome
+
+
+def _twin_inputs(live: LivePlant, unit: str, state: UnitState, max_age_s: float) -> AdviceRequest:
+    """Return the twin's inputs for the running heat, from the cache if they are at most `max_age_s` old.
+
+    Reading the heat and the model takes longer than the advice. So the regular refresh does it, and typing need not
+    wait.
+    """
+    read_s, inputs = _cached_inputs.get((live.plant.store, unit), (0.0, None))
+    if inputs is None or monotonic() - read_s > max_age_s or inputs.heat.heat[0] != state.heat:
+        inputs = next(
+            each
+            for each in advice_requests(live.plant, unit, state.heat, at=state.as_of_ms)
+            if each.twin.name == CHEMISTRY_TWIN
+        )
+        _cached_inputs[live.plant.store, unit] = monotonic(), inputs
+    return inputs
+
+
+def _masses(advice: Record, materials: dict[str, str]) -> list[str]:
+    """Return the advised mass of each material as text, and mark those that are fixed."""
+    doses = {dose["material"]: f"{dose['mass_kg']:g} kg" for dose in advice["doses"]}
+    fixed = {offer["material"] for offer in advice["offers"] if offer["fixed_kg"] is not None}
+    return [f"{doses.get(name, '0 kg')}, fixed" if name in fixed else doses.get(name, NO_VALUE) for name in materials]
+
+
+def _kg_co2e(plant: PlantDescription, advice: Record) -> float:
+    """Return the CO2e of the advised additions and electricity, in kg."""
+    added = sum(dose["mass_kg"] * material_kg_co2e_per_kg(plant, dose["material"]) for dose in advice["doses"])
+    return float(added + (advice["energy_kwh"] or 0) * electricity_kg_co2e_per_kwh(plant))
