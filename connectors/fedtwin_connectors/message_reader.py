@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Final, TypeAlias
+from typing import Final
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from fedtwin_connectors.event_names import PlantVocabulary
 from fedtwin_connectors.event_rows import as_rows, concat_rows
 from fedtwin_connectors.format_settings import Spelling
 from fedtwin_connectors.held_values import HeldValues
+from fedtwin_connectors.message_brokers import Message
 from fedtwin_connectors.source_mapping import map_table, needed_columns
 from fedtwin_connectors.source_settings import Source
 from fedtwin_connectors.table_reader import ReadContext, TextTable, json_table
@@ -23,7 +24,6 @@ from fedtwin_connectors.time_parsing import iso_cells
 from fedtwin_twins.events import concat_events
 
 MAX_MESSAGE_BYTES: Final = 1_000_000
-Message: TypeAlias = tuple[str, bytes | None, int]  # the topic, the payload, and when it was sent, in ms since 1970
 
 _NATIVE: Final = Source(topic="#", native=True)
 # A message must mean the same in any batch, so nothing is inferred from its neighbours.

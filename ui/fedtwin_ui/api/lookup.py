@@ -29,12 +29,6 @@ Time = Annotated[
 ]
 
 
-def plant_of(plants: Plants, name: str | None) -> LivePlant:
-    """Return the named plant, after checking that the caller's role covers the whole plant."""
-    current_actor().require()
-    return unchecked_plant(plants, name)
-
-
 def unchecked_plant(plants: Plants, name: str | None) -> LivePlant:
     """Return the named plant, or the only one, without checking any role.
 
