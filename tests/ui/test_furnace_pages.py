@@ -97,6 +97,7 @@ def test_the_history_is_searched_explained_and_exported(page, tmp_path):
 
 def test_a_melter_corrects_a_heat(page, tmp_path):
     with at_the_last_dip(page, tmp_path) as (furnace, *_):
+        page.on("dialog", lambda dialog: dialog.accept())
         go(page, "Corrections")
         expect(page.locator("#mended-heat")).to_have_value(MARKED_UP)
         page.locator("#reading").get_by_text(f"{furnace.dips[1][1]} °C").first.click()

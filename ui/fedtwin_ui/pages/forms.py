@@ -3,14 +3,23 @@
 A callback does its work through one of the `run_...` functions. They check that the caller's role covers the plant,
 twin or unit at hand, and run the work on a thread. Each returns `(result, "")`, or `(None, reason)` if the work was
 refused or failed.
+
+Whatever changes the plant is a form, made of three parts to which `assets/forms.js` gives their behaviour:
+
+    html.Section(
+        [text_field("Mass", "mass"), submit_button("Add", "add"), answer_line("add-answer")],
+        **form_of(UNIT, HEAT),
+    )
+
+The button's callback is an ordinary one, which puts a `status_message` in the answer line.
 """
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Final
 
-from dash import dcc, html
+from dash import ClientsideFunction, Dash, Input, dcc, html
 from sqlalchemy.exc import SQLAlchemyError
 
 from fedtwin.access.current_actor import current_actor
@@ -22,6 +31,13 @@ from fedtwin.store.database import error_summary
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.pages.page_shell import Plants
 from fedtwin_ui.pages.unit_readout import NO_VALUE
+
+# What a form can belong to: the controls and the store that say what the page is about at the moment.
+PLANT: Final = Input("plant", "value")
+TWIN: Final = Input("twin", "value")
+UNIT: Final = Input("screen", "value")
+HEAT: Final = Input("shown-heat", "data")
+_NEW_HEAT_NOTICE: Final = "Heat {heat} is on the screen now, so what you had entered was cleared."
 
 
 class UnitScreens(Mapping[str, tuple[LivePlant, str]]):
@@ -46,6 +62,57 @@ class UnitScreens(Mapping[str, tuple[LivePlant, str]]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+
+def form_of(*owners: Input) -> dict[str, Any]:
+    """Return the properties that make a container a form. It must hold one `answer_line`.
+
+    Its text fields, its lists of the class "choices" and its answer are emptied when one of `owners` changes, so that
+    nothing entered for one unit or heat is stored for another. Fields inside an element of the class "kept" are spared.
+    """
+    owner_ids = " ".join(str(owner.component_id) for owner in owners)
+    return {"data-form": owner_ids, "data-new-heat-notice": _NEW_HEAT_NOTICE}
+
+
+def clear_forms_on_change(app: Dash, *owners: Input) -> None:
+    """Make the page watch these owners of its forms. Call it once for each page that uses them in `form_of`."""
+    for owner in owners:
+        app.clientside_callback(ClientsideFunction("forms", "ownerChanged"), owner)
+
+
+def submit_button(
+    label: str,
+    name: str | dict[str, str],
+    *,
+    confirm: str = "",
+    confirm_fields: Sequence[str] = (),
+    repeatable: bool = False,
+    on_enter: bool = False,
+    **options: Any,
+) -> html.Button:
+    """Return a form's button with the id `name`. Once its work is done, it does nothing until the form is changed.
+
+    Parameters
+    ----------
+    confirm : A question that names what will happen, for a step that is hard to undo. A callback can change it through
+        the property `data-confirm`.
+    confirm_fields : The ids of the fields whose values replace `{id}` in the question.
+    repeatable : Whether the button may be pressed again once it has been answered, as one with a question always may.
+    on_enter : Whether the Enter key in one of the form's fields presses this button.
+    """
+    behaviour: dict[str, Any] = {
+        "data-submit": "repeatable" if repeatable or confirm else "once",
+        "data-confirm": confirm,
+        "data-confirm-fields": " ".join(confirm_fields),
+    }
+    if on_enter:
+        behaviour["data-on-enter"] = "true"
+    return html.Button(label, id=name, **behaviour, **options)
+
+
+def answer_line(name: str) -> html.Div:
+    """Return the empty line, with the id `name`, in which a form says what it has done."""
+    return html.Div(id=name, role="status")
 
 
 def text_field(label: str, name: str, example: str = "", **options: Any) -> html.Div:

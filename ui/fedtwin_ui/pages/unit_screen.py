@@ -138,6 +138,7 @@ def _build(app: Dash, plants: Plants) -> Callable[[], html.Div]:
     due = [Output(f"{view}-due", "data") for view in _VIEWS_WITH_FORMS]
     app.clientside_callback(ClientsideFunction("page", "due"), due, Input("pulse", "data"), State("view", "value"))
     app.clientside_callback(ClientsideFunction("page", "linked"), Input("pages", "id"), State("screen", "options"))
+    forms.clear_forms_on_change(app, forms.UNIT, forms.HEAT)
     for view in _VIEWS_WITH_FORMS.values():
         view.add_callbacks(app, screens)
 
@@ -157,8 +158,6 @@ def _build(app: Dash, plants: Plants) -> Callable[[], html.Div]:
         Output("aim-temperature", "value"),
         Output("aim-time", "value"),
         Input("set-aim", "n_clicks"),
-        Input("aim-temperature", "n_submit"),
-        Input("aim-time", "n_submit"),
         State("screen", "value"),
         State("running-heat", "data"),
         State("aim-temperature", "value"),
@@ -199,13 +198,13 @@ def _layout(screens: list[str]) -> html.Div:
     form = [
         forms.text_field("New aim", "aim-temperature", "°C", inputMode="numeric"),
         forms.text_field("New time", "aim-time", "hh:mm", inputMode="numeric"),
-        html.Button("Set", id="set-aim"),
+        forms.submit_button("Set", "set-aim", on_enter=True),
     ]
-    aim = [html.Div(tile("Aim", "aim", "aim_note")), html.Div(form, id="aim-form"), html.Div(id="aim-answer")]
+    aim = [html.Div(tile("Aim", "aim", "aim_note")), html.Div(form, id="aim-form"), forms.answer_line("aim-answer")]
     tiles = [
         html.Div(tile("Bath, calculated", "estimate", "band"), className="tile calculated"),
         html.Div(tile("Last dip, measured", "dip", "dip_note"), className="tile measured"),
-        html.Div(aim, id="aim-tile", className="tile"),
+        html.Div(aim, id="aim-tile", className="tile", **forms.form_of(forms.UNIT, forms.HEAT)),
     ]
     parts = [
         html.Header(header),

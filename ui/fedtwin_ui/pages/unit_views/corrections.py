@@ -32,8 +32,8 @@ _FIELDS: Final = [name for _, names in _ACTIONS.values() for name in names]
 def layout() -> html.Div:
     """Return the forms, one row for each kind of correction, beside the list of earlier corrections."""
 
-    def row(title: str, button: str, name: str, *fields: Any) -> html.Div:
-        parts = [html.H2(title), *fields, html.Button(button, id=name)]
+    def row(title: str, button: str, name: str, *fields: Any, **options: Any) -> html.Div:
+        parts = [html.H2(title), *fields, forms.submit_button(button, name, **options)]
         return html.Div(parts, id=f"{name}-row", className="row")
 
     material = forms.text_field("Material", "material", list="materials")
@@ -47,20 +47,33 @@ def layout() -> html.Div:
     )
     form = [
         html.Div(
-            [html.H2("Heat"), forms.text_field("Number", "mended-heat"), html.Div(id="mended-note")], className="row"
+            [html.H2("Heat"), forms.text_field("Number", "mended-heat"), html.Div(id="mended-note")],
+            className="row kept",
         ),
         row("Bad reading", "Strike", "strike", dcc.RadioItems([], id="reading", className="choices")),
         row("Missed basket or addition", "Add", "add", material, *added),
         row("Hot heel", "Set", "set-heel", forms.text_field("At the start", "heel-t", "t", inputMode="numeric")),
-        row("Wrong heat number", "Mend", "renumber", *right),
-        html.Div(id="corrections-answer", role="status"),
+        row(
+            "Wrong heat number",
+            "Mend",
+            "renumber",
+            *right,
+            confirm="Give heat {mended-heat} the number {right-number}?",
+            confirm_fields=("mended-heat", "right-number"),
+        ),
+        forms.answer_line("corrections-answer"),
         html.Datalist(id="materials"),
     ]
     log = [
-        html.Div([html.H2("Corrections on this unit"), html.Button("Take back", id="undo")], className="row"),
+        html.Div([html.H2("Corrections on this unit"), forms.submit_button("Take back", "undo")], className="row"),
         html.Div(dcc.RadioItems([], id="correction", className="choices"), className="scrolls"),
     ]
-    return html.Div([html.Section(form), html.Section(log)], id="corrections", className="view")
+    return html.Div(
+        [html.Section(form), html.Section(log)],
+        id="corrections",
+        className="view",
+        **forms.form_of(forms.UNIT, forms.HEAT),
+    )
 
 
 def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
@@ -68,19 +81,15 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
 
     @app.callback(
         Output("mended-heat", "value"),
-        Output("corrections-answer", "children"),
         Input("view", "value"),
         Input("screen", "value"),
         Input("shown-screen", "data"),
-        State("shown-heat", "data"),
+        Input("shown-heat", "data"),
     )
     @reads
-    def open_heat(view: str, screen: str, shown_screen: str | None, heat: str | None) -> tuple[str, str]:
-        """Fill in the number of the heat on screen when the view opens.
-
-        It is not updated afterwards, so that a correction cannot slip to the next heat while it is being typed.
-        """
-        return (heat or "") if screen == shown_screen else "", ""
+    def open_heat(view: str, screen: str, shown_screen: str | None, heat: str | None) -> str:
+        """Fill in the number of the heat in the header, when the view opens and whenever that heat changes."""
+        return (heat or "") if screen == shown_screen else ""
 
     @app.callback(
         Output("reading", "options"),
@@ -102,7 +111,7 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
 
     @app.callback(
         output={
-            "answer": Output("corrections-answer", "children", allow_duplicate=True),
+            "answer": Output("corrections-answer", "children"),
             "heat": Output("mended-heat", "value", allow_duplicate=True),
             "fields": {name: Output(name, "value") for name in _FIELDS},
         },

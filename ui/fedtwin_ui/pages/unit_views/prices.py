@@ -27,11 +27,13 @@ def layout() -> html.Div:
     """Return the empty form beside the empty log of changes."""
     form = [
         html.Div(id="price-form", className="scrolls"),
-        html.Div([forms.hint(_HINT), html.Button("Store", id="store-prices")], className="row"),
-        html.Div(id="prices-answer", role="status"),
+        html.Div([forms.hint(_HINT), forms.submit_button("Store", "store-prices")], className="row"),
+        forms.answer_line("prices-answer"),
     ]
     changes = [html.H2("Changes"), html.Div(id="prices-log", className="scrolls")]
-    return html.Div([html.Section(form), html.Section(changes)], id="prices", className="view")
+    return html.Div(
+        [html.Section(form, **forms.form_of(forms.UNIT)), html.Section(changes)], id="prices", className="view"
+    )
 
 
 def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:

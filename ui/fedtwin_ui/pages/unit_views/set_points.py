@@ -30,11 +30,15 @@ def layout() -> html.Div:
     )
     form = [
         forms.table(["Set-point", "This heat", "Later heats", "New"], rows),
-        html.Div([html.Div(hint, className="hint"), html.Button("Store", id="store-set-points")], className="row"),
-        html.Div(id="set-points-answer", role="status"),
+        html.Div([forms.hint(hint), forms.submit_button("Store", "store-set-points")], className="row"),
+        forms.answer_line("set-points-answer"),
     ]
     changes = [html.H2("Changes"), html.Div(id="set-points-log", className="scrolls")]
-    return html.Div([html.Section(form), html.Section(changes)], id="set-points", className="view")
+    return html.Div(
+        [html.Section(form, **forms.form_of(forms.UNIT, forms.HEAT)), html.Section(changes)],
+        id="set-points",
+        className="view",
+    )
 
 
 def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:

@@ -43,10 +43,14 @@ _HINT: Final = (
 
 def layout() -> html.Div:
     """Return the empty form beside the empty table of the outcome."""
-    buttons = [forms.hint(_HINT), html.Button("Clear", id="clear-doses"), html.Button("Fix", id="fix-doses")]
+    buttons = [forms.hint(_HINT), html.Button("Clear", id="clear-doses"), forms.submit_button("Fix", "fix-doses")]
     form = [html.Div(id="dose-form", className="scrolls"), html.Div(buttons, className="row")]
-    form.append(html.Div(id="doses-answer", role="status"))
-    return html.Div([html.Section(form), html.Section(id="outcome")], id="what-if", className="view")
+    form.append(forms.answer_line("doses-answer"))
+    return html.Div(
+        [html.Section(form, **forms.form_of(forms.UNIT, forms.HEAT)), html.Section(id="outcome")],
+        id="what-if",
+        className="view",
+    )
 
 
 def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
