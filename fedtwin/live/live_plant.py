@@ -17,6 +17,7 @@ from sqlalchemy.exc import OperationalError, SQLAlchemyError
 from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant
 from fedtwin.store import schema
+from fedtwin.store.advice_log import ShownAdvice, log_advice
 from fedtwin.store.database import error_summary
 from fedtwin_connectors import kafka, mqtt
 
@@ -93,18 +94,14 @@ class UnitState:
 
 def write_unit_state(plant: Plant, unit: str, twin: str, state: UnitState) -> None:
     """Store the unit's state in place of the last one. If a running heat's advice has changed, log that too."""
-    states, advice, now_ms = schema.states, schema.advice, wall_ms()
+    states, now_ms = schema.states, wall_ms()
     # Only the worker writes these tables, so on PostgreSQL it need not wait for an import.
     with plant.store.engine.begin() as connection:
         connection.execute(delete(states).filter_by(unit=unit, twin=twin))
         connection.execute(insert(states), {"unit": unit, "twin": twin, "written_ms": now_ms, "body": vars(state)})
-        if state.status != "running" or state.advice is None:
-            return
-        key = {"unit": unit, "heat": state.heat, "twin": twin}
-        newest = select(advice.c.model, advice.c.body).filter_by(**key).order_by(advice.c.id.desc()).limit(1)
-        if connection.execute(newest).first() != (state.model, state.advice):
-            row = {"as_of_ms": state.as_of_ms, "shown_ms": now_ms, "model": state.model, "body": state.advice}
-            connection.execute(insert(advice), key | row)
+        if state.status == "running" and state.advice is not None:
+            shown = ShownAdvice(unit, state.heat, twin, state.model, state.as_of_ms, now_ms, state.advice)
+            log_advice(connection, shown)
 
 
 def jobs_behind_unit_banners(live: LivePlant) -> set[str]:

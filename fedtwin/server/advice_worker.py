@@ -1,7 +1,8 @@
 """The worker: the job that runs the twins on the live heats, and so keeps each unit's state and advice up to date.
 
 `Worker` polls the store for new events. It has one `UnitUpdater` for each twin on each unit, which chooses the heat
-to show, runs the twin on it, and writes the result to the database for the pages to read.
+to show, runs the twin on it, and writes the result to the database for the pages to read. `UnitScheduler` gives the
+units their turns.
 """
 
 import logging
@@ -23,6 +24,7 @@ from fedtwin.live.live_plant import WORKER_ROLE, HoldBackCheck, LivePlant, UnitS
 from fedtwin.model_versions import PRIORS, ModelVersion, version_in_use
 from fedtwin.server.feed_silence import SilenceDetector
 from fedtwin.server.heat_cache import HeatSnapshotCache
+from fedtwin.server.unit_scheduler import UnitScheduler
 from fedtwin.store.database import error_summary
 from fedtwin.store.heat_index import changed_since
 from fedtwin.store.schema import heats, models
@@ -64,16 +66,23 @@ class UnitUpdater:
         self._state = UnitState()
         self._new_events_s = self._updated_s = self._written_s = -math.inf
 
+    def is_due(self, news: bool) -> bool:
+        """Return whether the state must be written again, because of `news` or because a second has passed."""
+        return self._has_news(news) or time.monotonic() - self._written_s >= _TICK_S
+
+    def _has_news(self, news: bool) -> bool:
+        return news or self.live.last_message_heat.get(self.unit, "") != self._last_message_heat
+
     def update_if_due(self, news: bool) -> None:
         """Update the state at once if there is `news` (new events of the unit), and otherwise once a second.
 
         An idle unit mostly has its last state written again, so that it takes no time from the units that work.
         """
-        now_s = time.monotonic()
-        if news or self.live.last_message_heat.get(self.unit, "") != self._last_message_heat:
-            self._new_events_s = now_s
-        elif now_s - self._written_s < _TICK_S:
+        if not self.is_due(news):
             return
+        now_s = time.monotonic()
+        if self._has_news(news):
+            self._new_events_s = now_s
         self._written_s = now_s
         # If a sender's clock runs ahead, its event comes due some time after it has arrived. So stay active that long.
         is_active = (
@@ -216,6 +225,7 @@ class Worker:
     def __init__(self, live: LivePlant, held_back: HoldBackCheck = lambda _: False) -> None:
         self.live, self._held_back = live, held_back
         self._position = live.plant.store.position()  # What comes after this has arrived while it was serving.
+        self._scheduler = UnitScheduler(live.plant.config.units)
 
     @cached_property
     def updaters(self) -> list[UnitUpdater]:
@@ -235,10 +245,11 @@ class Worker:
         position = -1
         while not stop.is_set():
             position, units = self.live.plant.store.units_since(position)
-            for updater in self.updaters:
-                if not self._held_back(updater.twin.name):
-                    updater.update_if_due(news=not units.isdisjoint(("", updater.unit)))
+            allowed = [updater for updater in self.updaters if not self._held_back(updater.twin.name)]
+            self._scheduler.go_round(allowed, self.live.plant.config.units if "" in units else units)
             self.live.report(WORKER_ROLE, None)
-            self.live.worker_ready.set()
-            self.live.last_loop_s[WORKER_ROLE] = time.monotonic()
+            if self._scheduler.has_been_round():
+                self.live.worker_ready.set()
+            self.live.last_loop_s[WORKER_ROLE] = self._scheduler.up_to_date_s()
             stop.wait(_POLL_S)
+        self._scheduler.wait()

@@ -7,10 +7,9 @@ decisions are not judged, since operators rightly arc and alloy in steps towards
 from typing import Any, Final, NamedTuple
 
 import numpy as np
-from sqlalchemy import func, select
 
 from fedtwin.plant import Plant
-from fedtwin.store.schema import advice
+from fedtwin.store.advice_log import last_advice
 from fedtwin_twins.carbon_footprint import ELECTRICITY
 from fedtwin_twins.events import MINUTE_MS, REUSE_GAP_MS
 from fedtwin_twins.flow_amounts import amount_within
@@ -98,8 +97,6 @@ def is_steered_by_advice(analysis_pct: dict[str, float], shown_advice: dict[str,
 
 def _advice_on_screen(plant: Plant, heat: Heats, before_ms: int) -> list[dict[str, Any]]:
     """Return each twin's last advice on this heat before that time."""
-    during = advice.c.as_of_ms.between(int(heat.start_ms[0]) - REUSE_GAP_MS, before_ms - 1)
-    of_heat = advice.c.unit == heat.unit[0], advice.c.heat == heat.heat[0], during
-    last = select(func.max(advice.c.id)).where(*of_heat).group_by(advice.c.twin)
+    during_ms = range(int(heat.start_ms[0]) - REUSE_GAP_MS, before_ms)
     with plant.store.engine.connect() as connection:
-        return list(connection.scalars(select(advice.c.body).where(advice.c.id.in_(last))))
+        return [shown.body for shown in last_advice(connection, heat.unit[0], heat.heat[0], during_ms)]

@@ -99,7 +99,7 @@ models: Final = Table(
     sqlite_autoincrement=True,
 )
 
-# The advice that was shown to the operators.
+# The advice that was shown to the operators, in compressed blocks that `advice_log` writes and reads.
 advice: Final = Table(
     "advice",
     metadata,
@@ -107,10 +107,9 @@ advice: Final = Table(
     Column("unit", Text, nullable=False),
     Column("heat", Text, nullable=False),
     Column("twin", Text, nullable=False),
-    Column("as_of_ms", BigInteger, nullable=False),
-    Column("shown_ms", BigInteger, nullable=False),
     Column("model", Text, nullable=False),
-    Column("body", JSON, nullable=False),
+    Column("first_ms", BigInteger, nullable=False),  # the earliest time that an advice in the block was for
+    Column("lines", LargeBinary, nullable=False),
     Index("advice_by_heat", "unit", "heat"),
 )
 

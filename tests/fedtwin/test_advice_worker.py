@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import select, update
+from sqlalchemy import update
 
 from fedtwin.clock import wall_ms
 from fedtwin.installed_twins import load_twin
@@ -18,7 +18,8 @@ from fedtwin.server.advice_worker import Worker
 from fedtwin.server.heat_cache import HeatSnapshotCache
 from fedtwin.shop.aims_and_set_points import _next_time_ms, set_aim
 from fedtwin.simulator import SHOPS, Ladle, fixed_kwh, rule_of_thumb, treat
-from fedtwin.store.schema import advice, models
+from fedtwin.store.advice_log import read_advice
+from fedtwin.store.schema import models
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
 from fedtwin_twins.heats import gather_heats, heat_at
@@ -62,7 +63,7 @@ class Bench:
 
     def advice(self):
         with self.plant.store.engine.connect() as connection:
-            return connection.execute(select(advice).order_by(advice.c.id)).all()
+            return list(read_advice(connection))
 
     def promote(self):
         return store_version(

@@ -123,12 +123,13 @@ def test_a_database_of_the_released_revision_opens_whole(tmp_path):
     engine.dispose()
 
     with closing(sqlite3.connect(path)) as database:
-        names = ("events", "superseded", "heats", "models", "advice", "states", "entries")  # `summaries` is a cache.
+        names = ("events", "superseded", "heats", "models", "states", "entries")  # `summaries` is a cache.
         columns = {name: [f'"{row[1]}"' for row in database.execute(f"PRAGMA table_info({name})")] for name in names}
         queries = [f"SELECT {', '.join(columns[name])} FROM {name}" for name in names]
         before = [database.execute(query).fetchall() for query in queries]
         (tmp_path / "plant.toml").write_text(plant_toml(SHOPS[1]))
         with fedtwin.open_plant(tmp_path) as plant:
             assert [database.execute(query).fetchall() for query in queries] == before
+            assert fedtwin.shown_advice(tmp_path, unit="LF1") == [("LF1", "A", "other", "v1", 1, 1, {})]
             assert plant.store.append(events).new == 0
             assert fedtwin.dead_letters(tmp_path).waiting == 0

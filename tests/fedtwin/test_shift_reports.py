@@ -6,14 +6,13 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import insert
 
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import open_plant
 from fedtwin.shop import prices_and_doses
 from fedtwin.shop.heat_accounts import account_of
 from fedtwin.shop.shift_reports import HitRate, first_shift_of, latest_shift, shift_at, shift_report
-from fedtwin.store.schema import advice
+from fedtwin.store.advice_log import ShownAdvice, log_advice
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
 
@@ -61,7 +60,7 @@ def treat(live, heat, hour, *, kwh=1000, simn_kg=200, dip_c=1580, mn_pct=0.8, ad
         body = {"action": "add", "energy_kwh": energy_kwh, "doses": [{"material": "SiMn", "mass_kg": dose_kg}]}
         row = {"unit": "LF", "heat": heat, "twin": "t", "model": "v1", "shown_ms": 0, "body": body | steered}
         with live.plant.store.engine.begin() as connection:
-            connection.execute(insert(advice), row | {"as_of_ms": start_ms + at_min * MINUTE_MS})
+            log_advice(connection, ShownAdvice(**row, as_of_ms=start_ms + round(at_min * MINUTE_MS)))
 
 
 def test_a_grade_sent_early_does_not_move_a_heat_to_the_shift_before(live):

@@ -13,6 +13,7 @@ from sqlalchemy import JSON, LargeBinary, MetaData, select
 import fedtwin
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.aims_and_set_points import current_set_points
+from fedtwin.store.advice_log import read_advice
 
 RELEASES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 REBUILT = ("alembic_version", "states", "processes", "summaries")
@@ -41,7 +42,11 @@ def assert_whole(folder, original, restored=False):
     with fedtwin.open_plant(folder) as plant, closing(sqlite3.connect(original / "plant.sqlite")) as old:
         (found := MetaData()).reflect(plant.store.engine)
         tables = [name for (name,) in old.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        for name in {*tables} - {*REBUILT, "sqlite_sequence"}:
+        shown = old.execute("SELECT unit, heat, twin, model, as_of_ms, shown_ms, body FROM advice").fetchall()
+        with plant.store.engine.connect() as connection:  # The advice has since been packed into blocks.
+            kept = [(*each[:-1], json.dumps(each.body)) for each in read_advice(connection)]
+        assert shown and sorted(kept) == sorted(shown)
+        for name in {*tables} - {*REBUILT, "sqlite_sequence", "advice"}:
             then = old.execute(f"SELECT * FROM {name}")
             columns = [found.tables[name].c[each[0]] for each in then.description]
             with plant.store.engine.connect() as connection:
@@ -52,7 +57,7 @@ def assert_whole(folder, original, restored=False):
                 assert {*kept} <= {*after} and (kept or name == "restores"), name
                 continue
             assert len(before) == len(after) and {*before} == {*after}, name
-            assert before or name not in ("events", "heats", "models", "advice", "entries")
+            assert before or name not in ("events", "heats", "models", "entries")
         assert current_set_points(LivePlant(plant), "EAF")["aim_temperature_c"] == 1640
     listed = json.loads((original / "models.json").read_text())
     assert [{key: getattr(entry, key) for key in listed[0]} for entry in fedtwin.models(folder)] == listed
