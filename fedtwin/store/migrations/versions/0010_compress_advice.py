@@ -27,7 +27,7 @@ def upgrade() -> None:
         sa.Column("first_ms", sa.BigInteger, nullable=False),
         sa.Column("lines", sa.LargeBinary, nullable=False),
     )
-    columns = map(sa.column, ("id", *_KEY, "as_of_ms", "shown_ms"))
+    columns: list[Any] = [sa.column(name) for name in ("id", *_KEY, "as_of_ms", "shown_ms")]
     old = sa.table("advice_rows", *columns, sa.column("body", sa.JSON))
     in_order = sa.select(old).order_by(*old.c["unit", "heat", "twin", "id"])
     connection = op.get_bind()
