@@ -10,6 +10,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    """Count every test as slow that needs a server, a browser or the real data."""
+    if {"browser", "installed", "real_data"} & set(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public plant data, which is not part of the project."""
@@ -38,7 +44,7 @@ def postgres(installed):
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def database_toml(request):
     """Runs a test on both databases: what to append to its plant.toml."""
     return request.getfixturevalue("postgres").toml() if request.param == "postgresql" else ""

@@ -68,6 +68,7 @@ def test_every_change_is_on_a_record_that_cannot_be_changed(tmp_path, database_t
         assert (plant.store.position(), fedtwin.audit(tmp_path)) == (before, found)
 
 
+@pytest.mark.slow
 def test_the_commands(tmp_path):
     def run(*words):
         return CliRunner().invoke(app, [*words, "-p", str(tmp_path)], catch_exceptions=False).stdout

@@ -69,6 +69,7 @@ def later(monkeypatch, span_ms):
         monkeypatch.setattr(module, "wall_ms", lambda: wall_ms() + span_ms)
 
 
+@pytest.mark.slow
 def test_a_person_from_their_link_to_their_removal(tmp_path, database_toml):
     with empty_plant(tmp_path, toml=ACCESS + database_toml) as plant, ExitStack() as stack:
         browser, users = browsers(tmp_path, stack), fedtwin.users(tmp_path)
@@ -224,6 +225,7 @@ def test_a_start_gives_a_link_only_until_an_administrator_is_in(browser, tmp_pat
         assert accounts.first_admin_link(plant) is None
 
 
+@pytest.mark.slow
 def test_single_sign_on_takes_only_a_right_token(tmp_path, caplog):
     with provider(tmp_path) as idp, empty_plant(tmp_path, toml=ACCESS + idp.toml) as plant, ExitStack() as stack:
         browser, trust = browsers(tmp_path, stack), ssl.create_default_context(cafile=tmp_path / "provider.crt")

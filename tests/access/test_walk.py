@@ -200,6 +200,7 @@ def admitted(shop, who, method, path):
     return answer.status_code not in (401, 403) or "no callback of this name" in answer.text
 
 
+@pytest.mark.slow
 def test_every_route_as_everybody(shop):
     assert sorted(leaves(shop.api.routes)) == sorted(ROUTES)
     assert set(shop.headers) == ANYONE

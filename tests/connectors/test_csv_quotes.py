@@ -106,6 +106,7 @@ def test_a_ditto_mark_in_a_column_that_is_used_is_reported(tmp_path):
     assert len(table) == 18
 
 
+@pytest.mark.slow
 @seed(1)
 @settings(max_examples=300, deadline=None)
 @given(st.data(), SEPARATORS, LINE_ENDS, PIECE_SIZES, st.booleans())
@@ -120,6 +121,7 @@ def test_every_line_is_stored_or_reported(tmp_path_factory, data, separator, lin
     assert plain.items() <= dict(zip(table.lines.tolist(), table["heat"].to_pylist(), strict=True)).items()
 
 
+@pytest.mark.slow
 @seed(1)
 @settings(max_examples=300, deadline=None)
 @given(st.data(), SEPARATORS, LINE_ENDS, PIECE_SIZES, st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))

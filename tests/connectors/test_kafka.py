@@ -33,6 +33,7 @@ def into(stored):
     return lambda batch: stored.extend(payload for _, payload, _ in batch.messages)
 
 
+@pytest.mark.slow
 def test_only_what_was_stored_is_committed():
     stored, refused = [], []
 
@@ -60,6 +61,7 @@ def test_only_what_was_stored_is_committed():
     assert refused == [[b"late"], [b"late"]]
 
 
+@pytest.mark.slow
 def test_a_dead_broker_is_reported():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -69,6 +71,7 @@ def test_a_dead_broker_is_reported():
     assert address in reports[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("request_key", "code"),
     [(FETCH, KafkaError.TOPIC_AUTHORIZATION_FAILED), (JOIN, KafkaError.INVALID_SESSION_TIMEOUT)],
@@ -87,6 +90,7 @@ def test_a_broker_that_answers_but_refuses_is_reported_until_events_come(request
             until(lambda: reports[-1] is None)
 
 
+@pytest.mark.slow
 def test_messages_that_the_broker_deleted_unread_are_logged(caplog):
     with servers.kafka(events=1) as broker:
         settings, producer, stored = (
@@ -105,6 +109,7 @@ def test_messages_that_the_broker_deleted_unread_are_logged(caplog):
             until(lambda: "offset reset" in caplog.text)
 
 
+@pytest.mark.slow
 def test_a_broker_that_stops_answering_is_reported_until_it_does():
     with servers.kafka(events=1) as broker:
         settings, reports = KafkaSettings(bootstrap_servers=broker.address, topics=["events"]), []
@@ -117,6 +122,7 @@ def test_a_broker_that_stops_answering_is_reported_until_it_does():
             until(lambda: reports[-1] is None)
 
 
+@pytest.mark.slow
 def test_consumers_of_one_group_share_the_partitions():
     first, second = [], []
     with servers.kafka(events=4) as broker:
@@ -183,6 +189,7 @@ def guarded(broker, certificates, password):
         door.shutdown(socket.SHUT_RDWR)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("password", "ca_file", "cause"),
     [("open sesame", "cert.pem", None), ("open barley", "cert.pem", "wrong login"), ("open sesame", None, "verify")],

@@ -29,6 +29,7 @@ def send(broker, *payloads):
     publish.multiple([("shop/LF1", payload, 1) for payload in payloads], "127.0.0.1", broker.port)
 
 
+@pytest.mark.slow
 def test_only_what_was_stored_is_acknowledged_and_an_outage_loses_nothing():
     stored, many = [], [b"%d" % number for number in range(300)]
 
@@ -60,6 +61,7 @@ def test_only_what_was_stored_is_acknowledged_and_an_outage_loses_nothing():
             until(lambda: stored[-1] == b"last")
 
 
+@pytest.mark.slow
 def test_a_retained_message_counts_once():
     stored = []
     with servers.mosquitto() as broker:
@@ -71,6 +73,7 @@ def test_a_retained_message_counts_once():
     assert stored == [b"first", b"second"]
 
 
+@pytest.mark.slow
 def test_tls_and_a_password(certificates, tmp_path, caplog):
     def configure(folder):
         subprocess.run(

@@ -186,6 +186,7 @@ def test_a_bad_message_is_set_aside_alone(change, reason):
     assert reading.rows["delivery"].tolist() == [1, 3]
 
 
+@pytest.mark.slow
 @given(st.binary(max_size=20) | st.none(), st.sampled_from(sorted({*ROW, "end", "id"})), st.text(max_size=20))
 def test_no_message_spoils_its_batch(payload, key, text):
     payloads = [payload, json.dumps(ROW | {key: text}).encode(), json.dumps(ROW).encode()]

@@ -7,6 +7,8 @@ import tomllib
 from importlib.metadata import packages_distributions, requires
 from pathlib import Path
 
+import pytest
+
 from tests.manual import ROOT
 
 
@@ -22,6 +24,7 @@ def brought_by(requirements, found):
     return found
 
 
+@pytest.mark.slow
 def test_every_library_that_is_imported_is_installed_with_the_package():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
     packages = settings["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]

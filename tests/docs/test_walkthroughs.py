@@ -89,6 +89,7 @@ def test_the_draft_that_is_shown_is_the_one_that_is_made(here):
     assert made | {"events": made["events"][:1]} == shown
 
 
+@pytest.mark.slow
 def test_a_plug_in_from_its_package_to_the_page(here, follow, monkeypatch):
     page, package = "docs/guides/writing-a-twin.md", ROOT / "examples/tundish"
     project = (package / "pyproject.toml").read_text()

@@ -96,6 +96,7 @@ def connect_as_a_plant(address, folder):
         pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "headers", "error"),
     [
@@ -111,6 +112,7 @@ def test_a_plant_follows_no_redirect_and_reads_no_answer_that_could_be_huge(tmp_
     assert paths == ["/v1/fleet/activate-node"]
 
 
+@pytest.mark.slow
 def test_a_plant_sends_nothing_to_a_coordinator_of_another_authority(tmp_path):
     (plant_folder := tmp_path / "plant").mkdir()
     keys.create_authority(plant_folder)

@@ -256,6 +256,7 @@ def test_a_backup_takes_a_database_back_from_a_newer_program(tmp_path, database_
         assert rows_of(plant) == expected
 
 
+@pytest.mark.slow
 def test_kafka_is_read_again_from_where_the_backup_ends(tmp_path, database_toml):
     def send(*numbers):
         for number in numbers:

@@ -58,6 +58,7 @@ def test_a_key_that_was_restored_with_wider_rights_is_made_private_again(tmp_pat
     assert (key_file(tmp_path / "a.pub").read_bytes(), key.stat().st_mode & 0o777) == (public, 0o600)
 
 
+@pytest.mark.slow
 def test_enrolling_and_revoking(hub, tmp_path):
     one, other = key_file(tmp_path / "a.pub"), key_file(tmp_path / "b.pub")
     assert hub.enrol("North", one) == hub.enrol("north", one)
@@ -78,6 +79,7 @@ def test_enrolling_and_revoking(hub, tmp_path):
     assert [(it.name, it.state) for it in hub.status().plants] == [("north", "offline"), ("north", "revoked")]
 
 
+@pytest.mark.slow
 def test_keys_that_come_past_enrol_count_once_and_stay_revoked(hub, tmp_path):
     for name, path in {"north": "a.pub", "twice": "a.pub", "south": "b.pub"}.items():
         shutil.copy(key_file(tmp_path / path), hub.folder / "plants" / f"{name}.pub")
@@ -86,6 +88,7 @@ def test_keys_that_come_past_enrol_count_once_and_stay_revoked(hub, tmp_path):
     assert [(it.name, it.state) for it in hub.status().plants] == [("north", "offline"), ("south", "revoked")]
 
 
+@pytest.mark.slow
 def test_a_request_gets_its_run_or_the_reason_and_waits_for_a_server_that_is_away(hub):
     def hold(request):
         return new_run(load_twin(request.twin), request.strategy, request.seed)
@@ -102,6 +105,7 @@ def test_a_request_gets_its_run_or_the_reason_and_waits_for_a_server_that_is_awa
     assert not list(folder.iterdir())
 
 
+@pytest.mark.slow
 def test_mistakes_are_named_and_overwrite_nothing(hub, tmp_path):
     before = (hub.folder / "ca.key").read_bytes()
     mistakes = {
@@ -119,6 +123,7 @@ def test_mistakes_are_named_and_overwrite_nothing(hub, tmp_path):
     assert ((hub.folder / "ca.key").read_bytes(), (hub.folder / "ca.key").stat().st_mode & 0o777) == (before, 0o600)
 
 
+@pytest.mark.slow
 def test_join_makes_its_key_once_and_names_a_coordinator_that_is_away(hub, tmp_path):
     policy = f"[federation]\ncoordinator = '{hub.settings.address}'\nca_file = '{hub.folder / 'ca.crt'}'"
     folder, said = cooling_plant(tmp_path / "p", cooling(1), policy), []
@@ -130,12 +135,14 @@ def test_join_makes_its_key_once_and_names_a_coordinator_that_is_away(hub, tmp_p
     assert (folder / "federation.key").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 def test_the_coordinator_loads_neither_torch_nor_dash():
     code = "import sys, fedtwin, fedtwin_ui.coordinator_page, fedtwin_ui.serve, fedtwin.installed_twins as c"
     code += "; c.load_twin('lf-temperature').start(0); print({'torch', 'dash'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.slow
 def test_the_page_shows_weights_and_keeps_a_plants_words_as_text(hub):
     run = new_run(TWIN, "information", 0)
     run.rounds.append(RoundLog("shared", 0.5, {"a": 0.9, "b": 0.1}, ["a"], [], {"c": "<script>"}))

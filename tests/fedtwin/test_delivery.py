@@ -181,6 +181,7 @@ def test_a_job_that_hangs_and_a_silent_unit_show_in_the_probes(plant, monkeypatc
     assert client.get("/readyz").json()["waiting_for"] == ["database"]
 
 
+@pytest.mark.slow
 def test_the_learner_works_in_a_process_of_its_own(plant):
     twin, stop = load_twin("lf-temperature"), Event()
     for number in range(3):
@@ -304,6 +305,7 @@ def test_kills_and_outages_on_postgresql_lose_nothing(tmp_path, installed):
     assert (outcome.dead_letters, outcome.events > 2000, outcome.predictions > 100) == (25, True, True)
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(tmp_path):
     outcome = delivery_faults.run(tmp_path, 600, 1, "", [delivery_faults.files_cannot_grow])
     assert (outcome.dead_letters, *outcome[-3:]) == (25, True, True, True)

@@ -169,6 +169,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_prediction_is_that_of_the_clean_heat(load, clean, fault):
     assert predicted(load(*FAULTS[fault])[0]) == pytest.approx(clean, abs=0.051)

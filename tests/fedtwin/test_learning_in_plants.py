@@ -45,6 +45,7 @@ def test_rolling_back_and_promoting_restore_the_same_predictions(plant):
     pd.testing.assert_frame_equal(fedtwin.predict(plant, TWIN), before)
 
 
+@pytest.mark.slow
 def test_a_newcomer_takes_the_federated_model_and_the_same_model_is_not_adopted_twice(plant, tmp_path):
     plants = [plant, make_plant(tmp_path / "big", simulated(200, seed=1)), make_plant(tmp_path / "new")]
     report = fedtwin.federate(TWIN, plants)
@@ -60,6 +61,7 @@ def test_a_newcomer_takes_the_federated_model_and_the_same_model_is_not_adopted_
     assert [outcome.adopted for outcome in fedtwin.federate(TWIN, plants[:2]).plants] == [False, False]
 
 
+@pytest.mark.slow
 def test_the_gate_refuses_a_harmful_model_unless_it_is_off(plant, tmp_path):
     wrong = simulated(150, seed=3, arc_efficiency=0.3, probe_sd_k=15)
     plants = [plant, make_plant(tmp_path / "wrong", wrong, "federation_weight = 1e9\n")]
@@ -116,6 +118,7 @@ def test_a_grade_sent_early_hides_no_energy_from_the_advice(tmp_path, grade_minu
     assert 0 < advised[0].energy_kwh < 800
 
 
+@pytest.mark.slow
 def test_a_tiny_plant_refuses_a_model_that_is_plainly_worse(tmp_path):
     partner = make_plant(tmp_path / "other", simulated(60, seed=3, arc_efficiency=0.3, probe_sd_k=15))
     for heats in (3, 6):

@@ -48,6 +48,7 @@ def plant_at(revision, folder, toml):
     return place
 
 
+@pytest.mark.slow
 def test_a_killed_migration_leaves_nothing_and_of_four_at_once_one_migrates(tmp_path, database_toml):
     place, pipe = plant_at("0002", tmp_path, database_toml), subprocess.PIPE
     command = [sys.executable, "-c", KILLED_THEN_AT_ONCE, tmp_path]
@@ -59,6 +60,7 @@ def test_a_killed_migration_leaves_nothing_and_of_four_at_once_one_migrates(tmp_
     assert sorted(found.split()) == ["0002", *[REVISION] * 3]
 
 
+@pytest.mark.slow
 def test_an_older_program_stops_writing_and_does_not_start(tmp_path, database_toml):
     with empty_plant(tmp_path, toml=database_toml) as plant:
 

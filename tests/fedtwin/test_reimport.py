@@ -73,6 +73,7 @@ MAPPINGS = [
 ]
 
 
+@pytest.mark.slow
 def test_the_last_mapping_alone_counts(tmp_path):
     clean = []
     for number, toml in enumerate(MAPPINGS):
@@ -84,6 +85,7 @@ def test_the_last_mapping_alone_counts(tmp_path):
     assert import_(tmp_path).removed == 0
 
 
+@pytest.mark.slow
 def test_a_mend_is_previewed_and_reaches_the_worker(tmp_path, database_toml):
     import_(plant_with(tmp_path, f'{PLANT}{ARC}id = "key"\n{database_toml}', arc=ROWS))
     with open_plant(tmp_path) as plant:
@@ -242,6 +244,7 @@ for kills in range(100):
 """
 
 
+@pytest.mark.slow
 def test_an_import_that_is_killed_again_and_again_ends_as_a_clean_one(tmp_path):
     """Each run dies within its second transaction that writes: storing, removing, and dropping claims."""
     import_(plant_with(tmp_path / "killed", PLANT + ARC, arc=many_rows(300)))
@@ -282,6 +285,7 @@ def log(*rows):
     return "\n".join(["no,at,what,v", *(f"7,2026-03-01 10:00,{row}" for row in rows)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mapping", [DOSES, TOTALS])
 @pytest.mark.parametrize(
     ("later", "added"),

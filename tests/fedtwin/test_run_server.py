@@ -39,6 +39,7 @@ def state_of(server):
     return read_unit_state(server.plants[0], "LF1", "lf-temperature")[0]
 
 
+@pytest.mark.slow
 def test_unreadable_messages_cost_only_themselves(tmp_path, caplog):
     with kafka_topic() as topic, empty_plant(tmp_path, toml=kafka_toml(topic)) as plant:
         events = heat_under_way("A", wall_ms() - 7 * MINUTE_MS).events
@@ -52,6 +53,7 @@ def test_unreadable_messages_cost_only_themselves(tmp_path, caplog):
     assert re.search("events, partition 0, offset 6: .*'yesterday'", caplog.text)
 
 
+@pytest.mark.slow
 def test_a_stored_heat_that_is_sent_again_is_shown(tmp_path):
     older, later = heat_under_way("older", 10**12).events, heat_under_way("later", 10**12 + HOUR_MS).events
     with kafka_topic() as topic, empty_plant(tmp_path, toml=kafka_toml(topic)) as plant:
@@ -62,6 +64,7 @@ def test_a_stored_heat_that_is_sent_again_is_shown(tmp_path):
             until(lambda: state_of(server).heat == "older")
 
 
+@pytest.mark.slow
 def test_without_kafka_it_shows_imports_and_outlives_a_database_error(tmp_path, monkeypatch):
     def locked(*_):
         raise OperationalError("INSERT", None, Exception("database is locked"))
@@ -76,6 +79,7 @@ def test_without_kafka_it_shows_imports_and_outlives_a_database_error(tmp_path, 
         assert state_of(server).advice["action"] == "arc"
 
 
+@pytest.mark.slow
 def test_a_replay_skips_idle_years_and_leaves_the_real_topic_alone(tmp_path):
     heats = [treat(Ladle(SHOPS[1], name, start_ms, 0)).events for name, start_ms in (("B", 10**12), ("A", 10**11))]
     write_native(concat_events(heats), tmp_path / "heats.csv")
@@ -103,6 +107,7 @@ def test_a_replay_sends_in_order_of_arrival_and_keeps_a_record_whole():
     assert clock() >= 9000
 
 
+@pytest.mark.slow
 def test_only_its_own_pages_are_answered(tmp_path):
     with empty_plant(tmp_path) as plant, served(plant) as server:
         address = urlsplit(server.url)
@@ -121,6 +126,7 @@ def test_only_its_own_pages_are_answered(tmp_path):
             assert status("/_dash-layout", Origin=origin) == 403
 
 
+@pytest.mark.slow
 def test_mistakes_are_named(tmp_path):
     with empty_plant(tmp_path):
         pd.DataFrame(columns=["time", "unit", "heat", "kind", "name", "value"]).to_csv(tmp_path / "empty.csv")
@@ -138,6 +144,7 @@ def test_mistakes_are_named(tmp_path):
                 serve(tmp_path, **{"port": 0} | options, on_ready=pytest.fail)
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_an_existing_plant_alone(tmp_path):
     (tmp_path / "large").mkdir()
     with pytest.raises(InputError, match="exists already"):
@@ -145,6 +152,7 @@ def test_the_demo_leaves_an_existing_plant_alone(tmp_path):
     assert [path.name for path in tmp_path.rglob("*")] == ["large"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_it_quietly(tmp_path, number):
     with empty_plant(tmp_path):

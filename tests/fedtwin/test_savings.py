@@ -36,6 +36,7 @@ def test_only_what_follows_the_first_sample_and_is_steered_counts(tmp_path):
     assert found.kg_co2e_per_t.saved * mass_t == pytest.approx(100 * (2.8 + 0.1 * 0.015 * 3.664))
 
 
+@pytest.mark.slow
 def test_evaluate_labels_the_savings_as_an_estimate(tmp_path):
     with awaiting_alloys(tmp_path, replace(SHOP, history_heats=20))[0]:
         found = evaluate(tmp_path, "lf-chemistry")

@@ -59,6 +59,7 @@ def versions(store):
     return sorted(zip(events["value"], until, strict=True))
 
 
+@pytest.mark.slow
 def test_a_large_batch_is_stored_as_small_ones_are(store):
     texts = ["", 'a "b", c', "two\nlines\r", "\\.", "\\N", "NULL", " ü ", "{x}"]
     values = [np.nan, 0.1 + 0.2, -1e-300, 1e22, np.inf]
@@ -150,6 +151,7 @@ def test_versions_go_by_arrival_unless_all_state_received(store):
     assert versions(store) == [(1, 5), (2, 5), (3, None)]
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.permutations(range(4)), st.lists(st.integers(0, 3), max_size=3), st.booleans())
 def test_stated_versions_do_not_depend_on_arrival(new_place, order, repeats, together):
@@ -235,6 +237,7 @@ def test_only_one_holds_a_claim(store):
         until(second)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(
     st.lists(st.tuples(st.integers(0, 5), st.sampled_from(["A", "B", "", None]), st.sampled_from("  rs")), max_size=7)

@@ -16,6 +16,7 @@ def layout(model):
     return {name: array.shape for name, array in model.arrays.items()}, set(model.notes.get("furnace", ()))
 
 
+@pytest.mark.slow
 @each_release
 @pytest.mark.parametrize("name", ["eaf", "lf-temperature"])
 def test_a_stored_model_has_the_layout_of_a_new_one_and_can_be_refitted(release, name, tmp_path):

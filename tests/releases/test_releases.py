@@ -79,6 +79,7 @@ def assert_same_predictions(release, folder, original, only_in_use=False):
             assert (now[numbers] - then[numbers]).abs().le(allowed, axis=0).all(axis=None), label
 
 
+@pytest.mark.slow
 @each_release
 def test_it_opens_whole_and_every_model_predicts_the_same(release, tmp_path):
     folder, original = (unpacked(release, tmp_path / name) for name in ("plant", "original"))

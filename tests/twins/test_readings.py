@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,6 +10,7 @@ from fedtwin_twins.heats import gather_heats
 MOMENTS = st.integers(0, 12)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from("AB"), MOMENTS, MOMENTS, st.none() | MOMENTS), min_size=1, max_size=12))
 def test_last_known_is_the_newest_earlier_event_that_had_arrived_and_still_stood(rows):
     heat, time_ms, late_ms, lasts_ms = zip(*rows, strict=True)

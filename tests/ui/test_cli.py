@@ -23,6 +23,7 @@ def run(monkeypatch, capsys, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_from_an_empty_folder_to_advice(run, tmp_path):
     events = simulated(60)
     fedtwin.write_native(events, tmp_path / "heats.csv")
@@ -40,6 +41,7 @@ def test_from_an_empty_folder_to_advice(run, tmp_path):
     assert printed.count("the gate is off") == 2 and "Simulated data" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -67,6 +69,7 @@ def test_each_command_exists_in_python():
     assert all(getattr(fedtwin, name) for name in dir(fedtwin))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "heavy"),
     [

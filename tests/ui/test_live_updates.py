@@ -1,6 +1,7 @@
 import asyncio
 
 import httpx
+import pytest
 
 from fedtwin.live.live_plant import LivePlant, UnitState, write_unit_state
 from fedtwin_ui.pages import live_updates, unit_screen
@@ -8,6 +9,7 @@ from fedtwin_ui.web_app import create_unguarded_application
 from tests.live import empty_plant
 
 
+@pytest.mark.slow
 def test_twenty_browsers_share_one_drawing_of_each_state(tmp_path, monkeypatch):
     drawn, draw = [], unit_screen.draw
     monkeypatch.setattr(unit_screen, "draw", lambda *asked: drawn.append(asked) or draw(*asked))

@@ -170,6 +170,7 @@ def test_readings_become_events_of_their_heat_once(tmp_path):
             fedtwin.vickers(good, heat="B9", plant=tmp_path, **more)
 
 
+@pytest.mark.slow
 def test_adapting_follows_the_masks_and_keeps_the_corners(tmp_path, monkeypatch):
     images, masks, output = tmp_path / "images", tmp_path / "masks", tmp_path / "vickers.safetensors"
     masks.mkdir()

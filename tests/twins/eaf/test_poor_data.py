@@ -256,6 +256,7 @@ stray_events = st.builds(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(stray_events, max_size=12), st.randoms(use_true_random=False), st.floats(0, 1), st.floats(0, 700))
 def test_any_events_give_finite_answers(strays, chance, kept_share, minute):
     events = reference(DIP)

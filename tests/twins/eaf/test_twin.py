@@ -61,6 +61,7 @@ def test_a_fit_finds_the_values_that_made_the_readings(events):
     assert not listed["dri_extra_kwh_per_t"]["identified"]
 
 
+@pytest.mark.slow
 def test_information_reaches_the_pooled_fit(events):
     plants = [prepare(shop, events[shop.name]) for shop in SHOPS]
     # Whether a dip is trusted can go either way, and so few heats then have several minima.
@@ -84,6 +85,7 @@ def test_the_gate_weighs_each_quantity_by_its_tolerance(events):
     assert adoption_gate.model_errors(TWIN, model, off).mae == pytest.approx(TWIN.tolerance)
 
 
+@pytest.mark.slow
 def test_the_commands_work_from_import_to_federation(folders, tmp_path):
     def run(*words):
         result = CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)

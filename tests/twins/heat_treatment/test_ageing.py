@@ -66,6 +66,7 @@ def test_peak_strength(mg_pct, mpa):
     assert isothermal(np.linspace(3, 5, 50), 180, mg_pct)["yield_mpa"].value.max() == pytest.approx(mpa, abs=0.6)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.floats(0.1, 500), st.sampled_from(list(t6_simulation.QUENCHANTS)), st.floats(2, 10), st.floats(150, 210))
 def test_the_cycle_is_that_of_the_method_of_lines(mass_kg, quench, hours, ageing_c):

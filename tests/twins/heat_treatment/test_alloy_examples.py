@@ -20,11 +20,13 @@ def imported(real_data, tmp_path, monkeypatch):
     return folder_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("example", "readings"), [("pwht-fsw", 62), ("al-ageing", 1471), ("annealing-ebsd", 10)])
 def test_every_result_of_a_table_is_a_reading(imported, example, readings):
     assert len(fedtwin.predict(imported(example), "recipe")) == readings
 
 
+@pytest.mark.slow
 def test_tungsten_is_fitted_by_material_and_then_optimised(imported):
     folder = imported("tungsten")
     assert fedtwin.fit(folder, "recrystallisation").adopted

@@ -53,6 +53,7 @@ def test_the_likelihoods_gradient(monkeypatch):
     assert errors[0] < 1e-4
 
 
+@pytest.mark.slow
 def test_conformance():
     fedtwin.check_twin(TWIN, events_of(trials(24, 0)), plant_of(TWIN))
 

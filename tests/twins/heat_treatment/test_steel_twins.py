@@ -36,6 +36,7 @@ def any_model(twin, seed):
     return Model({"values": rng.normal(prior, sd).clip(low, high)}, {"width": 1}), rng
 
 
+@pytest.mark.slow
 @BOTH
 def test_it_keeps_the_contract(twin):
     fedtwin.check_twin(twin, history(twin, 9, 3), PLANT)

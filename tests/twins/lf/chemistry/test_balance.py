@@ -114,6 +114,7 @@ def test_broken_weights_are_a_fault(fitted):
     assert TWIN.faults(broken, examples) and not TWIN.faults(fitted, examples)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("twin", [TWIN, TEMPERATURE])
 def test_it_conforms_with_an_arc_furnace_before_it(twin):
     events = simulated(22)

@@ -55,6 +55,7 @@ def test_the_worked_example():
     assert solve_in_steps(blend).tolist() == [0, 0, 428, 68, 82]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from([1, 5, 10, 25]), min_size=5, max_size=5), st.floats(0.6, 1.4), st.floats(0.14, 0.25))
 def test_whole_steps_cost_little_more_than_the_integer_optimum(steps, manganese, carbon):
     blend = worked_example(((carbon, carbon + 0.05), (0.18, 0.3), (manganese, manganese + 0.1)), steps)
@@ -69,6 +70,7 @@ def test_whole_steps_cost_little_more_than_the_integer_optimum(steps, manganese,
     assert blend.cost(found) <= 1.06 * best.fun
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.floats(0.06, 0.17), st.floats(0.3, 0.8), st.floats(0.05, 0.2))
 def test_following_the_advice_lands_inside_and_nothing_is_advised_twice(model, carbon, manganese, silicon):
