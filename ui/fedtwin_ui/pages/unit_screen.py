@@ -125,7 +125,11 @@ def read_unit(live: LivePlant, unit: str, view: str) -> UnitReadout:
         return read_out(live, unit, known.twin, known.draw, view)
     if twins := twins_of(process):  # A twin with `hold` is one for heat treatment.
         return read_out(
-            live, unit, twins[0].name, fill_batch_readout if hasattr(twins[0], "hold") else fill_plug_in_readout, view
+            live,
+            unit,
+            twins[0].name,
+            fill_batch_readout if hasattr(twins[0], "planned_soak") else fill_plug_in_readout,
+            view,
         )
     detail = f"No installed twin follows the process {process!r} live."
     return replace(read_out(live, unit, "", fill_plug_in_readout, view), headline="No live twin", detail=detail)
