@@ -109,7 +109,7 @@ def _list_item(item: Any) -> str:
 
 def _commands_page() -> Iterator[str]:
     yield "# Commands"
-    yield "`fedtwin COMMAND --help` prints the same text. [The tutorial](../tutorial.md) shows the first steps."
+    yield "Each command's `--help` prints the same text. [The tutorial](../tutorial.md) shows the first steps."
     yield from _subcommands(typer.main.get_command(app), "fedtwin")
 
 

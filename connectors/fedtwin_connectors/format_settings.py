@@ -1,4 +1,7 @@
-"""The keys of `plant.toml` that say how a source is written: its separator, numbers, dates and JSON layout."""
+"""The keys of `plant.toml` that say how a source is written: its separator, numbers, dates and JSON layout.
+
+The error that asks for one of these keys, when a cell can be read in two ways, is here too.
+"""
 
 import codecs
 from typing import Literal
@@ -23,7 +26,8 @@ class Spelling(Section):
     decimal
         The decimal mark. It is needed if all numbers are like `1.234`, which can be read in two ways.
     thousands
-        Whether numbers with grouped digits, such as `1,234.5`, are read. If not, they are set aside.
+        Whether numbers with grouped digits, such as `1,234.5`, are read. If not, their rows are reported
+        and not stored.
     dates
         The order of day, month and year, if all dates are like `01/02/2024`. For times that are numbers, what they
         count: a spreadsheet's days, or seconds or milliseconds since 1970.
@@ -55,7 +59,8 @@ class RowLayout(Section):
     Attributes
     ----------
     native
-        Whether the source has the columns of the event table, or holds FIWARE entities, and so needs no mapping.
+        Whether the source has the columns of the event table, or follows FIWARE's data models for industry, and so
+        needs no mapping.
     rows
         In JSON, the path of a list whose items are the rows, such as `"data.tags"`.
     """

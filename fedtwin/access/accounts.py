@@ -4,8 +4,9 @@ An account belongs to a person, a wall display or a program's API token. It hold
 whole plant or for one unit. A person or a display first signs in through a *one-time link*. Someone who comes through
 single sign-on also gets roles from their groups at the identity *provider*.
 
-Accounts are keyed by their `folded` name, which ignores case and spacing. Functions that take a `Plant` open their own
-transaction, and those that take only a `Connection` work in the caller's.
+Accounts are keyed by the column `folded`, which holds the `comparable_name`: one that ignores case and spacing.
+Functions that take a `Plant` open their own transaction, and those that take only a `Connection` work
+in the caller's.
 """
 
 from collections.abc import Collection, Sequence
@@ -184,7 +185,7 @@ def sign_out_everywhere(plant: Plant, name: str) -> None:
 
 
 def new_link(plant: Plant, name: str) -> str:
-    """Return the secret of a new one-time link for a person or a display.
+    """Return the secret of a new one-time link for a display, or for a person who does not use single sign-on.
 
     Earlier links end at once. The old password and the open sessions end when this link is used.
     """
@@ -199,10 +200,9 @@ def first_admin_link(plant: Plant, purpose: SecretPurpose = SecretPurpose.INVITA
 
     Return None if the plant has an administrator who can sign in without such a link.
     """
+    # The first check only reads, so that an ordinary start need not wait for an import to finish writing.
     with plant.store.engine.connect() as connection:
-        if not _needs_first_admin(
-            plant, connection
-        ):  # An ordinary start must not wait for an import to finish writing.
+        if not _needs_first_admin(plant, connection):
             return None
     with transaction(plant.store.engine, write=True) as connection:
         if not _needs_first_admin(plant, connection):

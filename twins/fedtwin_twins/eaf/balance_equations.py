@@ -6,7 +6,10 @@ structure and the other constants are general steelmaking knowledge, and have no
 The functions read and write the working array `x`, which has a column for each heat. `i` selects one column in
 compiled code, or all of them in NumPy. `x[at.C_KG, i]` is a part of the state, `x[RATE + at.C_KG, i]` is its rate of
 change, and `x[ROW + at.POWER_KWH, i]` is an input. Within the rate functions, a local name that ends in `_kg`, `_t`,
-`_nm3` or `_kwh` and stands for a flow is that amount per minute. `furnace` holds the fitted parameters.
+`_nm3` or `_kwh` and stands for a flow is that amount per minute. `furnace` holds the fitted parameters. A name that
+ends in `_c` is a temperature in °C, while `c_` elsewhere is carbon. `SIZE` is the furnace's tapped mass, and `SURFACE`
+its surface, as shares of the reference furnace's. The *mixed temperature* is the one that the charge would have if the
+solids and the liquid shared their heat. The Kalman filter keeps its variance.
 
 The functions have no branch and call nothing beyond the square root, so that the compiler can put several heats into
 each instruction. For speed too, they often multiply by a reciprocal instead of dividing.
@@ -53,6 +56,11 @@ _WALL_LOSS_UNDER_SCRAP, _WALL_LOSS_ADDED_WHEN_FLAT = 0.3, 0.7  # shares of `wall
 _IRON_LIQUIDUS_C, _LIQUIDUS_K_PER_CARBON_PCT, _EUTECTIC_C = 1530.0, 80.0, 1150.0
 _FULL_KWH_PER_MIN, _FULL_NM3_PER_MIN = 1233.0, 115.0  # the reference furnace's full power and lance flow
 _ARCING_VAR_PER_MIN, _IDLE_VAR_PER_MIN = 3.0**2, 1.0  # the growth of the mixed temperature's variance, in K²
+_MOST_IRON_BURNT_KG_PER_T_MIN: Final = 100.0  # This keeps a lance from burning more of a small heel than there is.
+_FULLY_STIRRED_FROM: Final = 0.25  # This share of the full power or lance flow stirs the bath fully.
+_LEAST_BLOWING: Final = 0.05  # Without oxygen, the carbon's variance grows as at this share of the full lance flow.
+# The largest shares of a stock that one step may use. Reactions and freezing together must stay below the whole.
+_MOST_REACTED, _MOST_FROZEN, _MOST_MELTED = 0.5, 0.4, 0.9
 _TINY: Final = 1e-9  # This keeps an empty furnace from dividing by 0.
 
 
@@ -122,6 +130,7 @@ def rates(x: Floats, i: Lane, furnace: EafParameters, step_min: Any) -> None:
     _heat_rates(x, i, furnace)
     _melting_rates(x, i, furnace, step_min)
     _variance_rates(x, i, furnace)
+    _steering_rates(x, i, furnace)
 
 
 @inlined
@@ -145,7 +154,7 @@ def _reaction_rates(x: Floats, i: Lane, furnace: EafParameters) -> None:
     carbon_share = clip(
         (carbon - LOWEST_CARBON_PCT) * (1 / (furnace.critical_carbon_pct - LOWEST_CARBON_PCT)), 0.0, 1.0
     )
-    fastest_per_min = 0.5 / LONGEST_STEP_MIN  # Reactions may use half of a stock in one step, and freezing the rest.
+    fastest_per_min = _MOST_REACTED / LONGEST_STEP_MIN
     left_nm3 = furnace.lance_yield * lance_nm3
     si_kg = np.minimum(_SI_PER_MIN * x[at.SI_KG, i], left_nm3 * (1 / SI_NM3))
     left_nm3 = left_nm3 - SI_NM3 * si_kg
@@ -153,12 +162,12 @@ def _reaction_rates(x: Floats, i: Lane, furnace: EafParameters) -> None:
     left_nm3 = left_nm3 - MN_NM3 * mn_kg
     available_c_kg = fastest_per_min * np.maximum(x[at.C_KG, i] - 10 * LOWEST_CARBON_PCT * liquid_t, 0.0)
     lance_c_kg = np.minimum(carbon_share * left_nm3 * (1 / C_NM3), available_c_kg)
-    fe_kg = np.minimum((left_nm3 - C_NM3 * lance_c_kg) * (1 / FE_NM3), 100 * liquid_t)
+    fe_kg = np.minimum((left_nm3 - C_NM3 * lance_c_kg) * (1 / FE_NM3), _MOST_IRON_BURNT_KG_PER_T_MIN * liquid_t)
 
     reducible_kg = x[at.FEO_T, i] * (1000 / (FEO_PER_FE * FE_PER_C))
     # Slag and metal react only as the arc or the lance stirs them.
     stirring = x[ROW + at.POWER_KWH, i] * (1 / _FULL_KWH_PER_MIN) + lance_nm3 * (1 / _FULL_NM3_PER_MIN)
-    stirred = np.minimum(4 * stirring / x[ROW + at.SIZE, i], 1.0)
+    stirred = np.minimum((1 / _FULLY_STIRRED_FROM) * stirring / x[ROW + at.SIZE, i], 1.0)
     boil_c_kg = np.minimum(
         _FEO_PER_MIN * stirred * carbon_share * carbon_share * reducible_kg, available_c_kg - lance_c_kg
     )
@@ -189,11 +198,13 @@ def _heat_rates(x: Floats, i: Lane, furnace: EafParameters) -> None:
 
     dH/dt = arc efficiency * power + burners + post-combustion + oxidation - off-gas - cooling.
 
+    `_melting_rates` then takes off the charge's extra energy, and `_steering_rates` may replace the whole sum.
+
     Scrap shields the arc until the meltdown degree is 0.6, and after that only foaming slag does. A flame heats cold
     scrap well and a flat bath poorly. The walls' loss goes with T⁴ and the other losses with T², for T in K.
     """
     temperature_c, melted, co_nm3 = x[at.BATH_C, i], x[at.MELTDOWN, i], x[at.CO_NM3, i]
-    exposure_ramp = clip((melted - _EXPOSED_FROM_MELTDOWN) * 2.5, 0.0, 1.0)
+    exposure_ramp = clip((melted - _EXPOSED_FROM_MELTDOWN) * (1 / (1 - _EXPOSED_FROM_MELTDOWN)), 0.0, 1.0)
     exposed = exposure_ramp * exposure_ramp * (3 - 2 * exposure_ramp)  # a smooth step from 0 to 1
     exposed_efficiency = furnace.arc_bare + (furnace.arc_under_foam - furnace.arc_bare) * x[at.FOAM, i]
     arc_efficiency = furnace.arc_under_scrap + (exposed_efficiency - furnace.arc_under_scrap) * exposed
@@ -229,7 +240,8 @@ def _melting_rates(x: Floats, i: Lane, furnace: EafParameters, step_min: Any) ->
 
     The heat that flows into the solids is k * sqrt(solids * tapped mass) * (T - liquidus) in kWh/min, where k is
     `melting_kwh_per_t_min_k` and the masses are in t. Below the liquidus it is negative, and the bath freezes. This
-    equation is stiff, so it is solved for the temperature at the end of the step.
+    equation is stiff, so it is solved for the temperature at the end of the step. A tonne takes the enthalpy of
+    steel at its liquidus to melt, times `scrap_energy_factor`.
     """
     temperature_c, capacity, carbon = x[at.BATH_C, i], x[at.BATH_KWH_PER_K, i], x[at.CARBON_PCT, i]
     heat_kwh = x[RATE + at.ENTHALPY_KWH, i]
@@ -250,7 +262,7 @@ def _melting_rates(x: Floats, i: Lane, furnace: EafParameters, step_min: Any) ->
     superheat_kwh = capacity * (temperature_c - melting_c) + (heat_kwh - extra_kwh - new_liquid_kwh) * step_min
     melt_t = conductance * superheat_kwh
     melt_t = melt_t / ((capacity + conductance * step_min) * furnace.scrap_energy_factor * melting_kwh_per_t)
-    melt_t = clip(melt_t, -0.4 * fastest_per_min * liquid_t, 0.9 * fastest_per_min * solid_t)
+    melt_t = clip(melt_t, -_MOST_FROZEN * fastest_per_min * liquid_t, _MOST_MELTED * fastest_per_min * solid_t)
     melting_share = np.maximum(melt_t, 0.0) / (solid_t + _TINY)
     freezing_share = np.maximum(-melt_t, 0.0) * (1 / (liquid_t + _TINY))
     extra_kwh = extra_kwh + (furnace.scrap_energy_factor - 1) * melting_kwh_per_t * melt_t
@@ -285,21 +297,21 @@ def _variance_rates(x: Floats, i: Lane, furnace: EafParameters) -> None:
     """Write how fast the Kalman filter's variances grow: the temperature's with arcing, the carbon's with blowing."""
     per_size = 1 / x[ROW + at.SIZE, i]
     arcing = x[ROW + at.POWER_KWH, i] * per_size * (1 / _FULL_KWH_PER_MIN)
-    blowing = np.maximum(x[ROW + at.OXYGEN_NM3, i] * per_size * (1 / _FULL_NM3_PER_MIN), 0.05)
+    blowing = np.maximum(x[ROW + at.OXYGEN_NM3, i] * per_size * (1 / _FULL_NM3_PER_MIN), _LEAST_BLOWING)
     x[RATE + at.MIXED_VAR, i] = _IDLE_VAR_PER_MIN + _ARCING_VAR_PER_MIN * arcing
     x[RATE + at.CARBON_VAR, i] = furnace.carbon_drift**2 * blowing
-    _steering_rates(x, i, furnace)
 
 
 @inlined
 def _steering_rates(x: Floats, i: Lane, furnace: EafParameters) -> None:
     """Add the melter's steering of a flat bath, in a period for which no input is known. Otherwise this adds nothing.
 
-    Temperature follows dT/dt = acting * (steered level - T) / `steering_min`, and carbon likewise. The energy for this
-    is booked as inferred. `acting` is 1 just after a reading and decays to `waiting_share`: the melter acts on each
+    Temperature follows dT/dt = acting * (steered level - T) / `steering_min`, and carbon likewise. This replaces the
+    physical heat balance, whose inputs are unknown, and the difference is booked as inferred energy.
+    `acting` is 1 just after a reading and decays to `waiting_share`: the melter acts on each
     reading and then waits, so a long time between dips is mostly a delay.
 
-    No shared parameter has a part in this, so a plant that logs only dips teaches a federation nothing false.
+    No shared parameter has a part in this, so a plant that logs only dips cannot bias the shared physics.
     """
     temperature_c, capacity, carbon = x[at.BATH_C, i], x[at.BATH_KWH_PER_K, i], x[at.CARBON_PCT, i]
     acting = x[ROW + at.STEERED, i] * (

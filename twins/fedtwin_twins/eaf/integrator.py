@@ -28,10 +28,11 @@ from fedtwin_twins.numba_compilation import compiled
 
 Rows = NDArray[np.float32]
 
-STEP_S: Final = 10.0  # the longest time step, unless a schedule asks for another
+STEP_S: Final = 10.0  # the usual time step; a schedule may ask for another, up to `LONGEST_STEP_MIN`
 _LANES: Final = 24  # This was the fastest number tried, since all columns then stay in the first-level cache.
 _STEPS_PER_THREAD: Final = 100_000  # Less work than this is done sooner than a thread can start.
 _EMPTY: Final = np.zeros(at.STATE_END)
+_NO_FACTORS: Final = np.zeros(0)
 
 
 @dataclass(frozen=True)
@@ -62,16 +63,16 @@ class EafSchedule:
     def run(
         self,
         furnace: EafParameters,
-        height: int = at.STATE_END,
+        cell_count: int = at.STATE_END,
         start: Floats = _EMPTY,
-        power_factors: Floats = _EMPTY[:0],
+        power_factors: Floats = _NO_FACTORS,
     ) -> Floats:
-        """Simulate the heats, and return a row for each `REPORT` with the first `height` cells of the heat's column.
+        """Simulate the heats, and return a row for each `REPORT` with the first `cell_count` cells of its column.
 
         Every heat begins from the column `start`. `power_factors`, if given, has one factor for each report, which
         scales the power on the way to it.
         """
-        reported = np.empty((self.reports[-1], height))
+        reported = np.empty((self.reports[-1], cell_count))
         step_min = min(self.step_s / 60, balance_equations.LONGEST_STEP_MIN)
 
         def work(edges: Indices) -> None:

@@ -135,9 +135,9 @@ def _gauss_newton_step(
     """
     prior, sd, low, high = (parameter_array(problem.parameters, name) for name in ("prior", "sd", "low", "high"))
     residuals = errors / noise_factor
-    # Newton's weights are the rule, since reweighting by 1 / |residual| overstates the curvature and converges only
-    # linearly. But where most readings are outliers the minimum is far away, and a coordinator cannot take back a
-    # step that was too long, so the cautious reweighting is used there.
+    # Each reading gets a weight for the curvature of the loss. Normally that is the true curvature of Huber's loss,
+    # which is nearly 0 for an outlier, and the fit converges quickly. If most readings are outliers, the minimum is far
+    # away and such a step could be much too long. The weight 1 / |residual| then gives shorter, safer steps.
     size = np.maximum(np.abs(residuals), HUBER_SD)
     mostly_outliers = np.sum(size > HUBER_SD) > len(size) / 2
     root_weights = np.sqrt(HUBER_SD / size if mostly_outliers else np.where(size > HUBER_SD, _OUTLIER_CURVATURE, 1.0))
@@ -162,7 +162,7 @@ def _gauss_newton_step(
     best, lowest_loss, step_share = (values, errors, 0.0), loss_before, 1.0
     slope = float((current.gradient + (values - prior) / sd**2) @ step)
     # This is the line search. Where the equation curves, the step is too long or too short. A parabola through the
-    # losses before and after it gives a better length.
+    # losses before and after it gives a better length. It goes on to the finest length that any problem asks for.
     while step_share * length >= CONVERGED_STEP_SD:
         trial = np.clip(values + step_share * step, low, high)
         misfit = _scaled_errors(problem, trial)
@@ -189,10 +189,11 @@ def update(problem: LeastSquaresProblem, shared: Floats, asked: Round) -> Update
     """
     is_shared, samples = _is_shared(problem), len(problem.measured)
     if asked.strategy == "fedavg":
-        return Update({asked.stage.name: fit(problem).values[is_shared]}, samples, np.zeros(()))
+        return Update({asked.stage.name: fit(problem).values[is_shared]}, samples, information=np.zeros(()))
     fitted = fit(problem, shared)
     local = ~is_shared & _is_inside_bounds(problem.parameters, fitted.values)
-    # The Schur complement leaves out whatever the local parameters could explain just as well.
+    # What the plant's own parameters could explain just as well says nothing of the shared ones, and is subtracted.
+    # In linear algebra, the result is called the Schur complement.
     local_information = fitted.information[np.ix_(local, local)] + np.diag(
         parameter_array(problem.parameters, "sd")[local] ** -2
     )
