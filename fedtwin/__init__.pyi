@@ -47,7 +47,12 @@ from fedtwin_twins.learning.equation_learner import EquationLearner as EquationL
 from fedtwin_twins.plant_description import PlantDescription as PlantDescription
 from fedtwin_twins.plot_data import Course as Course
 from fedtwin_twins.plot_data import Curve as Curve
+from fedtwin_twins.process import Process as Process
+from fedtwin_twins.process import Reading as Reading
+from fedtwin_twins.process import SetPoint as SetPoint
+from fedtwin_twins.process import Target as Target
 from fedtwin_twins.reading_lookup import last_known as last_known
 from fedtwin_twins.reading_lookup import readings as readings
+from fedtwin_twins.unit_settings import Unit as Unit
 from fedtwin_ui.demo import demo as demo
 from fedtwin_ui.serve import serve as serve

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from fedtwin_connectors.password_settings import PasswordSettings
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.plant_description import Section
+from fedtwin_twins.unit_settings import Section
 
 _ORIGIN_PATTERN: Final = re.compile(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?/?")
 _DEFAULT_PORTS: Final = {"http": ":80", "https": ":443"}

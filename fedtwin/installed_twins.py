@@ -9,12 +9,9 @@ from typing import Final, cast
 
 from fedtwin_twins.contract import Twin
 from fedtwin_twins.errors import InputError
+from fedtwin_twins.installed_processes import installed_processes, load_entry_point, load_process
 
 ENTRY_POINT_GROUP: Final = "fedtwin.twins"
-# The process of each built-in twin. With it, the twins of one process are found without importing the others.
-_PROCESS_OF_TWIN: Final = {"lf-chemistry": "lf", "lf-temperature": "lf"} | {
-    name: name for name in ("ageing", "eaf", "quench", "recipe", "recrystallisation", "temper")
-}
 
 
 @cache
@@ -32,10 +29,14 @@ def load_twin(twin: str | Twin) -> Twin:
 
 
 def twins_of(process: str) -> list[Twin]:
-    """Return the twins for a process, such as "lf". Those that consult another twin come last."""
-    names = [name for name in twin_names() if _PROCESS_OF_TWIN.get(name, process) == process]
-    found = [twin for twin in map(load_twin, names) if twin.process == process]
-    return sorted(found, key=lambda twin: hasattr(twin, "consults"))
+    """Return the twins for a process: those that it declares, in their order, and then any other that names it.
+
+    The twins that other processes declare are not imported.
+    """
+    declared = {name for each in installed_processes() for name in each.twins}
+    undeclared = (load_twin(name) for name in twin_names() if name not in declared)
+    added = sorted((twin for twin in undeclared if twin.process == process), key=lambda twin: hasattr(twin, "consults"))
+    return [*map(load_twin, load_process(process).twins), *added]
 
 
 @cache
@@ -43,19 +44,4 @@ def _load_entry_point(name: str) -> Twin:
     """Import the twin's entry point, and raise `InputError` if it is missing, ambiguous or broken."""
     if name not in twin_names():
         raise InputError(f"there is no twin {name!r}; installed are: {', '.join(twin_names())}")
-    entry_point, *others = entry_points(group=ENTRY_POINT_GROUP, name=name)
-    if conflicting := {other.value for other in others} - {entry_point.value}:
-        raise InputError(
-            f"the twin {name!r} is installed twice, as {entry_point.value} and {min(conflicting)}: remove one"
-        )
-    try:
-        twin = entry_point.load()
-    except Exception as error:
-        raise InputError(
-            f"the twin {name!r} ({entry_point.value}) does not load: {error!r}. Mend or uninstall it"
-        ) from error
-    if isinstance(twin, type) or getattr(twin, "name", None) != name:
-        raise InputError(
-            f"the entry point {name} = {entry_point.value!r} must name an object, no class, whose `name` is {name!r}"
-        )
-    return cast(Twin, twin)
+    return cast(Twin, load_entry_point(ENTRY_POINT_GROUP, "twin", name))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Final, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from fedtwin.access_settings import AccessSettings
 from fedtwin.store.database_settings import DatabaseSettings
@@ -23,7 +23,8 @@ from fedtwin_connectors.mqtt_settings import MqttSettings
 from fedtwin_connectors.source_settings import Source, TimesTable
 from fedtwin_federation.settings import FederationPolicy
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.plant_description import Grade, Material, PlantDescription, Unit
+from fedtwin_twins.installed_processes import installed_processes
+from fedtwin_twins.plant_description import Grade, Material, PlantDescription
 
 FILE_NAME: Final = "plant.toml"
 
@@ -108,10 +109,7 @@ class PlantConfig(PlantDescription):
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        """Check that each ladle furnace has a steel mass, and that no two units or materials share a name."""
-        for name in self.units_of("lf"):
-            if self.units[name].steel_mass_t is None:
-                raise ValueError(f"units.{name}: a ladle furnace needs steel_mass_t")
+        """Check that no two units or materials share a name."""
         for key, names in (("units", self.units), ("materials", self.materials)):
             seen: dict[str, str] = {}
             for name in names:
@@ -165,10 +163,10 @@ def _describe_error(fault: Any) -> tuple[str, str]:
         path = path[:2] + [part for part in path[2:] if part not in union_types]
     text = {"missing": "is missing"}.get(fault["type"], fault["msg"].removeprefix("Value error, "))
     if fault["type"] == "extra_forbidden":
-        sections = (
+        sections: tuple[type[BaseModel], ...] = (
             PlantConfig,
             FederationPolicy,
-            Unit,
+            *(process.settings for process in installed_processes()),
             Material,
             Grade,
             Source,

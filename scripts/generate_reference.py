@@ -20,6 +20,8 @@ from pydantic.fields import FieldInfo
 import fedtwin
 from fedtwin.plant_config import PlantConfig
 from fedtwin_federation.settings import CoordinatorSettings
+from fedtwin_twins.installed_processes import installed_processes
+from fedtwin_twins.unit_settings import HeatedUnit, Unit
 from fedtwin_ui.cli import app
 
 FOLDER: Final = Path(__file__).parents[1] / "docs" / "reference"
@@ -141,10 +143,11 @@ def _settings_page(file_name: str, model: type[BaseModel], purpose: str, guide: 
     yield from _settings_tables(model, "")
 
 
-def _settings_tables(model: type[BaseModel], path: str) -> Iterator[str]:
+def _settings_tables(model: type[BaseModel], path: str, without: tuple[str, ...] = ()) -> Iterator[str]:
     """Yield the keys of one TOML table, and then each table inside it."""
     descriptions = _key_descriptions(model)
-    keys = {field.alias or name: (field, descriptions[name]) for name, field in model.model_fields.items()}
+    fields = {name: field for name, field in model.model_fields.items() if name not in without}
+    keys = {field.alias or name: (field, descriptions[name]) for name, field in fields.items()}
     rows = [[f"`{key}`", _type_words(field.annotation), _default(field), text] for key, (field, text) in keys.items()]
     yield _table(["key", "value", "default", "meaning"], rows)
     for key, (field, text) in keys.items():
@@ -152,6 +155,22 @@ def _settings_tables(model: type[BaseModel], path: str) -> Iterator[str]:
             yield f"## `[{inner_path}]`"
             yield " ".join(text.split())
             yield from _settings_tables(inner_model, inner_path)
+            if inner_model is Unit:
+                yield from _keys_of_each_process(inner_path)
+
+
+def _keys_of_each_process(path: str) -> Iterator[str]:
+    """Yield the keys of the units of each built-in process. Processes with the same keys share a section."""
+    names_by_settings: dict[type[Unit], list[str]] = {}
+    for process in installed_processes():
+        if process.settings.__module__.startswith("fedtwin_twins."):
+            names_by_settings.setdefault(process.settings, []).append(f"`{process.name}` ({process.title})")
+    for settings, names in sorted(names_by_settings.items(), key=lambda item: len(item[1])):
+        yield f"## `[{path}]` with the process {', '.join(names)}"
+        yield from _settings_tables(settings, path, without=("process",))
+    yield f"## `[{path}]` with the process of a plug-in"
+    yield "A plug-in's `Process` declares its own keys. A process that only a twin names has these."
+    yield from _settings_tables(HeatedUnit, path, without=("process",))
 
 
 def _key_descriptions(model: type[BaseModel]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from fedtwin_twins.plant_description import Section
+from fedtwin_twins.unit_settings import Section
 
 
 class Spelling(Section):

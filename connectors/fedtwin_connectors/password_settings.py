@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import model_validator
 
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.plant_description import Section
+from fedtwin_twins.unit_settings import Section
 
 
 class PasswordSettings(Section):

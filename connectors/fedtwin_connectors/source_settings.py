@@ -12,7 +12,7 @@ from fedtwin_connectors.format_settings import RowLayout, Spelling
 from fedtwin_connectors.measurement_units import unit_conversion
 from fedtwin_connectors.password_settings import PasswordSettings
 from fedtwin_twins.events import KINDS, PLACES
-from fedtwin_twins.plant_description import Section
+from fedtwin_twins.unit_settings import Section
 
 NEEDED_COLUMNS: Final = ("time", "unit", "heat", "kind", "name", "value")  # the columns of the event table
 OPTIONAL_COLUMNS: Final = ("end", "where", "received", "id", "untimed")

@@ -63,7 +63,7 @@ class TundishTwin(fedtwin.EquationLearner):
             return Casting("Ladle empty")
         if liquidus_c is None or not is_complete(now):
             return Casting("No advice", "It needs a dip on the ladle furnace, the mass, liquidus_c and a rate above 0.")
-        options = OPTIONS | plant.units[heat.unit[0]].options
+        options = OPTIONS | getattr(plant.units[heat.unit[0]], "options", {})
         least_k, rate = float(options["least_superheat_k"]), float(now["t_per_h"][0])
 
         rates = np.arange(rate, max(rate, float(options["most_t_per_h"])) + 1e-6, 1.0)
@@ -99,7 +99,7 @@ class TundishTwin(fedtwin.EquationLearner):
         if advice.ladle_empty_ms and advice.casting_t_per_h:
             ahead = curve(as_of_ms, max(advice.ladle_empty_ms, as_of_ms), t_per_h=advice.casting_t_per_h)
         liquidus_c = heat.latest("setting", "liquidus_c")
-        least_k = float((OPTIONS | plant.units[heat.unit[0]].options)["least_superheat_k"])
+        least_k = float((OPTIONS | getattr(plant.units[heat.unit[0]], "options", {}))["least_superheat_k"])
         limits = [liquidus_c + least_k] if liquidus_c else []
         past = curve(int(heat.start_ms[0]), as_of_ms)
         return fedtwin.Course("Tundish, °C", past, ahead, dips.time_ms.tolist(), dips.measured.tolist(), limits)

@@ -112,7 +112,9 @@ def _temperature_hit(totals: HeatTotals, plant: PlantDescription, grade: Grade) 
     low_c, high_c = exit_grade.temperature_c.min, exit_grade.temperature_c.max
     if low_c is not None or high_c is not None:
         return (low_c or 0) <= dip_c <= (high_c or math.inf)
-    aim_c = _setting(totals, "aim_temperature_c", exit_grade.aim_temperature_c or unit.aim_temperature_c)
+    aim_c = _setting(
+        totals, "aim_temperature_c", exit_grade.aim_temperature_c or getattr(unit, "aim_temperature_c", None)
+    )
     return None if aim_c is None else abs(dip_c - aim_c) <= TEMPERATURE_TOLERANCES_K[unit.process]
 
 

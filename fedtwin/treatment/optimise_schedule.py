@@ -23,7 +23,8 @@ from fedtwin_twins.events import concat_events
 from fedtwin_twins.heat_treatment.optimisation_problem import Goal, Optimisable, Range, ScheduleProblem
 from fedtwin_twins.heat_treatment.optimiser import Optimum, solve
 from fedtwin_twins.heats import gather_heats
-from fedtwin_twins.plant_description import PlantDescription, Unit
+from fedtwin_twins.plant_description import PlantDescription
+from fedtwin_twins.unit_settings import Unit
 
 _RECIPE_COLUMNS: Final = ["kind", "name", "value", "unit", "low", "high", "least", "most"]
 # What may stand between two limits: "230..280", "230:280", "230 to 280" or "230-280".

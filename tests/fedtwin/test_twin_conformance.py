@@ -8,6 +8,7 @@ import fedtwin
 from examples.cooling_twin import TWIN as TOY
 from examples.cooling_twin import CoolingTwin
 from fedtwin import installed_twins
+from fedtwin_twins import installed_processes
 from tests import cooling, ladles
 
 
@@ -42,7 +43,7 @@ def test_a_twin_that_lacks_a_member_is_told_which():
 )
 def test_a_wrong_entry_point_is_named(monkeypatch, targets, cause):
     points = EntryPoints(EntryPoint("cooling", target, installed_twins.ENTRY_POINT_GROUP) for target in targets)
-    monkeypatch.setattr(installed_twins, "entry_points", points.select)
+    monkeypatch.setattr(installed_processes, "entry_points", points.select)
     monkeypatch.setattr(installed_twins, "twin_names", lambda: ["cooling"])
     with pytest.raises(fedtwin.InputError, match=cause):
         installed_twins._load_entry_point.__wrapped__("cooling")

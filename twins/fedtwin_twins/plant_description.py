@@ -3,20 +3,17 @@
 Each class describes one table of the file, and checks its values when the file is read.
 """
 
-import unicodedata
-from typing import Annotated, Final, Literal, Self
+from typing import Annotated, Final, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
 from fedtwin_twins.emission_factors import FootprintSettings
+from fedtwin_twins.installed_processes import as_unit_of_its_process, load_process
+from fedtwin_twins.process import Process
+from fedtwin_twins.unit_settings import Section, Unit
 
+UnitT = TypeVar("UnitT", bound=Unit)
 MaterialClass = Literal["alloy", "aluminium", "carbon", "dri", "flux", "hot_metal", "lime", "scrap", "wire"]
-
-
-class Section(BaseModel):
-    """The base class of the tables of plant.toml. A mistyped key is an error, and is never ignored."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, populate_by_name=True)
 
 
 # The elements and oxides that an analysis may name. `SPECIES` finds their usual spelling from the lower case.
@@ -61,109 +58,6 @@ class AllowedRange(Section):
         return self
 
 
-class EafPractice(Section):
-    """How an arc furnace is usually run.
-
-    The practice stands in for what a heat does not report, and is the plan that the advice follows. So set to 0
-    whatever the furnace does not use.
-
-    Attributes
-    ----------
-    baskets_t
-        The scrap in each basket, in t, in the order of charging. Write `[]` for a furnace without scrap. By default,
-        scrap makes up the charge to 1.09 t per tonne tapped, in two baskets of 60 : 40, or in one if it is little.
-    dri_t
-        The direct reduced iron of a heat, in t.
-    hot_metal_t
-        The hot metal of a heat, in t.
-    lime_kg
-        The lime of a heat, in kg. By default it is 38 kg per tonne tapped.
-    charge_carbon_kg
-        The carbon that is charged with a heat, in kg. By default it is 14 kg per tonne tapped.
-    gas_nm3_per_h
-        The gas flow while the burners run, in Nm³/h. By default it is 11 Nm³/h per tonne tapped.
-    oxygen_nm3_per_h
-        The oxygen flow while the lance runs, in Nm³/h. By default it is 53 Nm³/h per tonne tapped.
-    carbon_kg_per_h
-        The flow of carbon while it is injected, in kg/h. By default it is 37 kg/h per tonne tapped.
-    """
-
-    baskets_t: tuple[Annotated[float, Field(gt=0, le=1000)], ...] | None = Field(None, max_length=6)
-    dri_t: float = Field(0.0, ge=0, le=1000)
-    hot_metal_t: float = Field(0.0, ge=0, le=1000)
-    lime_kg: float | None = Field(None, ge=0)
-    charge_carbon_kg: float | None = Field(None, ge=0)
-    gas_nm3_per_h: float | None = Field(None, ge=0)
-    oxygen_nm3_per_h: float | None = Field(None, ge=0)
-    carbon_kg_per_h: float | None = Field(None, ge=0)
-
-
-def _normalise_process(name: str) -> str:
-    """Return `lf` or `eaf` for any spelling of these, and any other name unchanged.
-
-    Otherwise a unit whose process is written "LF" would be served by no twin, and nothing would say so.
-    """
-    plain = unicodedata.normalize("NFKC", name).strip(" .").casefold()
-    return plain if plain in ("lf", "eaf") else name
-
-
-class Unit(Section):
-    """One unit of the plant, such as a furnace.
-
-    A heat's own setting of an aim, a meltdown degree or the heel overrides the key of the same name.
-
-    Attributes
-    ----------
-    process
-        What the unit does, which decides the twins that serve it: `lf` for a ladle furnace, `eaf` for an arc furnace,
-        or the process that another twin names.
-    steel_mass_t
-        The nominal mass of liquid steel in a heat, in t. An arc furnace must have it.
-    arc_power_mw
-        The mean active power while arcing, in MW.
-    aim_temperature_c
-        The temperature at which the steel should leave the unit, in °C.
-    aim_carbon_pct
-        Arc furnace: the carbon content at the tap, in mass %.
-    aim_oxygen_ppm
-        Arc furnace: the dissolved oxygen at the tap, in ppm. If carbon has an aim too, the carbon's counts.
-    basket_meltdown
-        Arc furnace: the meltdown degree, from 0 to 1, at which the next basket is charged.
-    burner_meltdown
-        Arc furnace: the meltdown degree, from 0 to 1, at which the burners are switched off.
-    heel_mass_t
-        Arc furnace: the liquid steel that a heat starts with, in t. By default it is 15 % of `steel_mass_t`.
-    practice
-        Arc furnace: how it is usually charged and run.
-    options
-        Any numbers, texts or switches for a plug-in twin. The built-in twins read none.
-    slag_kg_per_t
-        Ladle furnace: the slag that arrives with the ladle, in kg per tonne of steel. 10 to 20 is usual.
-    slag_pct
-        Ladle furnace: the usual `CaO`, `SiO2` and `MgO` of that slag, in mass %. It is used until there is a sample.
-    basicity
-        Ladle furnace: the range of the slag's CaO / SiO2, for grades that have none of their own.
-    mgo_pct
-        Ladle furnace: the range of the slag's MgO, in mass %, for grades that have none of their own.
-    """
-
-    process: Annotated[str, AfterValidator(_normalise_process)]
-    steel_mass_t: float | None = Field(None, gt=0, le=1000)
-    arc_power_mw: float | None = Field(None, gt=0, le=500)
-    aim_temperature_c: float | None = Field(None, gt=0, le=2000)
-    aim_carbon_pct: float | None = Field(None, gt=0, le=2)
-    aim_oxygen_ppm: float | None = Field(None, gt=0, le=2500)
-    basket_meltdown: float = Field(0.75, gt=0, le=1)
-    burner_meltdown: float = Field(0.55, ge=0, le=1)
-    heel_mass_t: float | None = Field(None, ge=0, le=500)
-    practice: EafPractice = EafPractice()
-    options: dict[str, bool | float | str] = {}
-    slag_kg_per_t: float = Field(12.0, gt=0, le=100)
-    slag_pct: Analysis = {}
-    basicity: AllowedRange = AllowedRange()
-    mgo_pct: AllowedRange = AllowedRange()
-
-
 class Material(Section):
     """A material that is charged or added. Its name is the one that its additions have in the events.
 
@@ -187,7 +81,7 @@ class Material(Section):
     """
 
     material_class: MaterialClass | None = Field(None, alias="class")
-    analysis_pct: Analysis = {}
+    analysis_pct: Analysis = Field(default_factory=dict)
     price_per_kg: float | None = Field(None, ge=0)
     stock_kg: float | None = Field(None, ge=0)
     step_kg: float = Field(1.0, gt=0, le=5000)
@@ -216,9 +110,9 @@ class Grade(Section):
         The range of the slag's MgO on leaving the ladle furnace, in mass %.
     """
 
-    min_pct: Analysis = {}
-    max_pct: Analysis = {}
-    aim_pct: Analysis = {}
+    min_pct: Analysis = Field(default_factory=dict)
+    max_pct: Analysis = Field(default_factory=dict)
+    aim_pct: Analysis = Field(default_factory=dict)
     aim_temperature_c: float | None = Field(None, gt=0, le=2000)
     temperature_c: AllowedRange = AllowedRange()
     basicity: AllowedRange = AllowedRange()
@@ -270,9 +164,9 @@ class PlantDescription(Section):
     {'C': 0.22}
     """
 
-    units: dict[str, Unit] = Field(min_length=1)
-    materials: dict[str, Material] = {}
-    grades: dict[str, Grade] = {}
+    units: dict[str, Annotated[SerializeAsAny[Unit], BeforeValidator(as_unit_of_its_process)]] = Field(min_length=1)
+    materials: dict[str, Material] = Field(default_factory=dict)
+    grades: dict[str, Grade] = Field(default_factory=dict)
     currency: str = Field("EUR", max_length=12)
     electricity_price_per_kwh: float = Field(0.1, ge=0)
     footprint: FootprintSettings = FootprintSettings()
@@ -294,3 +188,16 @@ class PlantDescription(Section):
     def units_of(self, process: str) -> list[str]:
         """Return the names of the units that have this process."""
         return [name for name, unit in self.units.items() if unit.process == process]
+
+    def process_of(self, unit: str) -> Process:
+        """Return the declaration of a unit's process."""
+        return load_process(self.units[unit].process)
+
+    def settings_of(self, unit: str, settings: type[UnitT]) -> UnitT:
+        """Return `units[unit]` as the class of settings that its process declares, so that its keys can be read."""
+        found = self.units[unit]
+        # A plug-in that is being tried before it is installed finds its keys in `options`.
+        if not isinstance(found, settings):
+            given = found.model_dump(exclude_unset=True)
+            return settings.model_validate({**given.pop("options", {}), **given})
+        return found

@@ -5,7 +5,8 @@ import pandas as pd
 
 from fedtwin_twins.events import HOUR_MS, concat_events, event_table
 from fedtwin_twins.heats import gather_heats
-from fedtwin_twins.plant_description import PlantDescription, Unit
+from fedtwin_twins.plant_description import PlantDescription
+from fedtwin_twins.unit_settings import Unit
 
 
 def plant_of(twin):

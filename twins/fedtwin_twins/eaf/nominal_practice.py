@@ -10,6 +10,7 @@ import numpy as np
 
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.eaf.balance_equations import KWH_PER_MIN_MW
+from fedtwin_twins.eaf.process import EafUnit
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.numba_compilation import compiled
 from fedtwin_twins.plant_description import PlantDescription
@@ -51,7 +52,7 @@ def with_baskets(nominal: NominalPractice, baskets_t: Floats) -> NominalPractice
 
 def nominal_practice(plant: PlantDescription, name: str) -> NominalPractice:
     """Return the practice of the unit `name`. Raises `InputError` if it has no steel mass or charges nothing."""
-    unit = plant.units[name]
+    unit = plant.settings_of(name, EafUnit)
     if (steel_t := unit.steel_mass_t) is None:
         raise InputError(f"units.{name} in plant.toml: an arc furnace needs steel_mass_t")
     practice = unit.practice

@@ -23,7 +23,7 @@ from fedtwin_twins.heat_treatment.grade_calibration import GradeCalibratedTwin, 
 from fedtwin_twins.heat_treatment.optimisation_problem import Goal, PlotCurve, ScheduleProblem, ScheduleVariable
 from fedtwin_twins.heat_treatment.soak_tracking import PlannedSoak
 from fedtwin_twins.heat_treatment.t6_simulation import T6Outcome
-from fedtwin_twins.plant_description import Section
+from fedtwin_twins.unit_settings import Section
 
 # For each shape, its volume in cubes of its least dimension, and the `power` of its `Body`. Blocks have sides of 1:2:3,
 # plates of 1:8:8, and cylinders are four diameters long.

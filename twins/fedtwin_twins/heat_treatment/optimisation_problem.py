@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from fedtwin_twins.contract import Floats, Model, Prediction
-from fedtwin_twins.plant_description import Section
+from fedtwin_twins.unit_settings import Section
 
 Span = tuple[float, float]  # A lower and an upper bound.
 Range = tuple[float | None, float | None]  # A lower and an upper limit. None leaves that side open.

@@ -34,7 +34,8 @@ from fedtwin_twins.heat_treatment.surrogate.blended_regression import Surrogate,
 from fedtwin_twins.heats import Heats
 from fedtwin_twins.learning.neural_network import weights_of
 from fedtwin_twins.learning.prediction_intervals import interval
-from fedtwin_twins.plant_description import PlantDescription, Section
+from fedtwin_twins.plant_description import PlantDescription
+from fedtwin_twins.unit_settings import Section
 
 Settings = Mapping[str, NDArray[Any]]  # a column of numbers, or of texts, for each name
 

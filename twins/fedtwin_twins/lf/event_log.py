@@ -17,6 +17,7 @@ from fedtwin_twins.contract import Floats, Mask
 from fedtwin_twins.events import MINUTE_MS, NEVER_MS
 from fedtwin_twins.flow_amounts import COUNTER, INPUT, NONE, RATE
 from fedtwin_twins.heats import Heats, Indices
+from fedtwin_twins.lf.process import LadleUnit
 from fedtwin_twins.lf.temperature.parameters import DIP_RANGE_C, MATERIAL_CLASSES
 from fedtwin_twins.numba_compilation import compiled
 from fedtwin_twins.plant_description import SPECIES, PlantDescription
@@ -184,7 +185,7 @@ def read_log(heats: Heats, plant: PlantDescription) -> LadleLog:
         materials=materials,
         material_class=np.array([MATERIAL_CLASSES.index(name or "unlisted") for name in classes], np.int64),
         nominal_mass_t=mass_t,
-        arc_power_mw=np.array([plant.units[name].arc_power_mw for name in heats.unit], float),
+        arc_power_mw=np.array([plant.settings_of(name, LadleUnit).arc_power_mw for name in heats.unit], float),
     )
 
 

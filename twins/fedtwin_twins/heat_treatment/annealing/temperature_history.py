@@ -23,7 +23,7 @@ from fedtwin_twins.heat_treatment.conduction import (
     graded_times_s,
 )
 from fedtwin_twins.heats import Heats
-from fedtwin_twins.plant_description import Section
+from fedtwin_twins.unit_settings import Section
 
 # Textbook figures for each metal: the °C at which melting starts, the °C at which half recrystallises in an hour after
 # 60 % cold work, the thermal properties, and the emissivity.

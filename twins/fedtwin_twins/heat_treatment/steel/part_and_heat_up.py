@@ -17,7 +17,7 @@ from fedtwin_twins.heat_treatment.furnace_energy import BatchFurnace
 from fedtwin_twins.heat_treatment.optimisation_problem import PlotCurve
 from fedtwin_twins.heat_treatment.soak_tracking import PlannedSoak, first_time_at_level
 from fedtwin_twins.heat_treatment.steel import composition
-from fedtwin_twins.plant_description import Section
+from fedtwin_twins.unit_settings import Section
 
 SIZE_INPUT: Final = BatchInput("size_mm", 0.5, 1500, OPTIONAL)
 LOAD_INPUT: Final = BatchInput("load_kg", 0, 200_000, OPTIONAL)

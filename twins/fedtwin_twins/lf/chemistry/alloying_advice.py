@@ -35,6 +35,7 @@ from fedtwin_twins.lf.chemistry.prices_and_stock import PricesAndStock, objectiv
 from fedtwin_twins.lf.chemistry.result_types import AdvisedDose, ChemistryAdvice, PredictedOutcome
 from fedtwin_twins.lf.chemistry.state_estimate import AnalysisForecast, LadleChemistryState, estimate_state
 from fedtwin_twins.lf.event_log import ADDITION, SAMPLE, grade_name, has_ended
+from fedtwin_twins.lf.process import LadleUnit
 from fedtwin_twins.lf.temperature import arcing_advice
 from fedtwin_twins.lf.temperature import state_estimate as temperature_state
 from fedtwin_twins.lf.temperature.arcing_advice import HORIZON_MIN, TemperatureAdvice
@@ -115,7 +116,7 @@ def _plan_additions(state: LadleChemistryState, market: PricesAndStock, grade_la
 
     limits, per_kg = _usable_limits(grade, before), slag_balance.slag_per_kg_added(state, before)
     slag_kg = slag_balance.slag_kg(state, before, per_kg)
-    unit = plant.units[log.heats.unit[0]]
+    unit = plant.settings_of(log.heats.unit[0], LadleUnit)
     slag_windows = {"basicity": (grade.basicity, unit.basicity), "MgO": (grade.mgo_pct, unit.mgo_pct)}
     windows = {each: own if own != AllowedRange() else usual for each, (own, usual) in slag_windows.items()}
     # The doses' chill is free as far as the bath has heat to spare. Beyond that it costs electricity.

@@ -12,6 +12,7 @@ from fedtwin_twins.contract import Floats
 from fedtwin_twins.lf.chemistry.parameters import ELEMENTS
 from fedtwin_twins.lf.chemistry.state_estimate import AnalysisForecast, LadleChemistryState
 from fedtwin_twins.lf.event_log import ADDITION, SLAG, SPECIES_NAMES
+from fedtwin_twins.lf.process import LadleUnit
 from fedtwin_twins.lf.temperature.input_windows import nan_to_zero
 
 SLAG_OXIDES: Final = ("CaO", "SiO2", "MgO")
@@ -37,7 +38,7 @@ def slag_kg(state: LadleChemistryState, forecast: AnalysisForecast, per_kg: Floa
 
     An oxide is NaN if it is neither in a slag sample nor in the unit's usual slag.
     """
-    rows, unit = state.log.rows, state.plant.units[state.log.heats.unit[0]]
+    rows, unit = state.log.rows, state.plant.settings_of(state.log.heats.unit[0], LadleUnit)
     sampled = np.flatnonzero((rows.role == SLAG) & ~rows.upstream)
     added = np.flatnonzero((rows.role == ADDITION) & ~rows.upstream)
     arrived_kg = unit.slag_kg_per_t * forecast.inputs["mass_t"][0]

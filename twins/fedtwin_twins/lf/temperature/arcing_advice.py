@@ -14,6 +14,7 @@ from fedtwin_twins.contract import Floats, Model, Prediction
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.heats import Heats
 from fedtwin_twins.lf.event_log import grade_name, has_ended, settings_of
+from fedtwin_twins.lf.process import LadleUnit
 from fedtwin_twins.lf.temperature import hybrid_model
 from fedtwin_twins.lf.temperature.energy_balance import evaluate_balance
 from fedtwin_twins.lf.temperature.input_windows import IMPLAUSIBLE, MINUTES, SINCE_DIP
@@ -81,7 +82,7 @@ def aim_temperature_and_time(state: LadleTemperatureState, plant: PlantDescripti
     aim_c = given.get(("", "aim_temperature_c")) or grade.aim_temperature_c
     if aim_c is None and low_c is not None:
         aim_c = min(low_c + _margin_k(state), (low_c + (high_c or np.inf)) / 2)
-    aim_c = aim_c or plant.units[heat.unit[0]].aim_temperature_c
+    aim_c = aim_c or plant.settings_of(heat.unit[0], LadleUnit).aim_temperature_c
     return aim_c, None if aim_time_ms is None else int(aim_time_ms)
 
 

@@ -1,0 +1,112 @@
+"""The process `eaf`: an electric arc furnace's keys in plant.toml, its readings, its set-points and its target."""
+
+from collections.abc import Mapping
+from typing import Annotated, Final
+
+from pydantic import Field
+
+from fedtwin_twins.plant_description import Grade
+from fedtwin_twins.process import Process, Reading, SetPoint, Target, Window
+from fedtwin_twins.steel_readings import STEEL_MASS, element_readings
+from fedtwin_twins.unit_settings import HeatedUnit, Section
+
+TAP_TOLERANCE_K: Final = 15.0
+
+
+class EafPractice(Section):
+    """How an arc furnace is usually run.
+
+    The practice stands in for what a heat does not report, and is the plan that the advice follows. So set to 0
+    whatever the furnace does not use.
+
+    Attributes
+    ----------
+    baskets_t
+        The scrap in each basket, in t, in the order of charging. Write `[]` for a furnace without scrap. By default,
+        scrap makes up the charge to 1.09 t per tonne tapped, in two baskets of 60 : 40, or in one if it is little.
+    dri_t
+        The direct reduced iron of a heat, in t.
+    hot_metal_t
+        The hot metal of a heat, in t.
+    lime_kg
+        The lime of a heat, in kg. By default it is 38 kg per tonne tapped.
+    charge_carbon_kg
+        The carbon that is charged with a heat, in kg. By default it is 14 kg per tonne tapped.
+    gas_nm3_per_h
+        The gas flow while the burners run, in Nm³/h. By default it is 11 Nm³/h per tonne tapped.
+    oxygen_nm3_per_h
+        The oxygen flow while the lance runs, in Nm³/h. By default it is 53 Nm³/h per tonne tapped.
+    carbon_kg_per_h
+        The flow of carbon while it is injected, in kg/h. By default it is 37 kg/h per tonne tapped.
+    """
+
+    baskets_t: tuple[Annotated[float, Field(gt=0, le=1000)], ...] | None = Field(None, max_length=6)
+    dri_t: float = Field(0.0, ge=0, le=1000)
+    hot_metal_t: float = Field(0.0, ge=0, le=1000)
+    lime_kg: float | None = Field(None, ge=0)
+    charge_carbon_kg: float | None = Field(None, ge=0)
+    gas_nm3_per_h: float | None = Field(None, ge=0)
+    oxygen_nm3_per_h: float | None = Field(None, ge=0)
+    carbon_kg_per_h: float | None = Field(None, ge=0)
+
+
+class EafUnit(HeatedUnit):
+    """An electric arc furnace. A heat's own setting of an aim, a meltdown degree or the heel overrides the key.
+
+    Attributes
+    ----------
+    steel_mass_t
+        The nominal mass of liquid steel that is tapped, in t. The twin needs it.
+    aim_carbon_pct
+        The carbon content at the tap, in mass %.
+    aim_oxygen_ppm
+        The dissolved oxygen at the tap, in ppm. If carbon has an aim too, the carbon's counts.
+    basket_meltdown
+        The meltdown degree, from 0 to 1, at which the next basket is charged.
+    burner_meltdown
+        The meltdown degree, from 0 to 1, at which the burners are switched off.
+    heel_mass_t
+        The liquid steel that a heat starts with, in t. By default it is 15 % of `steel_mass_t`.
+    practice
+        How the furnace is usually charged and run.
+    """
+
+    aim_carbon_pct: float | None = Field(None, gt=0, le=2)
+    aim_oxygen_ppm: float | None = Field(None, gt=0, le=2500)
+    basket_meltdown: float = Field(0.75, gt=0, le=1)
+    burner_meltdown: float = Field(0.55, ge=0, le=1)
+    heel_mass_t: float | None = Field(None, ge=0, le=500)
+    practice: EafPractice = EafPractice()
+
+
+DIP: Final = Reading("temperature_c", "temperature", "°C", 1480.0, 1750.0, inclusive="neither")
+OXYGEN: Final = Reading("oxygen_ppm", "oxygen", "ppm", 1.0, 2500.0, inclusive="neither")
+CARBON: Final = Reading("C", "C", "%", 0.005, 5.0, inclusive="neither")
+
+BASKET_MELTDOWN: Final = SetPoint("basket_meltdown", "meltdown for the next basket", "%", 0.3, 1, shown_per_stored=100)
+BURNER_MELTDOWN: Final = SetPoint("burner_meltdown", "meltdown for burners off", "%", 0, 1, shown_per_stored=100)
+# A dip at the aim must be a plausible one, so the range lies inside that of `DIP`.
+AIM_TEMPERATURE: Final = SetPoint("aim_temperature_c", "tap temperature", "°C", 1490, 1740)
+AIM_CARBON: Final = SetPoint("aim_carbon_pct", "tap carbon", "%", 0.02, 2)
+AIM_OXYGEN: Final = SetPoint("aim_oxygen_ppm", "tap oxygen", "ppm", 20, 2500)
+HEEL: Final = SetPoint("heel_mass_t", "heel", "t", 0, 1, per_nominal_t=True)
+
+
+def tap_window_c(settings: Mapping[str, float], grade: Grade, unit: EafUnit) -> Window | None:
+    """Return the temperatures at which a tap is on aim. A grade's temperatures are for the ladle, and do not count."""
+    aim_c = settings.get(AIM_TEMPERATURE.name, unit.aim_temperature_c)
+    return None if aim_c is None else (aim_c - TAP_TOLERANCE_K, aim_c + TAP_TOLERANCE_K)
+
+
+PROCESS: Final = Process(
+    "eaf",
+    "Arc furnace",
+    settings=EafUnit,
+    twins=("eaf",),
+    readings=(DIP, OXYGEN, CARBON, STEEL_MASS, *(each for each in element_readings() if each.name != CARBON.name)),
+    set_points=(BASKET_MELTDOWN, BURNER_MELTDOWN, AIM_TEMPERATURE, AIM_CARBON, AIM_OXYGEN),
+    start_conditions=(HEEL,),
+    targets=(
+        Target("On temperature", DIP.name, tap_window_c, f"The last dip is within {TAP_TOLERANCE_K:g} K of the aim."),
+    ),
+)

@@ -1,0 +1,84 @@
+"""The process `lf`: a ladle furnace's keys in plant.toml, its readings, its aims and its target."""
+
+import math
+from collections.abc import Mapping
+from typing import Final, Self
+
+from pydantic import Field, model_validator
+
+from fedtwin_twins.plant_description import SPECIES, AllowedRange, Analysis, Grade
+from fedtwin_twins.process import Process, Reading, SetPoint, Target, Window
+from fedtwin_twins.steel_readings import IN_STEEL, STEEL_MASS, element_readings
+from fedtwin_twins.unit_settings import HeatedUnit
+
+TOLERANCE_K: Final = 5.0  # The usual tolerance at the caster.
+HORIZON_MIN: Final = 120.0  # No ladle is planned further ahead, and no dip is trusted for longer.
+
+
+class LadleUnit(HeatedUnit):
+    """A ladle furnace.
+
+    Attributes
+    ----------
+    steel_mass_t
+        The nominal mass of liquid steel in a ladle, in t. A ladle furnace must have it.
+    slag_kg_per_t
+        The slag that arrives with the ladle, in kg per tonne of steel. 10 to 20 is usual.
+    slag_pct
+        The usual `CaO`, `SiO2` and `MgO` of that slag, in mass %. It is used until there is a sample.
+    basicity
+        The range of the slag's CaO / SiO2, for grades that have none of their own.
+    mgo_pct
+        The range of the slag's MgO, in mass %, for grades that have none of their own.
+    """
+
+    slag_kg_per_t: float = Field(12.0, gt=0, le=100)
+    slag_pct: Analysis = Field(default_factory=dict)
+    basicity: AllowedRange = AllowedRange()
+    mgo_pct: AllowedRange = AllowedRange()
+
+    @model_validator(mode="after")
+    def _check_mass(self) -> Self:
+        if self.steel_mass_t is None:
+            raise ValueError("a ladle furnace needs steel_mass_t")
+        return self
+
+
+# Outside this range the probe was not in liquid steel.
+DIP: Final = Reading("temperature_c", "temperature", "°C", 1450.0, 1800.0, inclusive="neither", places=IN_STEEL)
+OXYGEN: Final = Reading("oxygen_ppm", "oxygen", "ppm", 0.0, 2500.0, inclusive="neither", places=IN_STEEL)
+SLAG_ANALYSIS: Final = tuple(
+    Reading(name, f"{name} in the slag", "%", 0.0, 80.0, inclusive="neither", places=("slag",))
+    for name in SPECIES.values()
+)
+
+# A dip at the aim must be a plausible one, so the range lies inside that of `DIP`.
+AIM_TEMPERATURE: Final = SetPoint("aim_temperature_c", "aim", "°C", 1460, 1790)
+AIM_TIME: Final = SetPoint("aim_time", "aim time", "min", 0, HORIZON_MIN, is_time=True)
+
+
+def exit_window_c(settings: Mapping[str, float], grade: Grade, unit: LadleUnit) -> Window | None:
+    """Return the temperatures at which a ladle may leave: the grade's limits, or else those near the aim."""
+    if grade.temperature_c != AllowedRange():
+        return grade.temperature_c.min or -math.inf, grade.temperature_c.max or math.inf
+    aim_c = settings.get(AIM_TEMPERATURE.name, grade.aim_temperature_c or unit.aim_temperature_c)
+    return None if aim_c is None else (aim_c - TOLERANCE_K, aim_c + TOLERANCE_K)
+
+
+PROCESS: Final = Process(
+    "lf",
+    "Ladle furnace",
+    settings=LadleUnit,
+    twins=("lf-temperature", "lf-chemistry"),
+    readings=(DIP, OXYGEN, STEEL_MASS, *element_readings(), *SLAG_ANALYSIS),
+    aims=(AIM_TEMPERATURE, AIM_TIME),
+    targets=(
+        Target(
+            "On temperature",
+            DIP.name,
+            exit_window_c,
+            f"The last dip is inside the grade's limits, or else within {TOLERANCE_K:g} K of the aim.",
+        ),
+    ),
+    makes_grade=True,
+)

@@ -1,0 +1,214 @@
+"""What a process, such as a ladle furnace or a caster, declares about itself.
+
+The rest of fedtwin knows a process only through its `Process`. From it come the keys in plant.toml, the readings that
+are believed, the forms for set-points and corrections, what-if, History and the hit rates of the shift report.
+
+A module that defines a `Process` is loaded whenever a plant.toml is read. So it names its twins and does not import
+them.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from fedtwin_twins.unit_settings import HeatedUnit, Unit
+
+if TYPE_CHECKING:
+    from fedtwin_twins.plant_description import Grade
+
+Window = tuple[float, float]  # The lowest and the highest value. An open end is infinite.
+
+
+@dataclass(frozen=True)
+class _RangedValue:
+    """A named number with the range in which it is believed."""
+
+    name: str
+    label: str
+    unit: str
+    low: float
+    high: float
+    _: KW_ONLY
+    inclusive: Literal["both", "left", "right", "neither"] = "both"
+    per_nominal_t: bool = False
+
+    def limits(self, nominal_mass_t: Any = None) -> tuple[Any, Any]:
+        """Return the lowest and the highest value, on a unit of this nominal mass."""
+        if not self.per_nominal_t:
+            return self.low, self.high
+        if nominal_mass_t is None:
+            return 0.0, math.inf
+        return self.low * nominal_mass_t, self.high * nominal_mass_t
+
+    def accepts(self, value: Any, nominal_mass_t: Any = None) -> Any:
+        """Return whether a number, or each number of an array, lies in the range. NaN does not."""
+        low, high = self.limits(nominal_mass_t)
+        above_low = value >= low if self.inclusive in ("both", "left") else value > low
+        below_high = value <= high if self.inclusive in ("both", "right") else value < high
+        return above_low & below_high
+
+
+@dataclass(frozen=True)
+class Reading(_RangedValue):
+    """A measurement that a process reads, with its plausible range.
+
+    A value outside the range comes from a failed probe or stands for a missing value. It is stored, but not believed.
+
+    Attributes
+    ----------
+    name : str
+        The name of its `measurement` events, such as `temperature_c`.
+    label : str
+        What the shop calls it, such as `temperature`.
+    unit : str
+        The unit that is shown with it, such as `°C`.
+    low, high : float
+        The ends of the plausible range.
+    inclusive : {"both", "left", "right", "neither"}
+        Which ends belong to the range. An instrument that is out of its range often reports the end itself.
+    per_nominal_t : bool
+        Whether `low` and `high` are multiplied by the unit's `steel_mass_t`.
+    places : tuple of str
+        The values of `where` with which it is read.
+
+    Examples
+    --------
+    >>> dip = fedtwin.Reading("temperature_c", "temperature", "°C", 1450, 1750)
+    >>> dip.accepts(1545), dip.accepts(9999)
+    (True, False)
+    """
+
+    _: KW_ONLY
+    places: tuple[str, ...] = ("bath",)
+
+
+@dataclass(frozen=True)
+class SetPoint(_RangedValue):
+    """A number that an operator may set, with the one range that both the form and the twins accept.
+
+    It reaches a twin as a `setting` event. A key of the same name in the unit's settings is its default.
+
+    Attributes
+    ----------
+    name : str
+        The name of its `setting` events, such as `aim_temperature_c`.
+    label : str
+        What the shop calls it, such as `tap temperature`.
+    unit : str
+        The unit in which it is typed and shown.
+    low, high : float
+        The ends of the range, as the events hold them.
+    per_nominal_t : bool
+        Whether `low` and `high` are multiplied by the unit's `steel_mass_t`.
+    shown_per_stored : float
+        The factor from the events to the screen. It is 100 for a fraction that is typed in %.
+    is_time : bool
+        Whether it is a time of day, which events hold in ms since 1970. `low` and `high` are then minutes from now.
+
+    Examples
+    --------
+    >>> superheat = fedtwin.SetPoint("least_superheat_k", "least superheat", "K", 5, 50)
+    >>> superheat.accepts(20), superheat.accepts(200)
+    (True, False)
+    """
+
+    _: KW_ONLY
+    shown_per_stored: float = 1.0
+    is_time: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    """What counts as a hit: a heat's last plausible value of a reading lies in a window.
+
+    Attributes
+    ----------
+    label : str
+        The heading of the hit rate in the shift report, such as `On temperature`.
+    reading : str
+        The name of one of the process's readings.
+    window : callable
+        It is given the heat's own settings by name, its grade, and its unit with the keys from plant.toml. It returns
+        the lowest and the highest value that hit, or None if the heat has no aim.
+    explanation : str
+        A sentence for the report that says what counts as a hit.
+
+    Examples
+    --------
+    >>> def hot_enough(settings, grade, unit):
+    ...     return (settings["liquidus_c"] + 15, float("inf")) if "liquidus_c" in settings else None
+    >>> target = fedtwin.Target("Hot enough", "temperature_c", hot_enough, "The last dip has 15 K of superheat.")
+    >>> target.window({"liquidus_c": 1515}, None, None)
+    (1530, inf)
+    """
+
+    label: str
+    reading: str
+    window: Callable[[Mapping[str, float], "Grade", Any], Window | None]
+    explanation: str = ""
+
+
+@dataclass(frozen=True)
+class Process:
+    """The declaration of a process. A package registers it as an entry point of the group `fedtwin.processes`.
+
+    Attributes
+    ----------
+    name : str
+        The `process` of its units in plant.toml, and the name of its entry point.
+    title : str
+        What the shop calls such a unit, such as `Ladle furnace`.
+    settings : subclass of Unit
+        The keys of its units in plant.toml.
+    twins : tuple of str
+        The names of its twins, in the order in which they run. Any other installed twin that names this process runs
+        after them.
+    readings : tuple of Reading
+        The measurements that it reads.
+    set_points : tuple of SetPoint
+        What an operator sets for the unit. A value holds for the running heat and all later ones.
+    aims : tuple of SetPoint
+        What an operator sets for the running heat alone.
+    start_conditions : tuple of SetPoint
+        What held when a heat began, and may be corrected afterwards, such as the hot heel.
+    targets : tuple of Target
+        What counts as a hit.
+    makes_grade : bool
+        Whether a heat should leave within its grade's analysis, so that reports judge it by that.
+
+    Examples
+    --------
+    >>> dip = fedtwin.Reading("temperature_c", "temperature", "°C", 1450, 1750)
+    >>> caster = fedtwin.Process("caster", "Caster", twins=("tundish",), readings=(dip,))
+    >>> caster.reading("temperature_c").high
+    1750
+    """
+
+    name: str
+    title: str
+    _: KW_ONLY
+    settings: type[Unit] = Unit
+    twins: tuple[str, ...] = ()
+    readings: tuple[Reading, ...] = ()
+    set_points: tuple[SetPoint, ...] = ()
+    aims: tuple[SetPoint, ...] = ()
+    start_conditions: tuple[SetPoint, ...] = ()
+    targets: tuple[Target, ...] = ()
+    makes_grade: bool = False
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.settings, type) and issubclass(self.settings, Unit)):
+            raise TypeError(f"the settings of the process {self.name!r} must be a subclass of fedtwin.Unit")
+        for target in self.targets:
+            if all(reading.name != target.reading for reading in self.readings):
+                raise ValueError(f"the target {target.label!r} needs {target.reading!r} among the process's readings")
+
+    def reading(self, name: str, where: str = "bath") -> Reading | None:
+        """Return the reading of this name and place, or None if the process does not read it."""
+        return next((each for each in self.readings if each.name == name and where in each.places), None)
+
+
+def undeclared_process(name: str) -> Process:
+    """Return the process of a unit that no package declares. A twin that names it still serves the unit."""
+    return Process(name, name, settings=HeatedUnit)

@@ -1,0 +1,34 @@
+"""The plausible ranges of readings that are the same on any unit with liquid steel: its mass and its analysis."""
+
+from typing import Final
+
+from fedtwin_twins.plant_description import SPECIES
+from fedtwin_twins.process import Reading
+
+IN_STEEL: Final = ("bath", "ladle")
+# A weighing outside this range is a placeholder value, or is in kg.
+STEEL_MASS: Final = Reading(
+    "steel_mass_t", "steel", "t", 0.4, 2.5, inclusive="neither", per_nominal_t=True, places=(*IN_STEEL, "furnace")
+)
+
+# A larger reading is a placeholder value, or is in ppm.
+_HIGHEST_PCT: Final = {"C": 3.0, "Mn": 30.0, "P": 0.5, "S": 0.5, "Cr": 40.0, "Ni": 40.0, "N": 0.9, "B": 0.1}
+_HIGHEST_OTHER_PCT: Final = 9.0
+# These are in every steel, so for them 0 stands for no reading.
+_LOWEST_PCT: Final = dict.fromkeys(("C", "Mn", "P", "S"), 1e-6)
+
+
+def element_readings() -> tuple[Reading, ...]:
+    """Return a reading for each element or oxide that a sample of the steel may report."""
+    return tuple(
+        Reading(
+            name,
+            name,
+            "%",
+            _LOWEST_PCT.get(name, 0.0),
+            _HIGHEST_PCT.get(name, _HIGHEST_OTHER_PCT),
+            inclusive="left",
+            places=IN_STEEL,
+        )
+        for name in SPECIES.values()
+    )
