@@ -5,6 +5,7 @@ use_directory_urls: false
 theme:
   font: false
   features: [navigation.sections, navigation.indexes, content.code.copy]
+extra_css: [stylesheets/manual.css]
 markdown_extensions:
   - tables
   - pymdownx.highlight

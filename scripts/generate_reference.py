@@ -126,7 +126,7 @@ def _subcommands(group: Any, path: str) -> Iterator[str]:
 
 def _parameter_row(parameter: Any) -> list[str]:
     if parameter.param_type_name == "argument":
-        usage = (parameter.metavar or parameter.name.upper()).removesuffix("...") + "..." * (parameter.nargs != 1)
+        usage = parameter.metavar or parameter.name.upper() + ("" if parameter.nargs == 1 else "...")
     else:
         usage = ", ".join([*parameter.opts, *parameter.secondary_opts])
         if not parameter.is_flag:
