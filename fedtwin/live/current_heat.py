@@ -1,40 +1,49 @@
-"""Decide whether a heat is running, and which heat a unit's screen shows.
+"""Look up a heat with its state at one moment, and decide which heat a unit's screen shows.
 
 As a rule, the screen shows the heat that began last. While no heat is running, an old heat that has just been sent or
 imported takes its place, so that whoever sent it can look at it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Final, Literal
+from dataclasses import dataclass, replace
+from typing import Final
 
 import numpy as np
 import pandas as pd
+from sqlalchemy import select
 
-from fedtwin_twins.events import HOUR_MS, MINUTE_MS
-from fedtwin_twins.heats import Heats, heat_at
+from fedtwin.store import Store
+from fedtwin.store.schema import heats
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, NEVER_MS, REUSE_GAP_MS
+from fedtwin_twins.heat_state import SILENT_AFTER_MS, HeatState, HeatTimes
+from fedtwin_twins.heats import PLANNING_LEAD_MS, Heats, gather_heats, heat_at, heat_times
 
-SILENT_AFTER_MS: Final = 90 * MINUTE_MS  # A heat that has had no event for this long is taken to be over.
 CLOCK_SKEW_MS: Final = MINUTE_MS  # how far a source's clock may run ahead of ours
 _OLD_HEAT_MS: Final = 8 * HOUR_MS  # New events of a younger heat, such as a late analysis, do not change the screen.
+_MOST_PLANNED_HEATS: Final = 40  # A day's grades may be sent at once, so this many heats may not have begun.
 
 
 @dataclass(frozen=True)
 class HeatSnapshot:
-    """A heat that has begun, with the events and the status that it has at one moment."""
+    """A heat with the events and the state that it has at one moment."""
 
     name: str  # the heat's number
     heat: Heats  # this one heat, with its events
-    status: Literal["running", "ended", "silent"]
-    start_ms: int
+    status: HeatState
+    times: HeatTimes
     as_of_ms: int  # the present time for a running heat, and otherwise the time when its last event became known
+
+    @property
+    def start_ms(self) -> int:
+        """When the heat began, or the time of its first event if it has not."""
+        return int(self.heat.start_ms[0]) if self.times.start_ms is None else self.times.start_ms
 
 
 @dataclass(frozen=True)
 class HeatSelection:
     """The heats between which a unit's screen chooses."""
 
-    latest: HeatSnapshot | None = None  # the heat that began last
+    latest: HeatSnapshot | None = None  # the heat that began last, or went back in last
     old_arrival: HeatSnapshot | None = None  # an old heat that has just been sent or imported
 
     @property
@@ -43,22 +52,57 @@ class HeatSelection:
         return self.old_arrival or self.latest
 
 
-def heat_snapshot(events: pd.DataFrame, unit: str, name: str, now_ms: int, longest_gap_ms: int) -> HeatSnapshot | None:
-    """Return the latest heat with the number `name` as it is known at `now_ms`, or None if it has not begun.
+def heat_snapshot(
+    events: pd.DataFrame, unit: str, name: str, now_ms: int, longest_gap_ms: int, next_heat_ms: int = NEVER_MS
+) -> HeatSnapshot | None:
+    """Return the latest heat with the number `name` as it is known at `now_ms`, or None if it has only settings.
 
-    Events that lie more than `longest_gap_ms` apart belong to different heats with the same number.
+    Events that lie more than `longest_gap_ms` apart belong to different heats with the same number. `next_heat_ms` is
+    when the unit turned to another heat, which `stored_heat_snapshot` looks up.
     """
     is_due = events["time_ms"].to_numpy() <= now_ms + CLOCK_SKEW_MS
     heat = heat_at(events if is_due.all() else events[is_due], unit, name, now_ms, longest_gap_ms)
-    # A grade or an aim may be sent long before the ladle comes, so settings do not begin a heat.
     if heat is None or not (not_setting := ~heat.is_a("setting")).any():
         return None
+    (times,) = heat.remembered(heat_times)
+    if (state := times.state(now_ms, next_heat_ms)) == "running":
+        return HeatSnapshot(name, heat, state, times, now_ms)
     time_ms, received_ms = (heat.events[column].to_numpy()[not_setting] for column in ("time_ms", "received_ms"))
-    ended = heat.is_a("marker", "end").any()
-    if not ended and now_ms - time_ms[-1] <= SILENT_AFTER_MS:
-        return HeatSnapshot(name, heat, "running", int(time_ms[0]), now_ms)
-    last_ms = np.clip(received_ms, time_ms, time_ms + SILENT_AFTER_MS).max()
-    return HeatSnapshot(name, heat, "ended" if ended else "silent", int(time_ms[0]), int(last_ms))
+    return HeatSnapshot(name, heat, state, times, int(np.clip(received_ms, time_ms, time_ms + SILENT_AFTER_MS).max()))
+
+
+def stored_heat_snapshot(
+    store: Store, events: pd.DataFrame, unit: str, name: str, now_ms: int, longest_gap_ms: int
+) -> HeatSnapshot | None:
+    """Return the same as `heat_snapshot`, except that the heat has also ended if the store has a later one."""
+    snapshot = heat_snapshot(events, unit, name, now_ms, longest_gap_ms)
+    if snapshot is None or (next_ms := next_heat_ms(store, unit, name, snapshot.times, now_ms)) == NEVER_MS:
+        return snapshot
+    return heat_snapshot(events, unit, name, now_ms, longest_gap_ms, next_ms)
+
+
+def next_heat_ms(store: Store, unit: str, name: str, times: HeatTimes, now_ms: int) -> int:
+    """Return a time up to `now_ms` at which another heat followed this one on the unit, or else `NEVER_MS`.
+
+    The store is not asked about a heat that has not begun, or that a marker has ended.
+    """
+    if times.stage_start_ms is None or times.end_ms is not None:
+        return NEVER_MS
+    may_follow = select(heats.c.heat).where(
+        heats.c.unit == unit,
+        heats.c.heat.not_in(("", name)),
+        heats.c.start_ms.between(times.stage_start_ms - PLANNING_LEAD_MS, now_ms),
+        heats.c.last_ms > times.stage_start_ms,
+    )
+    with store.engine.connect() as connection:
+        numbers = connection.scalars(may_follow.order_by(heats.c.start_ms).limit(_MOST_PLANNED_HEATS)).all()
+    for number in numbers:
+        events = store.heat_events(unit, number)
+        uses = gather_heats(events[events["received_ms"] <= now_ms], [unit], REUSE_GAP_MS)
+        for other in heat_times(uses, now_ms):
+            if other.stage_start_ms is not None and other.stage_start_ms > times.stage_start_ms:
+                return other.stage_start_ms
+    return NEVER_MS
 
 
 def select_heat(
@@ -68,13 +112,15 @@ def select_heat(
 
     `snapshots` holds all heats that may matter, and `arrived` names those with new events, the newest first.
     """
-    by_name = {snapshot.name: snapshot for snapshot in snapshots}
-    latest = max(snapshots, key=lambda snapshot: (snapshot.start_ms, snapshot.name), default=None)
+    by_name = {snapshot.name: snapshot for snapshot in snapshots if snapshot.status != "planned"}
+    latest = max(by_name.values(), key=lambda snapshot: (snapshot.times.stage_start_ms, snapshot.name), default=None)
     if latest is None or latest.status == "running":
         return HeatSelection(latest)
     for snapshot in (by_name[name] for name in arrived if name in by_name):
         if snapshot is latest:
             return HeatSelection(latest)
         if now_ms - snapshot.as_of_ms > _OLD_HEAT_MS:
-            return HeatSelection(latest, snapshot)
-    return HeatSelection(latest, by_name.get(before.old_arrival.name) if before.old_arrival else None)
+            return HeatSelection(latest, replace(snapshot, status="ended"))  # The latest heat has followed it.
+    if before.old_arrival and (kept := by_name.get(before.old_arrival.name)) and kept is not latest:
+        return HeatSelection(latest, replace(kept, status="ended"))
+    return HeatSelection(latest)

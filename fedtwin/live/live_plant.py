@@ -20,6 +20,7 @@ from fedtwin.store import schema
 from fedtwin.store.advice_log import ShownAdvice, log_advice
 from fedtwin.store.database import error_summary
 from fedtwin_connectors import kafka, mqtt
+from fedtwin_twins.heat_state import HeatState
 
 HoldBackCheck = Callable[[str], bool]  # tells whether the twin of this name must not be run yet, as while it compiles
 
@@ -78,7 +79,7 @@ class UnitState:
     Unless the heat is running, everything is as of its last event, and the advice must not be acted on.
     """
 
-    status: Literal["empty", "running", "ended", "silent"] = "empty"
+    status: HeatState | Literal["empty"] = "empty"
     heat: str = ""
     grade: str = ""
     start_ms: int = 0

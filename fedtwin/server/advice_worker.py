@@ -29,6 +29,7 @@ from fedtwin.store.database import error_summary
 from fedtwin.store.heat_index import changed_since
 from fedtwin.store.schema import heats, models
 from fedtwin_twins.contract import Twin
+from fedtwin_twins.heat_state import is_process_event
 
 _POLL_S: Final = 0.025  # how often the store is asked for new events
 _IDLE_UPDATE_S: Final = 10.0  # how often the state of an idle unit is recomputed
@@ -129,7 +130,7 @@ class UnitUpdater:
             return ""  # A replay has no steady pace, and the heartbeat checks a limit that plant.toml states.
         newest = None
         if shown and shown.status == "running":
-            ends_ms = shown.heat.events["end_ms"].to_numpy()[~shown.heat.is_a("setting")]
+            ends_ms = shown.heat.events["end_ms"].to_numpy()[is_process_event(shown.heat.events)]
             newest = shown.name, int(ends_ms.max()), len(ends_ms)
         if (since_ms := self._silence_detector.silent_since_ms(newest, wall_ms(), bool(self.live.problems))) is None:
             return ""

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import select
 
-from fedtwin.live.current_heat import CLOCK_SKEW_MS, SILENT_AFTER_MS, HeatSnapshot, heat_snapshot
+from fedtwin.live.current_heat import CLOCK_SKEW_MS, HeatSnapshot, heat_snapshot
 from fedtwin.store import Store
 from fedtwin.store.heat_index import changed_since
 from fedtwin.store.schema import heats
 from fedtwin_twins.events import NEVER_MS
+from fedtwin_twins.heat_state import SILENT_AFTER_MS
 
 
 class _CacheEntry(NamedTuple):
@@ -29,7 +30,7 @@ class HeatSnapshotCache:
         self._position = self._last_change_position = 0
 
     def snapshots(self, likely: Collection[str], others: Collection[str], now_ms: int) -> list[HeatSnapshot]:
-        """Return a snapshot of each named heat that has begun, and forget all other heats.
+        """Return a snapshot of each named heat that has more than settings, and forget all other heats.
 
         The heats that are `likely` to be shown are read again after any new event of the unit, because a new price or
         set-point affects them without marking them as changed. The `others` are read again once they are so marked.
@@ -62,8 +63,9 @@ class HeatSnapshotCache:
         """Read a heat from the store, and work out until when the snapshot holds if no event arrives."""
         events = self._store.heat_events(self._unit, name)
         time_ms, received_ms, until_ms = (events[each].to_numpy() for each in ("time_ms", "received_ms", "until_ms"))
+        silent_ms = events["end_ms"].to_numpy() + SILENT_AFTER_MS + 1
         # The snapshot changes when an event becomes known, is withdrawn or comes due, and when the heat falls silent.
-        changes_ms = np.concatenate([received_ms, until_ms, time_ms - CLOCK_SKEW_MS, time_ms + SILENT_AFTER_MS + 1])
+        changes_ms = np.concatenate([received_ms, until_ms, time_ms - CLOCK_SKEW_MS, silent_ms])
         valid_during_ms = range(now_ms, int(changes_ms.min(initial=NEVER_MS, where=changes_ms > now_ms)))
         return _CacheEntry(
             heat_snapshot(events, self._unit, name, now_ms, self._gap_ms), self._position, valid_during_ms

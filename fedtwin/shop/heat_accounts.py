@@ -12,7 +12,7 @@ import pandas as pd
 from sqlalchemy import select
 
 from fedtwin import operator_input
-from fedtwin.live.current_heat import HeatSnapshot, heat_snapshot
+from fedtwin.live.current_heat import HeatSnapshot, stored_heat_snapshot
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import Plant
 from fedtwin.store import Store
@@ -66,7 +66,7 @@ def find_heat(live: LivePlant, unit: str, heat: str) -> HeatSnapshot:
     """Return the latest heat of this number as it is known at present, or raise `InputError` if there is none."""
     heat = operator_input.parse_name(heat, "the heat's number", _MAX_HEAT_NUMBER_LENGTH)
     events = stored_events(live.plant.store, unit, heat)
-    if snapshot := heat_snapshot(events, unit, heat, live.clock(), REUSE_GAP_MS):
+    if snapshot := stored_heat_snapshot(live.plant.store, events, unit, heat, live.clock(), REUSE_GAP_MS):
         return snapshot
     raise InputError(f"{unit} has no heat {heat}")
 

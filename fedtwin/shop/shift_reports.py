@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import exists, func, select
 
-from fedtwin.live.current_heat import SILENT_AFTER_MS
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant_config import PlantConfig
 from fedtwin.shop.advice_adherence import AdviceFollowed, advice_followed
@@ -18,6 +17,7 @@ from fedtwin.store.schema import events, heats
 from fedtwin_twins.carbon_footprint import ELECTRICITY
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS
+from fedtwin_twins.heat_state import SILENT_AFTER_MS
 from fedtwin_twins.heat_totals import totals_of
 
 _YEARS: Final = range(1971, 3000)

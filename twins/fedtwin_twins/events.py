@@ -4,12 +4,13 @@ An event is one thing that happened on a unit, such as a dip, an addition or a m
 rows of a pandas frame that has the columns in `COLUMNS`. This module builds and joins such frames.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any, Final
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 KINDS: Final = ("marker", "setting", "input", "counter", "rate", "addition", "measurement")
 PLACES: Final = ("bath", "slag", "ladle", "furnace", "part")
@@ -92,6 +93,16 @@ def event_table(**columns: Any) -> pd.DataFrame:
     given.setdefault("received_ms", given["end_ms"])
     rows = np.size(given["time_ms"])
     return pd.DataFrame({name: _column(given[name], dtype, rows) for name, dtype in COLUMNS.items()}, copy=False)
+
+
+def has_label(events: pd.DataFrame, column: str, labels: Collection[str]) -> NDArray[np.bool_]:
+    """Return a mask of the events whose text in this column is one of the labels.
+
+    On a single heat this is several times faster than pandas' `isin`, which matters in each live update.
+    """
+    texts: Any = events[column].array
+    is_wanted = np.array([text in labels for text in texts.categories.tolist()], bool)
+    return np.take(is_wanted, texts.codes)
 
 
 def _column(values: Any, dtype: str, rows: int) -> Any:

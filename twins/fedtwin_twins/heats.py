@@ -14,14 +14,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fedtwin_twins.events import MINUTE_MS, NEVER_MS, concat_events
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, NEVER_MS, concat_events
+from fedtwin_twins.heat_state import HeatTimes, is_process_event, times_of_heats
 
 Indices = NDArray[np.int64]
 Result = TypeVar("Result")
 
 # A heat lasts at most this many times `longest_gap_ms`. A source that is stuck on one number then begins a new heat.
 _LONGEST_HEAT_IN_GAPS: Final = 6
+SPAN_MS: Final = 2**43  # It exceeds any time, so heat * SPAN_MS + time sorts by heat and then by time.
 LOOK_BACK_MS: Final = 10 * MINUTE_MS  # How long before a heat the last reading of a counter or rate still counts.
+PLANNING_LEAD_MS: Final = 48 * HOUR_MS  # How long before a heat its grade or aim may be sent.
 STANDING_MARKS: Final = (".", "price")  # A setting is a standing one if its name contains one of these.
 
 
@@ -128,6 +131,16 @@ class Heats:
         return cached[1]
 
 
+def heat_times(heats: Heats, as_of_ms: int = NEVER_MS - 1) -> list[HeatTimes]:
+    """Return when each heat began and ended, going by its events up to `as_of_ms`."""
+    return times_of_heats(heats.events, heats.of_event, len(heats), as_of_ms)
+
+
+def has_ended(heat: Heats) -> bool:
+    """Return whether a marker says that this single heat has left its unit."""
+    return heat.remembered(heat_times)[0].end_ms is not None
+
+
 def gather_heats(events: pd.DataFrame, units: Sequence[str], longest_gap_ms: int) -> Heats:
     """Group the events of these units into heats, and drop repeated events.
 
@@ -144,6 +157,10 @@ def gather_heats(events: pd.DataFrame, units: Sequence[str], longest_gap_ms: int
     begins_heat[1:] = (
         (np.diff(unit[rows]) != 0) | (np.diff(heat[rows]) != 0) | (np.diff(time_ms[rows]) > longest_gap_ms)
     )
+    returns = np.flatnonzero(begins_heat[1:] & (np.diff(unit[rows]) == 0) & (np.diff(heat[rows]) == 0)) + 1
+    if len(returns):
+        events, begins_heat = _join_plans_to_their_heats(events, rows, begins_heat, returns)
+        time_ms = events["time_ms"].to_numpy()
     age_ms = time_ms[rows] - time_ms[rows[begins_heat]][np.cumsum(begins_heat) - 1]
     begins_heat[1:] |= np.diff(age_ms // _LONGEST_HEAT_IN_GAPS // max(longest_gap_ms, 1)) != 0
     first_rows = rows[begins_heat]
@@ -201,6 +218,27 @@ def is_standing(events: pd.DataFrame) -> NDArray[np.bool_]:
     return np.asarray(_is_a(events, "setting") & np.take(has_mark, names.codes))
 
 
+def _join_plans_to_their_heats(
+    events: pd.DataFrame, rows: Indices, begins_heat: NDArray[np.bool_], returns: Indices
+) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
+    """Join each use of a number that has only settings to the next use, if that comes within `PLANNING_LEAD_MS`.
+
+    `rows` are the numbered events by number and time, and `begins_heat` marks where each use begins among them.
+    `returns` are those of these places at which the same number comes back. The settings are dated to the next use.
+    """
+    time_ms, end_ms = (events[column].to_numpy(copy=True) for column in ("time_ms", "end_ms"))
+    use = np.cumsum(begins_heat) - 1
+    has_only_settings = np.bincount(use, ~_is_a(events, "setting")[rows]) == 0
+    lead_ms = time_ms[rows[returns]] - time_ms[rows[returns - 1]]
+    joined = returns[has_only_settings[use[returns - 1]] & (lead_ms <= PLANNING_LEAD_MS)]
+    begins_heat, use_starts = begins_heat.copy(), np.flatnonzero(begins_heat)
+    for place in joined[::-1]:  # The latest comes first, so that a plan that was changed a day later follows it.
+        plan = rows[use_starts[use[place - 1]] : place]
+        time_ms[plan] = end_ms[plan] = time_ms[rows[place]]
+        begins_heat[place] = False
+    return events.assign(time_ms=time_ms, end_ms=end_ms), begins_heat
+
+
 def _standing_settings_at_start(
     events: pd.DataFrame, among: NDArray[np.bool_], unit: NDArray[np.object_], start_ms: Indices
 ) -> tuple[pd.DataFrame, Indices]:
@@ -238,20 +276,27 @@ def _assign_by_time(
     time_ms = events["time_ms"].to_numpy()
     unassigned, assigned = np.flatnonzero(on_unit & (heat_index < 0)), on_unit & (heat_index >= 0)
 
-    def earliest_ms(among: NDArray[np.bool_]) -> Indices:
-        found = np.full(heat_index.max() + 1, NEVER_MS)
-        np.minimum.at(found, heat_index[assigned & among], time_ms[assigned & among])
-        return found
-
     readings_before = [np.zeros((2, 0), np.int64)]
     if not assigned.any():
         return readings_before[0]
-    # Settings do not begin a heat, since a grade or an aim may be sent while the heat before is on the unit.
-    start_ms, end_ms = earliest_ms(~_is_a(events, "setting")), earliest_ms(_is_a(events, "marker", "end"))
+    # A setting or a laboratory's result begins no heat, since it may come while another heat is on the unit.
+    start_ms, begins = np.full(heat_index.max() + 1, NEVER_MS), assigned & is_process_event(events)
+    np.minimum.at(start_ms, heat_index[begins], time_ms[begins])
     order = np.argsort(start_ms, kind="stable")
     owner = order[np.searchsorted(start_ms[order], time_ms[unassigned], side="right") - 1]
     age_ms = time_ms[unassigned] - start_ms[owner]
-    inside = (age_ms >= 0) & (age_ms <= longest_gap_ms) & (time_ms[unassigned] <= end_ms[owner])
+    inside = (age_ms >= 0) & (age_ms <= longest_gap_ms)
+
+    # Nothing belongs to a heat from an `end` until it goes back in. A `tap` does not count, as additions follow it.
+    is_end = _is_a(events, "marker", "end")
+    markers = np.flatnonzero(assigned & (is_end | _is_a(events, "marker", "start")))
+    if len(markers):
+        # An event at the very moment of an `end` is still inside, and so is all that follows a `start` at that moment.
+        keys = heat_index[markers] * SPAN_MS + time_ms[markers] + 1
+        by_time = np.lexsort((~is_end[markers], keys))
+        place = np.searchsorted(keys[by_time], owner * SPAN_MS + time_ms[unassigned], side="right") - 1
+        last_marker = markers[by_time[place]]
+        inside &= ~((place >= 0) & (heat_index[last_marker] == owner) & is_end[last_marker])
     heat_index[unassigned[inside]] = owner[inside]
 
     signals = (

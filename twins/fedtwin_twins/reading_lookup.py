@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from fedtwin_twins.contract import Examples, Floats
 from fedtwin_twins.events import NEVER_MS
-from fedtwin_twins.heats import Heats
+from fedtwin_twins.heats import SPAN_MS, Heats
 
 _COLUMNS: Final = ("time_ms", "received_ms", "until_ms", "value")
-_SPAN_MS: Final = 2**43  # It exceeds any time, so heat * _SPAN_MS + time sorts by heat and then by time.
 
 
 class KnownValues(NamedTuple):
@@ -115,9 +114,9 @@ def last_known(
 
     # The events are in order of heat and time, so the newest of those that have arrived is the one with the last row.
     never_replaced = np.flatnonzero(until_ms == NEVER_MS)
-    keys = of_heat[never_replaced] * _SPAN_MS + known_from_ms[never_replaced]
+    keys = of_heat[never_replaced] * SPAN_MS + known_from_ms[never_replaced]
     order = np.argsort(keys, kind="stable")
-    arrived_count = np.searchsorted(keys[order], group * _SPAN_MS + time_ms, side="right")
+    arrived_count = np.searchsorted(keys[order], group * SPAN_MS + time_ms, side="right")
     newest = np.append(-1, np.maximum.accumulate(never_replaced[order]))[arrived_count]
     newest[np.append(of_heat, -1)[newest] != group] = -1  # An event of an earlier heat does not count.
     for row in np.flatnonzero(until_ms != NEVER_MS):  # A version that was replaced counts until its successor came.

@@ -12,7 +12,7 @@ import numpy as np
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, NEVER_MS
 from fedtwin_twins.heat_treatment.conduction import ROOM_C, Body, Medium, conduct
-from fedtwin_twins.heats import Heats
+from fedtwin_twins.heats import Heats, heat_times
 
 Status = Literal["heating", "soaking", "done", "out", "trouble"]
 
@@ -86,7 +86,8 @@ def follow_soak(heat: Heats, plan: PlannedSoak, as_of_ms: int) -> SoakProgress |
     if not is_reading.any():
         return None
     start_ms = int(starts_ms[-1] if len(starts_ms) else time_ms[is_reading][0])
-    out_ms = int(time_ms[heat.is_a("marker", "end") & past & (time_ms > start_ms)].min(initial=NEVER_MS))
+    end_ms = heat_times(heat, as_of_ms)[0].end_ms
+    out_ms = NEVER_MS if end_ms is None else max(end_ms, start_ms)
     reading_min, now_min = (time_ms[is_reading] - start_ms) / MINUTE_MS, (min(as_of_ms, out_ms) - start_ms) / MINUTE_MS
 
     # Simulate the past from the readings, and the future with the furnace at its set point.

@@ -214,11 +214,6 @@ def grade_name(heat: Heats) -> str:
     return ""
 
 
-def has_ended(heat: Heats) -> bool:
-    """Return whether a single heat has an `end` marker, which says that the ladle has left the unit."""
-    return bool(heat.is_a("marker", "end").any())
-
-
 @compiled
 def vacuum_until_min(role: NDArray[np.int8], known: Mask, start_min: Floats, at_min: float) -> float:
     """Return when the last vacuum that began before `at_min` ended or will lapse, or -inf if there was none.

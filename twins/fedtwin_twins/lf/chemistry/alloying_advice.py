@@ -17,7 +17,7 @@ import numpy as np
 
 from fedtwin_twins.contract import Floats, Mask, Model
 from fedtwin_twins.events import MINUTE_MS, concat_events
-from fedtwin_twins.heats import Heats, gather_heats
+from fedtwin_twins.heats import Heats, gather_heats, has_ended
 from fedtwin_twins.lf.chemistry import advice_text, grade_constraints, slag_balance
 from fedtwin_twins.lf.chemistry.grade_constraints import DoseConstraint, ElementLimits
 from fedtwin_twins.lf.chemistry.input_windows import INVALID, MASS_GAIN, MINUTES
@@ -34,7 +34,7 @@ from fedtwin_twins.lf.chemistry.parameters import (
 from fedtwin_twins.lf.chemistry.prices_and_stock import PricesAndStock, objective_prices, read_prices_and_stock
 from fedtwin_twins.lf.chemistry.result_types import AdvisedDose, ChemistryAdvice, PredictedOutcome
 from fedtwin_twins.lf.chemistry.state_estimate import AnalysisForecast, LadleChemistryState, estimate_state
-from fedtwin_twins.lf.event_log import ADDITION, SAMPLE, grade_name, has_ended
+from fedtwin_twins.lf.event_log import ADDITION, SAMPLE, grade_name
 from fedtwin_twins.lf.process import LadleUnit
 from fedtwin_twins.lf.temperature import arcing_advice
 from fedtwin_twins.lf.temperature import state_estimate as temperature_state
@@ -74,7 +74,7 @@ def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -
 def _plan_additions(state: LadleChemistryState, market: PricesAndStock, grade_label: str) -> ChemistryAdvice:
     """Take the five steps in this module's docstring, or return the reason why there can be no advice."""
     log, plant, now_ms = state.log, state.plant, state.now_ms
-    if log.heats.remembered(has_ended):
+    if has_ended(log.heats):
         return ChemistryAdvice("ended", "Heat ended", "The ladle has left the unit.")
     if log.under_vacuum(now_ms):
         return ChemistryAdvice("vacuum", "Under vacuum", "The twin starts again from the first sample after it.")

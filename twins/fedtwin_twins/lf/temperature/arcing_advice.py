@@ -12,8 +12,8 @@ import numpy as np
 
 from fedtwin_twins.contract import Floats, Model, Prediction
 from fedtwin_twins.events import MINUTE_MS
-from fedtwin_twins.heats import Heats
-from fedtwin_twins.lf.event_log import grade_name, has_ended, settings_of
+from fedtwin_twins.heats import Heats, has_ended
+from fedtwin_twins.lf.event_log import grade_name, settings_of
 from fedtwin_twins.lf.process import LadleUnit
 from fedtwin_twins.lf.temperature import hybrid_model
 from fedtwin_twins.lf.temperature.energy_balance import evaluate_balance
@@ -99,7 +99,7 @@ def _margin_k(state: LadleTemperatureState) -> float:
 def plan_arcing(state: LadleTemperatureState, aim_c: float | None, aim_ms: int | None) -> TemperatureAdvice:
     """Return the advice that reaches these aims, or else the reason why there is none."""
     now_ms, now = state.now_ms, state.now
-    if state.log.heats.remembered(has_ended):
+    if has_ended(state.log.heats):
         return TemperatureAdvice("ended", "Heat ended", "The ladle has left the unit.")
     if state.log.under_vacuum(now_ms):
         return TemperatureAdvice("vacuum", "Under vacuum", "The twin starts again from the first dip after it.")
