@@ -102,7 +102,7 @@ def has_label(events: pd.DataFrame, column: str, labels: Collection[str]) -> NDA
     """
     texts: Any = events[column].array
     is_wanted = np.array([text in labels for text in texts.categories.tolist()], bool)
-    return np.take(is_wanted, texts.codes)
+    return np.asarray(is_wanted[texts.codes])
 
 
 def _column(values: Any, dtype: str, rows: int) -> Any:
