@@ -29,9 +29,10 @@ class NumberInput(NamedTuple):
     def read(self, text: str) -> float:
         """Return the number in the text, which may have a decimal comma and may be followed by the unit."""
         unit = re.escape(self.unit).replace("°", "°?")
-        number = re.fullmatch(rf"(\d+(?:[.,]\d+)?|[.,]\d+)\s*(?:{unit}|°)?", text.strip(), re.IGNORECASE)
+        number = re.fullmatch(rf"(-?\d+(?:[.,]\d+)?|[.,]\d+)\s*(?:{unit}|°)?", text.strip(), re.IGNORECASE)
         if not number or not self.low <= (value := float(number[1].replace(",", "."))) <= self.high:
-            raise InputError(f"the {self.label} must be a number from {self.low:.10g} to {self.high:.10g} {self.unit}")
+            allowed = f"from {self.low:.10g} to {self.high:.10g} {self.unit}".rstrip()
+            raise InputError(f"the {self.label} must be a number {allowed}")
         # "1.200" kg may mean 1200 kg or 1.2 kg, depending on the operator's country.
         if self.unit == "kg" and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", number[1]):
             raise InputError(f"the {self.label} is unclear: write {1000 * value:.0f} or {value:g}")

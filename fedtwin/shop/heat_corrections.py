@@ -1,9 +1,11 @@
-"""An operator's corrections of a heat: strike a reading, add a missed addition, set the heel, or change the number.
+"""An operator's corrections of a heat: strike a reading, add a missed addition, set a start condition, or renumber.
 
 Each correction takes texts as they were typed, appends an event to the log, and returns a sentence that says what it
 did. No stored event is changed, so a correction can be taken back.
 """
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
@@ -11,15 +13,16 @@ from fedtwin import operator_input
 from fedtwin.clock import local_text
 from fedtwin.live.current_heat import HeatSnapshot
 from fedtwin.live.live_plant import LivePlant
+from fedtwin.shop.aims_and_set_points import describe_values, read_typed_values
 from fedtwin.shop.heat_accounts import find_heat
 from fedtwin.shop.operator_entries import store_new_entry
 from fedtwin.store.operator_corrections import RENUMBER, STRIKE
-from fedtwin_connectors.event_names import STANDARD_NAMES, in_known_spelling
+from fedtwin_connectors.event_names import in_known_spelling
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, REUSE_GAP_MS
+from fedtwin_twins.process import Process
 
 _RENUMBER_AHEAD_MS: Final = 3 * HOUR_MS  # how long a running heat may go on under its wrong number
-_UNITS: Final = {"temperature_c": "°C", "oxygen_ppm": "ppm O", "steel_mass_t": "t of steel"}
 _MIN_CHARGE_KG: Final = 200  # A smaller mass of scrap, DRI or hot metal was probably meant in tonnes.
 _MAX_ADDITION_KG_PER_T: Final = 1500  # per tonne of the unit's nominal mass
 
@@ -36,10 +39,16 @@ class StrikableReading(NamedTuple):
         """Return a text that identifies this reading in a form."""
         return repr(tuple(self))
 
-    def words(self, timezone: str) -> str:
+    def words(self, process: Process, timezone: str) -> str:
         """Return the reading as an operator would say it, such as "1585 °C at 14:02:10"."""
-        unit = _UNITS.get(self.name, f"% {self.name}" if self.name in STANDARD_NAMES else self.name)
-        return f"{self.value:g} {unit} at {local_text(self.time_ms, timezone, '%H:%M:%S')}"
+        declared = next((each for each in process.readings if each.name == self.name), None)
+        if declared is None:
+            words = f"{self.value:g} {self.name}"
+        elif sum(each.unit == declared.unit for each in process.readings) == 1 and declared.unit:
+            words = f"{self.value:g} {declared.unit}"
+        else:
+            words = " ".join(filter(None, [f"{self.value:g}", declared.unit, declared.label]))
+        return f"{words} at {local_text(self.time_ms, timezone, '%H:%M:%S')}"
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,8 @@ class HeatCorrector:
         if reading is None:
             raise InputError(f"choose one of the readings of heat {self.snapshot.name}")
         columns = {"time_ms": [reading.time_ms], "name": reading.name, "value": reading.value}
-        return self._enter(STRIKE, f"Struck {reading.words(self._zone)}", kind=STRIKE, **columns)
+        words = reading.words(self.live.plant.config.process_of(self.unit), self._zone)
+        return self._enter(STRIKE, f"Struck {words}", kind=STRIKE, **columns)
 
     def add(self, material: str, mass: str, time: str) -> str:
         """Add a basket or addition that the plant's systems missed. On a running heat, an empty time means now."""
@@ -81,21 +91,21 @@ class HeatCorrector:
         words += "" if listed else " (not in plant.toml)"
         return self._enter("addition", words, time_ms=[time_ms], kind="addition", name=material, value=mass_kg)
 
-    def set_heel(self, mass: str) -> str:
-        """Set the hot heel, the tonnes of liquid steel that were in the arc furnace when the heat began."""
-        unit, heat = self.live.plant.config.units[self.unit], self.snapshot.heat
-        if unit.process != "eaf":
-            raise InputError(f"{self.unit} is no arc furnace, and has no heel")
-        mass_t = operator_input.NumberInput("heel", "t", 0, unit.steel_mass_t or 500).read(mass)
-        # The setting is dated as early as possible, so that it holds for every prediction of the heat.
-        # But it must come after any other setting of the heel, since the last one counts.
-        earlier_ms = heat.events["time_ms"][heat.is_a("setting", "heel_mass_t")]
-        columns = {
-            "time_ms": [max([self.snapshot.start_ms, *(earlier_ms + 1)])],
-            "name": "heel_mass_t",
-            "value": mass_t,
-        }
-        return self._enter("heel", f"Set the heel to {mass_t:g} t", kind="setting", **columns)
+    def set_start_conditions(self, texts: Mapping[str, str]) -> str:
+        """Set what was fixed when the heat began, such as the hot heel. `texts` is by name, and may have empty ones."""
+        config, heat = self.live.plant.config, self.snapshot.heat
+        values = read_typed_values(self.live, self.unit, config.process_of(self.unit).start_conditions, texts)
+        if not values:
+            raise InputError("enter at least one value")
+        if any(map(math.isnan, values.values())):
+            raise InputError("enter a number, or take the earlier correction back")
+        # A setting is dated as early as possible, so that it holds for every prediction of the heat.
+        # But it must come after any other value of its name, since the last one counts.
+        names = [each.name for each in values]
+        earlier_ms = (heat.events["time_ms"][heat.events["name"] == name] for name in names)
+        times_ms = [max([self.snapshot.start_ms, *(each + 1)]) for each in earlier_ms]
+        columns = {"time_ms": times_ms, "name": names, "value": list(values.values())}
+        return self._enter("start condition", describe_values(values, config), kind="setting", **columns)
 
     def renumber(self, number: str, since: str) -> str:
         """Give the heat its right number. If `since` holds a time, only the events from then on get it."""

@@ -38,7 +38,7 @@ def test_every_change_is_on_a_record_that_cannot_be_changed(tmp_path, database_t
         found = fedtwin.audit(tmp_path)
         assert [(each.action, each.unit, each.words) for each in found] == [
             ("aim", "LF1", "Heat A1: Set the aim to 1590 °C"),
-            ("set-point", "EAF1", "Set tap temperature 1650 °C"),
+            ("set-point", "EAF1", "Set the tap temperature to 1650 °C"),
             ("promotion", "", "Put v1 of lf-temperature in use: refitted. Better."),
             ("rollback", "", "Rolled lf-temperature back from v1 to priors"),
             ("federation", "", "Reply 1 to hub:8443: lf-temperature fit, on 30 heats. a b [2J"),

@@ -88,9 +88,9 @@ for page, allowed in PAGES.items():
     ROUTES |= {f"GET {page}/_reload-hash": NO_ONE, f"WEBSOCKET {page}/_dash-ws-callback": NO_ONE}
 CALLBACKS = {
     "unit_screen": {"navigate": READS, "enter_aim": OPERATES},
-    "set_points": {"show": READS, "store": OPERATES},
+    "set_points": {"form": READS, "show": READS, "store": OPERATES},
     "history": {"show": READS, "choose": READS, "balance": READS, "export": READS},
-    "corrections": {"open_heat": READS, "show": READS, "correct": OPERATES},
+    "corrections": {"open_heat": READS, "form": READS, "show": READS, "correct": OPERATES},
     "what_if": {"form": READS, "show": READS, "fix": OPERATES},
     "prices": {"form": READS, "show": READS, "store": OPERATES},
     "shift_report": {"show": READS},
@@ -291,14 +291,15 @@ def test_a_role_for_one_unit_writes_nothing_on_another(shop):
         assert shop.ask("operator:LF1", "/api/events", "POST", json=rows).status_code == 403, rows
     early = own | {"id": "lab-8", "received": utc_text(shop.live.clock() + 10 * MINUTE_MS)}
     assert "cannot lie in the future" in shop.ask("operator:LF1", "/api/events", "POST", json=early).text
-    typed = {"screen": EAF1, "running-heat": SECRET, "mended-heat": SECRET, "aim-temperature": "1600", "heel-t": "9"}
-    typed |= {"new-aim_temperature_c": "1650", "term": [(b"co2_price_per_t".hex(), "5")]}
+    typed = {"screen": EAF1, "running-heat": SECRET, "mended-heat": SECRET, "aim-temperature": "1600"}
+    typed |= {"set-point": [(b"aim_temperature_c".hex(), "1650")], "condition": [(b"heel_mass_t".hex(), "9")]}
+    typed |= {"term": [(b"co2_price_per_t".hex(), "5")]}
     pressed = {
         "unit_screen.enter_aim": "set-aim",
         "set_points.store": "store-set-points",
         "prices.store": "store-prices",
     }
-    for name, button in (pressed | {"corrections.correct": "set-heel", "what_if.fix": "fix-doses"}).items():
+    for name, button in (pressed | {"corrections.correct": "set-conditions", "what_if.fix": "fix-doses"}).items():
         assert "needs the role operator for EAF1" in shop.call("operator:LF1", name, typed, f"{button}.n_clicks").text
     price = {
         "screen": LF1,

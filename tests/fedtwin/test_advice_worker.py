@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import update
 
-from fedtwin.clock import wall_ms
+from fedtwin.clock import local_text, wall_ms
 from fedtwin.installed_twins import load_twin
 from fedtwin.live.current_heat import heat_snapshot
 from fedtwin.live.live_plant import LivePlant, jobs_behind_unit_banners, read_unit_state
@@ -132,6 +132,20 @@ def test_advice_is_recorded_only_when_it_changes(bench):
     assert [row.body["aim_temperature_c"] for row in bench.advice()[1:]] == [1610, 1620.5, 1610]
 
 
+@pytest.mark.parametrize("aim", ["1460", "1790"])
+def test_the_twin_plans_for_any_aim_that_the_form_takes_and_a_time_can_be_cleared(bench, aim):
+    bench.after(heat_under_way("A", NOON).events)
+    latest_ms = bench.now_ms // MINUTE_MS * MINUTE_MS + 120 * MINUTE_MS
+    set_aim(bench.live, "LF1", "A", aim, local_text(latest_ms, bench.plant.config.timezone))
+    advice = bench.after().advice
+    assert advice["action"] != "no_aim"
+    assert advice["aim_time_ms"] == latest_ms
+    bench.now_ms += 1000
+    set_aim(bench.live, "LF1", "A", "", "-")
+    advice = bench.after().advice
+    assert (advice["aim_temperature_c"], advice["aim_time_ms"]) == (float(aim), None)
+
+
 def test_a_new_model_waits_for_the_next_heat_unless_it_replaces_the_priors(bench):
     assert bench.after(heat_under_way("A", NOON).events).model == "priors"
     first = bench.promote()
@@ -232,8 +246,11 @@ def test_a_heat_that_breaks_the_twin_does_not_stop_the_next(bench, caplog):
 @pytest.mark.parametrize(
     ("heat", "temperature", "time", "cause"),
     [
-        ("A", "159", "", "from 1450 to 1800"),
-        ("A", "nan", "", "from 1450 to 1800"),
+        ("A", "159", "", "from 1460 to 1790"),
+        ("A", "1450", "", "from 1460 to 1790"),
+        ("A", "1800", "", "from 1460 to 1790"),
+        ("A", "", "15:00", "more than 120 min ahead"),
+        ("A", "nan", "", "from 1460 to 1790"),
         ("A", "1590", "25:00", "hh:mm"),
         ("A", "1590", "12:00", "past"),
         ("A", " ", "", "enter a temperature"),
@@ -251,7 +268,7 @@ def test_an_aim_time_is_right_across_midnight_and_summer_time(night, seconds):
     now_ms = ms(night) + 1000 * seconds
     aim_ms = (now_ms // MINUTE_MS + 40) * MINUTE_MS
     typed = f"{datetime.fromtimestamp(aim_ms / 1000, ZoneInfo('Europe/Rome')):%H:%M}"
-    assert _next_time_ms(typed, now_ms, "Europe/Rome") == aim_ms
+    assert _next_time_ms(typed, now_ms, "Europe/Rome", 120) == aim_ms
 
 
 def test_following_the_arc_furnaces_advice_narrows_the_tap_temperature():

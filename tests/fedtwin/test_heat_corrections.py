@@ -148,7 +148,7 @@ def test_taking_every_correction_back_restores_the_heat(actions):
 def test_the_last_heel_counts_from_the_start_of_the_heat(live):
     live.plant.store.append(furnace())
     for mass in ("10", "12,5 t", "10", "0"):
-        heat_corrector(live, "EAF1", "A", "Ada").set_heel(mass)
+        heat_corrector(live, "EAF1", "A", "Ada").set_start_conditions({"heel_mass_t": mass})
         assert setting(live, "A", "heel_mass_t") == float(mass.replace(",", ".").strip(" t"))
     assert live.plant.store.events().query("name == 'heel_mass_t'")["received_ms"].max() < NOON + 1000
 
@@ -161,7 +161,7 @@ def test_a_missed_basket_and_the_heel_reach_the_arc_furnaces_predictions(live):
     predicted_c = [first_dip_c()]
     heat_corrector(live, "EAF1", "A", "Ada").add("Scrap", "5000", "12:01")
     predicted_c.append(first_dip_c())
-    heat_corrector(live, "EAF1", "A", "Ada").set_heel("60")
+    heat_corrector(live, "EAF1", "A", "Ada").set_start_conditions({"heel_mass_t": "60"})
     assert predicted_c[0] > predicted_c[1] != first_dip_c()
 
 
@@ -187,15 +187,17 @@ def test_mistakes_are_named_and_leave_nothing(live):
     work, position = heat_corrector(live, "EAF1", "A", "Ada"), live.plant.store.position()
     mistakes = {
         "no heat Z": lambda: heat_corrector(live, "EAF1", "Z"),
-        "your name": lambda: replace(work, author=" ").set_heel("5"),
+        "your name": lambda: replace(work, author=" ").set_start_conditions({"heel_mass_t": "5"}),
         "printable": lambda: work.renumber("a\x07b", ""),
         "choose one of the readings": lambda: work.strike(""),
         "not tonnes": lambda: work.add("scrap", "45", "12:05"),
         "mass must be a number": lambda: work.add("Lime", "-5", "12:05"),
         "outside heat A, which is from 12:00": lambda: work.add("Lime", "500", "15:00"),
         "enter the time": lambda: work.add("Lime", "500", ""),
-        "from 0 to 110 t": lambda: work.set_heel("18000"),
-        "has no heel": lambda: heat_corrector(live, "LF1", "A", "Ada").set_heel("5"),
+        "from 0 to 110 t": lambda: work.set_start_conditions({"heel_mass_t": "18000"}),
+        "at least one value": lambda: heat_corrector(live, "LF1", "A", "Ada").set_start_conditions(
+            {"heel_mass_t": "5"}
+        ),
         "mend that one first": lambda: work.renumber("B", ""),
         "still stands": lambda: operator_entries.undo(live, "EAF1", "Ada", "entry:none"),
         "from 30 to 100 %": lambda: change_set_points(live, "EAF1", "Ada", None, {"basket_meltdown": "0.7"}),

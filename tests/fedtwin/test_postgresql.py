@@ -37,7 +37,7 @@ def work(plant):
     plant.store.append(concat_events([assay, *(heat.events for heat in furnaces + ladles)]))
     (mended := heat_corrector(live, "LF1", "B", "Ada")).strike(mended.readings[0].key)
     heat_corrector(live, "EAF1", "c", "Ada").renumber("C", "")
-    heat_corrector(live, "EAF1", "B", "Ada").set_heel("12")
+    heat_corrector(live, "EAF1", "B", "Ada").set_start_conditions({"heel_mass_t": "12"})
     operator_entries.undo(live, "EAF1", "Ada", operator_entries.list_entries(live, "EAF1")[0].entry.record)
     change_set_points(live, "EAF1", "Ada", None, {"aim_temperature_c": "1640"})
     for _ in range(2):

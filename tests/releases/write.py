@@ -60,7 +60,7 @@ def work(plant, shop):
         UnitUpdater(live, unit, load_twin(name), 0).update()
     live = LivePlant(plant, clock=lambda: NOON)
     (mended := heat_corrector(live, shop.unit, heat, "Ada")).strike(mended.readings[0].key)
-    heat_corrector(live, shop.eaf.unit, heat, "Ada").set_heel("12")
+    heat_corrector(live, shop.eaf.unit, heat, "Ada").set_start_conditions({"heel_mass_t": "12"})
     change_set_points(live, shop.eaf.unit, "Ada", None, {"aim_temperature_c": "1640"})
     summarise(plant, shop.eaf.unit)
     Ingester(live, "Kafka ingester").store(MessageBatch([("events", b"\xff{", NOON)], lambda _: "offset 0"))

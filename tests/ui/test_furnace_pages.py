@@ -60,7 +60,7 @@ def test_a_melter_follows_a_heat_and_changes_a_set_point(page, tmp_path):
         expect(page.locator("#plot")).to_contain_text(f"{carbon_pct:.3f}")
 
         go(page, "Set-points")
-        page.fill("#new-aim_temperature_c", "1690")
+        page.locator("#set-points").get_by_label("Tap temperature").fill("1690")
         page.click("#store-set-points")
         expect(page.locator("#set-points-log")).to_contain_text(re.compile(r"2026-03-01 12:\d\dAda.*1690 °C"))
         row = page.locator("#set-points tr", has_text="Tap temperature").first
@@ -104,7 +104,7 @@ def test_a_melter_corrects_a_heat(page, tmp_path):
         entries = {
             "strike": {},
             "add": {"material": "scrap", "added-kg": "7700", "added-at": "12:10"},
-            "set-heel": {"heel-t": "25"},
+            "set-conditions": {"conditions input": "25"},
             "renumber": {"right-number": "G77"},
         }
         for count, (button, fields) in enumerate(entries.items(), 1):
@@ -131,7 +131,7 @@ def test_a_ladle_operator_strikes_a_dip_and_takes_that_back(page, tmp_path):
         )
         go(page, "Corrections")
         page.locator("#reading").get_by_text("1501 °C").click()
-        expect(page.locator("#set-heel")).to_be_hidden()
+        expect(page.locator("#set-conditions")).to_be_hidden()
         page.click("#strike")
         expect(page.locator("#dip")).not_to_contain_text("1501")
         page.locator("#correction").get_by_text("Ada · Struck 1501 °C at 12:07:00").click()

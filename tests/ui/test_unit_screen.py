@@ -59,7 +59,7 @@ def test_an_operator_follows_a_heat_and_changes_its_aim(page, tmp_path):
 
         page.fill("#aim-temperature", "16")
         page.press("#aim-temperature", "Enter")
-        expect(page.locator("#aim-answer")).to_contain_text("from 1450 to 1800")
+        expect(page.locator("#aim-answer")).to_contain_text("from 1460 to 1790")
 
         whole, box = page.evaluate(ZOOM), page.locator("#plot .nsewdrag").first.bounding_box()
         page.mouse.move(box["x"] + 100, box["y"] + 50)

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from fedtwin_twins.unit_settings import HeatedUnit, Unit
 
 if TYPE_CHECKING:
-    from fedtwin_twins.plant_description import Grade
+    from fedtwin_twins.heats import Heats
+    from fedtwin_twins.plant_description import Grade, PlantDescription
 
 Window = tuple[float, float]  # The lowest and the highest value. An open end is infinite.
 
@@ -117,6 +118,25 @@ class SetPoint(_RangedValue):
     shown_per_stored: float = 1.0
     is_time: bool = False
 
+    def value_for(self, heat: "Heats", plant: "PlantDescription") -> float | None:
+        """Return the value that holds for a single heat: its last setting, or else the unit's key, or else None."""
+        return self.value_among(settings_of_heat(heat), plant.units[heat.unit[0]])
+
+    def value_among(self, settings: Mapping[str, float | None], unit: Unit | None) -> float | None:
+        """Return its value among these settings if that is in range, or else the unit's key, or else None."""
+        value = settings.get(self.name)
+        nominal_mass_t = unit.steel_mass_t if unit else None
+        if value is not None and (math.isfinite(value) if self.is_time else self.accepts(value, nominal_mass_t)):
+            return value
+        return getattr(unit, self.name, None)
+
+
+def settings_of_heat(heat: "Heats") -> dict[str, float]:
+    """Return the last number of each setting of a single heat, by name. One that has been cleared is NaN."""
+    rows = heat.is_a("setting")
+    names, values = (heat.events[column].array[rows].tolist() for column in ("name", "value"))
+    return dict(zip(names, values, strict=True))
+
 
 @dataclass(frozen=True)
 class Target:
@@ -171,7 +191,7 @@ class Process:
     aims : tuple of SetPoint
         What an operator sets for the running heat alone.
     start_conditions : tuple of SetPoint
-        What held when a heat began, and may be corrected afterwards, such as the hot heel.
+        What was fixed when a heat began, such as the hot heel or a batch's schedule. It can be corrected afterwards.
     targets : tuple of Target
         What counts as a hit.
     makes_grade : bool

@@ -13,9 +13,9 @@ from fedtwin_twins.contract import Model
 from fedtwin_twins.eaf import array_layout as at
 from fedtwin_twins.eaf import event_arrays as events
 from fedtwin_twins.eaf.balance_equations import LOWEST_CARBON_PCT
-from fedtwin_twins.eaf.event_arrays import DIP_RANGE_C
 from fedtwin_twins.eaf.kalman_filter import log_oxygen_ppm
 from fedtwin_twins.eaf.plan_to_tap import CARBON_SLACK, FLAT_MELTDOWN, HORIZON_MIN, TapPlan, make_plan
+from fedtwin_twins.eaf.process import AIM_TEMPERATURE
 from fedtwin_twins.eaf.result_types import EafAction, EafAdvice, TapEstimate
 from fedtwin_twins.eaf.state_estimate import EafStateEstimate, estimate_state
 from fedtwin_twins.events import MINUTE_MS
@@ -64,7 +64,7 @@ def plan_for(estimate: EafStateEstimate) -> TapPlan | None:
     if (
         estimate.tapped
         or estimate.meter_silent
-        or not DIP_RANGE_C[0] < (aim_c := set_points.aim_temperature_c or 0.0) < DIP_RANGE_C[1]
+        or not AIM_TEMPERATURE.accepts(aim_c := set_points.aim_temperature_c or 0.0)
     ):
         return None
     aim_log_carbon = None

@@ -89,7 +89,7 @@ BURNER_MELTDOWN: Final = SetPoint("burner_meltdown", "meltdown for burners off",
 AIM_TEMPERATURE: Final = SetPoint("aim_temperature_c", "tap temperature", "°C", 1490, 1740)
 AIM_CARBON: Final = SetPoint("aim_carbon_pct", "tap carbon", "%", 0.02, 2)
 AIM_OXYGEN: Final = SetPoint("aim_oxygen_ppm", "tap oxygen", "ppm", 20, 2500)
-HEEL: Final = SetPoint("heel_mass_t", "heel", "t", 0, 1, per_nominal_t=True)
+HEEL: Final = SetPoint("heel_mass_t", "hot heel", "t", 0, 1, per_nominal_t=True)
 
 
 def tap_window_c(settings: Mapping[str, float], grade: Grade, unit: EafUnit) -> Window | None:

@@ -23,6 +23,7 @@ from fedtwin_twins.eaf.integrator import EafSchedule, Rows
 from fedtwin_twins.eaf.material_feeds import CARBON, DRI, HEEL, HOT_METAL, LIME, SCRAP
 from fedtwin_twins.eaf.nominal_practice import NominalPractice, nominal_practice
 from fedtwin_twins.eaf.parameters import EafParameters
+from fedtwin_twins.eaf.process import AIM_CARBON, AIM_OXYGEN, AIM_TEMPERATURE, BASKET_MELTDOWN, BURNER_MELTDOWN, EafUnit
 from fedtwin_twins.eaf.recent_heats import recent_levels, recent_steps_k, write_recent_levels
 from fedtwin_twins.eaf.result_types import SetPoints
 from fedtwin_twins.eaf.schedule_building import live_schedule
@@ -30,8 +31,8 @@ from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.flow_amounts import RATE
 from fedtwin_twins.heats import Heats
 from fedtwin_twins.plant_description import PlantDescription
+from fedtwin_twins.process import settings_of_heat
 
-_HIGHEST_AIMS: Final = {"aim_temperature_c": np.inf, "aim_carbon_pct": 2.0, "aim_oxygen_ppm": 2500.0}
 _LONGEST_SILENCE_MS: Final = 180 * MINUTE_MS
 _OVERDUE_MIN: Final = 5.0  # minutes of gas or oxygen without a report of electricity, before the meter is silent
 # For each input that may be assumed: the cause to tell, the unit to show, and the factor to that unit.
@@ -102,19 +103,17 @@ class EafStateEstimate:
     @cached_property
     def set_points(self) -> SetPoints:
         """The heat's own settings where they are plausible, and otherwise the unit's in plant.toml."""
-        unit = self.plant.units[self.heat.unit[0]]
-        given = self.heat.is_a("setting") & (self.log.value >= 0)
-        settings = dict(zip(self.names[given], self.log.value[given].tolist(), strict=True))
-
-        def degree(name: str) -> float:
-            return float(settings[name] if name in settings and settings[name] <= 1 else getattr(unit, name))
-
-        aims = (
-            settings[name] if 0 < settings.get(name, 0) <= highest else getattr(unit, name)
-            for name, highest in _HIGHEST_AIMS.items()
+        unit, settings = self.plant.settings_of(self.heat.unit[0], EafUnit), settings_of_heat(self.heat)
+        # A tap temperature that is out of range is not replaced, so that the advice can ask to have it checked.
+        own_aim_c = settings.get(AIM_TEMPERATURE.name, 0.0)
+        return SetPoints(
+            basket_meltdown=BASKET_MELTDOWN.value_among(settings, unit) or 0.0,
+            burner_meltdown=BURNER_MELTDOWN.value_among(settings, unit) or 0.0,
+            heel_mass_t=self.mass_t(HEEL),
+            aim_temperature_c=own_aim_c if own_aim_c > 0 else unit.aim_temperature_c,
+            aim_carbon_pct=AIM_CARBON.value_among(settings, unit),
+            aim_oxygen_ppm=AIM_OXYGEN.value_among(settings, unit),
         )
-        heel_t = self.mass_t(HEEL)
-        return SetPoints(degree("basket_meltdown"), degree("burner_meltdown"), heel_t, *aims)
 
     @cached_property
     def meter_silent(self) -> bool:

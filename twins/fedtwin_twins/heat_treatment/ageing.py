@@ -15,8 +15,8 @@ from pydantic import Field
 
 from fedtwin_twins.contract import Floats, Model, Parameter, Prediction
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.heat_treatment import t6_simulation
-from fedtwin_twins.heat_treatment.batch_twin import OPTIONAL, BatchInput, BatchResult, BatchSchema, Columns
+from fedtwin_twins.heat_treatment import processes, t6_simulation
+from fedtwin_twins.heat_treatment.batch_twin import OPTIONAL, BatchInput, BatchSchema, Columns, results_of
 from fedtwin_twins.heat_treatment.conduction import ALUMINIUM, ROOM_C, Body, Medium, uniform_mesh
 from fedtwin_twins.heat_treatment.furnace_energy import BatchFurnace
 from fedtwin_twins.heat_treatment.grade_calibration import GradeCalibratedTwin, ParameterValues
@@ -108,20 +108,12 @@ class AgeingTwin(GradeCalibratedTwin):
         inputs=(
             _casting_input("mass_kg"),
             BatchInput(_KNOWN_WORDS),
-            BatchInput("solution_c", 400, 570),
-            BatchInput("solution_h", 0, 100),
-            BatchInput("ageing_c", 90, 300),
-            BatchInput("ageing_h", 0, 1000),
+            *map(BatchInput.of, processes.T6_SCHEDULE),
             _casting_input("thickness_mm", OPTIONAL),
             _casting_input("sdas_um", OPTIONAL),
             *(_casting_input(name, Casting.model_fields[name].default) for name in _INPUTS_WITH_DEFAULTS),
         ),
-        results=(
-            BatchResult("yield_mpa", 10, "MPa", 40, 450),
-            BatchResult("tensile_mpa", 15, "MPa", 60, 500),
-            BatchResult("hardness_hv", 4, "HV", 30, 170),
-            BatchResult("elongation_pct", 1.5, "%", 0, 40),
-        ),
+        results=results_of(processes.AGEING, yield_mpa=10, tensile_mpa=15, hardness_hv=4, elongation_pct=1.5),
         group_by=(),
         texts=("shape", "quench", "grade", "stage"),
     )

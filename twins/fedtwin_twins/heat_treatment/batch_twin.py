@@ -8,7 +8,7 @@ events into training examples and advises on a running batch.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Final
+from typing import Any, Final, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from fedtwin_twins.heat_treatment.soak_tracking import PlannedSoak, SoakProgress
 from fedtwin_twins.heats import Heats, Indices
 from fedtwin_twins.learning.adoption_gate import MIN_VALIDATION_HEATS
 from fedtwin_twins.plant_description import PlantDescription
+from fedtwin_twins.process import Process, SetPoint
 
 Columns = dict[str, NDArray[Any]]  # An array for each name, with an element for each batch or reading.
 
@@ -35,6 +36,11 @@ class BatchInput:
     low: float = -np.inf
     high: float = np.inf
     default: float | None = None  # `OPTIONAL` reaches the model as NaN
+
+    @classmethod
+    def of(cls, set_point: SetPoint, default: float | None = None) -> Self:
+        """Return the input that has the name and the range of one of the process's set-points."""
+        return cls(set_point.name, set_point.low, set_point.high, default)
 
     def allows(self, values: Floats) -> Mask:
         """Return which values are within the range, or are missing where that is allowed."""
@@ -56,6 +62,13 @@ class BatchResult:
     unit: str
     low: float = -np.inf
     high: float = np.inf
+
+
+def results_of(process: Process, **tolerances: float) -> tuple[BatchResult, ...]:
+    """Return a result for each of the process's readings, given the tolerance of each by its name."""
+    return tuple(
+        BatchResult(each.name, tolerances[each.name], each.unit, each.low, each.high) for each in process.readings
+    )
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
-"""The processes of heat treatment, each with the twin of its name and the results that it reads."""
+"""The processes of heat treatment, each with the twin of its name its schedule and the results that it reads."""
 
 from typing import Final
 
 from fedtwin_twins.events import PLACES
-from fedtwin_twins.process import Process, Reading
+from fedtwin_twins.process import Process, Reading, SetPoint
 from fedtwin_twins.unit_settings import UnitWithOptions
 
 
@@ -12,28 +12,45 @@ def _result(name: str, label: str, unit: str, low: float, high: float) -> Readin
     return Reading(name, label, unit, low, high, places=PLACES)
 
 
-def _batch_process(name: str, title: str, *results: Reading) -> Process:
-    return Process(name, title, settings=UnitWithOptions, twins=(name,), readings=results)
+def _batch_process(name: str, title: str, schedule: tuple[SetPoint, ...], *results: Reading) -> Process:
+    return Process(name, title, settings=UnitWithOptions, twins=(name,), start_conditions=schedule, readings=results)
+
+
+AUSTENITISE_C: Final = SetPoint("austenitise_c", "austenitising temperature", "°C", 720, 1250)
+AUSTENITISE_MIN: Final = SetPoint("austenitise_min", "austenitising time", "min", 0, 6000)
+TEMPER_C: Final = SetPoint("temper_c", "tempering temperature", "°C", 50, 780)
+TEMPER_MIN: Final = SetPoint("temper_min", "tempering time", "min", 0.1, 60_000)
+T6_SCHEDULE: Final = (
+    SetPoint("solution_c", "solution temperature", "°C", 400, 570),
+    SetPoint("solution_h", "solution time", "h", 0, 100),
+    SetPoint("ageing_c", "ageing temperature", "°C", 90, 300),
+    SetPoint("ageing_h", "ageing time", "h", 0, 1000),
+)
+ANNEAL_C: Final = SetPoint("anneal_c", "annealing temperature", "°C", 0, 3000)
+ANNEAL_MIN: Final = SetPoint("anneal_min", "annealing time", "min", 0, 1e6)
 
 
 QUENCH: Final = _batch_process(
     "quench",
     "Hardening",
+    (AUSTENITISE_C, AUSTENITISE_MIN),
     _result("hardness_hv", "hardness", "HV", 60, 1100),
     _result("hardness_hrc", "hardness", "HRC", 0, 72),
-    _result("martensite_fraction", "martensite", "", 0, 1),
-    _result("bainite_fraction", "bainite", "", 0, 1),
     _result("ferrite_pearlite_fraction", "ferrite and pearlite", "", 0, 1),
+    _result("bainite_fraction", "bainite", "", 0, 1),
+    _result("martensite_fraction", "martensite", "", 0, 1),
 )
 TEMPER: Final = _batch_process(
     "temper",
     "Tempering",
+    (TEMPER_C, TEMPER_MIN),
     _result("hardness_hrc", "hardness", "HRC", 0, 72),
     _result("hardness_hv", "hardness", "HV", 100, 1100),
 )
 AGEING: Final = _batch_process(
     "ageing",
     "Aluminium T6",
+    T6_SCHEDULE,
     _result("yield_mpa", "yield strength", "MPa", 40, 450),
     _result("tensile_mpa", "tensile strength", "MPa", 60, 500),
     _result("hardness_hv", "hardness", "HV", 30, 170),
@@ -42,7 +59,8 @@ AGEING: Final = _batch_process(
 RECRYSTALLISATION: Final = _batch_process(
     "recrystallisation",
     "Annealing",
+    (ANNEAL_C, ANNEAL_MIN),
     _result("recrystallised_pct", "recrystallised", "%", -5, 105),
     _result("grain_size_um", "grain size", "µm", 0.05, 1e4),
 )
-RECIPE: Final = _batch_process("recipe", "Recipe")  # Its results are whatever the plant measures.
+RECIPE: Final = _batch_process("recipe", "Recipe", ())  # Its settings and results are whatever the plant has.

@@ -13,7 +13,15 @@ import numpy as np
 import pandas as pd
 
 from fedtwin_twins.contract import Floats, Model, Prediction
-from fedtwin_twins.heat_treatment.batch_twin import OPTIONAL, BatchInput, BatchResult, BatchSchema, BatchTwin, Columns
+from fedtwin_twins.heat_treatment import processes
+from fedtwin_twins.heat_treatment.batch_twin import (
+    OPTIONAL,
+    BatchInput,
+    BatchSchema,
+    BatchTwin,
+    Columns,
+    results_of,
+)
 from fedtwin_twins.heat_treatment.conduction import SHAPES, STEEL, Body
 from fedtwin_twins.heat_treatment.optimisation_problem import (
     Goal,
@@ -25,7 +33,6 @@ from fedtwin_twins.heat_treatment.optimisation_problem import (
 from fedtwin_twins.heat_treatment.soak_tracking import PlannedSoak, first_time_at_level
 from fedtwin_twins.heat_treatment.steel import composition, cooling
 from fedtwin_twins.heat_treatment.steel.cooling_response import (
-    HOTTEST_C,
     AustenitisedSteel,
     full_hardening_c,
     usual_austenitise_c,
@@ -44,8 +51,8 @@ from fedtwin_twins.heats import Indices
 
 AGITATION: Final = BatchInput("agitation", 0.3, 3.0, 1.0)  # a factor on the quenchant's heat transfer
 _AUSTENITISING_INPUTS: Final = (
-    BatchInput("austenitise_c", 720, HOTTEST_C, OPTIONAL),
-    BatchInput("austenitise_min", 0, 6000, 30.0),
+    BatchInput.of(processes.AUSTENITISE_C, OPTIONAL),
+    BatchInput.of(processes.AUSTENITISE_MIN, 30.0),
     BatchInput("grain_size", 1, 14, OPTIONAL),
     BatchInput("jominy_distance_mm", 1, 100, OPTIONAL),
 )
@@ -72,10 +79,8 @@ class QuenchTwin(QuenchLearner, BatchTwin):
     part = SteelPart
     schema = BatchSchema(
         inputs=(*composition.INPUTS, *_AUSTENITISING_INPUTS, *_COOLING_INPUTS, _T500, _ABOVE_AE3, LOAD_INPUT),
-        results=(
-            BatchResult("hardness_hv", tolerance, error_unit, 60, 1100),
-            BatchResult("hardness_hrc", 3.0, "HRC", 0, 72),
-            *(BatchResult(name, 0.1, "", 0, 1) for name in RESULTS[:3]),
+        results=results_of(
+            processes.QUENCH, hardness_hv=tolerance, hardness_hrc=3.0, **dict.fromkeys(RESULTS[:3], 0.1)
         ),
         group_by=composition.ELEMENTS,
         texts=("grade", "shape", "quenchant"),

@@ -16,6 +16,7 @@ from scipy.special import expit
 
 from fedtwin_twins.contract import Examples, Floats, Model, Parameter, Prediction
 from fedtwin_twins.errors import InputError
+from fedtwin_twins.heat_treatment import processes
 from fedtwin_twins.heat_treatment.annealing import jmak
 from fedtwin_twins.heat_treatment.annealing.temperature_history import (
     METALS,
@@ -27,7 +28,14 @@ from fedtwin_twins.heat_treatment.annealing.temperature_history import (
     parse_history,
     plate_in_furnace,
 )
-from fedtwin_twins.heat_treatment.batch_twin import OPTIONAL, BatchInput, BatchResult, BatchSchema, BatchState, Columns
+from fedtwin_twins.heat_treatment.batch_twin import (
+    OPTIONAL,
+    BatchInput,
+    BatchSchema,
+    BatchState,
+    Columns,
+    results_of,
+)
 from fedtwin_twins.heat_treatment.conduction import KELVIN, ROOM_C
 from fedtwin_twins.heat_treatment.furnace_energy import BatchFurnace
 from fedtwin_twins.heat_treatment.grade_calibration import (
@@ -56,15 +64,15 @@ class RecrystallisationTwin(GradeCalibratedTwin):
     noise_floors: Mapping[str, float] = {"recrystallised_pct": 8.0, "grain_size_um": 2.0}
     schema = BatchSchema(
         inputs=(
-            BatchInput("anneal_c", 0, 3000, OPTIONAL),
-            BatchInput("anneal_min", 0, 1e6, OPTIONAL),
+            BatchInput.of(processes.ANNEAL_C, OPTIONAL),
+            BatchInput.of(processes.ANNEAL_MIN, OPTIONAL),
             BatchInput("melting_c", 100, 3500),
             BatchInput("one_hour_c", 0, 2500),
             BatchInput("reduction_pct", 2, 99.9, 60),
             BatchInput("start_grain_um", 0.1, 5000, 50),
             BatchInput("thickness_mm", 0.01, 2000, OPTIONAL),
         ),
-        results=(BatchResult("recrystallised_pct", 10, "%", -5, 105), BatchResult("grain_size_um", 5, "µm", 0.05, 1e4)),
+        results=results_of(processes.RECRYSTALLISATION, recrystallised_pct=10, grain_size_um=5),
         group_by=(),
         texts=("metal", "grade"),
     )

@@ -13,8 +13,15 @@ from pydantic import Field
 
 from fedtwin_twins.contract import Floats, Model, Prediction
 from fedtwin_twins.hardness.scale_conversion import HRC_RANGE, hrc_from_hv
-from fedtwin_twins.heat_treatment import quench
-from fedtwin_twins.heat_treatment.batch_twin import OPTIONAL, BatchInput, BatchResult, BatchSchema, BatchTwin, Columns
+from fedtwin_twins.heat_treatment import processes, quench
+from fedtwin_twins.heat_treatment.batch_twin import (
+    OPTIONAL,
+    BatchInput,
+    BatchSchema,
+    BatchTwin,
+    Columns,
+    results_of,
+)
 from fedtwin_twins.heat_treatment.optimisation_problem import (
     Goal,
     Outcome,
@@ -35,7 +42,7 @@ from fedtwin_twins.heat_treatment.steel.part_and_heat_up import (
 )
 from fedtwin_twins.heat_treatment.steel.temper_model import TemperLearner, equivalent_min
 
-_TEMPER_C: Final = BatchInput("temper_c", 50, 780)
+_TEMPER_C: Final = BatchInput.of(processes.TEMPER_C)
 _QUENCHED_HRC: Final = BatchInput("quenched_hrc", -60, 78, OPTIONAL)
 _BRITTLE_C: Final = (250, 400)  # Tempering in this range embrittles most steels.
 _SEGREGATING_C: Final = (400, 575)  # phosphorus gathers at the grain boundaries, unless Mo holds it
@@ -67,16 +74,13 @@ class TemperTwin(TemperLearner, BatchTwin):
         inputs=(
             *composition.INPUTS,
             _TEMPER_C,
-            BatchInput("temper_min", 0.1, 60_000),
+            BatchInput.of(processes.TEMPER_MIN),
             _QUENCHED_HRC,
             BatchInput("quenched_hv", 100, 1100, OPTIONAL),
             SIZE_INPUT,
             LOAD_INPUT,
         ),
-        results=(
-            BatchResult("hardness_hrc", tolerance, error_unit, 0, 72),
-            BatchResult("hardness_hv", 20.0, "HV", 100, 1100),
-        ),
+        results=results_of(processes.TEMPER, hardness_hrc=tolerance, hardness_hv=20.0),
         group_by=composition.ELEMENTS,
         texts=("grade", "shape", "quenchant"),
     )

@@ -85,7 +85,8 @@ def views_of(live: LivePlant, unit: str) -> tuple[str, ...]:
     """
     config = live.plant.config
     if (known := _PROCESSES.get(config.units[unit].process)) is None:
-        return "advice", "footprint", "corrections"
+        process = config.process_of(unit)
+        return "advice", "footprint", *["set-points"] * bool(process.set_points or process.aims), "corrections"
     graded = any(grade.min_pct or grade.aim_pct for grade in config.grades.values())
     return tuple(sorted(known.views, key=lambda view: not (graded and view == "dashboard")))
 

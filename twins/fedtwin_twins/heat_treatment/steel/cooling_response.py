@@ -18,10 +18,11 @@ from fedtwin_twins.errors import InputError
 from fedtwin_twins.hardness.scale_conversion import hrc_from_hv
 from fedtwin_twins.heat_treatment.conduction import Body
 from fedtwin_twins.heat_treatment.optimisation_problem import PlotCurve
+from fedtwin_twins.heat_treatment.processes import AUSTENITISE_C
 from fedtwin_twins.heat_treatment.steel import composition, cooling, kinetics
 from fedtwin_twins.heat_treatment.steel.quench_model import PHASES, Microstructures, QuenchLearner, kinetic_inputs
 
-HOTTEST_C: Final = 1250.0
+HOTTEST_C: Final = AUSTENITISE_C.high
 # The places at which hardness is tested, from the core (0) to the surface (1).
 RELATIVE_RADII: Final = {"surface": 1.0, "three_quarter_radius": 0.75, "half_radius": 0.5, "core": 0.0}
 _LEARNER: Final = QuenchLearner()

@@ -35,12 +35,11 @@ from fedtwin_twins.lf.chemistry.prices_and_stock import PricesAndStock, objectiv
 from fedtwin_twins.lf.chemistry.result_types import AdvisedDose, ChemistryAdvice, PredictedOutcome
 from fedtwin_twins.lf.chemistry.state_estimate import AnalysisForecast, LadleChemistryState, estimate_state
 from fedtwin_twins.lf.event_log import ADDITION, SAMPLE, grade_name
-from fedtwin_twins.lf.process import LadleUnit
+from fedtwin_twins.lf.process import AIM_TEMPERATURE, HORIZON_MIN, TOLERANCE_K, LadleUnit
 from fedtwin_twins.lf.temperature import arcing_advice
 from fedtwin_twins.lf.temperature import state_estimate as temperature_state
-from fedtwin_twins.lf.temperature.arcing_advice import HORIZON_MIN, TemperatureAdvice
+from fedtwin_twins.lf.temperature.arcing_advice import TemperatureAdvice
 from fedtwin_twins.lf.temperature.input_windows import MAX_KG, nan_to_zero
-from fedtwin_twins.lf.temperature.parameters import DIP_RANGE_C, TOLERANCE_K
 from fedtwin_twins.lf.temperature.twin import TWIN as TEMPERATURE
 from fedtwin_twins.plant_description import AllowedRange, Grade, PlantDescription
 
@@ -97,7 +96,7 @@ def _plan_additions(state: LadleChemistryState, market: PricesAndStock, grade_la
     kwh_per_k, kwh_per_kg = bath_state.reheating_kwh()
     idle_c = partial(np.interp, xp=times_ms, fp=bath_state.temperature(times_ms).value)
     # How far the bath would end above its aim without arcing. If it is negative, arcing is needed.
-    spare_k = idle_c(leaving_ms) - aim_c if aim_c and DIP_RANGE_C[0] < aim_c < DIP_RANGE_C[1] else 0.0
+    spare_k = idle_c(leaving_ms) - aim_c if aim_c and AIM_TEMPERATURE.accepts(aim_c) else 0.0
     spare_kwh = float(nan_to_zero(np.array(spare_k * kwh_per_k)))
     ready_ms = max(leaving_ms, now_ms + round(-spare_kwh / bath_state.arc_kwh_per_min * MINUTE_MS))
     timed = aim_ms is not None

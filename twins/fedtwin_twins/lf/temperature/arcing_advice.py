@@ -14,17 +14,15 @@ from fedtwin_twins.contract import Floats, Model, Prediction
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.heats import Heats, has_ended
 from fedtwin_twins.lf.event_log import grade_name, settings_of
-from fedtwin_twins.lf.process import LadleUnit
+from fedtwin_twins.lf.process import AIM_TEMPERATURE, AIM_TIME, HORIZON_MIN, TOLERANCE_K, LadleUnit
 from fedtwin_twins.lf.temperature import hybrid_model
 from fedtwin_twins.lf.temperature.energy_balance import evaluate_balance
 from fedtwin_twins.lf.temperature.input_windows import IMPLAUSIBLE, MINUTES, SINCE_DIP
-from fedtwin_twins.lf.temperature.parameters import DIP_RANGE_C, TOLERANCE_K
 from fedtwin_twins.lf.temperature.state_estimate import LadleTemperatureState, estimate_state
 from fedtwin_twins.plant_description import Grade, PlantDescription
 
 ArcingAction = Literal["arc", "hold", "too_hot", "too_late", "dip", "no_aim", "vacuum", "ended"]
 
-HORIZON_MIN: Final = 120.0  # No ladle is planned further ahead, and no dip is trusted for longer.
 _NEGLIGIBLE_K: Final = 2.0  # A smaller shortfall is not worth striking an arc for.
 _MIXING_MIN: Final = 2.0  # The time after the last arc in which the bath evens out.
 _MARGIN_AFTER_MIN: Final = 20.0
@@ -116,9 +114,9 @@ def plan_arcing(state: LadleTemperatureState, aim_c: float | None, aim_ms: int |
         )
     if aim_c is None:
         return TemperatureAdvice("no_aim", "Set an aim", "Advice needs an aim temperature.")
-    if not DIP_RANGE_C[0] < aim_c < DIP_RANGE_C[1]:
+    if not AIM_TEMPERATURE.accepts(aim_c):
         return TemperatureAdvice("no_aim", "Check the aim", f"{aim_c:g} °C is no temperature for liquid steel.")
-    if aim_ms is not None and aim_ms > now_ms + HORIZON_MIN * MINUTE_MS:
+    if aim_ms is not None and aim_ms > now_ms + AIM_TIME.high * MINUTE_MS:
         return TemperatureAdvice("no_aim", "Check the aim time", f"It is over {HORIZON_MIN:.0f} min away.")
     timed = aim_ms is not None and aim_ms > now_ms
     advice = _plan_for_aim_time(state, aim_c, aim_ms or 0) if timed else _plan_soonest(state, aim_c)

@@ -22,7 +22,6 @@ DISSOLVING_MIN: Final = 1.5
 ARC_KWH_PER_T_MIN: Final = 2.3  # The arc's power where nothing else is known: 18 MW on 130 t.
 LONGEST_ARC_MIN: Final = 20.0  # An arc that is still unreported after this long has lost its messages.
 DIP_RANGE_C: Final = (1450.0, 1800.0)  # Outside this range the probe was not in liquid steel.
-TOLERANCE_K: Final = 5.0  # The usual tolerance at the caster.
 # The standard deviation of a dip, at best.
 PROBE_NOISE_FLOOR_K: Final = 3.0
 # The prior of the loss to the stream and the ladle at tapping, and its scatter. With the additions, tapping costs 40

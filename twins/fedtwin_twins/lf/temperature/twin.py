@@ -10,9 +10,10 @@ import numpy as np
 from fedtwin_twins.contract import Examples, Floats, Model, Prediction
 from fedtwin_twins.events import REUSE_GAP_MS
 from fedtwin_twins.lf.earlier_readings import HEATS_BEFORE
+from fedtwin_twins.lf.process import TOLERANCE_K
 from fedtwin_twins.lf.temperature import arcing_advice, hybrid_model, training_examples, trajectory
 from fedtwin_twins.lf.temperature.input_windows import SINCE_DIP, UNREPORTED
-from fedtwin_twins.lf.temperature.parameters import EFFICIENCY_RANGE, ENERGY, HOLDING, STEEL_KWH_PER_T_K, TOLERANCE_K
+from fedtwin_twins.lf.temperature.parameters import EFFICIENCY_RANGE, ENERGY, HOLDING, STEEL_KWH_PER_T_K
 
 _MIN_HEATS_TO_EXPECT_ARCING: Final = 5
 _TEST_KWH_PER_T, _TEST_HOLDING_MIN = 5.0, 10.0  # These are added to every example, to see how the model responds.

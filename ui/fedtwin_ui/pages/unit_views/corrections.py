@@ -1,13 +1,13 @@
 """The Corrections view of a unit's screen, in which an operator mends a heat's data.
 
-They can strike a bad reading, add a missed basket or addition, set the hot heel, or change a wrong heat number. Each
-correction is listed, and can be taken back.
+They can strike a bad reading, add a missed basket or addition, set a start condition such as the hot heel, or change
+a wrong heat number. Each correction is listed, and can be taken back.
 """
 
 from collections.abc import Callable
 from typing import Any, Final
 
-from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
 from fedtwin.access.current_actor import current_actor
@@ -18,14 +18,15 @@ from fedtwin.shop.prices_and_doses import PRICE
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.access.permissions import operates, reads
 from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.set_point_fields import set_point_input, set_point_label
 
 # For each button's id: the correction that it makes, and the ids of the fields that give its arguments.
 _ACTIONS: Final[dict[str, tuple[Callable[..., str], tuple[str, ...]]]] = {
     "strike": (HeatCorrector.strike, ("reading",)),
     "add": (HeatCorrector.add, ("material", "added-kg", "added-at")),
-    "set-heel": (HeatCorrector.set_heel, ("heel-t",)),
     "renumber": (HeatCorrector.renumber, ("right-number", "right-since")),
 }
+_SET_CONDITIONS: Final = "set-conditions"  # the button whose fields depend on the process
 _FIELDS: Final = [name for _, names in _ACTIONS.values() for name in names]
 
 
@@ -52,7 +53,7 @@ def layout() -> html.Div:
         ),
         row("Bad reading", "Strike", "strike", dcc.RadioItems([], id="reading", className="choices")),
         row("Missed basket or addition", "Add", "add", material, *added),
-        row("Hot heel", "Set", "set-heel", forms.text_field("At the start", "heel-t", "t", inputMode="numeric")),
+        row("At the start", "Set", _SET_CONDITIONS, html.Div(id="conditions")),
         row(
             "Wrong heat number",
             "Mend",
@@ -91,6 +92,18 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
         """Fill in the number of the heat in the header, when the view opens and whenever that heat changes."""
         return (heat or "") if screen == shown_screen else ""
 
+    @app.callback(Output("conditions", "children"), Input("screen", "value"))
+    @reads
+    def form(screen: str) -> list[html.Div]:
+        """Build a field for each start condition of the unit's process."""
+        if screen not in screens:
+            raise PreventUpdate
+        live, unit = screens[screen]
+        return [
+            html.Div([set_point_label(each, "condition"), set_point_input(each, "condition")], className="field")
+            for each in live.plant.config.process_of(unit).start_conditions
+        ]
+
     @app.callback(
         Output("reading", "options"),
         Output("mended-note", "children"),
@@ -114,29 +127,38 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
             "answer": Output("corrections-answer", "children"),
             "heat": Output("mended-heat", "value", allow_duplicate=True),
             "fields": {name: Output(name, "value") for name in _FIELDS},
+            "conditions": Output({"condition": ALL}, "value"),
         },
-        inputs={"clicks": [Input(name, "n_clicks") for name in (*_ACTIONS, "undo")]},
-        state={"typed": {name: State(name, "value") for name in (*_FIELDS, "screen", "mended-heat", "correction")}},
+        inputs={"clicks": [Input(name, "n_clicks") for name in (*_ACTIONS, _SET_CONDITIONS, "undo")]},
+        state={
+            "conditions": State({"condition": ALL}, "value"),
+            "typed": {name: State(name, "value") for name in (*_FIELDS, "screen", "mended-heat", "correction")},
+        },
         prevent_initial_call=True,
     )
     @operates
-    async def correct(clicks: object, typed: dict[str, str | None]) -> dict[str, Any]:
+    async def correct(clicks: object, conditions: object, typed: dict[str, str | None]) -> dict[str, Any]:
         """Make the correction whose button was pressed, or take the chosen one back."""
+        if ctx.triggered_id is None:  # Dash calls this too when the fields of the start conditions are built anew.
+            raise PreventUpdate
         texts, button = {name: text or "" for name, text in typed.items()}, str(ctx.triggered_id)
+        condition_texts = forms.values_by_name(ctx.states_list[0], "condition")
         action, names = _ACTIONS.get(button, (None, ()))
 
         def work(live: LivePlant, unit: str) -> str:
-            if action is None:
+            if button == "undo":
                 return operator_entries.undo(live, unit, current_actor().name, texts["correction"])
-            return action(
-                heat_corrector(live, unit, texts["mended-heat"], current_actor().name), *(texts[name] for name in names)
-            )
+            corrector = heat_corrector(live, unit, texts["mended-heat"], current_actor().name)
+            if action is None:
+                return corrector.set_start_conditions(condition_texts)
+            return action(corrector, *(texts[name] for name in names))
 
         done, refusal = await forms.run_on_unit(screens, texts["screen"], work)
         return {
             "answer": forms.status_message(done, refusal),
             "heat": texts["right-number"] if done and button == "renumber" else no_update,
             "fields": {name: "" if done and name in names else no_update for name in _FIELDS},
+            "conditions": ["" if done and button == _SET_CONDITIONS else no_update] * len(condition_texts),
         }
 
 
@@ -145,7 +167,10 @@ def _choices(live: LivePlant, unit: str, heat: str) -> tuple[Any, ...]:
     config = live.plant.config
     try:
         corrector = heat_corrector(live, unit, heat)
-        readings = [{"label": each.words(config.timezone), "value": each.key} for each in corrector.readings]
+        readings = [
+            {"label": each.words(config.process_of(unit), config.timezone), "value": each.key}
+            for each in corrector.readings
+        ]
         note = f"{corrector.snapshot.status}, began {forms.format_time(live, corrector.snapshot.start_ms)}"
     except InputError as error:
         readings, note = [], str(error)

@@ -1,36 +1,32 @@
-"""The Set-points view of an arc furnace: the present set-points, a form to change them, and a log of changes."""
+"""The Set-points view: the set-points and aims that the unit's process declares, a form for them, and their log."""
 
-from typing import Any
+from typing import Any, Final
 
-from dash import ALL, Dash, Input, Output, State, dcc, html, no_update
+from dash import ALL, Dash, Input, Output, State, ctx, html, no_update
 from dash.exceptions import PreventUpdate
 
 from fedtwin.access.current_actor import current_actor
-from fedtwin.live.live_plant import LivePlant, read_unit_state
+from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop import operator_entries
-from fedtwin.shop.aims_and_set_points import BACK_TO_DEFAULT, SET_POINTS, change_set_points, current_set_points
+from fedtwin.shop.aims_and_set_points import BACK_TO_DEFAULT, change_set_points, current_set_points
+from fedtwin.shop.heat_accounts import find_heat
+from fedtwin_twins.process import settings_of_heat
 from fedtwin_ui.access.permissions import operates, reads
 from fedtwin_ui.pages import forms
-from fedtwin_ui.pages.unit_readout import NO_VALUE
+from fedtwin_ui.pages.set_point_fields import set_point_input, set_point_label, shown_value
+
+_HINT: Final = (
+    "A set-point holds for the running heat, and for later heats that bring no value of their own. "
+    f"An aim holds for the running heat alone. An empty field changes nothing, and {BACK_TO_DEFAULT} goes back to "
+    "the usual value."
+)
 
 
 def layout() -> html.Div:
-    """Return the form, with a row for each set-point, beside the empty log of changes."""
-    rows = [
-        [
-            html.Label(quantity.label.capitalize(), htmlFor=f"new-{name}"),
-            *(html.Span(id={"stands": column, "name": name}) for column in ("now", "next")),
-            dcc.Input(id=f"new-{name}", value="", placeholder=quantity.unit, inputMode="numeric", autoComplete="off"),
-        ]
-        for name, (quantity, _) in SET_POINTS.items()
-    ]
-    hint = (
-        "A change holds for the running heat, and for later heats that bring no value of their own. "
-        f"An empty field changes nothing, and {BACK_TO_DEFAULT} goes back to plant.toml."
-    )
+    """Return the empty form beside the empty log of changes."""
     form = [
-        forms.table(["Set-point", "This heat", "Later heats", "New"], rows),
-        html.Div([forms.hint(hint), forms.submit_button("Store", "store-set-points")], className="row"),
+        html.Div(id="set-points-form"),
+        html.Div([forms.hint(_HINT), forms.submit_button("Store", "store-set-points")], className="row"),
         forms.answer_line("set-points-answer"),
     ]
     changes = [html.H2("Changes"), html.Div(id="set-points-log", className="scrolls")]
@@ -44,50 +40,78 @@ def layout() -> html.Div:
 def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
     """Add this view's callbacks to the unit screen's Dash application."""
 
+    @app.callback(Output("set-points-form", "children"), Input("screen", "value"))
+    @reads
+    def form(screen: str) -> Any:
+        """Build the form, with a row for each set-point and each aim of the unit's process."""
+        if screen not in screens:
+            raise PreventUpdate
+        live, unit = screens[screen]
+        process = live.plant.config.process_of(unit)
+        rows = [
+            [
+                set_point_label(each, "set-point"),
+                *(html.Span(id={column: forms.encode_id(each.name)}) for column in ("this-heat", "later-heats")),
+                set_point_input(each, "set-point"),
+            ]
+            for each in (*process.set_points, *process.aims)
+        ]
+        return forms.table(["Set-point", "This heat", "Later heats", "New"], rows)
+
     @app.callback(
-        Output({"stands": "now", "name": ALL}, "children"),
-        Output({"stands": "next", "name": ALL}, "children"),
+        Output({"this-heat": ALL}, "children"),
+        Output({"later-heats": ALL}, "children"),
         Output("set-points-log", "children"),
         Input("view", "value"),
-        Input("screen", "value"),
+        Input({"set-point": ALL}, "id"),
         Input("set-points-due", "data"),
+        State("screen", "value"),
+        State("running-heat", "data"),
     )
     @reads
-    async def show(view: str, screen: str, _: object) -> Any:
-        """Fill in the present set-points and the log of changes."""
-        if view != "set-points" or not (shown := (await forms.run_on_unit(screens, screen, _present_values))[0]):
+    async def show(view: str, fields: object, due: object, screen: str, heat: str | None) -> Any:
+        """Fill in the present values and the log of changes."""
+        if view != "set-points":
             raise PreventUpdate
-        return shown
+        names = list(forms.values_by_name(ctx.inputs_list[1], "set-point"))
+        shown, _ = await forms.run_on_unit(screens, screen, lambda live, unit: _present_values(live, unit, heat))
+        if not shown:
+            raise PreventUpdate
+        *columns, log = shown
+        return *([column.get(name, "") for name in names] for column in columns), log
 
     @app.callback(
         Output("set-points-answer", "children"),
-        [Output(f"new-{name}", "value") for name in SET_POINTS],
+        Output({"set-point": ALL}, "value"),
         Input("store-set-points", "n_clicks"),
+        State({"set-point": ALL}, "value"),
         State("screen", "value"),
         State("running-heat", "data"),
-        [State(f"new-{name}", "value") for name in SET_POINTS],
         prevent_initial_call=True,
     )
     @operates
-    async def store(_: int, screen: str, heat: str | None, *typed: str | None) -> list[Any]:
+    async def store(clicks: int | None, typed: object, screen: str, heat: str | None) -> Any:
         """Store the typed set-points, and clear the fields unless they were refused."""
-        texts = {name: text or "" for name, text in zip(SET_POINTS, typed, strict=True)}
+        if ctx.triggered_id != "store-set-points":
+            raise PreventUpdate
+        texts = forms.values_by_name(ctx.states_list[0], "set-point")
         done, refusal = await forms.run_on_unit(
             screens, screen, lambda live, unit: change_set_points(live, unit, current_actor().name, heat, texts)
         )
-        return [forms.status_message(done, refusal), *[no_update if refusal else ""] * len(SET_POINTS)]
+        return forms.status_message(done, refusal), [no_update if refusal else ""] * len(texts)
 
 
-def _present_values(live: LivePlant, unit: str) -> tuple[list[str], list[str], html.Table]:
-    """Return the set-points of the running heat and of later heats as texts, and the table of changes."""
-
-    def texts(values: dict[str, Any]) -> list[str]:
-        return [
-            NO_VALUE if values.get(name) is None else f"{values[name] / factor:g} {quantity.unit}"
-            for name, (quantity, factor) in SET_POINTS.items()
-        ]
-
-    state, _ = read_unit_state(live, unit, "eaf")
-    of_running_heat = state.advice["set_points"] if state and state.advice and state.status == "running" else {}
+def _present_values(live: LivePlant, unit: str, heat: str | None) -> tuple[dict[str, str], dict[str, str], html.Table]:
+    """Return the values of the running heat and of later heats as texts by name, and the table of changes."""
+    config, process = live.plant.config, live.plant.config.process_of(unit)
+    settings = settings_of_heat(find_heat(live, unit, heat).heat) if heat else {}
+    # An aim that the heat lacks may come from its grade, so the unit's key is not shown in its place.
+    of_heat = {each: each.value_among(settings, None) for each in process.aims}
+    of_heat |= {each: each.value_among(settings, config.units[unit]) if heat else None for each in process.set_points}
+    later = current_set_points(live, unit)
     log = [forms.journal_cells(live, line) for line in operator_entries.list_entries(live, unit, set_points=True)]
-    return texts(of_running_heat), texts(current_set_points(live, unit)), forms.table(["When", "Who", "What"], log)
+    return (
+        {each.name: shown_value(each, value, config) for each, value in of_heat.items()},
+        {each.name: shown_value(each, later[each.name], config) for each in process.set_points},
+        forms.table(["When", "Who", "What"], log),
+    )
