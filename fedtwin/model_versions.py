@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Final
 
-from sqlalchemy import ColumnElement, Connection, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, insert, select, update
 
 from fedtwin.access.audit_log import log_action
 from fedtwin.clock import utc_text, wall_ms
@@ -27,6 +27,8 @@ from fedtwin_twins.model_file import dump_model, load_model
 PRIORS: Final = "priors"
 _SHARED_PREFIX: Final = "shared/"  # begins the stored names of the arrays that a model was adapted from
 _ROLLED_BACK: Final = 0  # stored in place of the time of promotion, for a version that was rolled back
+# A version may be put in use more than once. This key of its description has the times of all but the last promotion.
+_EARLIER_PROMOTIONS: Final = "earlier_promotions_ms"
 _SCREEN_STALE_MS: Final = 15 * MINUTE_MS  # A screen that was not updated for this long does not keep its version.
 
 
@@ -223,31 +225,57 @@ def list_or_switch_versions(plant: Plant, promote: str | None = None, rollback: 
                 raise InputError(f"there is no version {promote!r}; `fedtwin models` lists them")
             _promote(connection, chosen[0].twin, chosen[0].id, "chosen by hand")
         if rollback:
-            _roll_back(connection, rollback, [row for row in rows if row.twin == rollback and row.promoted_ms])
+            _roll_back(connection, rollback)
         return [_model_entry(row) for row in connection.execute(query)]
+
+
+def rollback_labels(plant: Plant, twin: str) -> tuple[str, str]:
+    """Return the labels of the twin's version in use, and of the one to which a rollback would return."""
+    with plant.store.engine.connect() as connection:
+        labels = [PRIORS, PRIORS, *(f"v{number}" for _, number in _promotions(connection, twin))]
+    return labels[-1], labels[-2]
+
+
+def _promotions(connection: Connection, twin: str) -> list[tuple[int, int]]:
+    """Return the time and the version's number of each promotion that has not been rolled back, the oldest first."""
+    query = select(*table.c["id", "promoted_ms", "description"]).where(table.c.twin == twin)
+    return sorted(
+        (time_ms, row.id)
+        for row in connection.execute(query)
+        for time_ms in (*row.description.get(_EARLIER_PROMOTIONS, ()), row.promoted_ms)
+        if time_ms
+    )
+
+
+def _store_promotions(connection: Connection, twin: str, number: int, promotions: list[tuple[int, int]]) -> None:
+    """Store one version's part of the twin's `promotions`, and put the version of the last one in use."""
+    *earlier_ms, promoted_ms = [time_ms for time_ms, each in promotions if each == number] or [_ROLLED_BACK]
+    description = connection.execute(select(table.c.description).where(table.c.id == number)).scalar_one()
+    changed = {"promoted_ms": promoted_ms, "description": description | {_EARLIER_PROMOTIONS: earlier_ms}}
+    connection.execute(update(table).where(table.c.id == number).values(changed))
+    in_use = table.c.id == promotions[-1][1] if promotions else False
+    connection.execute(update(table).where(table.c.twin == twin).values(in_use=in_use))
 
 
 def _promote(connection: Connection, twin: str, number: int, reason: str) -> None:
     """Put a version in use in place of the twin's present one, and record the reason in the audit log."""
+    promotions = _promotions(connection, twin)
+    latest_ms, in_use = promotions[-1] if promotions else (0, None)
+    if number == in_use:
+        return
     # Rollback follows the order of promotions. So this one is dated after all others, even if the clock was set back.
-    latest_ms = connection.execute(select(func.max(table.c.promoted_ms))).scalar() or 0
-    connection.execute(update(table).where(table.c.twin == twin).values(in_use=table.c.id == number))
-    connection.execute(update(table).where(table.c.id == number).values(promoted_ms=max(wall_ms(), latest_ms + 1)))
+    _store_promotions(connection, twin, number, [*promotions, (max(wall_ms(), latest_ms + 1), number)])
     log_action(connection, "promotion", f"Put v{number} of {twin} in use: {reason}")
 
 
-def _roll_back(connection: Connection, twin: str, promoted: list[Any]) -> None:
-    """Take the last of the twin's `promoted` versions out of use, and return to the one before it or to the priors."""
-    if not promoted:
+def _roll_back(connection: Connection, twin: str) -> None:
+    """Undo the twin's last promotion, and so return to the version that was in use before it, or to the priors."""
+    if not (promotions := _promotions(connection, twin)):
         raise InputError(f"no fitted model of {twin!r} is in use, so there is nothing to roll back")
-    *earlier, current = sorted(promoted, key=lambda row: row.promoted_ms)
-    connection.execute(update(table).where(table.c.id == current.id).values(in_use=False, promoted_ms=_ROLLED_BACK))
-    if earlier:
-        connection.execute(update(table).where(table.c.id == earlier[-1].id).values(in_use=True))
+    *earlier, (_, number) = promotions
+    _store_promotions(connection, twin, number, earlier)
     log_action(
-        connection,
-        "rollback",
-        f"Rolled {twin} back from v{current.id} to {f'v{earlier[-1].id}' if earlier else PRIORS}",
+        connection, "rollback", f"Rolled {twin} back from v{number} to {f'v{earlier[-1][1]}' if earlier else PRIORS}"
     )
 
 

@@ -8,7 +8,7 @@ import difflib
 import tomllib
 from datetime import time
 from pathlib import Path
-from typing import Any, Final, Self
+from typing import Any, Final, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
@@ -20,11 +20,12 @@ from fedtwin_connectors.format_settings import Spelling
 from fedtwin_connectors.kafka_settings import KafkaSettings
 from fedtwin_connectors.material_and_grade_files import with_materials_and_grades
 from fedtwin_connectors.mqtt_settings import MqttSettings
-from fedtwin_connectors.source_settings import Source, TimesTable
+from fedtwin_connectors.source_settings import Source
 from fedtwin_federation.settings import FederationPolicy
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.installed_processes import installed_processes
-from fedtwin_twins.plant_description import Grade, Material, PlantDescription
+from fedtwin_twins.plant_description import PlantDescription
+from fedtwin_twins.unit_settings import Unit
 
 FILE_NAME: Final = "plant.toml"
 
@@ -163,21 +164,21 @@ def _describe_error(fault: Any) -> tuple[str, str]:
         path = path[:2] + [part for part in path[2:] if part not in union_types]
     text = {"missing": "is missing"}.get(fault["type"], fault["msg"].removeprefix("Value error, "))
     if fault["type"] == "extra_forbidden":
-        sections: tuple[type[BaseModel], ...] = (
-            PlantConfig,
-            FederationPolicy,
-            *(process.settings for process in installed_processes()),
-            Material,
-            Grade,
-            Source,
-            TimesTable,
-            KafkaSettings,
-            MqttSettings,
-        )
-        keys = [field.alias or key for section in sections for key, field in section.model_fields.items()]
         text = "is not a key"
-        if path[-1] in keys:
+        if path[-1] in _keys_below(PlantConfig):
             text += " of this table"
-        elif similar := difflib.get_close_matches(path[-1].lower(), keys, 1):
-            text += f" (did you mean {similar[0]}?)"
+        else:
+            table = PlantConfig.model_fields.get(path[0])
+            nearby_keys = _keys_below(table.annotation if table else PlantConfig)
+            if similar := difflib.get_close_matches(path[-1].lower(), nearby_keys, 1):
+                text += f" (did you mean {similar[0]}?)"
     return ".".join(path), text
+
+
+def _keys_below(annotation: Any) -> set[str]:
+    """Return the keys of all tables that a value of this type may have, at any depth."""
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return {key for argument in get_args(annotation) for key in _keys_below(argument)}
+    tables = [process.settings for process in installed_processes()] if annotation is Unit else [annotation]
+    fields = [(name, field) for table in tables for name, field in table.model_fields.items()]
+    return {key for name, field in fields for key in (field.alias or name, *_keys_below(field.annotation))}

@@ -93,7 +93,7 @@ class ModelChallenge:
         verdict = (
             GateVerdict(True, forced)
             if forced
-            else adoption_gate.decide(challenger.errors, rivals, faults, self.unproven_rivals)
+            else adoption_gate.decide(challenger.errors, rivals, faults, self.unproven_rivals, self.twin.error_unit)
         )
         digest = self.digest
         if verdict.adopted and not forced and (obstacle := self._reason_not_to_adopt()):

@@ -30,6 +30,7 @@ class FitReport:
     in_use: str
     simulated: bool
     parameters: list[FittedParameter] = field(default_factory=list)  # of the model in use, if the twin lists them
+    error_unit: str = ""  # the unit of `mae`
 
 
 def fit(directory: str | Path, twin: str | Twin, *, seed: int = 0, progress: Progress = no_progress) -> FitReport:
@@ -109,4 +110,5 @@ def fit_alone(challenge: ModelChallenge, seed: int) -> FitReport:
         label_in_use,
         simulated,
         parameters,
+        twin.error_unit,
     )

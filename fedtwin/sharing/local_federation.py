@@ -35,6 +35,7 @@ class FederationReport:
     rounds: int
     simulated: bool
     plants: list[PlantOutcome]
+    error_unit: str = ""  # the unit of the plants' errors
 
 
 def federate(
@@ -115,7 +116,7 @@ def federate(
     if all(outcome.version is None for outcome in outcomes):
         reasons = {outcome.dropped for outcome in outcomes if outcome.dropped}
         raise InputError(f"the federation gave no model: {'; '.join(reasons) or 'too few heats'}")
-    return FederationReport(chosen.name, strategy, run.planned_rounds - 1, run.simulated, outcomes)
+    return FederationReport(chosen.name, strategy, run.planned_rounds - 1, run.simulated, outcomes, chosen.error_unit)
 
 
 def hold_rounds(

@@ -98,7 +98,7 @@ CALLBACKS = {
     "models": {"choose": READS, "show": READS, "download": READS, "change": DEVELOPS},
     "hardness": {"upload": OPERATES, "drag": OPERATES, "show": OPERATES, "accept": OPERATES},
     "data_quality": {"refresh": READS_ALL, "act": DEVELOPS_ALL},
-    "people": {"show": ADMINISTERS, "ask": ADMINISTERS, "change": ADMINISTERS},
+    "people": {"show": ADMINISTERS, "act": ADMINISTERS, "change": ADMINISTERS},
     "audit_log": {"show": AUDITS, "export": AUDITS},
 }
 OIDC = '\n[access.oidc]\nissuer = "http://127.0.0.1:{port}"\nclient_id = "x"\nclient_secret_file = "plant.toml"\n'

@@ -119,7 +119,7 @@ def test_an_administrator_sets_a_display_up_and_takes_its_unit_away(signed_out, 
         page.click("#unit")
         page.get_by_role("option", name="LF1").click()
         page.locator("#kind").get_by_text("Display").click()
-        page.click("#add")
+        page.dblclick("#add")
         wall.set_default_timeout(1000 * PATIENCE_S)
         screen = wall.new_page()
         screen.goto(page.inner_text("#secret"))

@@ -80,3 +80,10 @@ def test_each_command_exists_in_python():
 def test_help_and_the_coordinator_load_nothing_heavy(module, heavy):
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)
     assert not heavy & set(loaded.split())
+
+
+def test_help_is_plain_text_and_a_mistyped_command_gets_one_suggestion(run, capsys):
+    assert " [required]" in run("fit --help")
+    for line in ("fitt", "users ad"):
+        run(line)
+        assert capsys.readouterr().err.count("Did you mean") == 1

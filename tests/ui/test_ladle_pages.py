@@ -71,6 +71,7 @@ def test_an_operator_tries_a_dose_changes_a_price_and_alloys(page, shop):
     expect(row(page, "#shift-report", f"LF1{ladle.heat}").locator("td").last).to_have_text("yes")
     page.click("#earlier")
     expect(page.locator("#shift-title")).to_contain_text("2026-02-28 22:00 to 06:00")
+    expect(page.locator("#day")).to_have_value("2026-02-28")
     page.fill("#day", "1 March")
     page.press("#day", "Enter")
     expect(page.locator("#shift-report")).to_contain_text("is not a day")

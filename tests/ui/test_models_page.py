@@ -34,10 +34,13 @@ def test_an_engineer_sees_a_drift_rolls_back_and_downloads_what_left(page, tmp_p
             expect(page.locator("#gates .legendtext")).to_have_text(["Alone", "Federated"])
             expect(page.locator("#record .annotation").first).to_have_text("v1")
 
-            page.click("#roll-back")
+            questions = []
+            page.on("dialog", lambda dialog: questions.append(dialog.message) or dialog.accept())
+            page.dblclick("#roll-back")
             expect(page.locator("#models-answer")).to_contain_text("from the next heat on")
-            assert [it.version for it in fedtwin.models(folders[0]) if it.in_use] != drifted
-            row = page.locator("#versions tr", has_text=drifted[0])
+            (previous,) = [it.version for it in fedtwin.models(folders[0]) if it.in_use]
+            assert questions == [f"Roll {TWIN.name} back from {drifted[0]} to {previous}?"]
+            row = page.locator("#versions tr", has=page.locator(f"td:first-child:has-text('{drifted[0]}')"))
             row.get_by_role("button").click()
             expect(row).to_contain_text("in use")
 

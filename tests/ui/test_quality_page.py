@@ -20,13 +20,15 @@ def test_an_engineer_retries_and_discards_dead_letters(page, tmp_path):
             expect(page.locator("#alarm")).to_contain_text("The feed is silent")
 
             mend(plant, topic.settings.topics[0])
-            page.click("#retry")
+            page.dblclick("#retry")
             expect(page.locator("#answer")).to_have_text("Stored 1.")
             expect(page.locator("#waiting")).to_contain_text("1 could not be stored")
             expect(page.locator("#discard")).to_be_disabled()
             page.click("#reason")
             page.get_by_role("option").first.click()
-            page.once("dialog", lambda dialog: dialog.accept())
+            reason, questions = page.inner_text("#reason"), []
+            page.once("dialog", lambda dialog: questions.append(dialog.message) or dialog.accept())
             page.click("#discard")
             expect(page.locator("#waiting")).to_contain_text("None")
-            expect(page.locator("#answer")).to_have_text("Discarded 1.")
+            expect(page.locator("#answer")).to_have_text(f"Discarded 1 with the reason: {reason}.")
+            assert questions == [f'Delete all dead letters with the reason "{reason}"? That cannot be undone.']

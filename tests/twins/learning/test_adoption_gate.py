@@ -48,3 +48,10 @@ def test_calibration_finds_the_90_percent_point_and_a_few_errors_cannot_collapse
     noise = np.random.default_rng(0).normal(0, 2, 20_000)
     assert calibration_factor(noise, np.ones(20_000)) == pytest.approx(3.29, abs=0.05)
     assert calibration_factor(np.zeros(2), np.ones(2)) > 0.7
+
+
+def test_an_error_has_its_unit_and_never_rounds_to_nothing():
+    assert adoption_gate.format_error(2.764, "K") == "2.76 K"
+    assert adoption_gate.format_error(0.68, "K", 0.14) == "0.68 ± 0.14 K"
+    assert adoption_gate.format_error(-0.00412, "%", 0.00123) == "-0.0041 ± 0.0012 %"
+    assert adoption_gate.format_error(0.0036, "%") == "0.0036 %"

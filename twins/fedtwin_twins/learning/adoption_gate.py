@@ -22,6 +22,7 @@ _VALIDATION_SHARE: Final = 0.2
 _VALIDATION_HEATS_IF_SMALL: Final = 40
 _MAX_VALIDATION_HEATS: Final = 1000
 MIN_VALIDATION_HEATS: Final = 5
+_MAX_DECIMALS: Final = 6
 
 
 @dataclass(frozen=True)
@@ -142,14 +143,30 @@ def mae_gain(challenger: HeatErrors, rival: HeatErrors) -> tuple[float, float] |
     )
 
 
+def format_error(error: float, unit: str = "", standard_error: float = math.inf) -> str:
+    """Return an error as text with its unit, such as "0.36 K" or "0.0041 ± 0.0012 %".
+
+    It has two decimals, or more if the standard error, or else the error itself, would not show two digits.
+    """
+    has_standard_error = math.isfinite(standard_error)
+    size = standard_error if has_standard_error and standard_error else abs(error)
+    decimals = min(1 - math.floor(math.log10(size)), _MAX_DECIMALS) if 0 < size < 1 else 2
+    spread = f" ± {standard_error:.{decimals}f}" if has_standard_error else ""
+    return f"{error:.{decimals}f}{spread} {unit}".strip()
+
+
 def decide(
-    challenger: HeatErrors, rivals: Mapping[str, HeatErrors], faults: list[str], unproven: Collection[str] = ()
+    challenger: HeatErrors,
+    rivals: Mapping[str, HeatErrors],
+    faults: list[str],
+    unproven: Collection[str] = (),
+    unit: str = "",
 ) -> GateVerdict:
     """Adopt the challenger if it has no physical `faults` and beats every rival by over one standard error.
 
     A rival that is named in `unproven` has no more evidence behind it than the challenger, so any gain over it is
     enough. The loss to expect from that rule is 0.17 standard errors at worst, while a margin would turn away most real
-    gains of a small plant.
+    gains of a small plant. The verdict gives the gains in `unit`.
     """
     if faults:
         return GateVerdict(False, "; ".join(faults))
@@ -160,7 +177,7 @@ def decide(
             return GateVerdict(False, f"too few new heats to compare with {name}")
         if mean_gain is None:
             continue
-        margin = f"{mean_gain:.2f}{f' ± {standard_error:.2f}' if np.isfinite(standard_error) else ''} over {name}"
+        margin = f"{format_error(mean_gain, unit, standard_error)} over {name}"
         if not mean_gain > (0 if name in unproven else standard_error):
             return GateVerdict(False, f"no clear gain: {margin}")
         margins.append(margin)

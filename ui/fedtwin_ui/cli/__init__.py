@@ -32,6 +32,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    suggest_commands=False,  # Click suggests one already.
 )
 
 
@@ -48,6 +49,7 @@ def main() -> None:
     # would spend a quarter of a short command's time on searching them.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    typer.core.HAS_RICH = False  # Otherwise Typer escapes "[required]" for Rich, although our help is plain text.
     try:
         app()
     except (InputError, NotConvergedError) as error:

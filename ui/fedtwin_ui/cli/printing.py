@@ -81,9 +81,16 @@ def cell_text(cell: Any) -> str:
     return "" if cell is None else f"{cell:.2f}" if isinstance(cell, float) else str(cell)
 
 
+def _error(mae: float | None, unit: str) -> str:
+    """Return a mean absolute error with its unit, or nothing if there is none."""
+    from fedtwin_twins.learning.adoption_gate import format_error  # It loads NumPy, which `--help` does not need.
+
+    return "" if mae is None else format_error(mae, unit)
+
+
 def print_fit(report: FitReport) -> None:
     """Print whether a fitted model was adopted, and the parameters of the model in use."""
-    score = "" if report.mae is None else f" MAE on heats kept out of the fit: {report.mae:.2f}."
+    score = "" if report.mae is None else f" MAE on heats kept out of the fit: {_error(report.mae, report.error_unit)}."
     print(f"{report.twin} {report.version}, from {report.heats:,} heats.{score}")
     print(f"{'Adopted' if report.adopted else 'Not adopted'}: {report.reason}. In use: {report.in_use}.")
     if report.parameters:
@@ -103,7 +110,16 @@ def print_federation(report: FederationReport) -> None:
     table(
         ["plant", "heats", "judged", "alone", "federated", "adopted", "in use", "why"],
         [
-            [p.plant, p.heats, p.judged_heats, p.alone_mae, p.federated_mae, p.adopted, p.in_use, p.reason]
+            [
+                p.plant,
+                p.heats,
+                p.judged_heats,
+                _error(p.alone_mae, report.error_unit),
+                _error(p.federated_mae, report.error_unit),
+                p.adopted,
+                p.in_use,
+                p.reason,
+            ]
             for p in report.plants
         ],
     )
@@ -133,7 +149,7 @@ def print_model_versions(entries: list[ModelEntry]) -> None:
         print("No model has been fitted, so the twins run on their priors.")
         return
     table(
-        ["version", "twin", "origin", "in use", "created", "heats", "MAE at the gate", "verdict"],
+        ["version", "twin", "origin", "in use", "created", "heats", "at the gate, on the same heats as its rivals"],
         [
             [
                 entry.version,
@@ -142,7 +158,6 @@ def print_model_versions(entries: list[ModelEntry]) -> None:
                 entry.in_use,
                 entry.created,
                 entry.heats,
-                entry.gate_mae,
                 entry.verdict,
             ]
             for entry in entries

@@ -25,6 +25,7 @@ from fedtwin_ui.pages.page_shell import Page, Plants
 
 def build(app: Dash, plants: Plants) -> list[Any]:
     """Add the page's callbacks to `app`, and return its layout."""
+    forms.clear_forms_on_change(app, forms.PLANT)
 
     @app.callback(
         Output("units", "children"),
@@ -48,10 +49,9 @@ def build(app: Dash, plants: Plants) -> list[Any]:
     @app.callback(
         Output("answer", "children"),
         Input("retry", "n_clicks"),
-        Input("sure", "submit_n_clicks"),
+        Input("discard", "n_clicks"),
         State("plant", "value"),
         State("reason", "value"),
-        running=[(Output("retry", "disabled"), True, False)],
         prevent_initial_call=True,
     )
     @develops_all
@@ -61,12 +61,11 @@ def build(app: Dash, plants: Plants) -> list[Any]:
         return forms.status_message(*await forms.run_on_plant(plants, plant, lambda live: work(live, reason)))
 
     app.clientside_callback("reason => !reason", Output("discard", "disabled"), Input("reason", "value"))
-    app.clientside_callback("clicks => !!clicks", Output("sure", "displayed"), Input("discard", "n_clicks"))
+    question = 'Delete all dead letters with the reason "{reason}"? That cannot be undone.'
     choice = [
         dcc.Dropdown(options=[], id="reason", placeholder="All reasons", searchable=False),
-        html.Button("Retry", id="retry"),
-        html.Button("Discard", id="discard"),
-        dcc.ConfirmDialog(id="sure", message="Delete all dead letters with this reason? That cannot be undone."),
+        forms.submit_button("Retry", "retry", repeatable=True),
+        forms.submit_button("Discard", "discard", confirm=question, confirm_fields=["reason"]),
     ]
     hint = "Mend plant.toml, then retry: it is read anew. Restart the server to use it for new messages too."
     letter_controls = [
@@ -76,7 +75,10 @@ def build(app: Dash, plants: Plants) -> list[Any]:
     ]
     return [
         html.Section([html.H2("Units"), html.Div(id="units")], id="heard"),
-        html.Section([html.H2("Dead letters"), *letter_controls, html.Div(id="answer"), html.Div(id="letters")]),
+        html.Section(
+            [html.H2("Dead letters"), *letter_controls, forms.answer_line("answer"), html.Div(id="letters")],
+            **forms.form_of(forms.PLANT),
+        ),
     ]
 
 
@@ -125,7 +127,7 @@ def _discard(live: LivePlant, reason: str | None) -> str:
     """Delete the dead letters with this reason, and say how many there were."""
     if not reason:
         raise InputError("choose a reason")
-    return f"Discarded {discard_dead_letters(live.plant, letters.c.reason == reason):,}"
+    return f"Discarded {discard_dead_letters(live.plant, letters.c.reason == reason):,} with the reason: {reason}"
 
 
 PAGE = Page("data-quality", "Data quality", build, reads_all, order=80)

@@ -153,6 +153,12 @@ def build(app: Dash, plants: Plants) -> html.Div:
     choose = html.Button("Choose a micrograph, or drop one here")
     metals: Any = {"steel": "Steel or copper", "light": "Light metal"}
     image = [dcc.Graph(id="micrograph", figure=_figure(), config=config), html.Div(_HINT, className="hint")]
+    destination = [
+        forms.text_field("Heat", "heat-number"),
+        forms.text_field("Unit", "unit", "its last"),
+        forms.submit_button("Accept", "accept", repeatable=True),
+    ]
+    forms.clear_forms_on_change(app, forms.PLANT)
     form = [
         dcc.Upload(choose, id="upload"),
         html.Div(id="upload-answer", role="status"),
@@ -167,14 +173,8 @@ def build(app: Dash, plants: Plants) -> html.Div:
         html.Div(id="readings", className="scrolls"),
         dcc.Checklist(id="chosen", className="choices", inline=True),
         html.Div(
-            [
-                forms.text_field("Heat", "heat-number"),
-                forms.text_field("Unit", "unit", "its last"),
-                html.Button("Accept", id="accept"),
-            ],
-            className="row",
+            [html.Div(destination, className="row"), forms.answer_line("accept-answer")], **forms.form_of(forms.PLANT)
         ),
-        html.Div(id="accept-answer", role="status"),
         dcc.Store(id="found"),
     ]
     return html.Div([html.Section(image), html.Section(form)], id="hardness", className="panels")

@@ -17,9 +17,10 @@ from fedtwin.access.unit_scope import may_access_twin, require_twin_access
 from fedtwin.installed_twins import load_twin, twins_of
 from fedtwin.learning.score_history import ROLLING_HEATS, change_markers, score_history_table
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.model_versions import ModelEntry, list_or_switch_versions, rollback_state
+from fedtwin.model_versions import PRIORS, ModelEntry, list_or_switch_versions, rollback_labels, rollback_state
 from fedtwin.sharing.sent_replies import read_replies
 from fedtwin_twins.errors import InputError
+from fedtwin_twins.learning.adoption_gate import format_error
 from fedtwin_ui import federation_text, figures
 from fedtwin_ui.access.permissions import develops, reads
 from fedtwin_ui.figures import model_accuracy
@@ -36,6 +37,7 @@ _GRAPH_OPTIONS: Final[dict[str, Any]] = {
 
 def build(app: Dash, plants: Plants) -> html.Div:
     """Add the page's callbacks to `app`, and return its layout."""
+    forms.clear_forms_on_change(app, forms.PLANT, forms.TWIN)
 
     @app.callback(Output("twin", "options"), Output("twin", "value"), Input("plant", "value"), State("twin", "value"))
     @reads
@@ -47,7 +49,7 @@ def build(app: Dash, plants: Plants) -> html.Div:
     @app.callback(
         [Output(name, "children") for name in ("standing", "versions", "left", "gates-hint")],
         [Output("record", "figure"), Output("gates", "figure"), Output("roll-back", "disabled")],
-        Output("roll-back", "hidden"),
+        [Output("roll-back", "hidden"), Output("roll-back", "data-confirm")],
         Output("shown", "data"),
         [Input("plant", "value"), Input("twin", "value"), Input("pulse", "data"), Input("models-answer", "children")],
         State("shown", "data"),
@@ -102,8 +104,11 @@ def build(app: Dash, plants: Plants) -> html.Div:
             dcc.Graph(id="gates", **_GRAPH_OPTIONS),
         ],
         [
-            html.Div([html.H2("Versions"), html.Button("Roll back", id="roll-back", hidden=True)], className="row"),
-            html.Div(id="models-answer", role="status"),
+            html.Div(
+                [html.H2("Versions"), forms.submit_button("Roll back", "roll-back", repeatable=True, hidden=True)],
+                className="row",
+            ),
+            forms.answer_line("models-answer"),
             html.Div(id="versions", className="scrolls"),
         ],
         [html.H2("What left this plant"), html.Div(id="left", className="scrolls")],
@@ -114,7 +119,7 @@ def build(app: Dash, plants: Plants) -> html.Div:
         dcc.Store(id="shown"),
         dcc.Download(id="numbers"),
     ]
-    return html.Div(parts, id="models")
+    return html.Div(parts, id="models", **forms.form_of(forms.PLANT, forms.TWIN))
 
 
 def _twin_names(live: LivePlant) -> list[str]:
@@ -139,11 +144,12 @@ def _page_contents(live: LivePlant, twin: str, before: dict[str, Any] | None) ->
         last = table.iloc[-1]
         alarm = "Drift alarm" if last["drift"] >= 1 else "No drift alarm"
         summary = (
-            f"Last {min(len(table), ROLLING_HEATS)} heats: MAE {last['mae']:.2f} {unit},"
+            f"Last {min(len(table), ROLLING_HEATS)} heats: MAE {format_error(last['mae'], unit)},"
             f" {100 * last['coverage']:.0f} % in the 90 % band. {alarm}."
         )
     if rollback_state(plant, load_twin(twin))[1]:
         summary = f"{summary.removesuffix('.')}. Rolled back: no refit is adopted until a newer version is put in use."
+    in_use, previous = rollback_labels(plant, twin)
     return (
         summary,
         _versions_table(live, entries, may_change),
@@ -157,12 +163,16 @@ def _page_contents(live: LivePlant, twin: str, before: dict[str, Any] | None) ->
         model_accuracy.federated_against_alone(federated, unit, zone) if federated else figures.empty_figure(),
         now["in_use"] is None,
         not may_change,
+        f"Roll {twin} back from {in_use} to {_model_name(previous)}?",
         now,
     )
 
 
 def _versions_table(live: LivePlant, entries: list[ModelEntry], may_change: bool) -> Any:
-    """Return the table of versions, newest first, with a button to use each if the caller may."""
+    """Return the table of versions, newest first, with a button to use each if the caller may.
+
+    The versions' own errors are left out: each was measured on other heats, so they cannot be compared.
+    """
     if not entries:
         return html.Div("The twin runs on its priors until a fit or a federation gives it a model.", className="hint")
     rows = [
@@ -171,14 +181,17 @@ def _versions_table(live: LivePlant, entries: list[ModelEntry], may_change: bool
             each.origin + ", simulated" * each.simulated,
             f"{each.heats:,}",
             " to ".join(forms.format_time(live, time)[:10] for time in (each.first_heat, each.last_heat) if time),
-            "" if each.gate_mae is None else f"{each.gate_mae:.2f}",
             each.verdict,
-            "" if each.in_use or not may_change else html.Button("Use", id={"promote": each.version}),
+            ""
+            if each.in_use or not may_change
+            else forms.submit_button(
+                "Use", {"promote": each.version}, confirm=f"Put {each.version} of {each.twin} in use?"
+            ),
         ]
         for index, each in enumerate(reversed(entries))
         if index < _MAX_ROWS or each.in_use
     ]
-    return forms.table(["Version", "Origin", "Heats", "Data", "MAE", "At the gate", ""], rows)
+    return forms.table(["Version", "Origin", "Heats", "Data", "At the gate, on the same heats as its rivals", ""], rows)
 
 
 def _sent_replies_table(live: LivePlant) -> Any:
@@ -213,12 +226,17 @@ def _promote_or_roll_back(live: LivePlant, shown: dict[str, Any], promote: str |
         (each.version, each.twin) for each in list_or_switch_versions(live.plant)
     ]:
         raise InputError(f"{shown['twin']} has no version {promote}")
-    # A second click, or a refit in between, must not undo a version that nobody meant.
+    # If a refit or a colleague has changed the version since the question was asked, it named the wrong one.
     if not promote and change_markers(live.plant, shown["twin"])["in_use"] != shown["in_use"]:
         raise InputError("another version is in use by now")
-    entries = list_or_switch_versions(live.plant, promote, None if promote else shown["twin"])
-    used = [each.version for each in entries if each.in_use and each.twin == shown["twin"]]
-    return f"{shown['twin']} runs on {used[0] if used else 'its priors'} from the next heat on"
+    list_or_switch_versions(live.plant, promote, None if promote else shown["twin"])
+    in_use, _ = rollback_labels(live.plant, shown["twin"])
+    return f"{shown['twin']} runs on {_model_name(in_use)} from the next heat on"
+
+
+def _model_name(label: str) -> str:
+    """Return a version's label as it stands in a sentence about its twin."""
+    return "its priors" if label == PRIORS else label
 
 
 PAGE: Final = Page(

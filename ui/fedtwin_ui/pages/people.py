@@ -47,39 +47,40 @@ def _build(app: Dash, plants: Plants) -> html.Div:
             raise PreventUpdate
         return forms.table(["Name", "Kind", "Roles", "", ""], [_row(home, each) for each in entries]), repr(entries)
 
-    @app.callback(
-        Output("sure", "displayed"),
-        Output("sure", "message"),
-        Output("asked", "data"),
-        Input({"ask": ALL}, "n_clicks"),
-        prevent_initial_call=True,
-    )
-    @administers
-    def ask(_: object) -> Any:
-        """Ask for confirmation when a button in the table is pressed. The button's id holds the question and action."""
-        if not any(each["value"] for each in ctx.triggered):  # The buttons were drawn, and not pressed.
-            raise PreventUpdate
-        question, *asked = json.loads(bytes.fromhex(ctx.triggered_id["ask"]))
-        return True, question, asked
+    async def carry_out(here: str | None, kind: str, action: str, name: str, role: str) -> tuple[Any, str]:
+        site = home.plant.config.access.url or str(here).partition("/people")[0]
+        return await forms.run_in_thread(lambda: _change(home, site, kind, action, name, role))
 
     @app.callback(
         Output("answer", "children"),
         Output("name", "value"),
-        [Input("add", "n_clicks"), Input("grant", "n_clicks"), Input("sure", "submit_n_clicks")],
-        [State(name, "value") for name in ("name", "kind", "role", "unit")],
-        [State("asked", "data"), State("here", "href")],
+        [Input("add", "n_clicks"), Input("grant", "n_clicks")],
+        [State("here", "href"), *(State(name, "value") for name in ("kind", "name", "role", "unit"))],
         prevent_initial_call=True,
     )
     @administers
     async def change(*values: Any) -> Any:
-        """Add an account or grant a role from the form, or carry out the action that was confirmed."""
-        name, kind, role, unit, asked, here = values[3:]  # The first three are the buttons' clicks.
-        typed = [ctx.triggered_id, name or "", ":".join(filter(None, [role, unit]))]
-        site = home.plant.config.access.url or str(here).partition("/people")[0]
-        done, refusal = await forms.run_in_thread(
-            lambda: _change(home, site, kind, *(asked if ctx.triggered_id == "sure" else typed))
-        )
+        """Add an account or grant a role, as the form says."""
+        here, kind, name, role, unit = values[2:]  # The first two are the buttons' clicks.
+        grant = ":".join(filter(None, [role, unit]))
+        done, refusal = await carry_out(here, kind, str(ctx.triggered_id), name or "", grant)
         return (forms.status_message(None, refusal), no_update) if refusal else (done, "")
+
+    # This is a callback of its own, because every redrawing of the table calls it, and Dash then drops the answer to
+    # an earlier call. That answer might hold a new token.
+    @app.callback(
+        Output("answer", "children", allow_duplicate=True),
+        Input({"do": ALL}, "n_clicks"),
+        [State("here", "href"), State("kind", "value")],
+        prevent_initial_call=True,
+    )
+    @administers
+    async def act(_: object, here: str | None, kind: str) -> Any:
+        """Carry out the action that a button in the table has in its id."""
+        if not any(each["value"] for each in ctx.triggered):  # The buttons were drawn, and not pressed.
+            raise PreventUpdate
+        done, refusal = await carry_out(here, kind, *json.loads(bytes.fromhex(ctx.triggered_id["do"])))
+        return forms.status_message(None, refusal) if refusal else done
 
     units = list(dict.fromkeys(unit for live in plants.values() for unit in live.plant.config.units))
     form = [
@@ -90,21 +91,21 @@ def _build(app: Dash, plants: Plants) -> html.Div:
             className="row",
         ),
         dcc.RadioItems(_KINDS, AccountKind.PERSON.value, id="kind", className="tabs"),
-        html.Div([html.Button("Add", id="add"), html.Button("Grant", id="grant")], className="row"),
-        html.Div(id="answer", role="status"),
+        html.Div([forms.submit_button("Add", "add"), forms.submit_button("Grant", "grant")], className="row"),
+        forms.answer_line("answer"),
         forms.hint(_HINT),
     ]
-    hidden = [dcc.ConfirmDialog(id="sure"), dcc.Store(id="asked"), dcc.Store(id="listed"), dcc.Location(id="here")]
+    hidden = [dcc.Store(id="listed"), dcc.Location(id="here")]
     listing = html.Section(html.Div(id="everyone", className="scrolls"))
-    return html.Div([listing, html.Section([*form, *hidden])], id="people", className="panels")
+    return html.Div([listing, html.Section([*form, *hidden])], id="people", className="panels", **forms.form_of())
 
 
 def _row(live: LivePlant, entry: AccountEntry) -> list[Any]:
     """Return an account's table row, with buttons for what can be done to it."""
 
     def button(label: str, question: str, action: str, role: str = "") -> html.Button:
-        return html.Button(
-            label, id={"ask": forms.encode_id(json.dumps([question, action, name, role]))}, title=question
+        return forms.submit_button(
+            label, {"do": forms.encode_id(json.dumps([action, name, role]))}, confirm=question, title=question
         )
 
     name, buttons = entry.name, []

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import Any, Final
 
-from dash import Dash, Input, Output, State, ctx, dcc, html
+from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
 
 from fedtwin.clock import local_text
 from fedtwin.live.live_plant import LivePlant
@@ -41,6 +41,7 @@ def _build(app: Dash, plants: Plants) -> html.Section:
         Output("shift-title", "children"),
         Output("shift-report", "children"),
         Output("chosen", "data"),
+        Output("day", "value"),
         Input("plant", "value"),
         Input("day", "value"),
         [Input(name, "n_clicks") for name in ("earlier", "later", "latest")],
@@ -52,7 +53,7 @@ def _build(app: Dash, plants: Plants) -> html.Section:
         """Show the chosen shift. The store "chosen" keeps a time within it, or None to follow the latest shift."""
         cause, chosen = ctx.triggered_id, values[-1]
 
-        def work(live: LivePlant) -> tuple[str, list[Any], int | None]:
+        def work(live: LivePlant) -> tuple[str, list[Any], int | None, Any]:
             config, time_ms = live.plant.config, None if cause in ("latest", "day") else chosen
             shift = shift_reports.latest_shift(live) if time_ms is None else shift_reports.shift_at(config, time_ms)
             if cause == "day" and day and day.strip():
@@ -62,10 +63,12 @@ def _build(app: Dash, plants: Plants) -> html.Section:
                 live, shift if time_ms is None else shift_reports.shift_at(config, time_ms)
             )
             title = f"{forms.format_time(live, report.start_ms)} to {local_text(report.stop_ms, config.timezone)}"
-            return f"{config.name}: shift of {title}", list(_report(report, config)), time_ms
+            # A refresh leaves the field alone, since somebody may be typing in it.
+            shown_day = no_update if cause == "renewal" else local_text(report.start_ms, config.timezone, "%Y-%m-%d")
+            return f"{config.name}: shift of {title}", list(_report(report, config)), time_ms, shown_day
 
         shown, refusal = await forms.run_on_own_units(plants, plant, work)
-        return shown or ("Shift", forms.status_message(None, refusal), chosen)
+        return shown or ("Shift", forms.status_message(None, refusal), chosen, no_update)
 
     buttons = (html.Button(name.capitalize(), id=name) for name in ("earlier", "later", "latest"))
     tools = [html.H2(id="shift-title"), *buttons, forms.text_field("Day", "day", "yyyy-mm-dd", debounce=True)]
