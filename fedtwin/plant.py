@@ -27,6 +27,12 @@ class Plant:
     directory: Path
     config: PlantConfig
     store: Store
+    copy_of: "Plant | None" = None  # the real plant, if this is the temporary copy of a replay
+
+    @property
+    def with_accounts(self) -> "Plant":
+        """Return the plant whose accounts count. A revoked role must also be gone in a replay."""
+        return self.copy_of or self
 
     def __enter__(self) -> Self:
         return self

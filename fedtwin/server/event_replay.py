@@ -36,6 +36,7 @@ class Replay:
     name: str
     messages: Iterator[TimedMessage]
     clock: ReplayClock
+    first_event_ms: int = 0  # The first event may be earlier than the first message.
 
 
 def check_speed(speed: float) -> None:
@@ -53,7 +54,8 @@ def replay_of_file(path: Path, config: PlantConfig, speed: float, warn: Callable
     rows = reading.rows
     if not rows["unit"].isin(config.units).any():
         raise InputError(f"{path} has no events of the units in plant.toml ({', '.join(config.units)})")
-    return Replay(path.name, timed_messages([rows]), ReplayClock(int(_due_ms(rows).min()), speed))
+    first_event_ms = int(rows["time_ms"][rows["kind"] != ""].min())  # A withdrawal has no kind and no time.
+    return Replay(path.name, timed_messages([rows]), ReplayClock(int(_due_ms(rows).min()), speed), first_event_ms)
 
 
 def timed_messages(tables: Iterable[pd.DataFrame]) -> Iterator[TimedMessage]:

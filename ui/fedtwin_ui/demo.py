@@ -5,12 +5,13 @@ twins, simulates each plant's history, and fits and federates the models.
 """
 
 import heapq
+import math
 import tempfile
 import webbrowser
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain, dropwhile, islice, tee
+from itertools import chain, dropwhile, islice, takewhile, tee
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Final
@@ -36,6 +37,9 @@ if TYPE_CHECKING:
     from fedtwin.sharing.local_federation import FederationReport
 
 _HEAD_START_MS: Final = 9 * MINUTE_MS  # how long the first ladle heat has been running when the page opens
+_DAY_MS: Final = 24 * HOUR_MS
+_REAL_DAYS_TO_PLAY: Final = 2
+_MAX_DAYS_BACK: Final = 3650
 
 
 def demo(
@@ -92,7 +96,7 @@ def demo(
         if existing := [root / shop.name for shop in SHOPS if (root / shop.name).exists()]:
             raise InputError(f"{existing[0]} exists already, and was left as it is: name a new folder for the demo")
         shops = {root / shop.name: replace(shop, alloying=True) for shop in SHOPS}
-        now_ms = wall_ms()
+        now_ms = _start_ms(speed)
         plants = [(stack.enter_context(_new_plant(shop, folder)), shop) for folder, shop in shops.items()]
         past_ms = now_ms - _HEAD_START_MS - 2 * HOUR_MS  # before the first fresh heat was charged
         # The child process reports that the twins are compiled, its progress as text, and each federation's result.
@@ -121,6 +125,15 @@ def demo(
         sleep_forever()
 
 
+def _start_ms(speed: float) -> int:
+    """Return the time at which the demo's clock starts: the present time of day, some days ago.
+
+    The clock runs fast, and must stay behind the real one. Otherwise the heats and all that people enter would lie in
+    the future for a plant that is kept and served later.
+    """
+    return wall_ms() - min(math.ceil(speed * _REAL_DAYS_TO_PLAY), _MAX_DAYS_BACK) * _DAY_MS
+
+
 def _new_plant(shop: Shop, directory: Path) -> Plant:
     """Create a plant's folder with a `plant.toml` for this simulated shop, and open the plant."""
     try:
@@ -132,7 +145,7 @@ def _new_plant(shop: Shop, directory: Path) -> Plant:
 
 
 def _start_replay(plant: Plant, shop: Shop, now_ms: int, speed: float) -> Replay:
-    """Store the events that have happened by `now_ms`, and return a replay of all later ones.
+    """Store the events that have happened by `now_ms`, and return a replay of the later ones up to the real present.
 
     The stored events let the page give advice at once. The two furnaces work at the same time: the arc furnace melts a
     heat while the ladle furnace treats the one before.
@@ -144,4 +157,5 @@ def _start_replay(plant: Plant, shop: Shop, now_ms: int, speed: float) -> Replay
         timed_messages(furnace.events for furnace, _ in furnace_heats),
         timed_messages(ladle.events for _, ladle in ladle_heats),
     )
-    return Replay("simulated heats", dropwhile(lambda timed: timed[0] <= now_ms, messages), ReplayClock(now_ms, speed))
+    later = dropwhile(lambda timed: timed[0] <= now_ms, messages)
+    return Replay("simulated heats", takewhile(lambda timed: timed[0] <= wall_ms(), later), ReplayClock(now_ms, speed))

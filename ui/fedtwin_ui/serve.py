@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Final
 
@@ -14,6 +15,7 @@ from fedtwin.plant import open_plant
 from fedtwin.plant_config import load_config
 from fedtwin.server.background_jobs import ROLES
 from fedtwin.server.event_replay import replay_of_file
+from fedtwin.server.replay_plant import replay_plant
 from fedtwin.server.run_server import open_listener, running_server, sleep_forever
 from fedtwin.stop_signals import until_stopped
 from fedtwin.store.database import require_not_superseded
@@ -50,7 +52,8 @@ def serve(
         The parts of the work that this process does: `"ingest"` stores the events from Kafka or MQTT, `"worker"` runs
         the twins, and `"web"` serves the pages and the API. Other processes may do the rest.
     replay : str or Path, optional
-        A native event file that is played in place of the live data. It needs all roles, and a plant on SQLite.
+        A native event file that is played in place of the live data. It needs all roles. It is played into a
+        temporary copy of the plant, so the plant's own events and models stay as they are.
     speed : float
         How many times faster than real time the `replay` is played.
     on_ready : callable
@@ -86,11 +89,12 @@ def serve(
     with until_stopped(), open_listener(host, port) as listener, open_plant(directory) as plant:
         if "web" not in roles and "worker" not in roles and not (plant.config.kafka or plant.config.mqtt):
             raise InputError("there is nothing to ingest: plant.toml has neither [kafka] nor [mqtt]")
-        if replay is not None and plant.config.database:
-            raise InputError("a replay would stay in PostgreSQL: replay into a copy of the folder, without [database]")
         file_replay = None if replay is None else replay_of_file(Path(replay), plant.config, speed, _log.warning)
         secret = first_admin_link(plant) if "web" in roles else None
-        with running_server(listener, [(plant, file_replay)], load_web_application, roles=roles) as server:
+        with (
+            replay_plant(plant, file_replay.first_event_ms) if file_replay else nullcontext(plant) as served_plant,
+            running_server(listener, [(served_plant, file_replay)], load_web_application, roles=roles) as server,
+        ):
             on_ready(server.url)
             if secret:
                 on_link(link_url(plant.config.access.url or server.url, secret))

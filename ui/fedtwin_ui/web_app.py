@@ -29,7 +29,7 @@ def create_application(plants: Sequence[LivePlant]) -> ASGIApp:
     Where there are several plants, as in the demo, the accounts of the first one are used for all of them.
     """
     return RequestGuard(
-        create_unguarded_application({live.plant.config.name: live for live in plants}), plants[0].plant
+        create_unguarded_application({live.plant.config.name: live for live in plants}), plants[0].plant.with_accounts
     )
 
 
@@ -52,7 +52,7 @@ def create_unguarded_application(plants: Plants) -> FastAPI:
     for router in (
         *routers,
         live_updates.router(plants, pages),
-        sign_in_routes.router(next(iter(plants.values())).plant),
+        sign_in_routes.router(next(iter(plants.values())).plant.with_accounts),
     ):
         api.router.routes += router.routes  # An included router would hide its routes from the guard.
     api.state.pages = {page.url: create_dash_app(page, pages, plants) for page in pages}

@@ -42,7 +42,7 @@ def _build(app: Dash, plants: Plants) -> html.Div:
     @administers
     async def show(_: object, __: object, before: str | None) -> Any:
         """Redraw the table of accounts if it has changed."""
-        entries, refusal = await forms.run_in_thread(lambda: accounts.list_accounts(home.plant))
+        entries, refusal = await forms.run_in_thread(lambda: accounts.list_accounts(home.plant.with_accounts))
         if refusal or repr(entries) == before:  # Drawing the same rows again would swallow a click.
             raise PreventUpdate
         return forms.table(["Name", "Kind", "Roles", "", ""], [_row(home, each) for each in entries]), repr(entries)
@@ -129,7 +129,7 @@ def _row(live: LivePlant, entry: AccountEntry) -> list[Any]:
 
 def _change(live: LivePlant, site: str, kind: str, action: str, name: str, role: str) -> Any:
     """Carry out one action on an account, and return the message to show. `site` is the base URL for links."""
-    plant = live.plant
+    plant = live.plant.with_accounts
     match action:
         case "add" if kind == AccountKind.TOKEN:
             token = accounts.add(plant, name, AccountKind.TOKEN, [role])

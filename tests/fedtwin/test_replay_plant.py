@@ -1,0 +1,69 @@
+"""A replay and the demo leave behind only what a plant should keep."""
+
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import fedtwin
+from fedtwin import model_versions
+from fedtwin.clock import wall_ms
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.server.replay_plant import replay_plant
+from fedtwin.shop import prices_and_doses
+from fedtwin.simulator import SHOPS
+from fedtwin_twins.events import HOUR_MS, concat_events
+from fedtwin_twins.lf.temperature.twin import TWIN
+from fedtwin_ui import demo, serve
+from tests.live import empty_plant, heat_under_way, until
+from tests.shop import NOON
+
+pytestmark = pytest.mark.slow
+PRICE = "SiMn.price_per_kg"
+
+
+def test_a_replay_of_stored_heats_doubles_nothing_and_leaves_the_plant_as_it_was(tmp_path, database_toml, monkeypatch):
+    earlier, replayed = heat_under_way("earlier", NOON - 2 * HOUR_MS).events, heat_under_way("replayed", NOON).events
+    fedtwin.write_native(replayed, tmp_path / "heats.csv")
+    with_ids = fedtwin.event_table(**dict(replayed) | {"id": [f"row {number}" for number in range(len(replayed))]})
+    copies = []
+
+    def remembered(*arguments):
+        with replay_plant(*arguments) as copy:
+            copies.append(copy)
+            yield copy
+
+    def check_and_stop(_):
+        (copy,) = copies
+        until(lambda: len(copy.store.events()) == len(earlier) + len(replayed))
+        assert copy.store.events()["heat"].value_counts().to_dict() == {
+            "earlier": len(earlier),
+            "replayed": len(replayed),
+        }
+        assert model_versions.version_in_use(copy, TWIN).label == "v1"
+        model_versions.list_or_switch_versions(copy, rollback=TWIN.name)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(serve, "replay_plant", contextmanager(remembered))
+    with empty_plant(tmp_path, toml=database_toml) as plant:
+        plant.store.append(concat_events([earlier, with_ids]))
+        model = model_versions.version_in_use(plant, TWIN).model
+        model_versions.store_version(plant, TWIN, "local", model, model_versions.Provenance(), adopt=True)
+        position = plant.store.position()
+        serve.serve(tmp_path, port=0, replay=tmp_path / "heats.csv", speed=10_000, on_ready=check_and_stop)
+        assert plant.store.position() == position
+        assert model_versions.version_in_use(plant, TWIN).label == "v1"
+    assert not Path(copies[0].store.engine.url.database).exists()
+
+
+def test_the_demo_never_gets_ahead_of_the_real_clock_so_its_prices_hold_afterwards(tmp_path):
+    shop = replace(SHOPS[1], alloying=True)
+    with empty_plant(tmp_path, shop, eaf=True) as plant:
+        a_day_later_ms = demo._start_ms(15) + 15 * 24 * HOUR_MS
+        prices_and_doses.set_prices_and_stock(
+            LivePlant(plant, clock=lambda: a_day_later_ms), "LF1", "Ada", {PRICE: "7"}
+        )
+        assert prices_and_doses.current_prices_and_stock(LivePlant(plant), "LF1")[PRICE] == 7
+        due_ms = [due_ms for due_ms, _ in demo._start_replay(plant, shop, wall_ms() - HOUR_MS, 15).messages]
+        assert wall_ms() - HOUR_MS < max(due_ms) <= wall_ms()
