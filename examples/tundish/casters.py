@@ -54,7 +54,7 @@ def write_plants(folder: Path) -> None:
         (plant / "plant.toml").write_text(
             f'name = "{name}"\ntimezone = "UTC"\nsimulated = true\n\n'
             f'[units.CC1]\nprocess = "caster"\nsteel_mass_t = {mass_t}\n'
-            f"options = {{ most_t_per_h = {1.6 * mass_t} }}\n\n"
+            f"most_t_per_h = {1.6 * mass_t}\n\n"
             f'[units.LF1]\nprocess = "lf"\nsteel_mass_t = {mass_t}\n'
         )
         events = casts(heats, mass_t, loss_kw, seed, now_ms - 24 * 60_000)

@@ -1,4 +1,4 @@
-"""A plug-in twin of a caster's tundish: the steel's superheat, and the casting rate that keeps it from freezing.
+"""A plug-in for a caster: its process, and a twin of the superheat and the rate that keeps the tundish from freezing.
 
 The ladle cools steadily from its last dip on the ladle furnace, the faster the smaller it is. The tundish loses a
 steady heat flow, which costs each tonne the less the faster it passes. The first minutes of a ladle, in which its steel
@@ -6,11 +6,14 @@ mixes with that of the one before, are not modelled, nor is the lag after a chan
 it has met only simulated heats.
 """
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import Field
 
 import fedtwin
 
@@ -19,8 +22,37 @@ Floats = NDArray[np.float64]
 MINUTE_MS, HOUR_MS = 60_000, 3_600_000
 MIXING_MIN = 8
 STEEL_KWH_PER_T_K = 0.229
-OPTIONS = {"least_superheat_k": 15.0, "most_t_per_h": 200.0}  # unless [units.NAME.options] has others
-LIQUID_C = 1450, 1750
+
+DIP = fedtwin.Reading("temperature_c", "temperature", "°C", 1450, 1750, inclusive="neither")
+STEEL_MASS = fedtwin.Reading("steel_mass_t", "steel", "t", 0.4, 2.5, per_nominal_t=True)
+LEAST_SUPERHEAT = fedtwin.SetPoint("least_superheat_k", "least superheat", "K", 5, 50)
+LIQUIDUS = fedtwin.SetPoint("liquidus_c", "liquidus", "°C", 1400, 1540)
+
+
+class Caster(fedtwin.Unit):
+    """The keys of a caster in plant.toml."""
+
+    most_t_per_h: float = Field(200.0, gt=0, le=1000)
+    least_superheat_k: float = Field(15.0, ge=LEAST_SUPERHEAT.low, le=LEAST_SUPERHEAT.high)
+
+
+def hot_enough_c(settings: Mapping[str, float], grade: object, unit: Caster) -> tuple[float, float] | None:
+    """Return the temperatures that have at least the least superheat, or None for a heat without a liquidus."""
+    if LIQUIDUS.name not in settings:
+        return None
+    return settings[LIQUIDUS.name] + settings.get(LEAST_SUPERHEAT.name, unit.least_superheat_k), math.inf
+
+
+PROCESS = fedtwin.Process(
+    "caster",
+    "Caster",
+    settings=Caster,
+    twins=("tundish",),
+    readings=(DIP, STEEL_MASS),
+    set_points=(LEAST_SUPERHEAT,),
+    start_conditions=(LIQUIDUS,),
+    targets=(fedtwin.Target("Hot enough", DIP.name, hot_enough_c, "The last dip has the least superheat or more."),),
+)
 
 
 @dataclass(frozen=True)
@@ -53,20 +85,20 @@ class TundishTwin(fedtwin.EquationLearner):
         known = inputs(heats, plant, dips.group, dips.time_ms)
         simple_c = np.where(np.isnan(known["dip_c"]), known["ladle_c"] - 35, known["dip_c"])
         dips = replace(dips, inputs=known, baselines={"last dip, or ladle less 35 K": simple_c})
-        return dips.take(is_liquid(dips.measured) & is_complete(known) & (known["open_min"] >= MIXING_MIN))
+        return dips.take(DIP.accepts(dips.measured) & is_complete(known) & (known["open_min"] >= MIXING_MIN))
 
     def advise(
         self, model: fedtwin.Model, heat: fedtwin.Heats, plant: fedtwin.PlantDescription, as_of_ms: int
     ) -> Casting:
-        now, liquidus_c = inputs(heat, plant, 0, as_of_ms + 1), heat.latest("setting", "liquidus_c")
+        now, liquidus_c = inputs(heat, plant, 0, as_of_ms + 1), LIQUIDUS.value_for(heat, plant)
         if heat.is_a("marker", "end").any():
             return Casting("Ladle empty")
         if liquidus_c is None or not is_complete(now):
-            return Casting("No advice", "It needs a dip on the ladle furnace, the mass, liquidus_c and a rate above 0.")
-        options = OPTIONS | getattr(plant.units[heat.unit[0]], "options", {})
-        least_k, rate = float(options["least_superheat_k"]), float(now["t_per_h"][0])
+            return Casting("No advice", "It needs a dip on the ladle furnace, the mass, the liquidus and a rate.")
+        caster = plant.settings_of(heat.unit[0], Caster)
+        least_k, rate = least_superheat_k(heat, plant), float(now["t_per_h"][0])
 
-        rates = np.arange(rate, max(rate, float(options["most_t_per_h"])) + 1e-6, 1.0)
+        rates = np.arange(rate, max(rate, caster.most_t_per_h) + 1e-6, 1.0)
         left_min = 60 * max(now["mass_t"][0] - cast_t(heat, as_of_ms), 0) / rates
         final = now | {"t_per_h": rates, "ladle_min": now["ladle_min"] + left_min}
         final_k = tundish_c(model.arrays["values"], final) - liquidus_c
@@ -95,14 +127,18 @@ class TundishTwin(fedtwin.EquationLearner):
             return fedtwin.Curve(*(each[rows].tolist() for each in (time_ms, value, value - half_k, value + half_k)))
 
         advice, dips = self.advise(model, heat, plant, as_of_ms), fedtwin.readings(heat, "temperature_c")
-        dips, ahead = dips.take(is_liquid(dips.measured)), fedtwin.Curve()
+        dips, ahead = dips.take(DIP.accepts(dips.measured)), fedtwin.Curve()
         if advice.ladle_empty_ms and advice.casting_t_per_h:
             ahead = curve(as_of_ms, max(advice.ladle_empty_ms, as_of_ms), t_per_h=advice.casting_t_per_h)
-        liquidus_c = heat.latest("setting", "liquidus_c")
-        least_k = float((OPTIONS | getattr(plant.units[heat.unit[0]], "options", {}))["least_superheat_k"])
-        limits = [liquidus_c + least_k] if liquidus_c else []
+        liquidus_c = LIQUIDUS.value_for(heat, plant)
+        limits = [liquidus_c + least_superheat_k(heat, plant)] if liquidus_c else []
         past = curve(int(heat.start_ms[0]), as_of_ms)
         return fedtwin.Course("Tundish, °C", past, ahead, dips.time_ms.tolist(), dips.measured.tolist(), limits)
+
+
+def least_superheat_k(heat: fedtwin.Heats, plant: fedtwin.PlantDescription) -> float:
+    """Return the set-point that holds for this heat."""
+    return LEAST_SUPERHEAT.value_for(heat, plant) or plant.settings_of(heat.unit[0], Caster).least_superheat_k
 
 
 def inputs(
@@ -114,15 +150,15 @@ def inputs(
     ladle = fedtwin.last_known(furnace, "measurement", "temperature_c", group, time_ms)
     opened_ms = own("marker", "start", time_ms=time_ms).time_ms
     dip = own("measurement", "temperature_c", time_ms=time_ms)
-    counts = is_liquid(dip.value) & (dip.time_ms >= opened_ms + MIXING_MIN * MINUTE_MS)
+    counts = DIP.accepts(dip.value) & (dip.time_ms >= opened_ms + MIXING_MIN * MINUTE_MS)
     nominal_t = np.array([plant.units[unit].steel_mass_t for unit in heats.unit], float)[np.asarray(group)]
     weighed_t = own("measurement", "steel_mass_t", time_ms=time_ms).value
     rate, rate_at_dip = (own("rate", "steel_t", time_ms=ms).value for ms in (time_ms, np.nan_to_num(dip.time_ms)))
     return {
-        "ladle_c": np.where(is_liquid(ladle.value), ladle.value, np.nan),
+        "ladle_c": np.where(DIP.accepts(ladle.value), ladle.value, np.nan),
         "ladle_min": (np.asarray(time_ms) - ladle.time_ms) / MINUTE_MS,
         "open_min": (np.asarray(time_ms) - opened_ms) / MINUTE_MS,
-        "mass_t": np.where(weighed_t > 0, weighed_t, nominal_t),
+        "mass_t": np.where(STEEL_MASS.accepts(weighed_t, nominal_t), weighed_t, nominal_t),
         "t_per_h": np.where(rate > 0, rate, np.nan),
         "dip_c": np.where(counts, dip.value, np.nan),
         "dip_ladle_min": (dip.time_ms - ladle.time_ms) / MINUTE_MS,
@@ -144,10 +180,6 @@ def tundish_c(values: Floats, known: dict[str, Floats]) -> Floats:
 def cast_t(heat: fedtwin.Heats, as_of_ms: int) -> float:
     rates = heat.events[heat.is_a("rate", "steel_t")]
     return float(rates["value"].to_numpy() @ np.diff(rates["time_ms"], append=as_of_ms).clip(0) / HOUR_MS)
-
-
-def is_liquid(temperature_c: Floats) -> NDArray[np.bool_]:
-    return (LIQUID_C[0] < temperature_c) & (temperature_c < LIQUID_C[1])
 
 
 def is_complete(known: dict[str, Floats]) -> NDArray[np.bool_]:

@@ -13,12 +13,12 @@ import pandas as pd
 import pytest
 
 import fedtwin
-from fedtwin import installed_twins
 from fedtwin.simulator import SHOPS, plant_history, plant_toml
 from fedtwin_ui.cli import main
 from fedtwin_ui.pages.unit_screen import read_unit
 from tests import ladles, live, manual, micrographs
 from tests.manual import ROOT
+from tests.plug_ins import install_package
 
 START_MS = int(pd.Timestamp("2026-03-01T10:00", tz=SHOPS[1].timezone).timestamp() * 1000)  # of the manual's heat A1042
 
@@ -94,15 +94,7 @@ def test_a_plug_in_from_its_package_to_the_page(here, follow, monkeypatch):
     page, package = "docs/guides/writing-a-twin.md", ROOT / "examples/tundish"
     project = (package / "pyproject.toml").read_text()
     assert manual.blocks("toml", pages=[ROOT / page])[0].text == project
-    # What pip would do, which needs an index for its build tool.
-    (info := here / "site/tundish-1.dist-info").mkdir(parents=True)
-    (info / "METADATA").write_text("Name: tundish\nVersion: 1\n")
-    ((name, target),) = tomllib.loads(project)["project"]["entry-points"]["fedtwin.twins"].items()
-    (info / "entry_points.txt").write_text(f"[fedtwin.twins]\n{name} = {target}\n")
-    shutil.copy(package / "tundish.py", info.parent)
-    monkeypatch.syspath_prepend(info.parent)
-    monkeypatch.setattr(installed_twins, "twin_names", installed_twins.twin_names.__wrapped__)
-    monkeypatch.setattr(installed_twins, "_load_entry_point", installed_twins._load_entry_point.__wrapped__)
+    install_package(package, here / "site", monkeypatch)
 
     (script,) = [shlex.split(line.text, comments=True)[1:] for line in manual.shell_lines([ROOT / page])[1:2]]
     monkeypatch.setattr(sys, "argv", script)

@@ -60,9 +60,13 @@ def installed_processes() -> list[Process]:
     return [load_process(name) for name in process_names()]
 
 
-@cache
 def load_process(name: str) -> Process:
-    """Return the process of this name. One that no package declares has no readings, set-points or targets."""
+    """Return the process of this name. One that no package declares has no set-points or targets."""
+    return _load(name)
+
+
+@cache
+def _load(name: str) -> Process:
     if name not in process_names():
         return undeclared_process(name)
     if not isinstance(process := load_entry_point(ENTRY_POINT_GROUP, "process", name), Process):

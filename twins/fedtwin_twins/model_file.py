@@ -32,4 +32,4 @@ def load_model(learnable: Learnable, description: dict[str, Any], weights: bytes
             f" this installation reads formats up to {FORMAT}, version {learnable.version}"
         )
     stored = Model(load(weights), description["notes"], description["widening"])
-    return migrate_model(learnable.name, stored, description["format"])
+    return migrate_model(learnable, stored, description["format"])

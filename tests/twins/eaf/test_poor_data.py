@@ -163,7 +163,7 @@ def test_after_heats_with_wild_steps_the_interval_is_wider():
 
 def test_a_stored_model_without_the_last_parameters_ignores_the_last_heats():
     stored = replace(PRIORS, arrays=PRIORS.arrays | {"values": PRIORS.arrays["values"][:37]})
-    stored = migrate_model("eaf", stored, 1)
+    stored = migrate_model(TWIN, stored, 1)
     cold_c, hot_c = (TWIN.predict(stored, examples_of(dipped_heats([c] * 5 + [1640]))).value[-1] for c in (1620, 1660))
     assert cold_c == hot_c
     assert not TWIN.faults(stored, examples_of(dipped_heats([1640])))

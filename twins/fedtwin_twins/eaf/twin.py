@@ -7,7 +7,7 @@ behaviour.
 from typing import Final
 
 from fedtwin_twins.contract import Arrays, Examples, Model, Round, Stage, Update
-from fedtwin_twins.eaf import advice, fitting, recent_heats, training_examples, trajectory
+from fedtwin_twins.eaf import advice, fitting, model_migrations, recent_heats, training_examples, trajectory
 from fedtwin_twins.eaf.parameters import PARAMETERS, SHARED
 from fedtwin_twins.eaf.training_examples import NAMES, QUANTITIES, TEMPERATURE
 from fedtwin_twins.events import REUSE_GAP_MS
@@ -26,6 +26,7 @@ class EafTwin:
     longest_gap_ms = REUSE_GAP_MS
     heats_before = recent_heats.MEMORY.heats
     stages = (_STAGE,)
+    migrations = ((2, model_migrations.to_format_2),)
 
     prepare = staticmethod(training_examples.prepare)
     predict = staticmethod(fitting.predict)
