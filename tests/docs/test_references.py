@@ -16,6 +16,7 @@ from fedtwin_ui.cli import app
 from scripts import generate_reference
 from tests import manual
 from tests.manual import ROOT
+from tests.plug_ins import install_package
 
 CLI = typer.main.get_command(app)
 SMALLEST_PLANT = {"name": "north", "timezone": "UTC", "units": {"LF1": {"process": "lf", "steel_mass_t": 100}}}
@@ -120,9 +121,11 @@ def merged(under, over):
 
 
 @pytest.mark.parametrize("block", manual.blocks("toml"), ids=str)
-def test_toml_is_valid(block):
+def test_toml_is_valid(block, tmp_path, monkeypatch):
     """A snippet is laid over the smallest plant.toml, unless it is a pyproject.toml or a coordinator.toml."""
     snippet = tomllib.loads(block.text)
+    if 'process = "caster"' in block.text:
+        install_package(manual.ROOT / "examples/tundish", tmp_path, monkeypatch)
     if "project" in snippet:
         assert snippet["project"]["entry-points"]["fedtwin.twins"]
     elif snippet.keys() <= CoordinatorSettings.model_fields.keys():

@@ -43,6 +43,11 @@ def test_a_twin_without_a_process_finds_its_options_and_the_general_keys(tmp_pat
     assert (unit.aim_temperature_c, unit.options) == (150, {"fans": True, "lanes": 4})
 
 
+def test_a_missing_plug_in_is_named_as_the_cause_of_an_unknown_key(tmp_path):
+    with pytest.raises(fedtwin.InputError, match=r"units.U1: most_t_per_h is not a key, .* the process 'caster'"):
+        unit_of(tmp_path, 'process = "caster"\nmost_t_per_h = 176')
+
+
 def test_a_plug_ins_keys_are_checked_whether_or_not_they_are_written_as_options(tmp_path, monkeypatch):
     install_package(TUNDISH, tmp_path / "site", monkeypatch)
     for form in ("{}", "options = {{ {} }}"):

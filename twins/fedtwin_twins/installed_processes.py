@@ -89,6 +89,11 @@ def as_unit_of_its_process(given: Any) -> Any:
     for key in sorted(_KEYS_OF_ANY_UNIT_IN_0_3 & keys.keys() - declared.keys()):
         _log.warning("plant.toml: a unit with process = %r does not read %s, so remove that key", process.name, key)
         del keys[key]
+    if process.name not in process_names() and (unknown := keys.keys() - declared.keys()):
+        raise ValueError(
+            f"{min(unknown)} is not a key, and no installed package declares the process {process.name!r}: "
+            f"install its plug-in, or choose one of {', '.join(process_names())}"
+        )
     if "options" not in declared and isinstance(keys.get("options"), Mapping):
         # These were written for a plug-in before it declared its keys.
         options = keys.pop("options")
