@@ -35,3 +35,12 @@ def test_the_log_sheet_adds_up(tmp_path, real_data, monkeypatch):
     assert charge["value"].sum() == pytest.approx(63632.85)  # the sheet's own Total Charge
     assert heat.loc[heat["name"] == "oxygen_nm3", "value"].sum() == pytest.approx(1028.966 + 803.6121 + 814.6359)
     assert set(heat.loc[heat["kind"].isin(["input", "measurement"]), "received_ms"]) == {heat["time_ms"].max()}
+
+
+def test_the_dri_report_counts_a_repeated_row_once_and_ends_a_heat_after_midnight(tmp_path, real_data, monkeypatch):
+    events = imported("eaf-dri", tmp_path, real_data, monkeypatch)
+    assert events["heat"].nunique() == 5182
+    repeated = events[events["heat"] == "4024681"].groupby("name", observed=True)["value"].sum()
+    assert repeated[["electricity_kwh", "hot DRI"]].tolist() == pytest.approx([94944.61, 173_500])
+    over_midnight = events[events["heat"] == "4024675"]  # from 23:59 to 01:05
+    assert over_midnight["end_ms"].max() - over_midnight["time_ms"].min() == 66 * 60_000
