@@ -17,7 +17,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks.real_heats import in_time, real_events
-from fedtwin.sharing.participant import withheld_folds
+from fedtwin.learning.federated_gate import judged_folds, withheld_heats
 from fedtwin_federation.aggregation import fit_shared_part
 from fedtwin_twins.contract import Arrays, Examples, Model, Twin
 from fedtwin_twins.heat_context import heats_for
@@ -62,7 +62,7 @@ class Works:
 
     def errors(self, own: Examples, shared: Arrays, seed: int) -> list[float]:
         """For each of `WAYS`."""
-        twin, parts = self.twin, withheld_folds(own)
+        twin, parts = self.twin, judged_folds(own)
         alone = adoption_gate.cross_validate(twin, partial(twin.fit, seed=seed), own, parts)
         joined = adoption_gate.cross_validate(twin, lambda some: twin.adapt(shared, some, seed), own, parts)
         models = alone.fit(own), joined.fit(own)
@@ -78,7 +78,7 @@ class Works:
 
 def taught_by(twin: Twin, plants: Sequence[Examples]) -> Arrays:
     """The heats that a plant's gate judges stay out of the rounds."""
-    return fit_shared_part(twin, [each.without(adoption_gate.heats_in_folds(withheld_folds(each))) for each in plants])
+    return fit_shared_part(twin, [each.without(withheld_heats(each)) for each in plants])
 
 
 def measure(data: Path, seeds: int) -> pd.DataFrame:

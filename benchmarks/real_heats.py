@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 import fedtwin
+from fedtwin.plant_config import PlantConfig
 from fedtwin_twins.contract import Examples
 from fedtwin_twins.heats import gather_heats
 from fedtwin_twins.lf.temperature.twin import TWIN
@@ -26,7 +27,7 @@ def real_plant(data: Path, example: str = "lf-temperature") -> Iterator[Path]:
         yield folder
 
 
-def real_events(data: Path, example: str) -> tuple[pd.DataFrame, PlantDescription]:
+def real_events(data: Path, example: str) -> tuple[pd.DataFrame, PlantConfig]:
     with real_plant(data, example) as folder, fedtwin.open_plant(folder) as plant:
         return plant.store.events(), plant.config
 

@@ -25,6 +25,7 @@ from fedtwin_twins.heats import Heats, gather_heats
 from fedtwin_twins.model_file import dump_model, load_model
 
 PRIORS: Final = "priors"
+FEDERATED: Final = "federated"  # the origin of a version that was adapted from the result of a federation
 _SHARED_PREFIX: Final = "shared/"  # begins the stored names of the arrays that a model was adapted from
 _ROLLED_BACK: Final = 0  # stored in place of the time of promotion, for a version that was rolled back
 # A version may be put in use more than once. This key of its description has the times of all but the last promotion.
@@ -46,6 +47,7 @@ class Provenance:
     heat_errors: list[float] = field(default_factory=list)  # the summed error on each heat that the gate judged
     alone_mae: float | None = None  # of a refit on this plant alone, beside a federated version
     since_ms: int | None = None  # the time of the drift at which its heats begin, if they do
+    awaited_heats: int = 0  # A federated model in shadow is judged after this many more heats.
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,11 @@ def _load_version_in_use(plant: Plant, twin: Twin, unit: str, heat: str) -> Mode
     if row is None:
         no_examples = twin.prepare(_no_heats(), plant.config)
         return ModelVersion(PRIORS, PRIORS, twin.fit(no_examples, 0), Provenance())
+    return _load_version(twin, row)
+
+
+def _load_version(twin: Twin, row: Any) -> ModelVersion:
+    """Load the version in this row of the table `models`."""
     model = load_model(twin, row.description["model"], row.weights)
     shared = {
         name.removeprefix(_SHARED_PREFIX): array
@@ -117,6 +124,24 @@ def _load_version_in_use(plant: Plant, twin: Twin, unit: str, heat: str) -> Mode
         model, arrays={name: array for name, array in model.arrays.items() if not name.startswith(_SHARED_PREFIX)}
     )
     return ModelVersion(f"v{row.id}", row.origin, model, Provenance(**row.description["provenance"]), shared)
+
+
+def version_in_shadow(plant: Plant, twin: Twin) -> ModelVersion | None:
+    """Return the twin's newest federated version if that awaits more heats to be judged on, and otherwise None."""
+    query = select(table).filter_by(twin=twin.name, origin=FEDERATED).order_by(table.c.id.desc()).limit(1)
+    with plant.store.engine.connect() as connection:
+        row = connection.execute(query).first()
+    # A version that a person has put in use, or has rolled back, awaits nothing.
+    if row is None or row.promoted_ms is not None or not Provenance(**row.description["provenance"]).awaited_heats:
+        return None
+    return _load_version(twin, row)
+
+
+def federated_provenances(plant: Plant, twin: Twin) -> list[Provenance]:
+    """Return the provenance of each of the twin's federated versions, the oldest first."""
+    query = select(table.c.description).filter_by(twin=twin.name, origin=FEDERATED).order_by(table.c.id)
+    with plant.store.engine.connect() as connection:
+        return [Provenance(**description["provenance"]) for description in connection.scalars(query)]
 
 
 def rollback_state(plant: Plant, twin: Twin) -> tuple[str, bool]:

@@ -80,24 +80,26 @@ class ModelChallenge:
         challenger: CrossValidatedFit,
         rivals: dict[str, HeatErrors],
         simulated: bool,
-        forced: str = "",
+        given_verdict: GateVerdict | None = None,
         shared: Arrays | None = None,
+        awaited_heats: int = 0,
     ) -> tuple[str, GateVerdict]:
         """Fit the challenger to all examples, judge it, and store it as a version, adopted or not.
 
-        Return the version's label and the verdict. `origin` says how the model was made. `forced`, unless it is empty,
-        is a reason to adopt the model whatever its errors. `shared` holds the arrays that it was adapted from, if any.
+        Return the version's label and the verdict. `origin` says how the model was made. A `given_verdict` stands
+        whatever the model's errors. `shared` holds the arrays that it was adapted from, if any. If the model is not
+        adopted, it is judged again after `awaited_heats` more heats, unless that is 0.
         """
         model, examples = challenger.fit_and_calibrate(self.examples), self.examples
         faults = self.twin.faults(model, examples.of(challenger.errors.group))
-        verdict = (
-            GateVerdict(True, forced)
-            if forced
-            else adoption_gate.decide(challenger.errors, rivals, faults, self.unproven_rivals, self.twin.error_unit)
+        verdict = given_verdict or adoption_gate.decide(
+            challenger.errors, rivals, faults, self.unproven_rivals, self.twin.error_unit
         )
         digest = self.digest
-        if verdict.adopted and not forced and (obstacle := self._reason_not_to_adopt()):
+        if verdict.adopted and not given_verdict and (obstacle := self._reason_not_to_adopt()):
             verdict = GateVerdict(False, f"{verdict.reason}, but {obstacle}")
+        if awaited_heats and not verdict.adopted and not given_verdict:
+            verdict = GateVerdict(False, f"{verdict.reason}; it is judged again after {awaited_heats} more heats")
         # A mistyped year must not make every heat until then look as if the model had seen it.
         past_ms = examples.time_ms[examples.time_ms <= wall_ms() + 24 * HOUR_MS]
         times_ms = past_ms if len(past_ms) else examples.time_ms
@@ -113,6 +115,7 @@ class ModelChallenge:
             heat_errors=challenger.errors.total.tolist(),
             alone_mae=rivals[LOCAL_REFIT].mae if LOCAL_REFIT in rivals else None,
             since_ms=self.since_ms,
+            awaited_heats=0 if verdict.adopted else awaited_heats,
         )
         return store_version(self.plant, self.twin, origin, model, provenance, verdict.adopted, shared), verdict
 

@@ -1,10 +1,11 @@
 """Continual learning: score the model in use on each new heat, watch for drift, and refit when that is due.
 
-The worker of `fedtwin serve` runs `keep_learning`. Each *review* of a twin does three things:
+The worker of `fedtwin serve` runs `keep_learning`. Each *review* of a twin does four things:
 
 1. It stores how the model in use did on the heats that have ended, which the page Models plots.
 2. It looks for a *drift*, which is a lasting change in the model's errors.
-3. After a drift, or after enough new heats, it refits the model. The refit replaces the model in use only if it passes
+3. It judges a federated model that waits in shadow, once the heats for that have come.
+4. After a drift, or after enough new heats, it refits the model. The refit replaces the model in use only if it passes
    the gate, which compares both on heats that neither was fitted to.
 """
 
@@ -26,9 +27,10 @@ from fedtwin.child_process import SendToParent, run_in_child_process
 from fedtwin.clock import wall_ms
 from fedtwin.installed_twins import load_twin, twins_of
 from fedtwin.learning.challenger import ModelChallenge, heats_since
+from fedtwin.learning.federated_gate import judge_model_in_shadow
 from fedtwin.learning.training_examples import load_examples
 from fedtwin.live.live_plant import HoldBackCheck, LivePlant
-from fedtwin.model_versions import PRIORS, ModelVersion, last_fitted_reading_ms, version_in_use
+from fedtwin.model_versions import FEDERATED, PRIORS, ModelVersion, last_fitted_reading_ms, version_in_use
 from fedtwin.plant import Plant
 from fedtwin.plant_config import PlantConfig
 from fedtwin.store import open_store
@@ -121,7 +123,7 @@ def _child_process_main(
 def review_new_heats(plant: Plant, twin: Twin, cache: ScoreCache | None = None) -> str | None:
     """Review the heats that have ended since the review that filled `cache`, and update it.
 
-    Return the gate's verdict in words if there was a refit, and otherwise None.
+    Return the gate's verdict in words if a model was judged, and otherwise None.
     """
     version, cache, tables = version_in_use(plant, twin), {} if cache is None else cache, []
     for unit in plant.config.units_of(twin.process):
@@ -200,13 +202,15 @@ def score_heats(twin: Twin, model: Model, examples: Examples) -> pd.DataFrame:
 def score_and_refit(
     plant: Plant, twin: Twin, version: ModelVersion, recent: pd.DataFrame, history: Callable[[], Examples]
 ) -> str | None:
-    """Store the scores of the `recent` heats, and refit if that is due. Return the verdict of a refit, or None.
+    """Store the scores of the `recent` heats, and judge a new model if that is due. Return the verdict, or None.
 
     `recent` is the table of `score_heats` for the version in use. `history` returns all examples, and is called only
-    for a refit.
+    for a verdict.
     """
     recent = recent[recent["time_ms"] >= (version.provenance.since_ms or 0)]
     drift_ms = _store_scores_and_find_drift(plant, twin, version, recent)
+    if outcome := judge_model_in_shadow(plant, twin, recent["time_ms"].to_numpy(), history, unattended=True):
+        return _verdict_text(twin, outcome.version, FEDERATED, outcome.adopted, outcome.reason)
     if version.origin == PRIORS or not plant.config.auto_refit:
         return None
     new_heats = (recent["time_ms"] > (last_fitted_reading_ms(plant, twin) or 0)).sum()
@@ -257,7 +261,11 @@ def _refit(plant: Plant, twin: Twin, version: ModelVersion, history: Examples, d
     rivals = {version.label: challenge.incumbent_errors(adoption_gate.heats_in_folds(folds))}
     simulated = plant.config.simulated or version.provenance.simulated
     label, verdict = chosen.judge_and_store(origin, challenger, rivals, simulated, shared=shared)
-    return f"{twin.name} {label}, {origin}, is {'adopted' if verdict.adopted else 'not adopted'}: {verdict.reason}"
+    return _verdict_text(twin, label, origin, verdict.adopted, verdict.reason)
+
+
+def _verdict_text(twin: Twin, label: str | None, origin: str, adopted: bool, reason: str) -> str:
+    return f"{twin.name} {label}, {origin}, is {'adopted' if adopted else 'not adopted'}: {reason}"
 
 
 def _best_refit(errors: list[adoption_gate.HeatErrors], alarmed: bool) -> int:

@@ -7,8 +7,11 @@ use on heats that were kept out of a trial fit.
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from fedtwin.installed_twins import load_twin
 from fedtwin.learning.challenger import ModelChallenge, challenge_for
+from fedtwin.learning.federated_gate import judge_model_in_shadow
 from fedtwin.learning.training_examples import load_examples, require_heats
 from fedtwin.model_versions import find_local_fit, version_in_use
 from fedtwin.plant import open_plant
@@ -38,7 +41,7 @@ def fit(directory: str | Path, twin: str | Twin, *, seed: int = 0, progress: Pro
 
     The new model must predict the newest heats better than the model in use, in a trial that keeps those heats out of
     the fit. Its physical responses must also be right. It is stored as a version either way. The same heats are never
-    fitted twice.
+    fitted twice. A federated model that waits in shadow is judged first, if enough heats have come.
 
     Parameters
     ----------
@@ -74,6 +77,8 @@ def fit(directory: str | Path, twin: str | Twin, *, seed: int = 0, progress: Pro
     with open_plant(directory) as plant:
         examples = load_examples(plant, chosen, progress)
         require_heats(plant, chosen, examples, adoption_gate.MIN_VALIDATION_HEATS)
+        first_readings = np.unique(examples.group, return_index=True)[1]
+        judge_model_in_shadow(plant, chosen, examples.time_ms[first_readings], lambda: examples, unattended=False)
         progress(f"fitting {len(examples.groups):,} heats")
         return fit_alone(challenge_for(plant, chosen, examples), seed)
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Final
 
 from fedtwin.installed_twins import load_twin
+from fedtwin.learning.federated_gate import PlantOutcome
 from fedtwin.learning.training_examples import load_examples
 from fedtwin.model_versions import version_in_use
 from fedtwin.plant import Plant, open_plant
 from fedtwin.progress import Progress, no_progress
-from fedtwin.sharing.participant import PlantOutcome, PlantParticipant
+from fedtwin.sharing.participant import PlantParticipant
 from fedtwin_federation.coordinator_server import server_app
 from fedtwin_federation.flower_internals import run_in_process
 from fedtwin_federation.plant_client import PLANT_FAILED, Participant, client_app
@@ -50,8 +51,9 @@ def federate(
     """Let several plants on this machine learn a twin together.
 
     The plants exchange model updates and no heats. Each plant then compares the federated model with a fit of its own
-    and with its model in use, on heats that it kept out of the rounds. It adopts the federated model only if that is
-    better, and stores it as a version either way.
+    and with its model in use, on heats that have been in no update. It adopts the federated model only if that is
+    better, and stores it as a version either way. A plant that has gained 40 heats since its first federation gives all
+    its heats to the rounds. It then judges the model on the next 40, in `serve`, `fit` or the next `federate`.
 
     Parameters
     ----------

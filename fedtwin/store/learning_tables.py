@@ -1,7 +1,7 @@
 """Define the database tables for federated and continual learning.
 
-`outbox` records everything that the plant has sent to a federation's coordinator. `scores` records how well the
-models predicted each heat.
+`outbox` records everything that the plant has sent to a federation's coordinator, and `shared_heats` which heats
+that came from. `scores` records how well the models predicted each heat.
 """
 
 from typing import Final
@@ -24,6 +24,16 @@ outbox: Final = Table(
     Column("arrays", LargeBinary, nullable=False),
     Column("cause", Text, nullable=False),  # why the plant's step failed, if it did; this text is not sent
     Index("outbox_by_time", "twin", "sent_ms"),
+)
+
+# The heats that have been in an update, and so are no test of a federated model.
+shared_heats: Final = Table(
+    "shared_heats",
+    metadata,
+    Column("twin", Text, primary_key=True),
+    Column("unit", Text, primary_key=True),
+    Column("heat", Text, primary_key=True),
+    Column("time_ms", BigInteger, primary_key=True),  # of the heat's first predicted reading
 )
 
 # How the model that was in use did on each heat that it had not been fitted to.
