@@ -17,7 +17,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import URL, ColumnElement, Connection, Engine, Select, bindparam, func, insert, or_, select
+from sqlalchemy import URL, ColumnElement, Connection, Engine, Select, bindparam, func, insert, select
 
 from fedtwin.store.bulk_insert_and_read import insert_new, read_chunks
 from fedtwin.store.database import open_database, transaction
@@ -36,10 +36,11 @@ from fedtwin.store.operator_corrections import (
     with_set_points,
 )
 from fedtwin.store.record_versions import any_revised, supersede_since
-from fedtwin.store.schema import IS_STANDING_SETTING, entries, events, heats, superseded
+from fedtwin.store.schema import entries, events, heats, superseded
+from fedtwin.store.standing_settings import standing_positions
 from fedtwin_connectors.event_rows import as_rows
 from fedtwin_twins.events import COLUMNS, NEVER_MS, REUSE_GAP_MS, categorical_from_codes, concat_events, event_table
-from fedtwin_twins.heats import LOOK_BACK_MS, STANDING_MARKS
+from fedtwin_twins.heats import LOOK_BACK_MS
 
 # Reading costs by the cell, so these columns, which have few combinations, are fetched as one.
 _LABELS: Final = ("unit", "kind", "name", "where", "text")
@@ -51,7 +52,6 @@ _CACHED_RESULTS: Final = 32  # how many query results a store keeps in memory
 _MAX_NEW_EVENTS: Final = (
     20_000  # With more new events than this, looking through them takes longer than reading a heat again.
 )
-_STANDING_VALUES: Final = 8
 _NO_EVENTS: Final = concat_events([])
 _Read = Callable[..., pd.DataFrame]  # It takes a cache key, followed by the SQL conditions that the key stands for.
 _HEAT_INDEX_COLUMNS: Final = {"unit": "category", "heat": "category", "kind": "category", "time_ms": "int64"}
@@ -258,27 +258,9 @@ def _next_heat_start_ms(connection: Connection, unit: str, heat: str, start_ms: 
 
 
 def _standing_settings(connection: Connection, unit: str, before_ms: int) -> pd.DataFrame:
-    """Return the last few values of each standing setting before this time.
-
-    One value would not do, since the newest may have been withdrawn, or received late.
-    """
-    positions = connection.scalars(_standing_positions(), {"unit": unit, "before_ms": before_ms}).all()
+    """Return the last few values of each standing setting before this time."""
+    positions = standing_positions(connection, unit, before_ms)
     return _read_events(connection, events.c.position.in_(positions)) if positions else _NO_EVENTS
-
-
-@cache  # Building a statement takes longer than running it.
-def _standing_positions() -> Select[Any]:
-    """Return the query for the positions of the events that `_standing_settings` reads."""
-    age = func.row_number().over(partition_by=events.c.name, order_by=events.c.time_ms.desc()).label("age")
-    holds_for_later_heats = or_(*map(events.c.name.contains, STANDING_MARKS))
-    earlier = (
-        IS_STANDING_SETTING,
-        events.c.unit == bindparam("unit"),
-        holds_for_later_heats,
-        events.c.time_ms < bindparam("before_ms"),
-    )
-    ranked = select(events.c.position, age).where(*earlier).subquery()
-    return select(ranked.c.position).where(ranked.c.age <= _STANDING_VALUES)
 
 
 def _for_heat_index(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:

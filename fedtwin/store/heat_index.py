@@ -54,7 +54,8 @@ def _number_condition(table: Table) -> ColumnElement[bool]:
 _STORED_SPANS: Final = select(*heats.c["unit", "heat", "start_ms", "last_ms"]).where(_number_condition(heats))
 _MARK_CHANGED: Final = update(heats).where(_number_condition(heats)).values(changed=bindparam("position"))
 _DELETE: Final = delete(heats).where(_number_condition(heats))
-_ANY_WITHOUT_HEAT: Final = select(exists().where(events.c.unit == bindparam("on"), events.c.heat == ""))
+# Asking for the newest makes PostgreSQL use the index. For EXISTS it may go through the table from its beginning.
+_NEWEST_WITHOUT_HEAT: Final = select(func.max(events.c.time_ms)).filter_by(unit=bindparam("on"), heat="")
 # One span for each window of REUSE_GAP_MS. No gap inside such a window is long enough to separate two heats.
 _SPANS_FROM_EVENTS: Final = (
     select(events.c.unit, events.c.heat, func.min(events.c.time_ms), func.max(events.c.time_ms))
@@ -112,7 +113,7 @@ def update_heat_index(connection: Connection, new: pd.DataFrame, revised: set[tu
 
 def has_events_without_heat(connection: Connection, unit: str) -> bool:
     """Return whether the unit has any events without a heat number."""
-    return bool(connection.scalar(_ANY_WITHOUT_HEAT, {"on": unit}))
+    return connection.scalar(_NEWEST_WITHOUT_HEAT, {"on": unit}) is not None
 
 
 def changed_since(unit: str, position: int) -> ColumnElement[bool]:
