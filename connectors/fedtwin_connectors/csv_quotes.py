@@ -21,6 +21,8 @@ from typing import Final, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fedtwin_connectors.size_limits import MAX_LINE_CHARACTERS
+
 _MAX_LINES_IN_A_ROW: Final = 1000
 
 
@@ -135,7 +137,7 @@ class QuoteChecker:
             if index == len(lines):
                 return None
             full_lines += lines[index].count(self._separator) >= column_count - 1
-            if full_lines > 1:
+            if full_lines > 1 or len(rest) > MAX_LINE_CHARACTERS:
                 return 0
             rest += lines[index]
             if '"' not in lines[index]:

@@ -66,8 +66,11 @@ def ambiguous_numbers(texts: Collection[str], spelling: Spelling) -> list[str]:
 
 def _pattern(mark: str, thousands: bool) -> str:
     """Return the regular expression for a number with this decimal mark, and with grouped `thousands` if allowed."""
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{_OTHER_MARK[mark]} '\x{{2019}}]\d{{3}})+)" if thousands else r"\d+"
-    return rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
+    fraction = rf"[{mark}]\d*"
+    plain = rf"(\d+({fraction})?|[{mark}]\d+)([eE][+-]?\d+)?"
+    # Nobody groups thousands before an exponent, so the point in 1.570E+03 is a decimal one.
+    grouped = rf"[1-9]\d{{0,2}}([{_OTHER_MARK[mark]} '\x{{2019}}]\d{{3}})+({fraction})?"
+    return rf"^[+-]?({plain}|{grouped})$" if thousands else rf"^[+-]?{plain}$"
 
 
 def _decimal_mark(cells: Cells, readable: dict[str, Mask], point_is_usual: bool, known_formats: set[str]) -> str:

@@ -27,6 +27,12 @@ from fedtwin_connectors.event_names import comparable_name, tidy_name
 from fedtwin_connectors.format_settings import RowLayout, Spelling
 from fedtwin_connectors.json_rows import Row, UnreadableDocumentError, document_rows, json_decoder
 from fedtwin_connectors.number_parsing import ambiguous_numbers
+from fedtwin_connectors.size_limits import (
+    MAX_JSON_CHARACTERS,
+    MAX_LINE_CHARACTERS,
+    check_cell_sizes,
+    check_column_count,
+)
 from fedtwin_connectors.text_cells import Cells, Integers, Mask, as_cells, constant_cells, is_filled
 from fedtwin_connectors.workbook_sheets import SUFFIXES, column_cells, read_sheets
 from fedtwin_twins.errors import InputError
@@ -182,6 +188,8 @@ def _detect_encoding(path: Path, encoding: str | None, needed: Collection[str]) 
         sample = stream.read(BYTES_PER_PIECE)
         while sample.isascii() and b"\0" not in sample and (more := stream.read(BYTES_PER_PIECE)):
             sample = sample[sample.rfind(b"\n") + 1 :][-BYTES_PER_PIECE:] + more
+            if b"\n" not in more and b"\r" not in more:
+                break  # The rest of so long a line could take minutes to read, only to be refused.
         if len(sample) >= BYTES_PER_PIECE and b"\0" not in sample:
             sample = sample.rstrip(bytes(range(128, 256)))  # It may end within a letter.
     # Text in a code page is hardly ever valid UTF-8. So valid UTF-8 is read as that, whatever encoding is stated.
@@ -200,11 +208,21 @@ def _detect_encoding(path: Path, encoding: str | None, needed: Collection[str]) 
     return "utf-8-sig" if best.encoding in ("ascii", "utf_8") else best.encoding
 
 
-def _text_parts(path: Path, encoding: str) -> Iterator[str]:
-    """Yield the file's text in parts of about `BYTES_PER_PIECE`, cut between lines."""
+def _text_parts(path: Path, encoding: str, longest_line: int) -> Iterator[str]:
+    """Yield the file's text in parts of about `BYTES_PER_PIECE`, cut between lines. Refuse a line that is too long."""
+    lines_above = 0
     with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
-        while text := file.read(BYTES_PER_PIECE) + file.readline():
-            yield text
+        while text := file.read(BYTES_PER_PIECE):
+            last_line_start = max(text.rfind("\n"), text.rfind("\r")) + 1
+            rest_of_line = file.readline(longest_line + len("\r\n"))
+            lines_above += max(text.count("\n"), text.count("\r"))
+            if len(text) - last_line_start + len(rest_of_line.rstrip("\r\n")) > longest_line:
+                raise InputError(
+                    f"{path.name}, line {lines_above + 1}: the line has more than {longest_line:,} characters, which is "
+                    "the most that can be read. Check that the file is not damaged, and has each row on a line"
+                )
+            lines_above += not (text.endswith("\r") and rest_of_line == "\n")
+            yield text + rest_of_line
 
 
 def table_from_arrow(
@@ -217,11 +235,13 @@ def table_from_arrow(
 ) -> TextTable:
     """Return an Arrow table of any types as a table of text. Its first row counts as line `lines_above + 1`."""
     _check_header(file, arrow.column_names, needed, optional)
+    lines = np.arange(len(arrow)) + lines_above + 1
+    for name, column in zip(arrow.column_names, arrow.columns, strict=True):
+        check_cell_sizes(file, name, column, lines)
     columns = {
         key: constant_cells(None, len(arrow)) if _is_opaque(column.type) else as_cells(column, spelling.decimal)
         for key, column in zip(column_keys(arrow.column_names), arrow.columns, strict=True)
     }
-    lines = np.arange(len(arrow)) + lines_above + 1
     return TextTable(file, columns, lines, spelling.model_copy(update={"separator": None}), names=arrow.column_names)
 
 
@@ -245,15 +265,37 @@ def _parquet_pieces(
 
 def _json_pieces(path: Path, keys: Sequence[str], spelling: Spelling, shape: RowLayout) -> Iterator[TextTable]:
     """Yield the tables of a file that is one JSON document, or that has one document on each line."""
-    texts, lines_above = _text_parts(path, _detect_encoding(path, spelling.encoding, keys)), 0
+    texts, lines_above = _text_parts(path, _detect_encoding(path, spelling.encoding, keys), MAX_JSON_CHARACTERS), 0
     first, spelling = next(texts, ""), spelling.model_copy(update={"decimal": "."})
     if _ONE_DOCUMENT.match(first):
-        yield json_table(path.name, [(1, first + "".join(texts))], keys, spelling, ReadContext(), shape)
+        document = _whole_document(path.name, chain([first], texts))
+        yield _with_cells_checked(json_table(path.name, [(1, document)], keys, spelling, ReadContext(), shape))
         return
     for text in chain([first], texts):
         lines = _LINE.findall(text)[:-1]
-        yield json_table(path.name, enumerate(lines, lines_above + 1), keys, spelling, ReadContext(), shape)
+        documents = enumerate(lines, lines_above + 1)
+        yield _with_cells_checked(json_table(path.name, documents, keys, spelling, ReadContext(), shape))
         lines_above += len(lines)
+
+
+def _whole_document(file: str, texts: Iterable[str]) -> str:
+    """Join the parts of a file that is one JSON document, unless it is too large."""
+    parts, characters = [], 0
+    for text in texts:
+        parts.append(text)
+        if (characters := characters + len(text)) > MAX_JSON_CHARACTERS:
+            raise InputError(
+                f"{file} is one JSON document of more than {MAX_JSON_CHARACTERS:,} characters, which is the most that "
+                "can be read. Split it, or write each row on a line of its own (JSON Lines)"
+            )
+    return "".join(parts)
+
+
+def _with_cells_checked(table: TextTable) -> TextTable:
+    """Return the table, or raise `InputError` if one of its cells is too large."""
+    for key, cells in table.columns.items():
+        check_cell_sizes(table.file, key, cells, table.lines)
+    return table
 
 
 def json_table(
@@ -319,7 +361,10 @@ def _csv_pieces(
 ) -> Iterator[TextTable]:
     """Find the header and the separator of a CSV file, and yield the rows below the header as tables."""
     encoding = _detect_encoding(path, spelling.encoding, needed)
-    texts, spelling = _text_parts(path, encoding), spelling.model_copy(update={"encoding": encoding})
+    texts, spelling = (
+        _text_parts(path, encoding, MAX_LINE_CHARACTERS),
+        spelling.model_copy(update={"encoding": encoding}),
+    )
     text = next(texts, "")
     if not text or text.isspace():
         raise InputError(f"{path.name} is empty")
@@ -330,6 +375,7 @@ def _csv_pieces(
         title_lines = _likely_header([re.split(f"[{spelling.separator or _SEPARATORS}]", match[1]) for match in top])
     header = re.sub(r"[\r\n]+", " ", top[title_lines][1])
     separator = spelling.separator or _detect_separator(header)
+    check_column_count(path.name, header.count(separator) + 1)
     quotes = QuoteChecker(separator)
     names = _cells_of_line(quotes.escape_stray_marks(header)[0], separator)
     _check_header(path.name, names, needed, optional)
@@ -341,7 +387,7 @@ def _csv_pieces(
             path.name, block, names, spelling.model_copy(update={"separator": separator}), lines_above
         )
         lines_above += rows
-        yield table
+        yield _with_cells_checked(table)
 
 
 def _top_rows(text: str, stated_separator: str | None) -> Iterator[re.Match[str]]:
@@ -458,7 +504,7 @@ def _detect_separator(header: str) -> str:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     try:
-        return sniffer.sniff(header, _SEPARATORS).delimiter
+        return sniffer.sniff(header[:_HEADER_BYTES], _SEPARATORS).delimiter
     except csv.Error:
         return ","  # The check of the header says what is missing.
 
@@ -482,6 +528,7 @@ def column_keys(names: Sequence[str]) -> list[str]:
 
 def _check_header(file: str, names: Sequence[str], needed: Collection[str], optional: Collection[str]) -> None:
     """Raise an InputError if a needed column is missing, or if a needed or optional one occurs twice."""
+    check_column_count(file, len(names))
     folded, keys = [comparable_name(name) for name in names], column_keys(names)
     if missing := [name for name in needed if comparable_name(name) not in (*folded, *keys)]:
         hint = " (if these are several, set `separator`)" if len(names) == 1 else ""
