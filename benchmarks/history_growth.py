@@ -39,7 +39,7 @@ BINS: Final = 9
 DAY_MS: Final = 24 * HOUR_MS
 TAP_MS: Final = 1_772_355_600_000  # when the heat that is running in the ladle was tapped
 NOW_MS: Final = TAP_MS + 20 * MINUTE_MS
-STARTS: Final = 7
+STARTS: Final = 5
 UPDATES_PER_START: Final = 10
 
 

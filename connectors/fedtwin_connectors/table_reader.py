@@ -218,8 +218,8 @@ def _text_parts(path: Path, encoding: str, longest_line: int) -> Iterator[str]:
             lines_above += max(text.count("\n"), text.count("\r"))
             if len(text) - last_line_start + len(rest_of_line.rstrip("\r\n")) > longest_line:
                 raise InputError(
-                    f"{path.name}, line {lines_above + 1}: the line has more than {longest_line:,} characters, which is "
-                    "the most that can be read. Check that the file is not damaged, and has each row on a line"
+                    f"{path.name}, line {lines_above + 1}: the line has more than {longest_line:,} characters, "
+                    "which is the most that can be read. Check that the file is not damaged, and has each row on a line"
                 )
             lines_above += not (text.endswith("\r") and rest_of_line == "\n")
             yield text + rest_of_line

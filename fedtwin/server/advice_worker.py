@@ -153,7 +153,10 @@ class UnitUpdater:
                 begun if self._selection.latest else begun.limit(_MAX_CANDIDATES_AT_START)
             ).all()
         on_screen = [snapshot for snapshot in (self._selection.latest, self._selection.old_arrival) if snapshot]
-        since_ms = on_screen[0].start_ms if on_screen else _BEFORE_ANY_TIME_MS
+        if on_screen:
+            since_ms = on_screen[0].start_ms
+        else:
+            since_ms = self._heat_cache.first_begun_ms((row.heat for row in recent), now_ms) or _BEFORE_ANY_TIME_MS
         arrived = [row.heat for row in changed if row.start_ms is not None and row.start_ms <= now_ms + CLOCK_SKEW_MS]
         if (message_heat := self.live.last_message_heat.get(self.unit, "")) != self._last_message_heat:
             self._last_message_heat = message_heat

@@ -1,6 +1,6 @@
 """A cache of the heats that a unit's screen may show, so that the worker reads a heat only when it has changed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class HeatSnapshotCache:
     def __init__(self, store: Store, unit: str, gap_ms: int) -> None:
         self._store, self._unit, self._gap_ms = store, unit, gap_ms
         self._entries: dict[str, _CacheEntry] = {}
-        self._position = self._last_change_position = 0
+        self._position = self._last_change_position = store.position()
 
     def snapshots(self, likely: Collection[str], others: Collection[str], now_ms: int) -> list[HeatSnapshot]:
         """Return a snapshot of each named heat that has more than settings, and forget all other heats.
@@ -58,6 +58,15 @@ class HeatSnapshotCache:
         self._entries = needed
         snapshots = [each.snapshot for each in needed.values() if each.snapshot]
         return [replace(each, as_of_ms=now_ms) if each.status == "running" else each for each in snapshots]
+
+    def first_begun_ms(self, names: Iterable[str], now_ms: int) -> int | None:
+        """Return the start of the first of these heats that has begun, without reading those after it."""
+        for name in names:
+            if name not in self._entries:
+                self._entries[name] = self._read(name, now_ms)
+            if (snapshot := self._entries[name].snapshot) and snapshot.status != "planned":
+                return snapshot.start_ms
+        return None
 
     def _read(self, name: str, now_ms: int) -> _CacheEntry:
         """Read a heat from the store, and work out until when the snapshot holds if no event arrives."""
