@@ -7,7 +7,7 @@ to replace, and afterwards removes whatever that database had revoked. Everyone 
 from dataclasses import dataclass
 from typing import Any, Final
 
-from sqlalchemy import Connection, Row, Table, delete, exists, insert, inspect, select
+from sqlalchemy import Connection, Row, Table, delete, insert, inspect, select
 
 from fedtwin.access.account_secrets import LINK_PURPOSES, SecretPurpose, withdraw_secrets
 from fedtwin.access.accounts import update_account
@@ -33,12 +33,13 @@ class AccessState:
 
 def read_access_state(connection: Connection, backup_ms: int) -> AccessState:
     """Read the state of access from a database. It is empty if the database is too old to have these tables."""
-    if not all(_has_table(connection, table) for table in (audit, accounts, secrets, restores)):
+    has_accounts = all(_has_table(connection, table) for table in (audit, accounts, secrets))
+    if not (has_accounts and inspect(connection).has_table(restores.name)):
         return AccessState([], set(), {}, set())
     # Begin an hour before the backup, since a record is committed a little later than it is dated.
     records = select(*audit.c[1:]).where(audit.c.time_ms > backup_ms - HOUR_MS).order_by(audit.c.number)
-    undone = exists().where(audit.c.time_ms.between(restores.c.backup_ms, restores.c.restored_ms))
-    changes = select(audit.c.time_ms, audit.c.words).where(audit.c.action.in_(_ACCESS_ACTIONS), ~undone)
+    undone = select(restores.c.restored_ms).where(audit.c.time_ms.between(restores.c.backup_ms, restores.c.restored_ms))
+    changes = select(audit.c.time_ms, audit.c.words).where(audit.c.action.in_(_ACCESS_ACTIONS), ~undone.exists())
     return AccessState(
         [*map(tuple, connection.execute(records))],
         {*map(tuple, connection.execute(changes))},

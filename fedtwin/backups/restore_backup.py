@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from sqlalchemy import func, insert, select
 
 from fedtwin.backups import access_after_restore
+from fedtwin.backups.attach_copy import mark_attached
 from fedtwin.backups.file_format import BackupManifest, is_inside_folder, open_backup_file
 from fedtwin.clock import utc_text, wall_ms
 from fedtwin.plant import database_location
@@ -25,7 +26,7 @@ from fedtwin.progress import Progress, no_progress
 from fedtwin.store.database import database_name, open_unmigrated, require_no_unfenced_server, revision_of, transaction
 from fedtwin.store.database_copy import lock_all_tables, replace_contents, tables_with_data
 from fedtwin.store.database_settings import DatabaseSettings
-from fedtwin.store.restores_and_kafka_offsets import restores
+from fedtwin.store.restores_and_kafka_offsets import DETACHED_MESSAGE, restores
 from fedtwin.store.schema import REVISION
 from fedtwin_twins.errors import InputError
 
@@ -59,13 +60,21 @@ class _EssentialConfig(BaseModel):
 
 
 def restore(
-    file: str | Path, directory: str | Path = ".", *, replace: bool = False, progress: Progress = no_progress
+    file: str | Path,
+    directory: str | Path = ".",
+    *,
+    replace: bool = False,
+    attach: bool = False,
+    progress: Progress = no_progress,
 ) -> RestoreReport:
     """Restore a plant's database and files from a backup.
 
     The data goes into the database that the folder's `plant.toml` names. If the folder has none, the backup's
     `plant.toml` is used. After a failure, the database is as it was. No file is overwritten: where one differs from the
     backup's, that is written into a folder `from-backup-*`. Servers that are running stop, and must be started again.
+
+    The restored plant is detached from the brokers, polled SQL sources and coordinator of the original, so that trying
+    a backup does no harm. For a real recovery, pass `attach=True`, or call `fedtwin.attach` afterwards.
 
     Parameters
     ----------
@@ -76,6 +85,8 @@ def restore(
     replace : bool, default False
         Whether to delete the data that the database holds. For PostgreSQL, `plant.toml` must then be in the folder
         already, so that a trial in another folder cannot wipe the production database.
+    attach : bool, default False
+        Whether the restored plant replaces the original, and so takes over its connections.
     progress : callable, optional
         A function that is called with a line of text as the work goes on, such as `print`.
 
@@ -139,10 +150,14 @@ def restore(
                 # Running processes notice a restore by its time, so that must be later than any earlier restore's.
                 latest_ms = connection.scalar(select(func.max(restores.c.restored_ms))) or 0
                 restore_row = {"restored_ms": max(wall_ms(), latest_ms + 1), "backup_ms": manifest.created_ms}
-                connection.execute(insert(restores), restore_row)
+                connection.execute(insert(restores), restore_row | {"detached": True})
+                if attach:
+                    mark_attached(connection)
                 written, notes = _restore_files(folder, manifest, files, undo)
             undo.pop_all()
     created, notes = utc_text(manifest.created_ms), notes + access_notes + _notes_on_losses(manifest, essentials)
+    if not attach:
+        notes.append(DETACHED_MESSAGE)
     return RestoreReport(
         manifest.plant, created, database_name(engine), manifest.revision, REVISION, rows, written, notes
     )

@@ -6,7 +6,7 @@ a dead letter, so that it is not lost and does not block the others.
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from threading import Event
@@ -15,10 +15,13 @@ from typing import Final
 import pandas as pd
 from sqlalchemy import Connection
 
-from fedtwin.clock import wall_ms
+from fedtwin.access.audit_log import log_action
+from fedtwin.clock import utc_text, wall_ms
 from fedtwin.importing.held_value_scans import StoredScans
 from fedtwin.live import prometheus_metrics
 from fedtwin.live.live_plant import LivePlant
+from fedtwin.store.database import transaction
+from fedtwin.store.dead_letter_cap import BYTES_BESIDE_PAYLOAD, CAP_BYTES, drop_excess
 from fedtwin.store.dead_letters import append_messages, describe_fault, store_dead_letters
 from fedtwin.store.restores_and_kafka_offsets import StoredOffsets
 from fedtwin_connectors import kafka, mqtt
@@ -31,6 +34,7 @@ KAFKA: Final = "Kafka ingester"
 MQTT: Final = "MQTT ingester"
 # Each reason for a dead letter is logged at most this often, since a signal at 1 Hz may be unreadable for weeks.
 _LOG_EVERY_MS: Final = 60_000
+_CHECK_CAP_EVERY_BYTES: Final = CAP_BYTES // 100  # Adding up all dead letters takes too long to do for each.
 _log: Final = logging.getLogger(__name__)
 
 
@@ -45,6 +49,7 @@ class Ingester:
         self._unlisted_units: set[str] = set()
         self._logged: set[str] = set()
         self._logged_ms = 0
+        self._unchecked_letter_bytes = _CHECK_CAP_EVERY_BYTES  # The first dead letter brings a check of the cap.
 
     def from_kafka(self, settings: KafkaSettings) -> Callable[[Event], None]:
         """Return a job that consumes from Kafka until the event that it is given is set."""
@@ -92,6 +97,25 @@ class Ingester:
         prometheus_metrics.EVENTS.labels(name, "repeat").inc(repeats)
         self._note_units(read.rows, now_ms)
         self._log_faults(batch, read.faults)
+        if read.faults:
+            self._keep_letters_within_cap(len(batch.messages[index][1] or b"") for index in read.faults)
+
+    def _keep_letters_within_cap(self, payloads_bytes: Iterable[int]) -> None:
+        """Count new dead letters of these sizes. Now and then, drop what exceeds the cap, and make that known."""
+        self._unchecked_letter_bytes += sum(size + BYTES_BESIDE_PAYLOAD for size in payloads_bytes)
+        if self._unchecked_letter_bytes < _CHECK_CAP_EVERY_BYTES:
+            return
+        with transaction(self.live.plant.store.engine, write=True) as connection:
+            notes = [
+                f"Dropped {each.messages:,} dead letters for lack of room, sent from {utc_text(each.first_ms)} "
+                f"to {utc_text(each.last_ms)}: {each.reason}"
+                for each in drop_excess(connection)
+            ]
+            for note in notes:
+                log_action(connection, "dead-letters", note)
+        self._unchecked_letter_bytes = 0
+        for note in notes:
+            _log.warning("%s", note, extra={"plant": self.live.plant.config.name, "role": self.role})
 
     @property
     def _default_client_name(self) -> str:

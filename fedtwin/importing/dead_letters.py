@@ -20,6 +20,7 @@ from fedtwin.plant import Plant, open_plant
 from fedtwin.plant_config import load_config
 from fedtwin.progress import Progress, no_progress
 from fedtwin.store.database import transaction
+from fedtwin.store.dead_letter_cap import DroppedLetters, read_dropped
 from fedtwin.store.dead_letters import append_messages, describe_fault, outdated_rows
 from fedtwin.store.schema import letters
 from fedtwin_connectors.message_reader import MessageReader
@@ -53,6 +54,7 @@ class DeadLetterReport:
     discarded: int
     waiting: int  # the dead letters that remain
     reasons: list[DeadLetterGroup]  # the most frequent reasons first
+    dropped: list[DroppedLetters]  # those for which there was no room, whatever their reason
 
 
 def dead_letters(
@@ -88,7 +90,8 @@ def dead_letters(
     -------
     DeadLetterReport
         It counts the messages that were stored (`mended`), that were `discarded` and that are still `waiting`. Its
-        `reasons` group the waiting ones, each with an example.
+        `reasons` group the waiting ones, each with an example. `dropped` counts, by reason, those that had to make
+        room for newer ones, with the period in which they were sent.
 
     Raises
     ------
@@ -111,7 +114,9 @@ def dead_letters(
             _export(plant, Path(output), conditions)
         stored = retry_dead_letters(plant, *conditions, progress=progress) if retry else 0
         discarded = discard_dead_letters(plant, *conditions) if discard else 0
-        return DeadLetterReport(stored, discarded, *summarise_dead_letters(plant, *conditions))
+        with plant.store.engine.connect() as connection:
+            dropped = read_dropped(connection)
+        return DeadLetterReport(stored, discarded, *summarise_dead_letters(plant, *conditions), dropped)
 
 
 def summarise_dead_letters(plant: Plant, *conditions: ColumnElement[bool]) -> tuple[int, list[DeadLetterGroup]]:

@@ -20,6 +20,7 @@ from fedtwin.server import advice_worker, heartbeat, kafka_publisher
 from fedtwin.server.event_replay import Replay, play_replay
 from fedtwin.shop import heat_summaries
 from fedtwin.store.database import error_summary, process_lock
+from fedtwin.store.restores_and_kafka_offsets import DETACHED_MESSAGE, is_detached
 from fedtwin_connectors.kafka import client_settings
 from fedtwin_connectors.kafka_mock import MockTopic, mock_topic
 
@@ -28,6 +29,7 @@ Job = Callable[[Event], None]  # works until the event is set
 ROLES: Final = ("ingest", "worker", "web")
 _MAX_IN_FLIGHT: Final = 500  # messages; the mock broker drops what it has no room for
 _RETRY_S: Final = 1.0
+_RESTORE_ROLE: Final = "restore"  # the name of a detached copy's problem, in the health checks and the metrics
 _log: Final = logging.getLogger(__name__)
 
 
@@ -37,9 +39,12 @@ def build_jobs(
     """Return the plant as a `LivePlant`, and by name the jobs that these roles need.
 
     A plant with a replay never touches its real brokers. It gets a mock broker, which lasts as long as `stack`.
+    Nor does a restored copy that is still detached. Its screens say so, if it has any feed to miss.
     """
     jobs: dict[str, Job] = {}
-    kafka, mqtt = (None, None) if replay else (plant.config.kafka, plant.config.mqtt)
+    with plant.store.engine.connect() as connection:
+        is_real_feed = replay is None and not is_detached(connection)
+    kafka, mqtt = (plant.config.kafka, plant.config.mqtt) if is_real_feed else (None, None)
     feeds = {
         role: settings for role, settings in ((broker_ingester.KAFKA, kafka), (broker_ingester.MQTT, mqtt)) if settings
     }
@@ -54,6 +59,8 @@ def build_jobs(
     else:
         feed_names = [f"{role.split()[0]}: {', '.join(settings.topics)}" for role, settings in feeds.items()]
         live = LivePlant(plant, " · ".join(feed_names) or "No live feed")
+        if not is_real_feed and (plant.config.kafka or plant.config.mqtt or sql_polling.jobs(live)):
+            live.report(_RESTORE_ROLE, DETACHED_MESSAGE)
     if kafka and "ingest" in roles:
         jobs[broker_ingester.KAFKA] = broker_ingester.Ingester(live, broker_ingester.KAFKA).from_kafka(kafka)
     if mqtt and "ingest" in roles:  # The broker keeps our messages in one session, which one client has at a time.
@@ -63,7 +70,7 @@ def build_jobs(
             {broker_ingester.MQTT: broker_ingester.Ingester(live, broker_ingester.MQTT).from_mqtt(mqtt)},
         )
     if "worker" in roles:
-        jobs[WORKER_ROLE] = _exclusive_job(live, WORKER_ROLE, _worker_jobs(live, held_back, replay is None))
+        jobs[WORKER_ROLE] = _exclusive_job(live, WORKER_ROLE, _worker_jobs(live, held_back, is_real_feed))
 
     watched_feeds = feeds if {"web", "worker"} & {*roles} else {}
     silence_limits_s = {role: settings.silence_s for role, settings in watched_feeds.items() if settings.silence_s}
@@ -72,7 +79,7 @@ def build_jobs(
 
 
 def _worker_jobs(live: LivePlant, held_back: HoldBackCheck, is_real_feed: bool) -> dict[str, Job]:
-    """Return the jobs of the worker role. In a replay, advice is not sent to Kafka and no source is polled."""
+    """Return the jobs of the worker role. Without the real feed, no advice goes to Kafka and no source is polled."""
     plant = live.plant
     jobs: dict[str, Job] = {
         WORKER_ROLE: advice_worker.Worker(live, held_back).run,

@@ -22,6 +22,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fedtwin.live.live_plant import OTHER_PROCESS_PREFIX, LivePlant, jobs_behind_unit_banners
 from fedtwin.server import heartbeat
+from fedtwin.store.dead_letter_cap import read_dropped
 from fedtwin.store.schema import letters
 
 _STUCK_S: Final = 15.0  # A job that hangs reports no problem, so this long without a loop counts as one.
@@ -80,6 +81,7 @@ class _StatusCollector:
             "fedtwin_last_message_timestamp_seconds", "Its arrival", labels=["plant", "feed"]
         )
         dead_letters = GaugeMetricFamily("fedtwin_dead_letters", "Messages in the dead-letter table", labels=["plant"])
+        dropped = GaugeMetricFamily("fedtwin_dropped_dead_letters", "Dropped for lack of room", labels=["plant"])
         for live in self.lives:
             name, roles = live.plant.config.name, list(live.problems.copy())
             with suppress(SQLAlchemyError):
@@ -91,4 +93,5 @@ class _StatusCollector:
                 last_message.add_metric([name, feed], time_ms / 1000)
             with suppress(SQLAlchemyError), live.plant.store.engine.connect() as connection:
                 dead_letters.add_metric([name], connection.scalar(select(func.count()).select_from(letters)) or 0)
-        yield from (problems, failing, last_message, dead_letters)
+                dropped.add_metric([name], sum(each.messages for each in read_dropped(connection)))
+        yield from (problems, failing, last_message, dead_letters, dropped)

@@ -22,6 +22,7 @@ from fedtwin.sharing.participant import PlantParticipant
 from fedtwin.sharing.sent_replies import count_replies_in_last_day
 from fedtwin.stop_signals import until_stopped
 from fedtwin.store.database import SupersededError, require_not_superseded
+from fedtwin.store.restores_and_kafka_offsets import DETACHED_MESSAGE, is_detached
 from fedtwin_federation import keys
 from fedtwin_federation.flower_internals import connect_to_coordinator
 from fedtwin_federation.plant_client import OutgoingReply, RequestRefusedError, client_app
@@ -86,6 +87,9 @@ def join(directory: str | Path = ".", *, check: bool = False, say: Say = lambda 
     Connected to localhost:8443, sharing lf-temperature.
     """
     with until_stopped(), open_plant(directory) as plant:
+        with plant.store.engine.connect() as connection:
+            if is_detached(connection):
+                raise InputError(DETACHED_MESSAGE)
         policy = plant.config.federation
         if policy is None or policy.coordinator is None:
             raise InputError(f'{plant.directory / FILE_NAME} needs a [federation] table with coordinator = "HOST:PORT"')

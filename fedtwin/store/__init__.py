@@ -4,7 +4,8 @@ Start with `event_log`, whose `Store` appends and reads events. `schema` has the
 connections, transactions and migration.
 """
 
-# The first four modules are imported because they add their tables to the schema.
+# All but `event_log` are imported because they add their tables to the schema.
+from fedtwin.store import dead_letter_cap as dead_letter_cap
 from fedtwin.store import import_transactions as import_transactions
 from fedtwin.store import lab_weights as lab_weights
 from fedtwin.store import restores_and_kafka_offsets as restores_and_kafka_offsets

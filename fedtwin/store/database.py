@@ -23,7 +23,8 @@ from fedtwin.store.schema import REVISION
 from fedtwin_twins.errors import InputError
 
 _MIGRATING: Final = threading.Lock()  # Alembic keeps its context in a global.
-_IDENTITY_QUERY: Final = "SELECT version_num, (SELECT max(restored_ms) FROM restores), id FROM alembic_version, origin"
+_IDENTITY_QUERY: Final = """SELECT version_num, (SELECT max(restored_ms) FROM restores), id,
+    EXISTS (SELECT 1 FROM restores WHERE detached) FROM alembic_version, origin"""
 # The servers of these revisions (fedtwin 0.1.0 and 0.2.0) have no fence. Each writes to this table once a second.
 _UNFENCED_HEARTBEAT_TABLES: Final = {"0002": "states", "0006": "processes"}
 _HEARTBEAT_WAIT_S: Final = 3  # how long to watch that table for a sign of life
@@ -39,6 +40,7 @@ class _DatabaseIdentity(NamedTuple):
     revision: str
     restored_ms: int | None  # the time of the last restore
     origin: str  # the random id that the database got when it was created
+    detached: bool  # whether it is a restored copy that has not been attached
     file: int | None  # the inode of a SQLite file, since SQLite goes on writing to a file that has been deleted
 
 
@@ -194,9 +196,9 @@ def require_no_unfenced_server(engine: Engine, revision: str | None) -> None:
 
 def _read_identity(connection: Connection) -> _DatabaseIdentity:
     """Read what identifies the database at present."""
-    revision, restored_ms, origin = connection.exec_driver_sql(_IDENTITY_QUERY).one()
+    revision, restored_ms, origin, detached = connection.exec_driver_sql(_IDENTITY_QUERY).one()
     file = sqlite.inode(connection.engine) if connection.dialect.name == "sqlite" else None
-    return _DatabaseIdentity(revision, restored_ms, origin, file)
+    return _DatabaseIdentity(revision, restored_ms, origin, bool(detached), file)
 
 
 def _check_fence(opened: _DatabaseIdentity, connection: Connection) -> None:
@@ -213,6 +215,8 @@ def _check_fence(opened: _DatabaseIdentity, connection: Connection) -> None:
                 what = f"migrated by a newer fedtwin ({current.revision})"
             elif current.restored_ms not in (opened.restored_ms, None):
                 what = "restored from a backup"
+            elif current == opened._replace(detached=False):
+                what = "attached to the plant's connections"
             raise SupersededError(f"the database has been {what}, so this process writes no more: start it again")
     except BaseException:
         connection.invalidate()  # SQLAlchemy does not roll back after a commit has failed.

@@ -9,7 +9,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final
 
-from sqlalchemy import BigInteger, Column, Engine, Integer, Table, Text, delete, insert, select
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Connection,
+    Engine,
+    Integer,
+    Table,
+    Text,
+    delete,
+    false,
+    insert,
+    select,
+)
 from sqlalchemy.exc import SQLAlchemyError
 
 from fedtwin.clock import wall_ms
@@ -25,6 +38,7 @@ restores: Final = Table(
     metadata,
     Column("restored_ms", BigInteger, primary_key=True, autoincrement=False),
     Column("backup_ms", BigInteger, nullable=False),
+    Column("detached", Boolean, nullable=False, server_default=false()),  # Nobody has said that it is the real plant.
 )
 
 # How far each Kafka partition has been stored, and when that was noted.
@@ -37,6 +51,16 @@ offsets: Final = Table(
     Column("offset", BigInteger, nullable=False),  # Every message before it is in this database.
     Column("kept_ms", BigInteger, nullable=False, server_default="0"),
 )
+
+DETACHED_MESSAGE: Final = (
+    "This is a restored copy, which is detached from the plant's brokers, SQL sources and federation. "
+    "If it replaces the original, run `fedtwin attach`."
+)
+
+
+def is_detached(connection: Connection) -> bool:
+    """Return whether the database is a restored copy that must keep away from the original plant's connections."""
+    return connection.execute(select(restores).where(restores.c.detached).limit(1)).first() is not None
 
 
 @dataclass(frozen=True)

@@ -156,7 +156,7 @@ summaries: Final = Table(
     Column("carbon_kg", Double),
 )
 
-# Dead letters: messages of which something could not be stored. They stay until they are read or discarded.
+# Dead letters: messages of which something could not be stored. `dead_letter_cap` limits their space.
 letters: Final = Table(
     "letters",
     metadata,

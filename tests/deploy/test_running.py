@@ -374,7 +374,7 @@ def test_a_rollback_past_a_migration_is_refused_and_works_after_a_restore(site):
     site.helm("upgrade", "north", image=IMAGE, stopped=True)
     ended = tuple(f"north-{it}" for it in ("ingest", "worker", "web", "federation"))
     site.until(lambda: not any(pod.name.startswith(ended) for pod in [*site.node.pods.values()]))
-    site.fedtwin("north-tools", "restore", backup, "--replace")
+    site.fedtwin("north-tools", "restore", backup, "--replace", "--attach")
     site.helm("rollback", "north", "1")
     assert site.get("/api/units/Bed/state").status_code == 404
     assert site.get("/api/models").json() == models

@@ -2,8 +2,10 @@
 
 from playwright.sync_api import expect
 
+import fedtwin
 from fedtwin.clock import wall_ms
 from fedtwin_twins.events import MINUTE_MS
+from tests.fedtwin.test_dead_letter_cap import flood
 from tests.fedtwin.test_delivery import mend, sample
 from tests.live import empty_plant, heat_under_way, kafka_toml, kafka_topic, send_events, served
 
@@ -32,3 +34,15 @@ def test_an_engineer_retries_and_discards_dead_letters(page, tmp_path):
             expect(page.locator("#waiting")).to_contain_text("None")
             expect(page.locator("#answer")).to_have_text(f"Discarded 1 with the reason: {reason}.")
             assert questions == [f'Delete all dead letters with the reason "{reason}"? That cannot be undone.']
+            expect(page.locator("#answer")).to_have_text("Discarded 1.")
+
+
+def test_dropped_dead_letters_and_a_detached_copy_are_pointed_out(page, tmp_path, monkeypatch):
+    with kafka_topic() as topic:
+        with empty_plant(tmp_path, toml=kafka_toml(topic)) as plant:
+            flood(plant, monkeypatch)
+        fedtwin.restore(fedtwin.backup(tmp_path, tmp_path / "saved.zip").file, tmp_path / "copy")
+        with fedtwin.open_plant(tmp_path / "copy") as copy, served(copy, roles=["ingest", "web"]) as server:
+            page.goto(f"{server.url}data-quality/")
+            expect(page.locator("#letters")).to_contain_text("Dropped for lack of room")
+            expect(page.locator("#alarm")).to_contain_text("This is a restored copy")

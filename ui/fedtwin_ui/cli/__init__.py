@@ -16,7 +16,7 @@ import typer
 import fedtwin
 from fedtwin_twins.errors import InputError, NotConvergedError
 from fedtwin_ui.cli import accounts_and_audit, init_and_import, printing
-from fedtwin_ui.cli.backups import backup, migrate, restore
+from fedtwin_ui.cli.backups import attach, backup, migrate, restore
 from fedtwin_ui.cli.carbon_footprint import footprint
 from fedtwin_ui.cli.cluster import cluster
 from fedtwin_ui.cli.federation import Strategy, coordinator, join, sent
@@ -233,4 +233,5 @@ app.command()(dead_letters)
 app.command()(migrate)
 app.command()(backup)
 app.command()(restore)
+app.command()(attach)
 app.command()(move_store)

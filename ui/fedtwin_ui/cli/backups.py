@@ -1,6 +1,4 @@
-"""The commands `fedtwin migrate`, `backup` and `restore`, which keep a plant's data through an upgrade or a lost
-disk.
-"""
+"""The commands `migrate`, `backup`, `restore` and `attach`, which keep a plant through an upgrade or a lost disk."""
 
 from __future__ import annotations
 
@@ -57,15 +55,30 @@ def restore(
     file: Annotated[Path, typer.Argument(help="The file that `fedtwin backup` wrote.")],
     plant: PlantFolder = CURRENT_FOLDER,
     replace: Annotated[bool, typer.Option("--replace", help="Delete what the database holds at present.")] = False,
+    attach: Annotated[
+        bool, typer.Option("--attach", help="It replaces the original plant, so let it use that plant's connections.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Bring a plant back from a backup.
 
-    The database may be SQLite or PostgreSQL.
+    The database may be SQLite or PostgreSQL. Without --attach, the restored plant is a copy that keeps away from the
+    original's brokers, SQL sources and federation.
     """
     with printing.progress() as progress:
-        report = fedtwin.restore(file, plant, replace=replace, progress=progress)
+        report = fedtwin.restore(file, plant, replace=replace, attach=attach, progress=progress)
     printing.print_result(report, as_json, _print_restore)
+
+
+def attach(plant: PlantFolder = CURRENT_FOLDER) -> None:
+    """Let a restored copy replace the original.
+
+    It then connects to the brokers, SQL sources and coordinator in plant.toml. Stop the original first.
+    """
+    if fedtwin.attach(plant):
+        printing.print_remark("This plant now replaces the original. Start its servers again.")
+    else:
+        printing.print_remark("This plant is attached already.")
 
 
 def _print_migration(report: MigrationReport) -> None:

@@ -113,3 +113,6 @@ def _print_dead_letters(report: "DeadLetterReport") -> None:
     for each in report.reasons:
         print(f"\n{each.messages:,} x {each.detail}")
         print(f"  The newest: {utc_text(each.last_ms)}, {each.topic!r}, {each.place}\n  {each.payload!r}")
+    for lost in report.dropped:
+        print(f"\n{lost.messages:,} dropped for lack of room: {lost.reason}")
+        print(f"  They were sent from {utc_text(lost.first_ms)} to {utc_text(lost.last_ms)}.")

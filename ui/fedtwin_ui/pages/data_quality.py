@@ -15,6 +15,7 @@ from fedtwin.importing.dead_letters import (
     summarise_dead_letters,
 )
 from fedtwin.live.live_plant import LivePlant
+from fedtwin.store.dead_letter_cap import DroppedLetters, read_dropped
 from fedtwin.store.heat_index import unit_activity
 from fedtwin.store.schema import letters
 from fedtwin_twins.errors import InputError
@@ -86,7 +87,7 @@ def _page_contents(live: LivePlant) -> tuple[Any, ...]:
     """Return the table of units, a summary and a table of the dead letters, and their reasons."""
     config, (total, groups) = live.plant.config, summarise_dead_letters(live.plant)
     with live.plant.store.engine.connect() as connection:
-        active = unit_activity(connection)
+        active, dropped = unit_activity(connection), read_dropped(connection)
     units = [
         [
             unit,
@@ -97,10 +98,14 @@ def _page_contents(live: LivePlant) -> tuple[Any, ...]:
         for unit in {**config.units, **active}
     ]
     head = ["Reason", "Messages", "First", "Last", "The newest"]
+    tables = [forms.table(head, [_row(live, each) for each in groups])] if groups else []
+    if dropped:
+        tables += _dropped_section(live, dropped)
+    none_waiting = "None are waiting." if dropped else "None: every message could be read."
     return (
         forms.table(["Unit", "Last heat", "Its newest event", ""], units),
-        f"{total:,} could not be stored, wholly or in part." if total else "None: every message could be read.",
-        forms.table(head, [_row(live, each) for each in groups]) if groups else "",
+        f"{total:,} could not be stored, wholly or in part." if total else none_waiting,
+        tables,
         sorted(each.reason for each in groups),
     )
 
@@ -114,6 +119,19 @@ def _row(live: LivePlant, group: DeadLetterGroup) -> list[Any]:
         forms.format_time(live, group.first_ms),
         forms.format_time(live, group.last_ms),
         example,
+    ]
+
+
+def _dropped_section(live: LivePlant, dropped: list[DroppedLetters]) -> list[Any]:
+    """Return a heading, a hint and a table of the dead letters that were dropped for lack of room."""
+    rows = [
+        [each.reason, f"{each.messages:,}", *(forms.format_time(live, ms) for ms in (each.first_ms, each.last_ms))]
+        for each in dropped
+    ]
+    return [
+        html.H2("Dropped for lack of room", style={"marginTop": "1.5em"}),
+        html.Div("These cannot be retried. Import their period from the source.", className="hint"),
+        forms.table(["Reason", "Messages", "First", "Last"], rows),
     ]
 
 
