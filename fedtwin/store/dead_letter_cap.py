@@ -69,7 +69,7 @@ def _choose_letters(connection: Connection, bytes_to_free: int) -> list[Row[Any]
         return []
     with_newer_bytes = func.sum(_LETTER_BYTES).over(partition_by=letters.c.reason, order_by=letters.c.number.desc())
     query = select(*letters.c["number", "reason", "sent_ms"], _LETTER_BYTES.label("size_bytes"))
-    chosen = []
+    chosen: list[Any] = []
     with connection.execute(query.order_by(with_newer_bytes.desc(), letters.c.number)) as candidates:
         for letter in candidates:
             chosen.append(letter)

@@ -34,7 +34,6 @@ def test_an_engineer_retries_and_discards_dead_letters(page, tmp_path):
             expect(page.locator("#waiting")).to_contain_text("None")
             expect(page.locator("#answer")).to_have_text(f"Discarded 1 with the reason: {reason}.")
             assert questions == [f'Delete all dead letters with the reason "{reason}"? That cannot be undone.']
-            expect(page.locator("#answer")).to_have_text("Discarded 1.")
 
 
 def test_dropped_dead_letters_and_a_detached_copy_are_pointed_out(page, tmp_path, monkeypatch):
