@@ -1,10 +1,10 @@
-"""Migration 0011 notes whether a restored database is only a copy, and which dead letters had to be dropped."""
+"""Migration 0012 notes whether a restored database is only a copy, and which dead letters had to be dropped."""
 
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0011"
-down_revision = "0010"
+revision = "0012"
+down_revision = "0011"
 
 
 def upgrade() -> None:
