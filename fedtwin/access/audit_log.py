@@ -1,5 +1,6 @@
 """The audit log, which records who changed what in a plant: writing to it, searching it, and `fedtwin audit`.
 
+It is the one record of changes: the page Audit, the command, and the logs beside the forms all read it.
 Records can only be added. The database refuses to change or delete one.
 """
 
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Final, Literal, get_args
 
 import pandas as pd
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, insert, or_, select
 
 from fedtwin.access.current_actor import current_actor
 from fedtwin.clock import utc_text, wall_ms
@@ -19,6 +20,7 @@ from fedtwin.csv_formula_escaping import escape_formulas
 from fedtwin.operator_input import parse_time_ms
 from fedtwin.plant import Plant, open_plant
 from fedtwin.store.access_tables import audit as table
+from fedtwin.store.restores_and_kafka_offsets import restores
 from fedtwin_connectors.event_names import comparable_name, in_known_spelling
 from fedtwin_twins.errors import InputError
 
@@ -27,6 +29,14 @@ AuditAction = Literal[
     "correction", "hardness", "events", "dead-letters", "promotion", "rollback", "federation", "restore",
 ]  # fmt: skip
 ACTIONS: Final = get_args(AuditAction)
+# On an arc furnace the aim is a set-point, so a search for either finds both.
+_RELATED_ACTIONS: Final = {"aim": ("aim", "set-point"), "set-point": ("aim", "set-point")}
+# A price that holds in the whole plant is recorded without a unit, and concerns each of them.
+_IS_PLANT_PRICE: Final = (table.c.action == "price") & (table.c.unit == "")
+# The log keeps the records of the time between a backup and its restore, but their changes are gone.
+IS_UNDONE: Final = (
+    select(restores.c.restored_ms).where(table.c.time_ms.between(restores.c.backup_ms, restores.c.restored_ms)).exists()
+)
 _MAX_RECORD_LENGTH: Final = 10_000
 _MAX_SOURCE_LENGTH: Final = 200
 _MAX_SEARCH_LENGTH: Final = 500
@@ -92,9 +102,9 @@ def audit(
     action : str
         Only records of this action, such as "sign-in", "role", "price" or "promotion".
     user : str
-        Only records of this account.
+        Only records of the account with this name, or else of those whose name contains it.
     unit : str
-        Only records of this unit.
+        Only records of this unit, and prices that hold in the whole plant.
     since : str or datetime
         Only records from this time on. It is the plant's local time unless it has an offset, and a date stands for the
         start of that day.
@@ -144,10 +154,12 @@ def search_audit_log(
     *,
     newest: int | None,
     skipped: int = 0,
+    with_undone: bool = True,
 ) -> list[AuditRecord]:
     """Return the records that match, the newest first, and only those of the actor's units.
 
     The filters are those of `audit`. The newest `skipped` matches are left out, for showing a page at a time.
+    Without `with_undone`, so are the changes that the restore of a backup has undone.
     """
     if action and action not in ACTIONS:
         raise InputError(f"{action!r} is not an action; they are: {', '.join(ACTIONS)}")
@@ -155,19 +167,23 @@ def search_audit_log(
         raise InputError(f"search for at most {_MAX_SEARCH_LENGTH} characters")
     zone, units = plant.config.timezone, current_actor().units
     conditions = [table.c.folded.contains(word, autoescape=True) for word in _searchable(text).split()]
-    conditions += [table.c.action == action] if action else []
-    conditions += [table.c.unit == in_known_spelling([_one_line(unit)], plant.config.units)[0]] if unit else []
+    conditions += [table.c.action.in_(_RELATED_ACTIONS.get(action, [action]))] if action else []
     conditions += [table.c.time_ms >= _parse_time_ms(since, zone)] if since else []
     conditions += [table.c.time_ms < _parse_time_ms(until, zone)] if until else []
-    conditions += [] if units is None else [table.c.unit.in_(units)]
+    conditions += [] if with_undone else [~IS_UNDONE]
+    if unit:
+        conditions.append(
+            or_(table.c.unit.in_(in_known_spelling([_one_line(unit)], plant.config.units)), _IS_PLANT_PRICE)
+        )
+    if units is not None:
+        conditions.append(or_(table.c.unit.in_(units), _IS_PLANT_PRICE))
     with plant.store.engine.connect() as connection:
         if user:
-            names = connection.scalars(select(table.c.actor).distinct())
-            conditions.append(
-                table.c.actor.in_([name for name in names if comparable_name(name) == comparable_name(user)])
-            )
+            conditions.append(table.c.actor.in_(_actors_called(connection, user)))
         query = select(*table.c["number", "time_ms", "actor", "source", "action", "unit", "words"]).where(*conditions)
-        rows = connection.execute(query.order_by(table.c.number.desc()).limit(newest).offset(skipped))
+        rows = connection.execute(
+            query.order_by(table.c.time_ms.desc(), table.c.number.desc()).limit(newest).offset(skipped)
+        )
         return [AuditRecord(number, utc_text(at_ms), *texts) for number, at_ms, *texts in rows]
 
 
@@ -178,9 +194,18 @@ def audit_csv(records: list[AuditRecord]) -> str:
     return byte_order_mark + cells.apply(escape_formulas).to_csv(index=False)
 
 
+def _actors_called(connection: Connection, typed: str) -> list[str]:
+    """Return the actors in the log who have this name, or if there is none, those whose name contains it."""
+    wanted = comparable_name(typed)
+    names = {name: comparable_name(name) for name in connection.scalars(select(table.c.actor).distinct())}
+    exact = [name for name, comparable in names.items() if comparable == wanted]
+    return exact or [name for name, comparable in names.items() if wanted in comparable]
+
+
 def _parse_time_ms(time: str | datetime, zone: str) -> int:
     """Return a typed time in milliseconds since 1970. A date alone stands for the start of that day."""
-    return parse_time_ms(f"{time} 00:00" if re.fullmatch(r"\d{4}-\d\d-\d\d", str(time)) else time, zone)
+    is_date_alone = re.fullmatch(r"\d+[-./]\d+[-./]\d+", str(time).strip())
+    return parse_time_ms(f"{str(time).strip()} 00:00" if is_date_alone else time, zone)
 
 
 def _one_line(text: str) -> str:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Row, Table, delete, insert, inspect, select
 
 from fedtwin.access.account_secrets import LINK_PURPOSES, SecretPurpose, withdraw_secrets
 from fedtwin.access.accounts import update_account
-from fedtwin.access.audit_log import log_action
+from fedtwin.access.audit_log import IS_UNDONE, log_action
 from fedtwin.clock import utc_text
 from fedtwin.store.access_tables import accounts, audit, secrets
 from fedtwin.store.restores_and_kafka_offsets import restores
@@ -38,8 +38,7 @@ def read_access_state(connection: Connection, backup_ms: int) -> AccessState:
         return AccessState([], set(), {}, set())
     # Begin an hour before the backup, since a record is committed a little later than it is dated.
     records = select(*audit.c[1:]).where(audit.c.time_ms > backup_ms - HOUR_MS).order_by(audit.c.number)
-    undone = select(restores.c.restored_ms).where(audit.c.time_ms.between(restores.c.backup_ms, restores.c.restored_ms))
-    changes = select(audit.c.time_ms, audit.c.words).where(audit.c.action.in_(_ACCESS_ACTIONS), ~undone.exists())
+    changes = select(audit.c.time_ms, audit.c.words).where(audit.c.action.in_(_ACCESS_ACTIONS), ~IS_UNDONE)
     return AccessState(
         [*map(tuple, connection.execute(records))],
         {*map(tuple, connection.execute(changes))},

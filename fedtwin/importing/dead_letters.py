@@ -6,6 +6,7 @@ be read again after the mapping in plant.toml has been corrected. The functions 
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -145,9 +146,10 @@ def retry_dead_letters(plant: Plant, *conditions: ColumnElement[bool], progress:
 def discard_dead_letters(plant: Plant, *conditions: ColumnElement[bool]) -> int:
     """Delete dead letters, note that in the audit log, and return their number."""
     with transaction(plant.store.engine, write=True) as connection:
-        if count := connection.execute(delete(letters).where(*conditions)).rowcount:
-            log_action(connection, "dead-letters", f"Discarded {count:,}")
-    return count
+        reasons = Counter(connection.scalars(delete(letters).where(*conditions).returning(letters.c.reason)))
+        for reason, count in reasons.items():
+            log_action(connection, "dead-letters", f"Discarded {count:,} with the reason: {reason}")
+    return reasons.total()
 
 
 def _retry_chunk(plant: Plant, reader: MessageReader, chunk: Sequence[Row[Any]], log_position: int) -> int:

@@ -18,7 +18,7 @@ from fedtwin.live.live_plant import WORKER_ROLE, HoldBackCheck, LivePlant
 from fedtwin.plant import Plant
 from fedtwin.server import advice_worker, heartbeat, kafka_publisher
 from fedtwin.server.event_replay import Replay, play_replay
-from fedtwin.shop import heat_summaries
+from fedtwin.shop import heat_summaries, prices_and_doses
 from fedtwin.store.database import error_summary, process_lock
 from fedtwin.store.restores_and_kafka_offsets import DETACHED_MESSAGE, is_detached
 from fedtwin_connectors.kafka import client_settings
@@ -28,6 +28,7 @@ Job = Callable[[Event], None]  # works until the event is set
 
 ROLES: Final = ("ingest", "worker", "web")
 _MAX_IN_FLIGHT: Final = 500  # messages; the mock broker drops what it has no room for
+_PRICES_ROLE: Final = "copying of prices to new units"
 _RETRY_S: Final = 1.0
 _RESTORE_ROLE: Final = "restore"  # the name of a detached copy's problem, in the health checks and the metrics
 _log: Final = logging.getLogger(__name__)
@@ -83,6 +84,7 @@ def _worker_jobs(live: LivePlant, held_back: HoldBackCheck, is_real_feed: bool) 
     plant = live.plant
     jobs: dict[str, Job] = {
         WORKER_ROLE: advice_worker.Worker(live, held_back).run,
+        _PRICES_ROLE: partial(_extend_prices, live),
         heat_summaries.ROLE: partial(heat_summaries.keep_summaries_current, live),
         continual.ROLE: partial(continual.keep_learning, live, held_back),
     }
@@ -90,6 +92,12 @@ def _worker_jobs(live: LivePlant, held_back: HoldBackCheck, is_real_feed: bool) 
         client = client_settings(kafka, plant.directory)
         jobs[kafka_publisher.ROLE] = partial(kafka_publisher.publish_advice, live, client, kafka.publish_topic)
     return (jobs | sql_polling.jobs(live)) if is_real_feed else jobs
+
+
+def _extend_prices(live: LivePlant, _: Event) -> None:
+    """Give new units the plant's prices. Once is enough, since the units change only with a restart."""
+    prices_and_doses.extend_prices_to_new_units(live)
+    live.report(_PRICES_ROLE, None)
 
 
 def start_jobs(live: LivePlant, jobs: Mapping[str, Job], stop: Event) -> list[threading.Thread]:

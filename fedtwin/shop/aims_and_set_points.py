@@ -76,7 +76,8 @@ def set_aim(live: LivePlant, unit: str, heat: str | None, temperature: str = "",
         raise InputError("enter a temperature, a time or both")
     columns = {"name": [each.name for each in values], "value": list(values.values())}
     aim = event_table(time_ms=[live.clock()] * len(values), unit=unit, heat=heat, kind="setting", **columns)
-    operator_entries.store_audited_events(live, aim, "aim", f"Heat {heat}: {describe_values(values, config)}", unit)
+    change = operator_entries.Change("aim", f"Heat {heat}: {describe_values(values, config)}", unit)
+    operator_entries.store_changes(live, aim, [change])
 
 
 def change_set_points(

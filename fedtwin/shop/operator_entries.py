@@ -1,10 +1,11 @@
 """Store, list and take back what people enter by hand, such as corrections, prices and set-points.
 
-An entry says who did what and when, with a sentence (`words`) that the pages show. Its events share one `id`, which
-makes them a record that can be withdrawn as a whole. Each entry also goes into the audit log.
+An entry's events share one `id`, which makes them a record that can be withdrawn as a whole. The table `entries` lists
+these records. Who changed what is written to the audit log in the same transaction, and the pages' logs read it there.
 """
 
 import uuid
+from collections.abc import Sequence
 from typing import Any, Final, NamedTuple
 
 import pandas as pd
@@ -12,7 +13,7 @@ from sqlalchemy import Connection, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from fedtwin import operator_input
-from fedtwin.access.audit_log import AuditAction, log_action
+from fedtwin.access.audit_log import AuditAction, AuditRecord, log_action, search_audit_log
 from fedtwin.access.unit_scope import require_access_to_events
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.store import OperatorEntry
@@ -22,14 +23,22 @@ from fedtwin.store.schema import entries
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import event_table
 
+PRICE: Final = "price"  # the action of an entry that changes a price or a stock
 _UNDO: Final = "undo"
 _MAX_LISTED: Final = 200
 _AUDIT_ACTIONS: Final[dict[str, AuditAction]] = {
     SET_POINT: "set-point",
-    "price": "price",
     "dose": "dose",
     "hardness": "hardness",
 }
+
+
+class Change(NamedTuple):
+    """One line for the audit log. Without a unit, the change concerns the whole plant."""
+
+    action: AuditAction
+    words: str
+    unit: str
 
 
 class ListedEntry(NamedTuple):
@@ -43,33 +52,32 @@ def store_new_entry(
     live: LivePlant, unit: str, heat: str, author: str, action: str, words: str, /, **columns: Any
 ) -> str:
     """Store a new entry, whose events have these columns, and return its sentence `words`."""
-    record = f"entry:{uuid.uuid4().hex}"
-    entry = OperatorEntry(
-        record, unit, heat, live.clock(), operator_input.parse_name(author, "your name"), action, words
-    )
-    store_entry(live, event_table(**{"unit": unit, "heat": heat, "id": record} | columns), entry)
+    entry = new_entry(live, unit, heat, author, action, words)
+    store_entry(live, event_table(**{"unit": unit, "heat": heat, "id": entry.record} | columns), entry)
     return words
+
+
+def new_entry(live: LivePlant, unit: str, heat: str, author: str, action: str, words: str) -> OperatorEntry:
+    """Return an entry that is made now, with a new id for its events."""
+    author = operator_input.parse_name(author, "your name")
+    return OperatorEntry(f"entry:{uuid.uuid4().hex}", unit, heat, live.clock(), author, action, words)
 
 
 def store_entry(live: LivePlant, events: pd.DataFrame, entry: OperatorEntry) -> None:
     """Store an entry together with its events and its line in the audit log."""
     words = f"Heat {entry.heat}: {entry.words}" if entry.heat else entry.words
-    store_audited_events(live, events, _AUDIT_ACTIONS.get(entry.action, "correction"), words, entry.unit, entry)
+    store_changes(live, events, [Change(_AUDIT_ACTIONS.get(entry.action, "correction"), words, entry.unit)], entry)
 
 
-def store_audited_events(
-    live: LivePlant,
-    events: pd.DataFrame,
-    action: AuditAction,
-    words: str,
-    unit: str,
-    entry: OperatorEntry | None = None,
+def store_changes(
+    live: LivePlant, events: pd.DataFrame, changes: Sequence[Change], entry: OperatorEntry | None = None
 ) -> None:
-    """Store events and their line in the audit log in one transaction. The user must have access to their units."""
+    """Store events and their lines in the audit log in one transaction. The user must have access to their units."""
 
     def check_and_audit(connection: Connection) -> None:
         require_access_to_events(connection, events)
-        log_action(connection, action, words, unit)
+        for change in changes:
+            log_action(connection, *change)
 
     try:
         live.plant.store.append_all([events], entry, check_and_audit)
@@ -77,12 +85,16 @@ def store_audited_events(
         raise InputError(f"the database fails: {error_summary(error)}") from error
 
 
-def list_entries(live: LivePlant, unit: str, *, set_points: bool = False) -> list[ListedEntry]:
-    """Return the unit's latest changes of set-points, or by default its other entries, the newest first."""
-    chosen = entries.c.action == SET_POINT if set_points else entries.c.action != SET_POINT
+def recent_changes(live: LivePlant, action: AuditAction, unit: str = "") -> list[AuditRecord]:
+    """Return the latest changes of one kind on this unit, or else on all of the actor's, the newest first."""
+    return search_audit_log(live.plant, action=action, unit=unit, newest=_MAX_LISTED, with_undone=False)
+
+
+def list_entries(live: LivePlant, unit: str) -> list[ListedEntry]:
+    """Return the unit's latest entries of the kinds that can be taken back, the newest first."""
     query = (
         select(*entries.c[OperatorEntry._fields])
-        .where(entries.c.unit == unit, chosen)
+        .where(entries.c.unit == unit, entries.c.action.not_in([SET_POINT, PRICE]))
         .order_by(entries.c.number.desc())
     )
     with live.plant.store.engine.connect() as connection:

@@ -17,13 +17,15 @@ from fedtwin.plant_config import PlantConfig
 from fedtwin.shop import operator_entries
 from fedtwin.shop.aims_and_set_points import BACK_TO_DEFAULT
 from fedtwin.shop.heat_accounts import find_heat
-from fedtwin.store import OperatorEntry
+from fedtwin.shop.operator_entries import PRICE, Change
 from fedtwin.store.schema import IS_STANDING_SETTING, entries, events, superseded
 from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import event_table
 
-PRICE: Final = "price"  # the action of an entry that changes a price or a stock
-_MAX_LISTED: Final = 200
+STOCK_SUFFIX: Final = ".stock_kg"
+DOSE_SUFFIX: Final = ".fixed_kg"
 _MAX_DOSE_KG_PER_T: Final = 100
+_IS_CURRENT: Final = ~select(superseded).where(superseded.c.version == events.c.version).exists()
 
 
 class PriceSetting(NamedTuple):
@@ -31,6 +33,13 @@ class PriceSetting(NamedTuple):
 
     quantity: NumberInput
     default: float | None  # the value in plant.toml
+    without_value: str = "none"  # what it means to have no value
+
+    def describe(self, value: float | None) -> str:
+        """Return a value with its unit. A stored value that is missing or negative stands for the default."""
+        if value is not None and value >= 0:
+            return f"{value:.10g} {self.quantity.unit}"
+        return self.without_value if self.default is None else f"the usual {self.describe(self.default)}"
 
 
 def ladle_materials(config: PlantConfig, unit: str) -> list[str]:
@@ -53,7 +62,9 @@ def price_settings(config: PlantConfig, unit: str) -> dict[str, PriceSetting]:
         found[f"{name}.price_per_kg"] = PriceSetting(
             NumberInput(f"price of {name}", f"{currency}/kg", 0, 1e6), listed.price_per_kg
         )
-        found[f"{name}.stock_kg"] = PriceSetting(NumberInput(f"stock of {name}", "kg", 0, 1e7), listed.stock_kg)
+        found[name + STOCK_SUFFIX] = PriceSetting(
+            NumberInput(f"stock of {name}", "kg", 0, 1e7), listed.stock_kg, "unlimited"
+        )
     electricity = NumberInput("price of electricity", f"{currency}/kWh", 0, 1e4)
     return found | {
         "electricity_price_per_kwh": PriceSetting(electricity, config.electricity_price_per_kwh),
@@ -64,9 +75,8 @@ def price_settings(config: PlantConfig, unit: str) -> dict[str, PriceSetting]:
 def current_prices_and_stock(live: LivePlant, unit: str) -> dict[str, float | None]:
     """Return each price and stock in force: the last that was entered or sent for the unit, or else plant.toml's."""
     settings = price_settings(live.plant.config, unit)
-    not_superseded = ~select(superseded).where(superseded.c.version == events.c.version).exists()
     query = select(events.c.value).where(
-        IS_STANDING_SETTING, events.c.unit == unit, events.c.time_ms <= live.clock(), not_superseded
+        IS_STANDING_SETTING, events.c.unit == unit, events.c.time_ms <= live.clock(), _IS_CURRENT
     )
     query = query.order_by(events.c.time_ms.desc()).limit(1)
     with live.plant.store.engine.connect() as connection:
@@ -80,42 +90,47 @@ def set_prices_and_stock(live: LivePlant, unit: str, author: str, texts: Mapping
     A price holds on all units that the user has access to, and a stock on this unit only.
     """
     config, before = live.plant.config, current_prices_and_stock(live, unit)
-    rows, words, units = [], [], [each for each in config.units if current_actor().has_access([each])]
-    for name, (quantity, default) in price_settings(config, unit).items():
+    own_units = [each for each in config.units if current_actor().has_access([each])]
+    price_scope = [""] if current_actor().has_access() else own_units  # An empty name is the whole plant.
+    rows, all_words = [], []
+    words_by_unit: dict[str, list[str]] = {}
+    for name, setting in price_settings(config, unit).items():
         if not (text := texts.get(name, "").strip()):
             continue
-        value = math.nan if text == BACK_TO_DEFAULT else quantity.read(text)
-        after = (
-            format_amount(default, quantity) + ", as in plant.toml"
-            if math.isnan(value)
-            else format_amount(value, quantity)
-        )
-        words.append(f"{quantity.label} from {format_amount(before[name], quantity)} to {after}")
-        rows += [(each, name, value) for each in ([unit] if name.endswith(".stock_kg") else units)]
+        value = math.nan if text == BACK_TO_DEFAULT else setting.quantity.read(text)
+        is_stock = name.endswith(STOCK_SUFFIX)
+        rows += [(each, name, value) for each in ([unit] if is_stock else own_units)]
+        all_words.append(f"{setting.quantity.label} from {setting.describe(before[name])} to {setting.describe(value)}")
+        for each in [unit] if is_stock else price_scope:
+            words_by_unit.setdefault(each, []).append(all_words[-1])
     if not rows:
         raise InputError("enter at least one new value")
+
+    message = f"Changed the {'; '.join(all_words)}"
+    if len(own_units) < len(config.units):
+        message += f", on {', '.join(words_by_unit)} only"
+    entry = operator_entries.new_entry(live, "" if "" in words_by_unit else unit, "", author, PRICE, message)
     columns = dict(zip(("unit", "name", "value"), map(list, zip(*rows, strict=True)), strict=True))
-    message = f"Changed the {'; '.join(words)}"
-    if len(units) < len(config.units):
-        message += f", on {', '.join(units)} only"
-    now_ms = [live.clock()] * len(rows)
-    return operator_entries.store_new_entry(
-        live, unit, "", author, PRICE, message, time_ms=now_ms, kind="setting", **columns
+    settings = event_table(time_ms=[entry.entered_ms] * len(rows), kind="setting", id=entry.record, **columns)
+    changes = [Change(PRICE, f"Changed the {'; '.join(words)}", each) for each, words in words_by_unit.items()]
+    operator_entries.store_changes(live, settings, changes, entry)
+    return message
+
+
+def extend_prices_to_new_units(live: LivePlant) -> None:
+    """Give each unit the prices that were entered for the whole plant before the unit was added to plant.toml."""
+    plant_records = select(entries.c.record).where(entries.c.action == PRICE, entries.c.unit == "")
+    query = select(*events.c["unit", "time_ms", "name", "value"]).where(
+        IS_STANDING_SETTING, events.c.id.in_(plant_records), ~events.c.name.endswith(STOCK_SUFFIX), _IS_CURRENT
     )
-
-
-def price_changes(live: LivePlant) -> list[OperatorEntry]:
-    """Return the latest changes of prices and stock on the units that the user has access to, the newest first."""
-    query = select(*entries.c[OperatorEntry._fields]).where(entries.c.action == PRICE).order_by(entries.c.number.desc())
-    if (units := current_actor().units) is not None:
-        query = query.where(entries.c.unit.in_(units))
     with live.plant.store.engine.connect() as connection:
-        return [OperatorEntry(*row) for row in connection.execute(query.limit(_MAX_LISTED))]
-
-
-def format_amount(value: float | None, quantity: NumberInput) -> str:
-    """Return a value with its unit as text, or "none"."""
-    return "none" if value is None else f"{value:.10g} {quantity.unit}"
+        entered = connection.execute(query).all()
+    values = {(time_ms, name): math.nan if value is None else value for _, time_ms, name, value in entered}
+    for unit in live.plant.config.units:
+        if missing := sorted(values.keys() - {(row.time_ms, row.name) for row in entered if row.unit == unit}):
+            times_ms, names = map(list, zip(*missing, strict=True))
+            columns = {"time_ms": times_ms, "name": names, "value": [values[key] for key in missing]}
+            live.plant.store.append(event_table(unit=unit, kind="setting", **columns))  # A repeat changes nothing.
 
 
 def read_doses(config: PlantConfig, unit: str, texts: Mapping[str, str]) -> dict[str, float]:
@@ -123,7 +138,7 @@ def read_doses(config: PlantConfig, unit: str, texts: Mapping[str, str]) -> dict
     max_kg = _MAX_DOSE_KG_PER_T * (config.units[unit].steel_mass_t or 1000)
     typed = {name: text for name in ladle_materials(config, unit) if (text := texts.get(name, "").strip())}
     return {
-        f"{name}.fixed_kg": -1
+        name + DOSE_SUFFIX: -1
         if text == BACK_TO_DEFAULT
         else NumberInput(f"dose of {name}", "kg", 0, max_kg).read(text)
         for name, text in typed.items()
@@ -137,7 +152,7 @@ def fix_doses(live: LivePlant, unit: str, author: str, heat: str | None, texts: 
     if not (doses := read_doses(live.plant.config, unit, texts)):
         raise InputError("enter at least one dose")
     words = (
-        f"{name.removesuffix('.fixed_kg')} {'as advised' if mass_kg < 0 else f'at {mass_kg:g} kg'}"
+        f"{name.removesuffix(DOSE_SUFFIX)} {'as advised' if mass_kg < 0 else f'at {mass_kg:g} kg'}"
         for name, mass_kg in doses.items()
     )
     columns = {"time_ms": [live.clock()] * len(doses), "name": list(doses), "value": list(doses.values())}

@@ -45,6 +45,11 @@ def test_every_change_is_on_a_record_that_cannot_be_changed(tmp_path, database_t
         ]
         assert (found[0].user, found[0].source, found[3].user[:3]) == ("Özlem", "10.0.0.7", "os:")
         assert fedtwin.audit(tmp_path, "TAP özlem") == fedtwin.audit(tmp_path, user="ÖZLEM", unit="eaf1") == found[1:2]
+        assert (
+            fedtwin.audit(tmp_path, user="zle", since="04.01.2020")
+            == fedtwin.audit(tmp_path, action="aim")
+            == found[:2]
+        )
         assert fedtwin.audit(tmp_path, "%") == fedtwin.audit(tmp_path, until="2020-01-01") == []
         assert fedtwin.audit(tmp_path, "\0", since="2020-01-01 06:00", newest=2) == found[-2:]
 

@@ -11,6 +11,7 @@ import httpx
 import pytest
 from dash import Input, Output
 from fastapi.testclient import TestClient
+from sqlalchemy import select
 from starlette.routing import Mount, WebSocketRoute
 from starlette.websockets import WebSocketDisconnect
 
@@ -25,6 +26,7 @@ from fedtwin.plant_config import load_config
 from fedtwin.sharing.sent_replies import store_reply
 from fedtwin.shop import operator_entries, prices_and_doses
 from fedtwin.shop.heat_summaries import summarise
+from fedtwin.store.schema import entries
 from fedtwin_twins.events import MINUTE_MS, event_table
 from fedtwin_ui.access.request_guard import RequestGuard
 from fedtwin_ui.web_app import create_unguarded_application
@@ -301,11 +303,9 @@ def test_a_role_for_one_unit_writes_nothing_on_another(shop):
     }
     for name, button in (pressed | {"corrections.correct": "set-conditions", "what_if.fix": "fix-doses"}).items():
         assert "needs the role operator for EAF1" in shop.call("operator:LF1", name, typed, f"{button}.n_clicks").text
-    price = {
-        "screen": LF1,
-        "correction": prices_and_doses.price_changes(shop.live)[0].record,
-    }  # It was set on both units.
-    assert "needs the role" in shop.call("operator:LF1", "corrections.correct", price, "undo.n_clicks").text
+    with shop.plant.store.engine.connect() as connection:  # The price was set on both units.
+        price = {"screen": LF1, "correction": connection.scalar(select(entries.c.record).filter_by(action="price"))}
+    assert "Not done" in shop.call("operator:LF1", "corrections.correct", price, "undo.n_clicks").text
     found = {"name": "a", "digest": "d", "size_px": [400, 400], "doubt_px": [[0.5] * 4]}
     found["corners_px"] = [[[200, 150], [250, 200], [200, 250], [150, 200]]]
     test = {"plant": "good", "heat-number": SECRET, "unit": "EAF1", "chosen": [1], "found": found, "load": "1"}
@@ -320,7 +320,7 @@ def test_a_role_for_one_unit_writes_nothing_on_another(shop):
         prices_and_doses.current_prices_and_stock(shop.live, unit)["co2_price_per_t"] == 5 for unit in ("LF1", "EAF1")
     ] == [True, False]
     assert (
-        prices_and_doses.price_changes(shop.live)[0].author
+        operator_entries.recent_changes(shop.live, "price")[0].user
         == search_audit_log(shop.plant, newest=1)[0].user
         == "operator LF1"
     )

@@ -175,11 +175,8 @@ def test_set_points_carry_over_unless_a_heat_brings_its_own(live):
     assert [setting(live, heat, "aim_temperature_c") for heat in "ABCDE"] == [None, 1645, 1645, 1610, None]
     assert [setting(live, heat, "basket_meltdown") for heat in "ABCDE"] == [None, 0.7, 0.7, 0.7, 0.7]
     assert current_set_points(live, "EAF1")["aim_temperature_c"] == 1630
-    entered = [
-        (line.entry.author, line.entry.entered_ms)
-        for line in operator_entries.list_entries(live, "EAF1", set_points=True)
-    ]
-    assert entered == [("Bo", NOON + 239 * MINUTE_MS), ("Ada", NOON + 70 * MINUTE_MS)]
+    last, first = operator_entries.recent_changes(live, "set-point", "EAF1")
+    assert ("1645 °C" in first.words, last.words) == (True, "Cleared the tap temperature")
 
 
 def test_mistakes_are_named_and_leave_nothing(live):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import open_plant
-from fedtwin.shop import prices_and_doses
+from fedtwin.shop import operator_entries, prices_and_doses
 from fedtwin.shop.heat_accounts import account_of
 from fedtwin.shop.shift_reports import HitRate, first_shift_of, latest_shift, shift_at, shift_report
 from fedtwin.store.advice_log import ShownAdvice, log_advice
@@ -118,10 +118,15 @@ def test_a_price_holds_from_its_entry_on_and_is_recorded(live):
         0,
         None,
     ]
-    last, first = prices_and_doses.price_changes(live)
-    assert (first.author, last.author) == ("Ada", "Bo")
-    assert "price of SiMn from 1 EUR/kg to 1.5 EUR/kg; price of electricity from 0.1 EUR/kWh to 0.2" in first.words
-    assert "from 1.5 EUR/kg to 1 EUR/kg, as in plant.toml; stock of SiMn from none to 0 kg" in last.words
+    assert [(each.unit, each.words) for each in operator_entries.recent_changes(live, "price")] == [
+        ("LF", "Changed the stock of SiMn from unlimited to 0 kg"),
+        ("", "Changed the price of SiMn from 1.5 EUR/kg to the usual 1 EUR/kg"),
+        (
+            "",
+            "Changed the price of SiMn from 1 EUR/kg to 1.5 EUR/kg; "
+            "price of electricity from 0.1 EUR/kWh to 0.2 EUR/kWh",
+        ),
+    ]
 
 
 @pytest.mark.parametrize(

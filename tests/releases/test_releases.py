@@ -12,6 +12,7 @@ from sqlalchemy import JSON, LargeBinary, MetaData, select
 
 import fedtwin
 from fedtwin.live.live_plant import LivePlant
+from fedtwin.shop import operator_entries
 from fedtwin.shop.aims_and_set_points import current_set_points
 from fedtwin.store.advice_log import read_advice
 
@@ -58,6 +59,8 @@ def assert_whole(folder, original, restored=False):
                 continue
             assert len(before) == len(after) and {*before} == {*after}, name
             assert before or name not in ("events", "heats", "models", "entries")
+        (set_point,) = operator_entries.recent_changes(LivePlant(plant), "set-point", "EAF")
+        assert "1640" in set_point.words
         assert current_set_points(LivePlant(plant), "EAF")["aim_temperature_c"] == 1640
     listed = json.loads((original / "models.json").read_text())
     assert [{key: getattr(entry, key) for key in listed[0]} for entry in fedtwin.models(folder)] == listed

@@ -62,7 +62,7 @@ def test_a_melter_follows_a_heat_and_changes_a_set_point(page, tmp_path):
         go(page, "Set-points")
         page.locator("#set-points").get_by_label("Tap temperature").fill("1690")
         page.click("#store-set-points")
-        expect(page.locator("#set-points-log")).to_contain_text(re.compile(r"2026-03-01 12:\d\dAda.*1690 °C"))
+        expect(page.locator("#set-points-log")).to_contain_text(re.compile(r"\d\d:\d\dAdaEAF1.*1690 °C"))
         row = page.locator("#set-points tr", has_text="Tap temperature").first
         expect(row).to_contain_text("1690 °C1690 °C")
         go(page, "Temperature")

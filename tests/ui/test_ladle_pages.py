@@ -52,7 +52,9 @@ def test_an_operator_tries_a_dose_changes_a_price_and_alloys(page, shop):
     go(page, "Prices")
     row(page, "#price-form", "SiMn").locator("input").first.fill("40")
     page.click("#store-prices")
-    expect(page.locator("#prices-log")).to_contain_text("AdaLF1Changed the price of SiMn from 1.05 EUR/kg to 40 EUR/kg")
+    expect(page.locator("#prices-log")).to_contain_text(
+        "Adaall unitsChanged the price of SiMn from 1.05 EUR/kg to 40 EUR/kg"
+    )
     expect(row(page, "#price-form", "SiMn")).to_contain_text("40 EUR/kg")
     expect(page.locator("#headline")).not_to_contain_text("SiMn")
 

@@ -7,14 +7,12 @@ from typing import Any, Final
 
 import pandas as pd
 from fastapi import APIRouter, HTTPException, Request
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from fedtwin.access.audit_log import log_action
 from fedtwin.access.current_actor import current_actor
 from fedtwin.access.unit_scope import require_access_to_events
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.store.record_versions import NO_ID
-from fedtwin.store.schema import events, superseded
+from fedtwin.shop.sent_changes import log_posted_changes
 from fedtwin_connectors.message_reader import MAX_MESSAGE_BYTES, MessageReader
 from fedtwin_connectors.source_settings import NEEDED_COLUMNS, OPTIONAL_COLUMNS
 from fedtwin_twins.errors import InputError
@@ -79,29 +77,13 @@ def _store(live: LivePlant, body: bytes) -> Stored:
     if faults:
         raise InputError(f"nothing was stored: {'; '.join(faults)}")
     return Stored(
-        *live.plant.store.append_all([reading.rows], before_commit=partial(_check_and_audit, reading.rows))[0]
+        *live.plant.store.append_all(
+            [reading.rows], before_commit=partial(_check_and_audit, live, live.plant.store.position(), reading.rows)
+        )[0]
     )
 
 
-def _check_and_audit(rows: pd.DataFrame, connection: Connection) -> None:
-    """Check that the caller may write these rows, and write the changes among them to the audit log.
-
-    Settings (such as aims and prices), new versions of records and withdrawals are logged. New readings are not: they
-    may come each second, and the event log has them already.
-    """
+def _check_and_audit(live: LivePlant, position: int, rows: pd.DataFrame, connection: Connection) -> None:
+    """Check that the caller may write these rows, and write the changes among them to the audit log."""
     require_access_to_events(connection, rows)
-    changes_by_unit: dict[str, list[str]] = {}
-    for row in rows[rows["kind"] == "setting"].to_dict("records"):
-        setting = f"{row['name']} = {row['text'] or row['value']}" + f" for heat {row['heat']}" * bool(row["heat"])
-        changes_by_unit.setdefault(row["unit"], []).append(setting)
-    ids, withdrawn = set(rows["id"]) - {""}, set(rows["id"][rows["kind"] == ""])
-    # Find the stored records that these rows replace. A row with an id but no kind withdraws its record.
-    query = select(events.c.id, events.c.unit).join(superseded, superseded.c.version == events.c.version).distinct()
-    query = query.where(events.c.id != NO_ID, events.c.id.in_(ids), events.c.kind != "")
-    replaced = {(record, unit) for record, unit in connection.execute(query)} if ids else set()
-    for record, unit in sorted(replaced | {(each, "") for each in withdrawn - dict(replaced).keys()}):
-        changes_by_unit.setdefault(unit, []).append(
-            f"{'the withdrawal' if record in withdrawn else 'a new version'} of {record}"
-        )
-    for unit, changes in changes_by_unit.items():
-        log_action(connection, "events", f"Sent {'; '.join(changes)}", unit)
+    log_posted_changes(connection, live, rows, position)

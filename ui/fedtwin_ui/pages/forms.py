@@ -22,11 +22,12 @@ from typing import Any, Final
 from dash import ClientsideFunction, Dash, Input, dcc, html
 from sqlalchemy.exc import SQLAlchemyError
 
+from fedtwin.access.audit_log import AuditAction
 from fedtwin.access.current_actor import current_actor
 from fedtwin.access.unit_scope import may_access_twin, require_twin_access, restrict_to_actor_units
 from fedtwin.clock import local_text
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.shop.operator_entries import ListedEntry
+from fedtwin.shop.operator_entries import recent_changes
 from fedtwin.store.database import error_summary
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.pages.page_shell import Plants
@@ -184,9 +185,13 @@ def format_time(live: LivePlant, time: int | str, seconds: bool = False) -> str:
     return local_text(time_ms, live.plant.config.timezone, "%Y-%m-%d %H:%M" + ":%S" * seconds)
 
 
-def journal_cells(live: LivePlant, line: ListedEntry) -> list[str]:
-    """Return when an entry of the journal was made, by whom, and what it says."""
-    return [format_time(live, line.entry.entered_ms), line.entry.author, line.entry.words]
+def change_log(live: LivePlant, action: AuditAction, unit: str = "") -> html.Table:
+    """Return the table of the latest changes of one kind, on this unit or else on all of the caller's units."""
+    rows = [
+        [format_time(live, each.time), each.user, each.unit or "all units", each.words]
+        for each in recent_changes(live, action, unit)
+    ]
+    return table(["When", "Who", "At", "What"], rows)
 
 
 def screens_of(plants: Plants) -> UnitScreens:

@@ -14,7 +14,6 @@ from fedtwin.access.current_actor import current_actor
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop import operator_entries
 from fedtwin.shop.heat_corrections import HeatCorrector, heat_corrector
-from fedtwin.shop.prices_and_doses import PRICE
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.access.permissions import operates, reads
 from fedtwin_ui.pages import forms
@@ -176,11 +175,17 @@ def _choices(live: LivePlant, unit: str, heat: str) -> tuple[Any, ...]:
         readings, note = [], str(error)
     log = [
         {
-            "label": " · ".join([f"Heat {line.entry.heat}", *forms.journal_cells(live, line)]),
+            "label": " · ".join(
+                [
+                    f"Heat {line.entry.heat}",
+                    forms.format_time(live, line.entry.entered_ms),
+                    line.entry.author,
+                    line.entry.words,
+                ]
+            ),
             "value": line.entry.record if line.in_force else str(number),
             "disabled": not line.in_force,
         }
         for number, line in enumerate(operator_entries.list_entries(live, unit))
-        if line.entry.action != PRICE
     ]
     return readings, note, [html.Option(value=name) for name in config.materials], log

@@ -18,7 +18,7 @@ from fedtwin_ui.pages.unit_readout import NO_VALUE
 
 _HINT: Final = (
     "A price holds from now on, on every unit that you operate. Stock is the most that one heat on this unit can have. "
-    f"An empty field changes nothing, and {BACK_TO_DEFAULT} goes back to plant.toml."
+    f"An empty field changes nothing, and {BACK_TO_DEFAULT} goes back to the usual value."
 )
 _OTHER_PRICES: Final = {"Electricity": "electricity_price_per_kwh", "CO2e, in the advice only": "co2_price_per_t"}
 
@@ -101,16 +101,8 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
 
 def _present_values(live: LivePlant, unit: str, names: list[str]) -> tuple[list[str], html.Table]:
     """Return the present value of each named term as text, and the table of changes."""
-    terms, values = (
-        prices_and_doses.price_settings(live.plant.config, unit),
-        prices_and_doses.current_prices_and_stock(live, unit),
-    )
-    texts = [
-        NO_VALUE if values.get(name) is None else prices_and_doses.format_amount(values[name], terms[name].quantity)
-        for name in names
-    ]
-    log = [
-        [forms.format_time(live, each.entered_ms), each.author, each.unit, each.words]
-        for each in prices_and_doses.price_changes(live)
-    ]
-    return texts, forms.table(["When", "Who", "At", "What"], log)
+    terms = prices_and_doses.price_settings(live.plant.config, unit)
+    values = prices_and_doses.current_prices_and_stock(live, unit)
+    # For a moment after another unit is chosen, the names are still those of the last one.
+    texts = [terms[name].describe(values[name]) if name in terms else NO_VALUE for name in names]
+    return texts, forms.change_log(live, "price")

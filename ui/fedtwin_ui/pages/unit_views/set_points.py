@@ -7,7 +7,6 @@ from dash.exceptions import PreventUpdate
 
 from fedtwin.access.current_actor import current_actor
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.shop import operator_entries
 from fedtwin.shop.aims_and_set_points import BACK_TO_DEFAULT, change_set_points, current_set_points
 from fedtwin.shop.heat_accounts import find_heat
 from fedtwin_twins.process import settings_of_heat
@@ -109,9 +108,8 @@ def _present_values(live: LivePlant, unit: str, heat: str | None) -> tuple[dict[
     of_heat = {each: each.value_among(settings, None) for each in process.aims}
     of_heat |= {each: each.value_among(settings, config.units[unit]) if heat else None for each in process.set_points}
     later = current_set_points(live, unit)
-    log = [forms.journal_cells(live, line) for line in operator_entries.list_entries(live, unit, set_points=True)]
     return (
         {each.name: shown_value(each, value, config) for each, value in of_heat.items()},
         {each.name: shown_value(each, later[each.name], config) for each in process.set_points},
-        forms.table(["When", "Who", "What"], log),
+        forms.change_log(live, "set-point", unit),
     )

@@ -1,0 +1,117 @@
+"""Write the changes that programs send as events to the audit log, under the same actions as those that people enter.
+
+Only what is new in the event log is recorded, since a repeat changes nothing. The functions run in the transaction
+that has appended the `rows`, and `position` is where the log stood before it.
+"""
+
+from collections.abc import Iterable
+from typing import Any, Final
+
+import pandas as pd
+from sqlalchemy import Connection, Row, select
+
+from fedtwin.access.audit_log import AuditAction, log_action
+from fedtwin.clock import local_text
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.plant_config import PlantConfig
+from fedtwin.shop.aims_and_set_points import format_value
+from fedtwin.shop.operator_entries import Change
+from fedtwin.shop.prices_and_doses import DOSE_SUFFIX, STOCK_SUFFIX, price_settings
+from fedtwin.store.record_versions import NO_ID
+from fedtwin.store.schema import IS_STANDING_SETTING, events, superseded
+from fedtwin_twins.events import MINUTE_MS
+
+_DATED_MS: Final = 5 * MINUTE_MS  # A setting whose time is further from now than this is recorded with that time.
+
+
+def log_posted_changes(connection: Connection, live: LivePlant, rows: pd.DataFrame, position: int) -> None:
+    """Record the settings, the new versions of records and the withdrawals that were posted to the API.
+
+    New readings are not recorded: they may come each second, and the event log has them already.
+    """
+    changes = [_setting_change(live, each) for each in _new_settings(connection, rows, position)]
+    _log_together(connection, [*changes, *_record_changes(connection, rows, position)])
+
+
+def log_price_messages(connection: Connection, live: LivePlant, rows: pd.DataFrame, position: int) -> None:
+    """Record the prices that a broker's messages have changed. A feed may send the same price again and again."""
+    standing = rows[(rows["kind"].array == "setting") & (rows["heat"].array == "")]
+    prices = [each for each in _new_settings(connection, standing, position) if _is_price(live.plant.config, each)]
+    changed = [each for each in prices if each.value != _previous_value(connection, each)]
+    _log_together(connection, [_setting_change(live, each) for each in changed])
+
+
+def _new_settings(connection: Connection, rows: pd.DataFrame, position: int) -> list[Row[Any]]:
+    """Return the settings among the rows that were not stored before. Others may have appended meanwhile."""
+    settings = rows[rows["kind"].array == "setting"]
+    if settings.empty:
+        return []
+    key = ("unit", "heat", "time_ms", "name")
+    sent = set(zip(*(settings[column].tolist() for column in key), strict=True))
+    query = select(*events.c[(*key, "value", "text")]).where(events.c.position > position, events.c.kind == "setting")
+    return [row for row in connection.execute(query.order_by(events.c.position)) if row[: len(key)] in sent]
+
+
+def _is_price(config: PlantConfig, setting: Row[Any]) -> bool:
+    """Return whether the setting is a price on one of the plant's units. A stock is none."""
+    is_listed = setting.unit in config.units and setting.name in price_settings(config, setting.unit)
+    return is_listed and not setting.name.endswith(STOCK_SUFFIX)
+
+
+def _previous_value(connection: Connection, setting: Row[Any]) -> float | None:
+    """Return the value that a standing setting had just before this one."""
+    earlier = events.c.unit == setting.unit, events.c.name == setting.name, events.c.time_ms < setting.time_ms
+    query = select(events.c.value).where(IS_STANDING_SETTING, *earlier).order_by(events.c.time_ms.desc()).limit(1)
+    value: float | None = connection.scalar(query)
+    return value
+
+
+def _setting_change(live: LivePlant, setting: Row[Any]) -> Change:
+    """Return the line for one setting, in the words of the form that has it, if there is one."""
+    config = live.plant.config
+    action, words = _describe(config, setting)
+    if setting.heat:
+        words += f" for heat {setting.heat}"
+    if action != "events" and abs(setting.time_ms - live.clock()) > _DATED_MS:
+        words += f" as of {local_text(setting.time_ms, config.timezone, '%Y-%m-%d %H:%M')}"
+    return Change(action, words, setting.unit)
+
+
+def _describe(config: PlantConfig, setting: Row[Any]) -> tuple[AuditAction, str]:
+    """Return the action under which a setting is recorded, and its name and value in words."""
+    as_sent = f"{setting.name} = {setting.text or setting.value}"
+    if price := price_settings(config, setting.unit).get(setting.name):
+        return "price", f"the {price.quantity.label} {price.describe(setting.value)}"
+    process = config.process_of(setting.unit)
+    for set_point in (*process.aims, *process.set_points):
+        if set_point.name == setting.name:
+            # A time of day is given as it was sent, since the number may be no time at all.
+            is_number = setting.value is not None and not set_point.is_time
+            words = f"the {set_point.label} {format_value(set_point, setting.value, config)}" if is_number else as_sent
+            return "aim" if set_point in process.aims else "set-point", words
+    return "dose" if setting.name.endswith(DOSE_SUFFIX) else "events", as_sent
+
+
+def _record_changes(connection: Connection, rows: pd.DataFrame, position: int) -> list[Change]:
+    """Return a line for each stored record that the rows replace. A row with an id but no kind withdraws its record."""
+    if not (sent_ids := set(rows["id"]) - {""}):
+        return []
+    new_rows = select(events.c.id, events.c.kind).where(events.c.position > position)
+    new = {(record, kind) for record, kind in connection.execute(new_rows) if record in sent_ids}
+    withdrawn = {record for record, kind in new if not kind}
+    query = select(events.c.id, events.c.unit).join(superseded, superseded.c.version == events.c.version).distinct()
+    query = query.where(events.c.id != NO_ID, events.c.id.in_({record for record, _ in new}), events.c.kind != "")
+    replaced = {(record, unit) for record, unit in connection.execute(query)}
+    return [
+        Change("events", f"{'the withdrawal' if record in withdrawn else 'a new version'} of {record}", unit)
+        for record, unit in sorted(replaced | {(record, "") for record in withdrawn - dict(replaced).keys()})
+    ]
+
+
+def _log_together(connection: Connection, changes: Iterable[Change]) -> None:
+    """Write one record for the changes of each action on each unit."""
+    grouped: dict[tuple[AuditAction, str], list[str]] = {}
+    for action, words, unit in changes:
+        grouped.setdefault((action, unit), []).append(words)
+    for (action, unit), all_words in grouped.items():
+        log_action(connection, action, f"Sent {'; '.join(all_words)}", unit)
