@@ -64,11 +64,13 @@ def price_per_kg(totals: HeatTotals, plant: PlantDescription, material: str) -> 
 
 def find_heat(live: LivePlant, unit: str, heat: str) -> HeatSnapshot:
     """Return the latest heat of this number as it is known at present, or raise `InputError` if there is none."""
-    heat = operator_input.parse_name(heat, "the heat's number", _MAX_HEAT_NUMBER_LENGTH)
-    events = stored_events(live.plant.store, unit, heat)
-    if snapshot := stored_heat_snapshot(live.plant.store, events, unit, heat, live.clock(), REUSE_GAP_MS):
-        return snapshot
-    raise InputError(f"{unit} has no heat {heat}")
+    tidied = operator_input.parse_name(heat, "the heat's number", _MAX_HEAT_NUMBER_LENGTH)
+    as_given = heat.strip() if heat.isprintable() else tidied  # A plant's own number may have two spaces in a row.
+    for number in dict.fromkeys([as_given, tidied]):
+        events = stored_events(live.plant.store, unit, number)
+        if snapshot := stored_heat_snapshot(live.plant.store, events, unit, number, live.clock(), REUSE_GAP_MS):
+            return snapshot
+    raise InputError(f"{unit} has no heat {tidied}")
 
 
 def account_of(live: LivePlant, unit: str, heat: str) -> HeatAccount:

@@ -17,6 +17,7 @@ from fedtwin.live.live_plant import LivePlant
 from fedtwin_ui.access import sign_in_routes
 from fedtwin_ui.access.permissions import reads, signed_in
 from fedtwin_ui.access.request_guard import RequestGuard
+from fedtwin_ui.api.description import DOCS_URL, complete_description
 from fedtwin_ui.api.lookup import add_error_handlers
 from fedtwin_ui.module_discovery import collect_from_modules
 from fedtwin_ui.pages import live_updates
@@ -38,7 +39,7 @@ def create_unguarded_application(plants: Plants) -> FastAPI:
 
     Each page is mounted below its own path. `state.pages` holds the pages' Dash applications, by URL.
     """
-    paths = {"docs_url": "/api/docs", "openapi_url": "/api/openapi.json", "static_url": "/api/docs/static"}
+    paths = {"docs_url": DOCS_URL, "openapi_url": "/api/openapi.json", "static_url": "/api/docs/static"}
     # Swagger UI would otherwise send the description's address to a validator on the internet.
     offline: dict[str, Any] = {"redoc_url": None, "swagger_ui_parameters": {"validatorUrl": None}}
     api = FastAPIOffline(title="fedtwin", version=version("fedtwin"), **paths, **offline)
@@ -47,6 +48,7 @@ def create_unguarded_application(plants: Plants) -> FastAPI:
         reads(route) for route in api.routes if isinstance(route, Route | Mount) and route.path in paths.values()
     ]
     add_error_handlers(api)
+    complete_description(api)
     pages: list[Page] = sorted(collect_from_modules("fedtwin_ui.pages", "PAGE"), key=lambda page: page.order)
     routers = [router(plants) for router in collect_from_modules("fedtwin_ui.api", "router")]
     for router in (

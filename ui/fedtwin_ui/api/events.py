@@ -16,12 +16,30 @@ from fedtwin.shop.sent_changes import log_posted_changes
 from fedtwin_connectors.message_reader import MAX_MESSAGE_BYTES, MessageReader
 from fedtwin_connectors.source_settings import NEEDED_COLUMNS, OPTIONAL_COLUMNS
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.events import MINUTE_MS
+from fedtwin_twins.events import KINDS, MINUTE_MS
 from fedtwin_ui.access.permissions import operates
 from fedtwin_ui.api.lookup import PlantName, unchecked_plant
 from fedtwin_ui.pages.page_shell import Plants
 
-_ROW_SCHEMA: Final = {"type": "object", "properties": {name: {} for name in NEEDED_COLUMNS + OPTIONAL_COLUMNS}}
+_TIME: Final = {"type": "string", "examples": ["2026-03-01T10:02:00Z"]}
+_FIELD_SCHEMAS: Final[dict[str, dict[str, Any]]] = {
+    "time": _TIME | {"description": "When it happened or began. Without a zone, it is in the plant's."},
+    "end": _TIME | {"description": "The end of a period."},
+    "received": _TIME | {"description": "When it became known. By default that is `end`, or else `time`."},
+    "unit": {"type": "string", "description": "The unit's name in plant.toml."},
+    "heat": {"type": ["string", "number"], "description": "The heat's number. If empty, it is the running heat."},
+    "kind": {"type": "string", "enum": list(KINDS)},
+    "name": {"type": "string", "description": "What was measured, added, set or marked, such as `temperature_c`."},
+    "value": {"type": ["number", "string", "null"], "description": "A setting may be a text. A marker has none."},
+    "where": {"type": "string", "description": "Where it was measured. By default that is `bath`."},
+    "id": {"type": "string", "description": "The sender's key of the record. A row with only this withdraws it."},
+    "untimed": {"type": "boolean", "description": "Whether the times were made up for a table of totals."},
+}
+_ROW_SCHEMA: Final = {
+    "title": "Event",
+    "type": "object",
+    "properties": {name: _FIELD_SCHEMAS[name] for name in NEEDED_COLUMNS + OPTIONAL_COLUMNS},
+}
 _EXAMPLE_ROW: Final = {"time": "2026-03-01T10:02:00Z", "unit": "LF1", "heat": "A1042", "kind": "measurement"}
 _OPENAPI_BODY: Final[dict[str, Any]] = {
     "schema": {"oneOf": [_ROW_SCHEMA, {"type": "array", "items": _ROW_SCHEMA}]},

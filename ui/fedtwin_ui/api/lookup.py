@@ -10,6 +10,7 @@ from fastapi import FastAPI, HTTPException, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from sqlalchemy.exc import SQLAlchemyError
+from starlette.requests import ClientDisconnect
 
 from fedtwin.access.current_actor import AccessDeniedError, current_actor
 from fedtwin.access.unit_scope import restrict_to_actor_units
@@ -76,6 +77,9 @@ def add_error_handlers(api: FastAPI) -> None:
         return handler
 
     api.add_exception_handler(RequestValidationError, handler_for(422, _describe_invalid_request))
+    api.add_exception_handler(
+        ClientDisconnect, handler_for(400, lambda _: "the request broke off, so nothing was done")
+    )
     api.add_exception_handler(AccessDeniedError, handler_for(403, str))
     api.add_exception_handler(InputError, handler_for(422, str))
     api.add_exception_handler(

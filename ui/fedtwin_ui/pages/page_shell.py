@@ -19,6 +19,7 @@ from fedtwin.access.current_actor import current_actor, set_actor
 from fedtwin.live.live_plant import LivePlant
 from fedtwin_ui import standalone_html
 from fedtwin_ui.access.permissions import RoutePermission, permission_of, public
+from fedtwin_ui.api.description import DOCS_URL
 
 Plants = Mapping[str, LivePlant]  # by name
 
@@ -112,6 +113,7 @@ def _layout(page: Page, pages: Sequence[Page], plants: Plants, main: Any) -> htm
     caller = replace(current_actor(), remembered=False)  # The links must still be right after a database fault.
     offered = [each for each in pages if not each.permission.refusal_reason(caller) and each.wanted(plants)]
     links = [html.A(each.title, href=each.url, className="here" * (each is page)) for each in offered]
+    links.append(html.A("API", href=DOCS_URL))
     main_link_count = sum(each.order < Page.order for each in offered)
     summary = html.Summary("More") if page.order < Page.order else html.Summary(page.title, className="here")
     more = html.Details([summary, html.Div([*links[main_link_count:], html.Button("Theme", id="theme")])], id="more")
