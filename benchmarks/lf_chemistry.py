@@ -138,7 +138,7 @@ def advice(model: Model, heats: Heats, later: Examples, plant: PlantDescription)
     times_ms, landings = [], []
     for index in later.groups[-ADVISED_HEATS:]:
         (heat, at_ms), spent_ms, answers = at_first_sample(heats, index), [], []
-        for asked in (heat, with_settings(heat, {"SiMn.fixed_kg": 150})):
+        for asked in (heat, with_settings(heat, {"SiMn.fixed_kg": 150}, at_ms)):
             start = time.process_time()
             answers.append(CHEMISTRY.advise(model, asked, plant, at_ms))
             spent_ms.append(1000 * (time.process_time() - start))

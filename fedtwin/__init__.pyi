@@ -31,6 +31,8 @@ from fedtwin.treatment.quench_steel import quench as quench
 from fedtwin.twin_conformance import ConformanceError as ConformanceError
 from fedtwin.twin_conformance import check_twin as check_twin
 from fedtwin_connectors.native_files import write_native as write_native
+from fedtwin_twins.advice import Advice as Advice
+from fedtwin_twins.advice import Amount as Amount
 from fedtwin_twins.contract import Examples as Examples
 from fedtwin_twins.contract import Learnable as Learnable
 from fedtwin_twins.contract import Model as Model
@@ -45,6 +47,7 @@ from fedtwin_twins.errors import InputError as InputError
 from fedtwin_twins.events import event_table as event_table
 from fedtwin_twins.heats import Heats as Heats
 from fedtwin_twins.learning.equation_learner import EquationLearner as EquationLearner
+from fedtwin_twins.messages import Message as Message
 from fedtwin_twins.plant_description import PlantDescription as PlantDescription
 from fedtwin_twins.plot_data import Course as Course
 from fedtwin_twins.plot_data import Curve as Curve
@@ -54,6 +57,12 @@ from fedtwin_twins.process import SetPoint as SetPoint
 from fedtwin_twins.process import Target as Target
 from fedtwin_twins.reading_lookup import last_known as last_known
 from fedtwin_twins.reading_lookup import readings as readings
+from fedtwin_twins.trajectory import Lane as Lane
+from fedtwin_twins.trajectory import Panel as Panel
+from fedtwin_twins.trajectory import Tile as Tile
+from fedtwin_twins.trajectory import Trajectory as Trajectory
+from fedtwin_twins.trajectory import View as View
+from fedtwin_twins.twin_results import UnitResults as UnitResults
 from fedtwin_twins.unit_settings import Unit as Unit
 from fedtwin_ui.demo import demo as demo
 from fedtwin_ui.serve import serve as serve

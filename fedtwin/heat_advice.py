@@ -8,29 +8,41 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Final
+from typing import Annotated, Final
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
+from pydantic import GetPydanticSchema
+from pydantic_core import core_schema
 
 from fedtwin import operator_input
 from fedtwin.clock import wall_ms
 from fedtwin.heat_context import with_context
 from fedtwin.installed_twins import twins_of
+from fedtwin.live.current_heat import stored_heat_snapshot
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.live.screen_state import banners_of_running_server, read_screen_state, unit_advice
 from fedtwin.model_versions import ModelVersion, version_in_use
 from fedtwin.plant import Plant, open_plant
 from fedtwin.shop.heat_accounts import stored_events
 from fedtwin_connectors.event_names import MATERIAL_SETTINGS, NUMERIC_SETTINGS, comparable_name
+from fedtwin_twins.advice import Advice
 from fedtwin_twins.contract import Model, Twin
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.events import HOUR_MS, NEVER_MS, concat_events, event_table
+from fedtwin_twins.events import concat_events, event_table
+from fedtwin_twins.heat_state import HeatState
 from fedtwin_twins.heats import Heats, heat_at
+from fedtwin_twins.installed_processes import load_process
 from fedtwin_twins.plant_description import SPECIES, PlantDescription
+from fedtwin_twins.twin_results import HasHeadline, TwinResult, UnitResults
 
 Moment = str | datetime | int  # A number is in milliseconds since 1970.
 
-_STILL_RUNNING_MS: Final = HOUR_MS  # A heat counts as running for this long after its last event.
+_WHY_NOT_RUNNING: Final = {
+    "planned": "The heat has not begun.",
+    "ended": "The heat has left the unit.",
+    "silent": "Nothing has been heard of the heat for too long.",
+}
 _FURNACE_TWINS: Final = {"eaf", "lf-temperature", "lf-chemistry"}  # The names of their settings can be checked.
 _LARGEST_SETTING: Final = 1e13  # A setting may be a time in ms since 1970, and this is the year 2286.
 
@@ -57,17 +69,22 @@ class TwinAdvice:
 
     twin: str
     model: str
-    advice: Any  # a dataclass that the twin defines
+    # It is a dataclass that the twin defines, so the API's schema leaves its fields open.
+    advice: Annotated[HasHeadline, GetPydanticSchema(lambda *_: core_schema.any_schema())]
 
 
 @dataclass(frozen=True)
 class HeatAdvice:
-    """The advice of all twins of a unit on one heat at one moment."""
+    """A unit's advice on one heat at one moment, with the twins' own results from which it was merged."""
 
     unit: str
     heat: str
     at: str  # ISO 8601, in the plant's time zone
     simulated: bool
+    status: HeatState  # the heat's state at present, whatever `at` is
+    may_act: bool
+    problems: list[str]  # why the advice may not be acted on
+    advice: Advice
     twins: list[TwinAdvice]
 
 
@@ -81,7 +98,7 @@ def advise(
     aim_time: str | datetime | None = None,
     settings: Mapping[str, float] | None = None,
 ) -> HeatAdvice:
-    """Return the advice of every twin of a unit on one heat.
+    """Return a unit's advice on one heat, and whether it may be acted on.
 
     The twins use only what was known at the time `at`, so a past moment gives the advice that could have been given
     then. An aim or a setting that is given here replaces the heat's own for this answer, and is not stored.
@@ -96,7 +113,7 @@ def advise(
         The heat number.
     at : str or datetime, optional
         The moment, such as `"2026-03-01T10:15"`. Without a zone, it is in the plant's time zone. The default is the
-        present, or the heat's last event if that is more than an hour old.
+        present, or the time of the heat's last event if it is not running.
     aim_temperature_c : float, optional
         The temperature that the steel should reach, in °C.
     aim_time : str or datetime, optional
@@ -107,8 +124,10 @@ def advise(
     Returns
     -------
     HeatAdvice
-        It has the fields `unit`, `heat`, `at`, `simulated` and `twins`. Each item of `twins` names the `twin`, has
-        the label of its `model`, and its `advice`, whose `headline` sums it up in one line.
+        Its `advice` is the unit's one `Advice`, as the screen shows it. `may_act` is True only for the present of a
+        running heat with no banner on its screen, and otherwise `problems` says why not. It also has `unit`, `heat`,
+        `at`, `simulated`, the heat's present `status`, and `twins`. Each item of `twins` names the `twin`, has the
+        label of its `model`, and its own `advice` before the merging.
 
     Raises
     ------
@@ -120,8 +139,8 @@ def advise(
     >>> answer = fedtwin.advise("north", "LF1", "A1042", at="2026-03-01T10:15", aim_temperature_c=1600)
     >>> answer.heat, answer.at
     ('A1042', '2026-03-01T10:15:00+00:00')
-    >>> sorted(each.twin for each in answer.twins)
-    ['lf-chemistry', 'lf-temperature']
+    >>> answer.may_act, answer.problems
+    (False, ['The heat has left the unit.'])
     """
     with open_plant(directory) as plant:
         aim_ms = operator_input.parse_time_ms(aim_time, plant.config.timezone) if aim_time else None
@@ -131,23 +150,56 @@ def advise(
 
 
 def advise_open_plant(
-    plant: Plant, unit: str, heat: str, *, at: Moment | None = None, settings: Mapping[str, float] | None = None
+    plant: Plant,
+    unit: str,
+    heat: str,
+    *,
+    at: Moment | None = None,
+    settings: Mapping[str, float] | None = None,
+    served: LivePlant | None = None,
 ) -> HeatAdvice:
-    """Return the same as `advise`, for a plant that is already open."""
-    requests = advice_requests(plant, unit, heat, at=at, settings=settings)
-    answers = [
-        TwinAdvice(request.twin.name, request.version.label, request.twin.advise(*request.arguments))
-        for request in requests
-    ]
-    known_heat, zone = requests[0].heat, ZoneInfo(plant.config.timezone)
-    moment = datetime.fromtimestamp(requests[0].as_of_ms / 1000, zone).isoformat(timespec="seconds")
-    return HeatAdvice(known_heat.unit[0], known_heat.heat[0], moment, plant.config.simulated, answers)
+    """Return the same as `advise`, for a plant that is already open.
+
+    In a process that serves the plant, `served` gives the plant's clock and the banners.
+    """
+    unit, heat, config = _known_unit(plant, unit), str(heat).strip(), plant.config
+    now_ms = served.clock() if served else wall_ms()
+    events = stored_events(plant.store, unit, heat)
+    present = stored_heat_snapshot(
+        plant.store, events, unit, heat, now_ms, _twins_of_unit(plant, unit)[0].longest_gap_ms
+    )
+    status = present.status if present else "planned"
+    requests = advice_requests(plant, unit, heat, at=at or (present.as_of_ms if present else None), settings=settings)
+    as_of_ms = requests[0].as_of_ms
+    answers = {
+        each.twin.name: TwinResult(each.version.model, each.heat, each.twin.advise(*each.arguments))
+        for each in requests
+    }
+    # For a moment that is named, the advice is the one that a running heat would have got then.
+    status_then = "running" if at else status
+    results = UnitResults(answers, config, as_of_ms, status_then == "running", config.timezone)
+    advice = unit_advice(load_process(config.units[unit].process), results, status_then)
+
+    if status != "running":
+        problems = [_WHY_NOT_RUNNING[status]]
+    elif at:
+        problems = ["This is the advice for the time that was asked for, and not for the present."]
+    else:
+        problems = [*(read_screen_state(served, unit).problems if served else banners_of_running_server(plant, unit))]
+    if problems:
+        advice = advice.not_to_act_on()
+    moment = datetime.fromtimestamp(as_of_ms / 1000, ZoneInfo(config.timezone)).isoformat(timespec="seconds")
+    twins = [TwinAdvice(each.twin.name, each.version.label, answers[each.twin.name].advice) for each in requests]
+    return HeatAdvice(unit, heat, moment, config.simulated, status, advice.may_act, problems, advice, twins)
 
 
 def advice_requests(
     plant: Plant, unit: str, heat: str, *, at: Moment | None = None, settings: Mapping[str, float] | None = None
 ) -> list[AdviceRequest]:
-    """Return a request for each twin of the unit, with its model in use and the heat as it was known at `at`."""
+    """Return a request for each twin of the unit, with its model in use and the heat as it was known at `at`.
+
+    By default that is when the heat's last event arrived.
+    """
     unit, heat, zone = _known_unit(plant, unit), str(heat).strip(), plant.config.timezone
     events = stored_events(plant.store, unit, heat)
     if not heat or not (events["heat"] == heat).any():
@@ -159,8 +211,7 @@ def advice_requests(
     if at:
         as_of_ms = at if isinstance(at, int) else operator_input.parse_time_ms(at, zone)
     else:
-        whole_heat = heat_at(events, unit, heat, NEVER_MS - 1, twins[0].longest_gap_ms)
-        as_of_ms = _default_moment_ms((whole_heat.events if whole_heat else events)["received_ms"])
+        as_of_ms = int(events["received_ms"][events["heat"] == heat].max())
     # Twins differ in how long a silence ends a heat, so the heat is put together once for each such gap.
     heat_by_gap = {
         gap_ms: heat_at(events, unit, heat, as_of_ms, gap_ms) for gap_ms in {twin.longest_gap_ms for twin in twins}
@@ -169,18 +220,18 @@ def advice_requests(
     for twin in twins:
         if (known_heat := heat_by_gap[twin.longest_gap_ms]) is None:
             raise InputError(f"heat {heat!r} had not begun on {unit} at that time")
-        known_heat = with_settings(with_context(plant, twin, known_heat, as_of_ms), settings or {})
+        known_heat = with_settings(with_context(plant, twin, known_heat, as_of_ms), settings or {}, as_of_ms)
         requests.append(
             AdviceRequest(twin, version_in_use(plant, twin, unit, heat), known_heat, plant.config, as_of_ms)
         )
     return requests
 
 
-def with_settings(heat: Heats, settings: Mapping[str, float]) -> Heats:
-    """Return a copy of one heat in which these settings replace its own of the same names."""
+def with_settings(heat: Heats, settings: Mapping[str, float], as_of_ms: int) -> Heats:
+    """Return a copy of one heat in which these settings, made at `as_of_ms`, replace its own of the same names."""
     if not settings:
         return heat
-    last_ms = [heat.events["time_ms"].max()] * len(settings)
+    last_ms = [max(heat.events["time_ms"].max(), as_of_ms)] * len(settings)
     columns = {"unit": heat.unit[0], "heat": heat.heat[0], "name": [*settings], "value": [*settings.values()]}
     kept = heat.events[~(heat.is_a("setting") & heat.events["name"].isin([*settings]))]
     events = concat_events([kept, event_table(time_ms=last_ms, kind="setting", **columns)])
@@ -217,11 +268,3 @@ def _twins_of_unit(plant: Plant, unit: str) -> list[Twin]:
     if not (twins := twins_of(process)):
         raise InputError(f"no installed twin serves the process {process!r} of {unit}")
     return twins
-
-
-def _default_moment_ms(received_ms: "pd.Series[int]") -> int:
-    """Return the present for a heat that is running, and otherwise the time at which its last event was received."""
-    now_ms = wall_ms()
-    past_ms = received_ms[received_ms <= now_ms]
-    last_ms = int(past_ms.max() if len(past_ms) else received_ms.max())
-    return now_ms if 0 <= now_ms - last_ms <= _STILL_RUNNING_MS else last_ms

@@ -232,7 +232,8 @@ def _gives_json(subject: _TwinUnderTest) -> bool:
         for as_of_ms in (int(events["received_ms"][events["heat"] == heat].min()), time_ms):
             if (known := heat_for(twin, events, subject.plant, unit, heat, as_of_ms)) is None:
                 continue
-            advice, state = (ask(subject.model, known, subject.plant, as_of_ms) for ask in (twin.advise, twin.follow))
+            asked = subject.model, known, subject.plant, as_of_ms
+            advice, state = twin.advise(*asked), twin.follow(*asked)
             try:
                 json.dumps([advice.headline, asdict(advice), asdict(state)], allow_nan=False)
             except (AttributeError, TypeError, ValueError):

@@ -11,13 +11,12 @@ from dataclasses import dataclass, field
 from threading import Event
 from typing import Any, Final, Literal
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import select
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from fedtwin.clock import wall_ms
 from fedtwin.plant import Plant
 from fedtwin.store import schema
-from fedtwin.store.advice_log import ShownAdvice, log_advice
 from fedtwin.store.database import error_summary
 from fedtwin_connectors import kafka, mqtt
 from fedtwin_twins.heat_state import HeatState
@@ -26,8 +25,8 @@ HoldBackCheck = Callable[[str], bool]  # tells whether the twin of this name mus
 
 WORKER_ROLE: Final = "worker"
 OTHER_PROCESS_PREFIX: Final = "elsewhere: "  # marks a key of `LivePlant.problems` whose problem the heartbeat has found
-_ROUTINE_PROBLEMS: Final = (kafka.CONNECTING, mqtt.CONNECTING)  # These are shown, but not logged.
-_STALE_MS: Final = 7000  # The worker writes each state every second, so an older state means that it is stuck.
+ROUTINE_PROBLEMS: Final = (kafka.CONNECTING, mqtt.CONNECTING)  # These are shown, but not logged.
+STALE_MS: Final = 7000  # The worker writes each state every second, so an older state means that it is stuck.
 _log: Final = logging.getLogger(__name__)
 
 
@@ -56,11 +55,11 @@ class LivePlant:
         fields = {"plant": self.plant.config.name, "role": role.removeprefix(OTHER_PROCESS_PREFIX)}
         if problem is None:
             self.problems.pop(role, None)
-            if before not in _ROUTINE_PROBLEMS:
+            if before not in ROUTINE_PROBLEMS:
                 _log.info("Over: %s", before, extra=fields)
         else:
             self.problems[role] = problem
-            if problem not in _ROUTINE_PROBLEMS:
+            if problem not in ROUTINE_PROBLEMS:
                 trace = None if isinstance(cause, OperationalError) else cause  # An outage is no fault of the code.
                 _log.warning("%s", problem, exc_info=trace, extra=fields)
         return True
@@ -92,17 +91,10 @@ class UnitState:
     silence: str = ""  # a message if the heat's events have stopped coming
     fault: str = ""  # a message if the twin cannot be run at all, as with a damaged model
 
-
-def write_unit_state(plant: Plant, unit: str, twin: str, state: UnitState) -> None:
-    """Store the unit's state in place of the last one. If a running heat's advice has changed, log that too."""
-    states, now_ms = schema.states, wall_ms()
-    # Only the worker writes these tables, so on PostgreSQL it need not wait for an import.
-    with plant.store.engine.begin() as connection:
-        connection.execute(delete(states).filter_by(unit=unit, twin=twin))
-        connection.execute(insert(states), {"unit": unit, "twin": twin, "written_ms": now_ms, "body": vars(state)})
-        if state.status == "running" and state.advice is not None:
-            shown = ShownAdvice(unit, state.heat, twin, state.model, state.as_of_ms, now_ms, state.advice)
-            log_advice(connection, shown)
+    @property
+    def problems(self) -> list[str]:
+        """The banners that are this unit's own."""
+        return [each for each in (self.silence, self.fault) if each]
 
 
 def jobs_behind_unit_banners(live: LivePlant) -> set[str]:
@@ -111,7 +103,7 @@ def jobs_behind_unit_banners(live: LivePlant) -> set[str]:
     query = select(states.c.written_ms, *(states.c.body[key].as_string() for key in ("silence", "fault")))
     with live.plant.store.engine.connect() as connection:
         for written_ms, silence, fault in connection.execute(query.where(states.c.written_ms >= live.opened_ms)):
-            if wall_ms() - written_ms > _STALE_MS or fault:
+            if wall_ms() - written_ms > STALE_MS or fault:
                 jobs.add("worker")
             elif silence:
                 jobs.add("feed")
@@ -119,17 +111,26 @@ def jobs_behind_unit_banners(live: LivePlant) -> set[str]:
 
 
 def read_unit_state(live: LivePlant, unit: str, twin: str) -> tuple[UnitState | None, list[str]]:
-    """Return the unit's state, or None if none was computed since this server began, and the reasons to distrust it."""
+    """Return one twin's state, or None if none was computed since this server began, and the reasons to distrust it."""
     problems, states = list(dict.fromkeys(live.problems.copy().values())), schema.states
     query = select(states).filter_by(unit=unit, twin=twin).where(states.c.written_ms >= live.opened_ms)
     try:
         with live.plant.store.engine.connect() as connection:
             row = connection.execute(query).first()
     except SQLAlchemyError as error:
-        return None, [f"The database cannot be read: {error_summary(error)}"]  # Every other problem follows from it.
+        return None, [database_problem(error)]
     if row is None:
         return None, problems
-    if (age_ms := wall_ms() - row.written_ms) > _STALE_MS:
-        problems.append(f"The twin has not been updated for {age_ms // 1000} s.")
     state = UnitState(**row.body)
-    return state, problems or [each for each in (state.silence, state.fault) if each]
+    return state, problems + staleness(row.written_ms) or state.problems
+
+
+def database_problem(error: SQLAlchemyError) -> str:
+    """Return the banner for a database that fails. It stands alone, since every other problem follows from it."""
+    return f"The database cannot be read: {error_summary(error)}"
+
+
+def staleness(written_ms: int) -> list[str]:
+    """Return a banner if a state that was written at this time should have been renewed since."""
+    age_ms = wall_ms() - written_ms
+    return [f"The twin has not been updated for {age_ms // 1000} s."] if age_ms > STALE_MS else []

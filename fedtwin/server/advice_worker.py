@@ -1,15 +1,16 @@
 """The worker: the job that runs the twins on the live heats, and so keeps each unit's state and advice up to date.
 
-`Worker` polls the store for new events. It has one `UnitUpdater` for each twin on each unit, which chooses the heat
-to show, runs the twin on it, and writes the result to the database for the pages to read. `UnitScheduler` gives the
-units their turns.
+`Worker` polls the store for new events. It has one `UnitUpdater` for each unit, which chooses the heat to show, runs
+the unit's twins on it, has the process merge their results, and writes those to the database for the pages to read.
+`UnitScheduler` gives the units their turns.
 """
 
 import logging
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 from threading import Event
 from typing import Any, Final
 
@@ -20,7 +21,8 @@ from fedtwin.heat_context import with_context
 from fedtwin.installed_twins import twins_of
 from fedtwin.live import prometheus_metrics
 from fedtwin.live.current_heat import CLOCK_SKEW_MS, HeatSelection, HeatSnapshot, select_heat
-from fedtwin.live.live_plant import WORKER_ROLE, HoldBackCheck, LivePlant, UnitState, write_unit_state
+from fedtwin.live.live_plant import WORKER_ROLE, HoldBackCheck, LivePlant, UnitState
+from fedtwin.live.screen_state import STARTING, TWIN_FAILED, UNAVAILABLE, ScreenState, unit_advice, write_screen_state
 from fedtwin.model_versions import PRIORS, ModelVersion, version_in_use
 from fedtwin.server.feed_silence import SilenceDetector
 from fedtwin.server.heat_cache import HeatSnapshotCache
@@ -28,8 +30,12 @@ from fedtwin.server.unit_scheduler import UnitScheduler
 from fedtwin.store.database import error_summary
 from fedtwin.store.heat_index import changed_since
 from fedtwin.store.schema import heats, models
+from fedtwin_twins.advice import no_advice
 from fedtwin_twins.contract import Twin
 from fedtwin_twins.heat_state import is_process_event
+from fedtwin_twins.installed_processes import load_process
+from fedtwin_twins.messages import Message
+from fedtwin_twins.twin_results import TwinResult, UnitResults
 
 _POLL_S: Final = 0.025  # how often the store is asked for new events
 _IDLE_UPDATE_S: Final = 10.0  # how often the state of an idle unit is recomputed
@@ -45,31 +51,94 @@ _SCALAR_TYPES: Final = {float, int, bool, str, type(None)}
 _log: Final = logging.getLogger(__name__)
 
 
-class UnitUpdater:
-    """Keeps the state of one twin on one unit up to date.
+class _TwinRunner:
+    """Runs one twin on the heats of one unit, and remembers which model is on screen."""
 
-    It remembers which heat and model are on screen. Each result is computed afresh from the heat's events.
+    def __init__(self, live: LivePlant, unit: str, twin: Twin) -> None:
+        self.live, self.unit, self.twin = live, unit, twin
+        self._labels = live.plant.config.name, unit, twin.name
+        self._pinned: tuple[str, ModelVersion] | None = None  # the heat on screen, and the model that it began with
+        self._promoted_ids: set[int] = set()
+        self._logged_failure = ""  # what it last failed on, so that a lasting failure is logged once
+
+    def run(self, shown: HeatSnapshot | None, state: UnitState) -> tuple[UnitState, TwinResult | None]:
+        """Return `state` with the twin's model and answers, and its result unless there is no heat or it fails."""
+        with prometheus_metrics.UPDATE_SECONDS.labels(*self._labels).time():
+            try:
+                version = self._model_version(shown.name if shown else "")
+                heat = with_context(self.live.plant, self.twin, shown.heat, shown.as_of_ms) if shown else None
+            except Exception as error:
+                return self.fault(error), None
+            state = replace(state, model=version.label, origin=version.origin)
+            if self._logged_failure == self.unit:  # The twin can be run again.
+                self._logged_failure = ""
+            if heat is None:
+                return state, None
+            arguments = version.model, heat, self.live.plant.config, state.as_of_ms
+            try:
+                result = TwinResult(version.model, heat, self.twin.advise(*arguments), self.twin.follow(*arguments))
+            except Exception:
+                self.note_failure(f"heat {state.heat!r} of {self.unit}")
+                return state, None
+            return replace(state, advice=_to_json_types(result.advice), course=_to_json_types(result.state)), result
+
+    def fault(self, error: Exception) -> UnitState:
+        """Return the state of a twin that cannot be run at all. Call it while handling the error."""
+        self.note_failure(self.unit)
+        return UnitState(fault=f"The twin {self.twin.name} fails: {error_summary(error)}")
+
+    def note_failure(self, subject: str) -> None:
+        """Count the error that is being handled, and log it unless the last one had the same subject."""
+        prometheus_metrics.TWIN_FAILURES.labels(*self._labels).inc()
+        if subject != self._logged_failure:
+            _log.exception("%s failed on %s", self.twin.name, subject)
+        self._logged_failure = subject
+
+    def _model_version(self, heat: str) -> ModelVersion:
+        """Return the model for this heat.
+
+        A heat keeps the model that it began with, so that advice never jumps. Only the priors are replaced at once.
+        """
+        pinned = self._pinned
+        if pinned is None or pinned[0] != heat or not heat or pinned[1].origin == PRIORS:
+            with self.live.plant.store.engine.connect() as connection:
+                promoted = set(connection.scalars(select(models.c.id).where(models.c.in_use)))
+            if pinned is None or pinned[0] != heat or promoted != self._promoted_ids:
+                pinned = self._pinned = heat, version_in_use(self.live.plant, self.twin, self.unit, heat)
+                self._promoted_ids = promoted
+        return pinned[1]
+
+
+class UnitUpdater:
+    """Keeps one unit's advice, and the state of its twins, up to date.
+
+    It remembers which heat is on screen. Each result is computed afresh from the heat's events.
     """
 
     def __init__(
-        self, live: LivePlant, unit: str, twin: Twin, position: int, heat_cache: HeatSnapshotCache | None = None
+        self,
+        live: LivePlant,
+        unit: str,
+        twins: Sequence[Twin],
+        position: int,
+        held_back: HoldBackCheck = lambda _: False,
     ) -> None:
-        self._heat_cache = heat_cache or HeatSnapshotCache(live.plant.store, unit, twin.longest_gap_ms)
-        self.live, self.unit, self.twin = live, unit, twin
-        self.labels = live.plant.config.name, unit, twin.name
+        self._heat_cache = HeatSnapshotCache(live.plant.store, unit, twins[0].longest_gap_ms)
+        self.live, self.unit, self._held_back = live, unit, held_back
+        self.runners = [_TwinRunner(live, unit, twin) for twin in twins]
+        self._process = load_process(live.plant.config.units[unit].process)
         self._position = position  # in the event log: heats that changed after it have newly arrived
         self._selection = HeatSelection()
-        self._pinned: tuple[str, ModelVersion] | None = None  # the heat on screen, and the model that it began with
-        self._promoted_ids: set[int] = set()
-        self._last_failed_heat = self._last_message_heat = ""
+        self._last_message_heat = ""
         self._warn_of_future_until_ms = 0
         self._silence_detector = SilenceDetector()
-        self._state = UnitState()
+        self._screen = ScreenState({}, STARTING)
         self._new_events_s = self._updated_s = self._written_s = -math.inf
 
     def is_due(self, news: bool) -> bool:
         """Return whether the state must be written again, because of `news` or because a second has passed."""
-        return self._has_news(news) or time.monotonic() - self._written_s >= _TICK_S
+        is_time = self._has_news(news) or time.monotonic() - self._written_s >= _TICK_S
+        return is_time and bool(self._ready_runners())
 
     def _has_news(self, news: bool) -> bool:
         return news or self.live.last_message_heat.get(self.unit, "") != self._last_message_heat
@@ -87,41 +156,78 @@ class UnitUpdater:
         self._written_s = now_s
         # If a sender's clock runs ahead, its event comes due some time after it has arrived. So stay active that long.
         is_active = (
-            self._state.status == "running" or self._state.fault or now_s - self._new_events_s < CLOCK_SKEW_MS / 1000
+            self._screen.state.status == "running"
+            or any(state.fault for state in self._screen.twins.values())
+            or len(self._screen.twins) != len(self._ready_runners())
+            or now_s - self._new_events_s < CLOCK_SKEW_MS / 1000
         )
         if is_active or now_s - self._updated_s > _IDLE_UPDATE_S:
-            with prometheus_metrics.UPDATE_SECONDS.labels(*self.labels).time():
-                self.update()
+            self.update()
             self._updated_s = now_s
         else:
-            write_unit_state(self.live.plant, self.unit, self.twin.name, self._state)
+            self._store(self._screen)
 
     def update(self) -> None:
-        """Recompute and store the state. A failure is stored as the state's fault, and greys only this twin's screen.
+        """Recompute and store the state. A failure is stored as the state's fault, and greys only this unit's screen.
 
         If the database is what fails, the fault cannot be stored either, and the error goes to the caller.
         """
         try:
-            self._recompute_state()
+            self._store(self._recompute())
         except Exception as error:
-            state = UnitState(fault=f"The twin {self.twin.name} fails: {error_summary(error)}")
-            write_unit_state(self.live.plant, self.unit, self.twin.name, state)
-            prometheus_metrics.TWIN_FAILURES.labels(*self.labels).inc()
-            if not self._state.fault:
-                _log.exception("%s failed on %s", self.twin.name, self.unit)
-            self._state = state
+            self._store(ScreenState({each.twin.name: each.fault(error) for each in self.runners}, UNAVAILABLE))
 
-    def _recompute_state(self) -> None:
-        shown = self._select_heat()
-        version = self._model_version(shown.name if shown else "")
-        state = UnitState(model=version.label, origin=version.origin)
+    def _store(self, screen: ScreenState) -> None:
+        """Write the state, with the banners that this process knows of."""
+        problems = tuple(self.live.problems.copy().values()) or tuple(screen.state.problems)
+        write_screen_state(self.live.plant, self.unit, replace(screen, problems=problems))
+        self._screen = screen
+
+    def _ready_runners(self) -> list[_TwinRunner]:
+        """Return the runners of the twins that may be run. The others wait for the process's first twin."""
+        if self._held_back(self.runners[0].twin.name):
+            return []
+        return [runner for runner in self.runners if not self._held_back(runner.twin.name)]
+
+    def _recompute(self) -> ScreenState:
+        """Run the twins on the heat to show, and have the process make its advice and trajectory of their results."""
+        shown, config = self._select_heat(), self.live.plant.config
+        heat_state = self._heat_state(shown)
+        answers = {runner.twin.name: runner.run(shown, heat_state) for runner in self._ready_runners()}
+        states = {name: state for name, (state, _) in answers.items()}
+        first_state, first_result = next(iter(answers.values()))
+        if first_state.fault:
+            return ScreenState(states, UNAVAILABLE)
+        if shown is None:
+            waiting = Message("Waiting for events of {unit}, from the live feed or from an import.", unit=self.unit)
+            return ScreenState(states, no_advice("empty", Message("No heat yet"), waiting))
+        if first_result is None:
+            return ScreenState(states, TWIN_FAILED)
+        found = {name: result for name, (_, result) in answers.items() if result}
+        results = UnitResults(found, config, shown.as_of_ms, shown.status == "running", config.timezone)
+        try:
+            advice = unit_advice(self._process, results, shown.status)
+            return ScreenState(states, advice, self._process.trajectory(results))
+        except Exception:
+            self.runners[0].note_failure(f"heat {shown.name!r} of {self.unit}")
+            return ScreenState(states, TWIN_FAILED)
+
+    def _heat_state(self, shown: HeatSnapshot | None) -> UnitState:
+        """Return the part of the state that all twins share: the heat on screen, and the unit's banners."""
+        state = UnitState(silence=self._silence_message(shown))
         if shown:
-            state = self._run_twin(shown, version, state)
+            grades = shown.heat.events["text"][shown.heat.is_a("setting", "grade")].tolist()
+            state = replace(
+                state,
+                status=shown.status,
+                heat=shown.name,
+                grade=grades[-1] if grades else "",
+                start_ms=shown.start_ms,
+                as_of_ms=shown.as_of_ms,
+            )
         if state.status != "running" and wall_ms() < self._warn_of_future_until_ms:
             state = replace(state, warning=_FUTURE_WARNING)
-        state = replace(state, silence=self._silence_message(shown))
-        write_unit_state(self.live.plant, self.unit, self.twin.name, state)
-        self._state = state
+        return state
 
     def _silence_message(self, shown: HeatSnapshot | None) -> str:
         """Return the banner's text if the running heat's events have stopped coming, or else an empty text."""
@@ -169,46 +275,6 @@ class UnitUpdater:
             self._warn_of_future_until_ms = wall_ms() + _FUTURE_WARNING_MS
         return self._selection.shown
 
-    def _model_version(self, heat: str) -> ModelVersion:
-        """Return the model for this heat.
-
-        A heat keeps the model that it began with, so that advice never jumps. Only the priors are replaced at once.
-        """
-        pinned = self._pinned
-        if pinned is None or pinned[0] != heat or not heat or pinned[1].origin == PRIORS:
-            with self.live.plant.store.engine.connect() as connection:
-                promoted = set(connection.scalars(select(models.c.id).where(models.c.in_use)))
-            if pinned is None or pinned[0] != heat or promoted != self._promoted_ids:
-                pinned = self._pinned = heat, version_in_use(self.live.plant, self.twin, self.unit, heat)
-                self._promoted_ids = promoted
-        return pinned[1]
-
-    def _run_twin(self, shown: HeatSnapshot, version: ModelVersion, state: UnitState) -> UnitState:
-        """Return the state with the heat's details, advice and curves. If the twin fails, the last two are left out."""
-        grades = shown.heat.events["text"][shown.heat.is_a("setting", "grade")].tolist()
-        state = replace(
-            state,
-            status=shown.status,
-            heat=shown.name,
-            grade=grades[-1] if grades else "",
-            start_ms=shown.start_ms,
-            as_of_ms=shown.as_of_ms,
-        )
-        heat = with_context(self.live.plant, self.twin, shown.heat, shown.as_of_ms)
-        arguments = version.model, heat, self.live.plant.config, shown.as_of_ms
-        try:
-            return replace(
-                state,
-                advice=_to_json_types(self.twin.advise(*arguments)),
-                course=_to_json_types(self.twin.follow(*arguments)),
-            )
-        except Exception:
-            prometheus_metrics.TWIN_FAILURES.labels(*self.labels).inc()
-            if self._last_failed_heat != shown.name:
-                _log.exception("%s failed on heat %r of %s", self.twin.name, shown.name, self.unit)
-            self._last_failed_heat = shown.name
-            return state
-
 
 def _to_json_types(value: Any) -> Any:
     """Turn dataclasses into dictionaries, as `asdict` does. That would take longer over a curve than the twin does."""
@@ -233,15 +299,14 @@ class Worker:
 
     @cached_property
     def updaters(self) -> list[UnitUpdater]:
-        """Return an updater for each twin on each unit.
+        """Return an updater for each unit that has a twin.
 
         They are made on first use, in the worker's thread, since twins take seconds to load. They outlast its failures.
         """
-        cache_for = cache(partial(HeatSnapshotCache, self.live.plant.store))
         return [
-            UnitUpdater(self.live, name, twin, self._position, cache_for(name, twin.longest_gap_ms))
+            UnitUpdater(self.live, name, twins, self._position, self._held_back)
             for name, unit in self.live.plant.config.units.items()
-            for twin in twins_of(unit.process)
+            if (twins := twins_of(unit.process))
         ]
 
     def run(self, stop: Event) -> None:
@@ -249,8 +314,7 @@ class Worker:
         position = -1
         while not stop.is_set():
             position, units = self.live.plant.store.units_since(position)
-            allowed = [updater for updater in self.updaters if not self._held_back(updater.twin.name)]
-            self._scheduler.go_round(allowed, self.live.plant.config.units if "" in units else units)
+            self._scheduler.go_round(self.updaters, self.live.plant.config.units if "" in units else units)
             self.live.report(WORKER_ROLE, None)
             if self._scheduler.has_been_round():
                 self.live.worker_ready.set()

@@ -10,7 +10,8 @@ from sqlalchemy import select
 
 from fedtwin.clock import utc_text, wall_ms
 from fedtwin.live import prometheus_metrics
-from fedtwin.live.live_plant import LivePlant, UnitState, read_unit_state
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.live.screen_state import ScreenState, read_screen_state
 from fedtwin.store.schema import states
 
 ROLE: Final = "publisher"
@@ -37,12 +38,12 @@ def publish_advice(live: LivePlant, client_settings: dict[str, Any], topic: str,
     producer = Producer(client_settings | _PRODUCER_SETTINGS)
     while not stop.wait(_PAUSE_S):
         with live.plant.store.engine.connect() as connection:
-            unit_twins = connection.execute(select(states.c.unit, states.c.twin)).all()
+            units = connection.scalars(select(states.c.unit).distinct()).all()
         live.report(ROLE, None)
-        for unit, twin in unit_twins:
-            state, problems = read_unit_state(live, unit, twin)
-            if state is not None:
-                body = to_json(_message(live, unit, twin, state, problems), inf_nan_mode="null")
+        for unit in units:
+            screen = read_screen_state(live, unit)
+            for twin in screen.twins:
+                body = to_json(advice_message(live, unit, twin, screen), inf_nan_mode="null")
                 try:
                     producer.produce(topic, body, f"{plant_name}/{unit}/{twin}", on_delivery=on_delivery)
                 except KafkaException as error:  # The client refuses at once a topic that it knows to be missing.
@@ -50,9 +51,11 @@ def publish_advice(live: LivePlant, client_settings: dict[str, Any], topic: str,
         producer.poll(0)
 
 
-def _message(live: LivePlant, unit: str, twin: str, state: UnitState, problems: list[str]) -> dict[str, Any]:
-    """Return a message's contents. It has a prediction and advice only for a running heat without problems."""
-    valid = state.status == "running" and not problems
+def advice_message(live: LivePlant, unit: str, twin: str, screen: ScreenState) -> dict[str, Any]:
+    """Return a message's contents. It has a prediction and advice only while that advice may be acted on."""
+    state = screen.twins[twin]
+    problems = list(screen.problems) or state.problems
+    may_act = screen.advice.may_act and not problems
     return {
         "time": utc_text(wall_ms()),
         "plant": live.plant.config.name,
@@ -63,8 +66,10 @@ def _message(live: LivePlant, unit: str, twin: str, state: UnitState, problems: 
         "model": state.model,
         "simulated": live.plant.config.simulated,
         "problems": problems,
-        "prediction": _last_values((state.course or {}).get("past")) if valid else None,
-        "advice": state.advice if valid else None,
+        "may_act": may_act,
+        "unit_advice": screen.advice if may_act else None,
+        "prediction": _last_values((state.course or {}).get("past")) if may_act else None,
+        "advice": state.advice if may_act else None,
     }
 
 

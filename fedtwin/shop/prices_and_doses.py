@@ -151,11 +151,9 @@ def fix_doses(live: LivePlant, unit: str, author: str, heat: str | None, texts: 
         raise InputError("no heat is running")
     if not (doses := read_doses(live.plant.config, unit, texts)):
         raise InputError("enter at least one dose")
-    words = (
-        f"{name.removesuffix(DOSE_SUFFIX)} {'as advised' if mass_kg < 0 else f'at {mass_kg:g} kg'}"
-        for name, mass_kg in doses.items()
-    )
+    masses_kg = {name.removesuffix(DOSE_SUFFIX): mass_kg for name, mass_kg in doses.items()}
+    fixed = ", ".join(f"{material} at {mass_kg:g} kg" for material, mass_kg in masses_kg.items() if mass_kg >= 0)
+    freed = ", ".join(material for material, mass_kg in masses_kg.items() if mass_kg < 0)
+    words = ". ".join(filter(None, [fixed and f"Fixed {fixed}", freed and f"Left {freed} to the advice again"]))
     columns = {"time_ms": [live.clock()] * len(doses), "name": list(doses), "value": list(doses.values())}
-    return operator_entries.store_new_entry(
-        live, unit, heat, author, "dose", f"Fixed {', '.join(words)}", kind="setting", **columns
-    )
+    return operator_entries.store_new_entry(live, unit, heat, author, "dose", words, kind="setting", **columns)

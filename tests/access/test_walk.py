@@ -21,7 +21,8 @@ from fedtwin.access.accounts import AccountKind
 from fedtwin.access.audit_log import search_audit_log
 from fedtwin.clock import utc_text
 from fedtwin.installed_twins import load_twin
-from fedtwin.live.live_plant import LivePlant, UnitState, write_unit_state
+from fedtwin.live.live_plant import LivePlant, UnitState
+from fedtwin.live.screen_state import STARTING, ScreenState, write_screen_state
 from fedtwin.plant_config import load_config
 from fedtwin.sharing.sent_replies import store_reply
 from fedtwin.shop import operator_entries, prices_and_doses
@@ -170,7 +171,7 @@ def shop(tmp_path_factory):
         live = LivePlant(replace(plant, config=load_config(plant.directory)), clock=clock)
         times = [clock() - 60_000, clock() - 30_000]
         plant.store.append(event_table(time_ms=times, unit="EAF1", heat=SECRET, kind="marker", name=["start", "end"]))
-        write_unit_state(plant, "EAF1", "eaf", UnitState("running", SECRET))
+        write_screen_state(plant, "EAF1", ScreenState({"eaf": UnitState("running", SECRET)}, STARTING))
         summarise(plant, "EAF1")
         shop = Shop(live, ladle.heat)
         with shop.client:

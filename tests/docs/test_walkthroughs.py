@@ -15,7 +15,8 @@ import pytest
 import fedtwin
 from fedtwin.simulator import SHOPS, plant_history, plant_toml
 from fedtwin_ui.cli import main
-from fedtwin_ui.pages.unit_screen import read_unit
+from fedtwin_ui.pages import unit_screen
+from fedtwin_ui.pages.unit_readout import read_unit
 from tests import ladles, live, manual, micrographs
 from tests.manual import ROOT
 from tests.plug_ins import install_package
@@ -99,19 +100,19 @@ def test_a_plug_in_from_its_package_to_the_page(here, follow, monkeypatch):
     (script,) = [shlex.split(line.text, comments=True)[1:] for line in manual.shell_lines([ROOT / page])[1:2]]
     monkeypatch.setattr(sys, "argv", script)
     runpy.run_path(str(ROOT / script[0]), run_name="__main__")
-    assert "tundish (v1): " in follow(page)
+    assert "Models: tundish (v1)" in follow(page)
     last_event = pd.read_csv("casters/small/events.csv")["time"].max()
     advice = fedtwin.advise("casters/small", "CC1", "7", at=last_event).twins[0].advice
     assert advice.headline.startswith("Cast at") and advice.final_superheat_k == 15
     run_python(page)
 
     with fedtwin.open_plant("casters/small") as plant, live.served(plant, roles=["worker"]) as server:
-        shown = live.until(lambda: (found := read_unit(server.plants[0], "CC1", "advice")).tiles and found)
-    assert shown.tone in ("act plots", "warn plots")  # The ladle cools while the test runs.
-    assert [tile.title for tile in shown.tiles] == ["Superheat", "Final superheat", "Casting", "Ladle empty"]
-    assert {"Calculated, 90 %", "As advised", "Reading, measured"} <= {
-        each.get("name") for each in shown.figure["data"]
-    }
+        shown = live.until(lambda: (found := read_unit(server.plants[0], "CC1")).trajectory and found)
+        figure = unit_screen.draw("CC1", server.plants[0], "CC1", "advice")["plot"]["figure"]
+    assert shown.advice.urgency in ("act", "warn")  # The ladle cools while the test runs.
+    titles = [tile.title for tile in shown.trajectory.panels["advice"].tiles]
+    assert titles == ["Superheat", "Final superheat", "Casting", "Ladle empty"]
+    assert {"Calculated, 90 %", "As advised", "Reading, measured"} <= {each.get("name") for each in figure["data"]}
 
 
 @pytest.fixture(scope="module")

@@ -127,7 +127,7 @@ def screen(network):
     dip = {"unit": "Bed", "heat": "live", "kind": "measurement", "name": "temperature_c", "value": 700.0}
     with fedtwin.open_plant(network.root / "north") as plant:
         plant.store.append(event_table(time_ms=[now_ms - MINUTE_MS], **dip))
-        watch = UnitUpdater(live := LivePlant(plant, clock=lambda: now_ms), "Bed", COOLING, 0)
+        watch = UnitUpdater(live := LivePlant(plant, clock=lambda: now_ms), "Bed", [COOLING], 0)
 
         def work():
             while not seen or not stop.wait(0.5):

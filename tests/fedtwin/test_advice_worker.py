@@ -37,7 +37,7 @@ NOON, IN_2019, IN_2062 = ms("2026-03-01T12:00+02:00"), ms("2019-05-03T11:00Z"), 
 
 
 def watch_of(live):
-    return next(watch for watch in Worker(live).updaters if watch.twin.name == TWIN.name)
+    return next(watch for watch in Worker(live).updaters if watch.unit == "LF1")
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Bench:
 
     def advice(self):
         with self.plant.store.engine.connect() as connection:
-            return list(read_advice(connection))
+            return [shown for shown in read_advice(connection) if shown.twin == TWIN.name]
 
     def promote(self):
         return store_version(
@@ -236,7 +236,7 @@ def test_a_heat_that_breaks_the_twin_does_not_stop_the_next(bench, caplog):
         def advise(self, model, heat, *rest):
             return 1 / 0 if heat.heat[0] == "A" else TWIN.advise(model, heat, *rest)
 
-    bench.watch.twin = Brittle()
+    bench.watch.runners[0].twin = Brittle()
     assert bench.after(heat_under_way("A", NOON).events).advice is None
     bench.after()
     assert caplog.text.count("failed on heat 'A'") == 1

@@ -22,7 +22,7 @@ from fedtwin.importing import broker_ingester
 from fedtwin.installed_twins import load_twin
 from fedtwin.learning import continual
 from fedtwin.live.live_plant import LivePlant, UnitState, read_unit_state
-from fedtwin.live.live_plant import write_unit_state as publish_state
+from fedtwin.live.screen_state import STARTING, ScreenState, write_screen_state
 from fedtwin.server.feed_silence import SilenceDetector
 from fedtwin.server.health_endpoints import with_health_endpoints
 from fedtwin.server.heartbeat import Heartbeat
@@ -168,10 +168,10 @@ def test_a_job_that_hangs_and_a_silent_unit_show_in_the_probes(plant, monkeypatc
         return re.findall(r'fedtwin_failing{job_name="(\w+)"', client.get("/metrics").text)
 
     live.last_loop_s.update(database=math.inf, worker=math.inf)
-    publish_state(plant, "LF1", "twin", UnitState(course={"low": math.nan}))
+    write_screen_state(plant, "LF1", ScreenState({"twin": UnitState(course={"low": math.nan})}, STARTING))
     monkeypatch.setattr("fedtwin.live.live_plant.wall_ms", lambda: live.opened_ms)
     assert (client.get("/readyz").status_code, failing()) == (200, [])
-    publish_state(plant, "LF1", "twin", UnitState(silence="The feed is silent"))
+    write_screen_state(plant, "LF1", ScreenState({"twin": UnitState(silence="The feed is silent")}, STARTING))
     assert failing() == ["feed"]
     monkeypatch.setattr("fedtwin.live.live_plant.wall_ms", lambda: live.opened_ms + 8000)
     assert failing() == ["worker"]

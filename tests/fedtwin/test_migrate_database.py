@@ -9,7 +9,8 @@ from sqlalchemy import inspect
 import fedtwin
 from fedtwin.clock import wall_ms
 from fedtwin.installed_twins import load_twin
-from fedtwin.live.live_plant import UnitState, write_unit_state
+from fedtwin.live.live_plant import UnitState
+from fedtwin.live.screen_state import STARTING, ScreenState, write_screen_state
 from fedtwin.plant import database_location
 from fedtwin.plant_config import load_config
 from fedtwin.simulator import SHOPS, plant_toml
@@ -74,7 +75,7 @@ def test_an_older_program_stops_writing_and_does_not_start(tmp_path, database_to
         with pytest.raises(SupersededError):
             plant.store.append(event_table(time_ms=[1], unit="LF1", heat="A", kind="marker", name="start"))
         with pytest.raises(SupersededError):
-            write_unit_state(plant, "late", "lf-temperature", UnitState())
+            write_screen_state(plant, "late", ScreenState({"lf-temperature": UnitState()}, STARTING))
         with plant.store.engine.connect() as connection:
             assert not connection.exec_driver_sql("SELECT * FROM states WHERE unit = 'late'").all()
         assert plant.store.position() == 0

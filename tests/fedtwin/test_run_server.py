@@ -72,7 +72,7 @@ def test_without_kafka_it_shows_imports_and_outlives_a_database_error(tmp_path, 
     with empty_plant(tmp_path) as plant, served(plant) as server:
         until(lambda: state_of(server))
         with monkeypatch.context() as patch:
-            patch.setattr(advice_worker, "write_unit_state", locked)
+            patch.setattr(advice_worker, "write_screen_state", locked)
             until(lambda: server.plants[0].problems == {"worker": "The worker fails: database is locked"})
         plant.store.append(heat_under_way("A", wall_ms() - 7 * MINUTE_MS).events)
         until(lambda: state_of(server).heat == "A" and not server.plants[0].problems)

@@ -57,7 +57,7 @@ def work(plant, shop):
         events = plant.store.heat_events(unit, heat)
         live = LivePlant(plant, clock=lambda events=events: int(events["time_ms"].quantile(0.6)))
         live.last_message_heat[unit] = heat
-        UnitUpdater(live, unit, load_twin(name), 0).update()
+        UnitUpdater(live, unit, [load_twin(name)], 0).update()
     live = LivePlant(plant, clock=lambda: NOON)
     (mended := heat_corrector(live, shop.unit, heat, "Ada")).strike(mended.readings[0].key)
     heat_corrector(live, shop.eaf.unit, heat, "Ada").set_start_conditions({"heel_mass_t": "12"})

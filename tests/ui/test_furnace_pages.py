@@ -125,7 +125,7 @@ def test_a_ladle_operator_strikes_a_dip_and_takes_that_back(page, tmp_path):
     with empty_plant(tmp_path) as plant, served(plant) as server:
         plant.store.append_all([ladle.events, event_table(time_ms=[NOON + 7 * MINUTE_MS], **dip)])
         page.goto(server.url)
-        expect(page.locator("#dip")).to_contain_text("1501")
+        expect(page.locator(".tile.measured .value")).to_contain_text("1501")
         expect(page.locator("#view label")).to_have_text(
             ["Temperature", "Dashboard", "Analysis", "What-if", "Prices", "Footprint", "Corrections"]
         )
@@ -133,7 +133,7 @@ def test_a_ladle_operator_strikes_a_dip_and_takes_that_back(page, tmp_path):
         page.locator("#reading").get_by_text("1501 °C").click()
         expect(page.locator("#set-conditions")).to_be_hidden()
         page.click("#strike")
-        expect(page.locator("#dip")).not_to_contain_text("1501")
+        expect(page.locator(".tile.measured .value")).not_to_contain_text("1501")
         page.locator("#correction").get_by_text("Ada · Struck 1501 °C at 12:07:00").click()
         page.click("#undo")
-        expect(page.locator("#dip")).to_contain_text("1501")
+        expect(page.locator(".tile.measured .value")).to_contain_text("1501")

@@ -3,7 +3,8 @@ import asyncio
 import httpx
 import pytest
 
-from fedtwin.live.live_plant import LivePlant, UnitState, write_unit_state
+from fedtwin.live.live_plant import LivePlant, UnitState
+from fedtwin.live.screen_state import TWIN_FAILED, ScreenState, write_screen_state
 from fedtwin_ui.pages import live_updates, unit_screen
 from fedtwin_ui.web_app import create_unguarded_application
 from tests.live import empty_plant
@@ -27,9 +28,9 @@ def test_twenty_browsers_share_one_drawing_of_each_state(tmp_path, monkeypatch):
             waiting = ask(first[0].headers["etag"])
             await asyncio.sleep(0.2)
             assert not waiting.done()
-            write_unit_state(live.plant, "LF1", "lf-temperature", UnitState())
+            write_screen_state(live.plant, "LF1", ScreenState({"lf-temperature": UnitState()}, TWIN_FAILED))
             return [{answer.json()["headline"]["children"] for answer in each} for each in (first, await waiting)]
 
     with empty_plant(tmp_path) as plant:
-        assert asyncio.run(watch(LivePlant(plant))) == [{"Starting"}, {"No heat yet"}]
+        assert asyncio.run(watch(LivePlant(plant))) == [{"Starting"}, {"No advice"}]
     assert len(drawn) == 2

@@ -46,7 +46,7 @@ def test_an_operator_follows_a_heat_and_changes_its_aim(page, tmp_path):
         expect(page.locator("#plot")).to_contain_text(f"{marked_up}: 5 kg")
         expect(page.locator("#heat")).to_contain_text(f"Heat {name}")
         expect(page.locator("#labels")).to_have_text("Simulated")
-        expect(page.locator("#band")).to_have_text(re.compile(r"90 %: 15\d\d to 1\d\d\d °C"))
+        expect(page.locator(".tile.calculated .note")).to_have_text(re.compile(r"90 %: 15\d\d to 1\d\d\d °C"))
 
         advised = []
         for aim in ("1610", "1630", "1610"):
@@ -100,7 +100,7 @@ def test_a_real_heat_arrives_over_kafka(page, tmp_path, real_data, monkeypatch):
             expect(page.locator("#headline")).to_have_text("No heat yet")
             for dip in (dips.iloc[0], dips.iloc[-1]):
                 send_events(topic, events[events["received_ms"] <= dip["received_ms"]])
-                expect(page.locator("#dip")).to_contain_text(f"{dip['value']:.0f} °C")
+                expect(page.locator(".tile.measured .value")).to_contain_text(f"{dip['value']:.0f} °C")
             expect(page.locator("#heat")).to_have_text("Heat 2")
             expect(page.locator("#detail")).to_contain_text("2019")
             expect(page.locator("#plot")).to_contain_text("Arc, reported")
@@ -116,10 +116,10 @@ def test_the_demo_plays_three_federated_plants(signed_out, tmp_path):
             for screen in ("small · LF", "good · LF1", "large · PO2"):
                 page.get_by_text(screen).click()
                 expect(page.locator("#heat")).to_contain_text(f"Heat {screen[0].upper()}")
-                expect(page.locator("#estimate")).to_contain_text("°C")
+                expect(page.locator(".tile.calculated .value")).to_contain_text("°C")
             expect(page.locator("#labels")).to_contain_text("Simulated")
             assert "simulated=True" in process.stdout.readline()
-            expect(page.locator("#model")).to_contain_text("Model v")
+            expect(page.locator("#model")).to_contain_text("lf-temperature: model v")
             expect(page.locator("#contents")).not_to_contain_text("loading")
             page.get_by_text("good · EAF1").click()
             expect(page.locator("#furnace-tiles")).to_contain_text("Meltdown")

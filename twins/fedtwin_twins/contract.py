@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from fedtwin_twins.heats import Heats
 from fedtwin_twins.plant_description import PlantDescription
+from fedtwin_twins.twin_results import HasHeadline, PlainData
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -444,11 +445,14 @@ class Twin(Learnable, Protocol):
     def prepare(self, heats: Heats, plant: PlantDescription) -> Examples:
         """Return an example for each reading of the heats, with only those inputs that had been received by then."""
 
-    def advise(self, model: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> Any:
-        """Return what to do next on one heat at the time `as_of_ms`: a dataclass of plain values with a `headline`."""
+    def advise(self, model: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> HasHeadline:
+        """Return what to do next on one heat at the time `as_of_ms`.
 
-    def follow(self, model: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> Any:
+        It is an `Advice`, or a dataclass of plain values with a `headline`.
+        """
+
+    def follow(self, model: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> PlainData:
         """Return the state of one heat at the time `as_of_ms`, for its page: a dataclass of plain values.
 
-        If it is a `Course`, the page plots it.
+        If it is a `Trajectory` or a `Course`, the page plots it.
         """

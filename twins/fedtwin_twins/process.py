@@ -12,6 +12,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from fedtwin_twins.advice import Advice
+from fedtwin_twins.default_presentation import first_twins_trajectory, most_urgent_advice
+from fedtwin_twins.trajectory import ADVICE_VIEW, Trajectory, View
+from fedtwin_twins.twin_results import UnitResults
 from fedtwin_twins.unit_settings import HeatedUnit, Unit
 
 if TYPE_CHECKING:
@@ -196,6 +200,14 @@ class Process:
         What counts as a hit.
     makes_grade : bool
         Whether a heat should leave within its grade's analysis, so that reports judge it by that.
+    merge_advice : callable
+        It is given the `UnitResults` of a running heat, and returns the unit's one `Advice`. By default that is the
+        most urgent of the twins' own.
+    trajectory : callable
+        It is given the `UnitResults`, and returns the `Trajectory` that the screen draws. By default that is the first
+        twin's.
+    views : tuple of View
+        The tabs that show the trajectory's panels.
 
     Examples
     --------
@@ -216,6 +228,9 @@ class Process:
     start_conditions: tuple[SetPoint, ...] = ()
     targets: tuple[Target, ...] = ()
     makes_grade: bool = False
+    merge_advice: Callable[[UnitResults], Advice] = most_urgent_advice
+    trajectory: Callable[[UnitResults], Trajectory] = first_twins_trajectory
+    views: tuple[View, ...] = (ADVICE_VIEW,)
 
     def __post_init__(self) -> None:
         if not (isinstance(self.settings, type) and issubclass(self.settings, Unit)):

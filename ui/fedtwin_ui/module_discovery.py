@@ -5,7 +5,14 @@ from pkgutil import iter_modules
 from typing import Any
 
 
+def collect_by_module(package: str, name: str) -> dict[str, Any]:
+    """Import every module of `package`, and return the object called `name` of each that has one, by the module."""
+    modules = {
+        each.name: import_module(f"{package}.{each.name}") for each in iter_modules(import_module(package).__path__)
+    }
+    return {module_name: getattr(module, name) for module_name, module in modules.items() if hasattr(module, name)}
+
+
 def collect_from_modules(package: str, name: str) -> list[Any]:
-    """Import every module of `package`, and return the object called `name` from each that has one."""
-    modules = (import_module(f"{package}.{each.name}") for each in iter_modules(import_module(package).__path__))
-    return [getattr(module, name) for module in modules if hasattr(module, name)]
+    """Return the same objects as `collect_by_module`, as a list."""
+    return list(collect_by_module(package, name).values())

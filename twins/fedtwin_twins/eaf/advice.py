@@ -5,13 +5,15 @@ next action from that plan, words it, and rounds its numbers so that the advice 
 """
 
 from dataclasses import replace
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
+from fedtwin_twins.advice import Urgency
 from fedtwin_twins.contract import Model
 from fedtwin_twins.eaf import array_layout as at
 from fedtwin_twins.eaf import event_arrays as events
+from fedtwin_twins.eaf import input_segments
 from fedtwin_twins.eaf.balance_equations import LOWEST_CARBON_PCT
 from fedtwin_twins.eaf.kalman_filter import log_oxygen_ppm
 from fedtwin_twins.eaf.plan_to_tap import CARBON_SLACK, FLAT_MELTDOWN, HORIZON_MIN, TapPlan, make_plan
@@ -20,6 +22,7 @@ from fedtwin_twins.eaf.result_types import EafAction, EafAdvice, TapEstimate
 from fedtwin_twins.eaf.state_estimate import EafStateEstimate, estimate_state
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.heats import Heats
+from fedtwin_twins.messages import Message
 from fedtwin_twins.plant_description import Grade, PlantDescription
 
 TRUSTED: Final = 0.5  # A reading is believed if it is at least this likely to be good.
@@ -28,31 +31,49 @@ _STEP_KWH, _STEP_NM3, _STEP_MS = 100, 10, 10_000  # The advice is rounded to the
 _NEGLIGIBLE_K, _TOO_HOT_K, _FAR_TOO_HOT_K = 3.0, 15.0, 60.0
 _UNSETTLED_K: Final = 45.0  # An interval this wide after one dip means that the dip and the balance disagree.
 _DIP_WITHIN_K: Final = 30.0  # of the aim: late enough for a flat bath, early enough to act on the reading
+_CONFIRMING_DIP_K: Final = 40.0  # A dip further under the aim than this is no basis for the tap.
+_CURRENT_REPORT_MIN: Final = 0.5  # A report of gas that ended this recently says that the burners are on.
+_PILOT_SHARE: Final = 0.3  # Up to this share of the usual gas only keeps the burners clear.
 _RECENT_DIP_MIN: Final = 5.0  # A dip counts as recent for this long.
 _OFF_AIM: Final = 0.2  # Carbon or oxygen misses its aim if its logarithm is off by more than this.
 _MELTED: Final = 0.95  # the meltdown degree at which melting ends and refining begins
 # The elements that are checked against the grade, each with what to do if it is too high.
 _CHECKED_ELEMENTS: Final = {
-    "P": "Blow on under fresh lime, or regrade.",
-    "Cu": "It cannot be removed: dilute or regrade.",
+    "P": Message("Blow on under fresh lime, or regrade."),
+    "Cu": Message("It cannot be removed: dilute or regrade."),
 }
+
+
+class _Step(NamedTuple):
+    """The next action with its words. The fields are the first four of `EafAdvice`."""
+
+    action: EafAction
+    urgency: Urgency
+    headline: Message
+    detail: Message
 
 
 def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> EafAdvice:
     """Return the advice for one heat at the time `as_of_ms`."""
     estimate = estimate_state(fitted, heat, plant, as_of_ms)
-    advice = EafAdvice("ended", "Heat tapped", "The steel has left the furnace.", estimate.set_points)
-    advice = replace(advice, warnings=_warnings(estimate), degraded=estimate.degraded)
+    tapped = _Step("ended", "idle", Message("Heat tapped"), Message("The steel has left the furnace."))
+    advice = EafAdvice(*tapped, estimate.set_points, warnings=_warnings(estimate), degraded=estimate.degraded)
     if estimate.tapped:
         return advice
-    if estimate.meter_silent:
-        detail = "Gas or oxygen runs, but no electricity is reported. The curve is too cold if the arc is on."
-        return replace(advice, action="wait", headline="No advice: meter silent", detail=detail)
     if (plan := plan_for(estimate)) is not None:
         return _advice_from_plan(advice, plan)
+    return replace(advice, **_reason_for_no_plan(estimate)._asdict())
+
+
+def _reason_for_no_plan(estimate: EafStateEstimate) -> _Step:
+    """Return what keeps the twin from planning a running heat."""
+    if estimate.meter_silent:
+        detail = Message("Gas or oxygen runs, but no electricity is reported. The curve is too cold if the arc is on.")
+        return _Step("wait", "warn", Message("No advice: meter silent"), detail)
     if (aim_c := estimate.set_points.aim_temperature_c) is None:
-        return replace(advice, action="no_aim", headline="Set an aim", detail="Advice needs a tap temperature.")
-    return replace(advice, action="no_aim", headline="Check the aim", detail=f"{aim_c:g} °C is no tap temperature.")
+        return _Step("no_aim", "act", Message("Set an aim"), Message("Advice needs a tap temperature."))
+    detail = Message("{aim_c:g} °C is no tap temperature.", aim_c=aim_c)
+    return _Step("no_aim", "act", Message("Check the aim"), detail)
 
 
 def plan_for(estimate: EafStateEstimate) -> TapPlan | None:
@@ -105,73 +126,111 @@ def _advice_from_plan(advice: EafAdvice, plan: TapPlan) -> EafAdvice:
         tap_carbon_pct=carbon,
         tap_oxygen_ppm=oxygen,
     )
-    action, headline, detail = _next_step(advice, plan)
-    if action in ("tap", "wait"):
-        advice = replace(advice, energy_kwh=0.0, oxygen_nm3=0.0, tap_ms=when(0.0) if action == "tap" else None)
+    step = _next_step(advice, plan)
+    if step.action in ("tap", "wait"):
+        advice = replace(advice, energy_kwh=0.0, oxygen_nm3=0.0, tap_ms=when(0.0) if step.action == "tap" else None)
     conflicts = _conflicts(advice, plan, temperature.value, carbon.value, oxygen.value)
-    return replace(advice, action=action, headline=headline, detail=detail, conflicts=conflicts)
+    return replace(advice, **step._asdict(), conflicts=conflicts, burners_overdue=_burners_are_overdue(estimate))
 
 
-def _next_step(advice: EafAdvice, plan: TapPlan) -> tuple[EafAction, str, str]:
-    """Return the action to take now, with its headline and detail. The first rule that applies decides."""
-    estimate, state = plan.estimate, plan.estimate.state
-    needs = f"{advice.energy_kwh:,.0f} kWh and {advice.oxygen_nm3:,.0f} Nm3 of oxygen to the tap"
-    burners = "Burners on until the set meltdown." if advice.burners_off_ms else "Burners off."
-    short_k = (advice.set_points.aim_temperature_c or 0.0) - state[at.TEMPERATURE_C]
+def _burners_are_overdue(estimate: EafStateEstimate) -> bool:
+    """Return whether the burners are reported to burn although the meltdown has passed their set-point."""
+    if estimate.state[at.MELTDOWN] <= estimate.set_points.burner_meltdown:
+        return False
+    start_min, end_min, input_id, amount, source = estimate.segments.T
+    gas = np.flatnonzero((input_id == input_segments.GAS) & (source == input_segments.REPORTED) & (end_min > start_min))
+    if not len(gas):
+        return False
+    last = gas[end_min[gas].argmax()]
+    nm3_per_min = amount[last] / (end_min[last] - start_min[last])
+    is_current = estimate.minutes(estimate.now_ms) - end_min[last] < _CURRENT_REPORT_MIN
+    return bool(is_current and nm3_per_min > _PILOT_SHARE * estimate.nominal.per_min[input_segments.GAS])
+
+
+def _next_step(advice: EafAdvice, plan: TapPlan) -> _Step:
+    """Return the action to take now. The first rule that applies decides."""
+    estimate, state, aim_c = plan.estimate, plan.estimate.state, advice.set_points.aim_temperature_c or 0.0
+    needs = Message(
+        "{energy_kwh:,.0f} kWh and {oxygen_nm3:,.0f} Nm³ of oxygen to the tap",
+        energy_kwh=advice.energy_kwh or 0.0,
+        oxygen_nm3=advice.oxygen_nm3 or 0.0,
+    )
+    burners = Message("Burners on until the set meltdown.") if advice.burners_off_ms else Message("Burners off.")
+    short_k = aim_c - state[at.TEMPERATURE_C]
     dips = [event for event in estimate.trust if estimate.log.role[event] == events.DIP]
     recent_dips = [
         dip for dip in dips if estimate.minutes(estimate.now_ms) - estimate.log.start_min[dip] < _RECENT_DIP_MIN
     ]
     if short_k < -_FAR_TOO_HOT_K and not recent_dips:
-        return "dip", "Power off and dip", f"By the balance the bath is {_rounded(-short_k, 10):.0f} K above the aim."
+        detail = Message("By the balance the bath is {over_k:.0f} K above the aim.", over_k=_rounded(-short_k, 10))
+        return _Step("dip", "warn", Message("Power off and dip"), detail)
     if plan.charge and not plan.charge[0]:
-        return "charge", f"Charge basket {plan.next_basket}", f"There is room for it. Then {needs}."
+        headline = Message("Charge basket {number}", number=plan.next_basket or 0)
+        return _Step("charge", "act", headline, Message("There is room for it. Then {needs}.", needs=needs))
     if plan.charge:
-        return "melt", f"Basket {plan.next_basket} in {advice.charge_in_kwh:,.0f} kWh", f"{burners} {needs}."
+        headline = Message(
+            "Basket {number} in {kwh:,.0f} kWh", number=plan.next_basket or 0, kwh=advice.charge_in_kwh or 0.0
+        )
+        return _Step("melt", "info", headline, Message("{burners} {needs}.", burners=burners, needs=needs))
     if state[at.MELTDOWN] < _MELTED:
-        return "melt", f"Melt: {needs}", burners
+        return _Step("melt", "info", Message("Melt: {needs}", needs=needs), burners)
 
     temperature_now = estimate.readings(estimate.states[-1:], True)[0]
     unsettled = len(recent_dips) == 1 and temperature_now.high[0] - temperature_now.value[0] > _UNSETTLED_K
+    last_dip_c = float(estimate.log.value[dips[-1]]) if dips else np.nan
     if unsettled or (dips and estimate.trust[dips[-1]] < TRUSTED):
-        return (
-            "dip",
-            "Dip again",
-            f"{estimate.log.value[dips[-1]]:.0f} °C does not fit this heat; a second dip settles it.",
-        )
+        detail = Message("{dip_c:.0f} °C does not fit this heat; a second dip settles it.", dip_c=last_dip_c)
+        return _Step("dip", "act", Message("Dip again"), detail)
     if short_k < _DIP_WITHIN_K and not recent_dips:
-        return "dip", "Take a dip", f"The bath is flat. By the balance: {needs}."
+        detail = Message("The bath is flat. By the balance: {needs}.", needs=needs)
+        return _Step("dip", "act", Message("Take a dip"), detail)
     carbon_done = plan.state[at.LOG_CARBON] > state[at.LOG_CARBON] - CARBON_SLACK / 2
     if short_k > _NEGLIGIBLE_K or state[at.MELTDOWN] < FLAT_MELTDOWN or not carbon_done:
-        return "refine", f"Refine: {needs}", burners
+        return _Step("refine", "info", Message("Refine: {needs}", needs=needs), burners)
     if short_k < -_TOO_HOT_K:
-        return "wait", "Too hot: power off", f"The bath is about {_rounded(-short_k, 5):.0f} K above the aim."
+        detail = Message("The bath is about {over_k:.0f} K above the aim.", over_k=_rounded(-short_k, 5))
+        return _Step("wait", "warn", Message("Too hot: power off"), detail)
+    if aim_c - last_dip_c > _CONFIRMING_DIP_K:
+        detail = Message(
+            "By the balance the bath is on aim, but the last dip was {under_k:.0f} K under it.",
+            under_k=aim_c - last_dip_c,
+        )
+        return _Step("dip", "act", Message("Take a dip"), detail)
     if advice.warnings:
-        return "tap", "On aim, but outside the grade", advice.warnings[0]
-    return "tap", "Tap", "The bath is flat and at the aim temperature."
+        return _Step("tap", "warn", Message("On aim, but outside the grade"), advice.warnings[0])
+    return _Step("tap", "act", Message("Tap"), Message("The bath is flat and at the aim temperature."))
 
 
 def _conflicts(
     advice: EafAdvice, plan: TapPlan, temperature_c: float, carbon_pct: float, oxygen_ppm: float
-) -> list[str]:
+) -> list[Message]:
     """Return a sentence for each aim that the plan misses, given the temperature, carbon and oxygen at its end."""
     set_points, conflicts = advice.set_points, []
     if not plan.reached:
-        return [f"The furnace's power does not reach the aims within {HORIZON_MIN:.0f} min."]
+        return [Message("The furnace's power does not reach the aims within {minutes:.0f} min.", minutes=HORIZON_MIN)]
     over_k = temperature_c - (set_points.aim_temperature_c or temperature_c)
     if over_k > _TOO_HOT_K and plan.increase_of(at.LANCE_NM3) >= _STEP_NM3:
-        conflicts.append(f"Blowing the carbon down leaves the bath about {_rounded(over_k, 5):.0f} K above its aim.")
-    if set_points.aim_carbon_pct and abs(np.log(carbon_pct / set_points.aim_carbon_pct)) > _OFF_AIM:
-        remedy = "recarburise in the ladle" if carbon_pct < set_points.aim_carbon_pct else "the lance cannot get there"
-        conflicts.append(f"Carbon ends at {carbon_pct:.3f} %, not {set_points.aim_carbon_pct:g} %: {remedy}.")
-    if set_points.aim_oxygen_ppm and abs(np.log(oxygen_ppm / set_points.aim_oxygen_ppm)) > _OFF_AIM:
         conflicts.append(
-            f"{carbon_pct:.3f} % carbon goes with {oxygen_ppm:.0f} ppm oxygen, not {set_points.aim_oxygen_ppm:g}."
+            Message("Blowing the carbon down leaves the bath about {k:.0f} K above its aim.", k=_rounded(over_k, 5))
+        )
+    if (aim_pct := set_points.aim_carbon_pct) and abs(np.log(carbon_pct / aim_pct)) > _OFF_AIM:
+        remedy = Message("recarburise in the ladle") if carbon_pct < aim_pct else Message("the lance cannot get there")
+        conflicts.append(
+            Message("Carbon ends at {pct:.3f} %, not {aim:g} %: {remedy}.", pct=carbon_pct, aim=aim_pct, remedy=remedy)
+        )
+    if (aim_ppm := set_points.aim_oxygen_ppm) and abs(np.log(oxygen_ppm / aim_ppm)) > _OFF_AIM:
+        conflicts.append(
+            Message(
+                "{pct:.3f} % carbon goes with {ppm:.0f} ppm oxygen, not {aim:g}.",
+                pct=carbon_pct,
+                ppm=oxygen_ppm,
+                aim=aim_ppm,
+            )
         )
     return conflicts
 
 
-def _warnings(estimate: EafStateEstimate) -> list[str]:
+def _warnings(estimate: EafStateEstimate) -> list[Message]:
     """Return a warning for each checked element whose last sample is above the maximum of the heat's grade."""
     grade_events, warnings = np.flatnonzero(estimate.names == "grade"), []
     for element, remedy in _CHECKED_ELEMENTS.items():
@@ -181,7 +240,16 @@ def _warnings(estimate: EafStateEstimate) -> list[str]:
             pct = estimate.log.value[sampled & estimate.in_bath]
             limit = estimate.plant.grades.get(grade, Grade()).max_pct.get(element, 100.0)
             if len(pct) and pct[-1] > limit:
-                warnings.append(f"{element} is {pct[-1]:g} %, above the {limit:g} % of {grade}. {remedy}")
+                warnings.append(
+                    Message(
+                        "{element} is {pct:g} %, above the {limit:g} % of {grade}. {remedy}",
+                        element=element,
+                        pct=pct[-1],
+                        limit=limit,
+                        grade=grade,
+                        remedy=remedy,
+                    )
+                )
     return warnings
 
 

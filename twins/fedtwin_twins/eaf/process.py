@@ -5,6 +5,7 @@ from typing import Annotated, Final
 
 from pydantic import Field
 
+from fedtwin_twins.eaf import unit_advice, unit_trajectory
 from fedtwin_twins.plant_description import Grade
 from fedtwin_twins.process import Process, Reading, SetPoint, Target, Window
 from fedtwin_twins.steel_readings import STEEL_MASS, element_readings
@@ -106,6 +107,9 @@ PROCESS: Final = Process(
     readings=(DIP, OXYGEN, CARBON, STEEL_MASS, *(each for each in element_readings() if each.name != CARBON.name)),
     set_points=(BASKET_MELTDOWN, BURNER_MELTDOWN, AIM_TEMPERATURE, AIM_CARBON, AIM_OXYGEN),
     start_conditions=(HEEL,),
+    merge_advice=unit_advice.unit_advice,
+    trajectory=unit_trajectory.trajectory,
+    views=unit_trajectory.VIEWS,
     targets=(
         Target("On temperature", DIP.name, tap_window_c, f"The last dip is within {TAP_TOLERANCE_K:g} K of the aim."),
     ),

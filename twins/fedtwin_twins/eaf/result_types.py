@@ -6,6 +6,9 @@ They hold plain values, rounded to what the operator should see. Times are in mi
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fedtwin_twins.advice import Urgency
+from fedtwin_twins.messages import Message
+
 EafAction = Literal["charge", "melt", "refine", "dip", "wait", "tap", "no_aim", "ended"]
 
 
@@ -35,22 +38,24 @@ class EafAdvice:
     """The next action, and the plan from now until the tap. A time at or before the moment of asking means now."""
 
     action: EafAction
-    headline: str
-    detail: str
+    urgency: Urgency
+    headline: Message
+    detail: Message
     set_points: SetPoints
     next_basket: int | None = None  # its number, from 1; None once the practice has no more
     charge_ms: int | None = None  # when to charge it
     charge_in_kwh: float | None = None  # the electricity until then
     burners_off_ms: int | None = None  # None if the burners should be off already
+    burners_overdue: bool = False  # They should be off already, but are reported to burn.
     energy_kwh: float | None = None  # still needed until the tap, over all the baskets to come
     oxygen_nm3: float | None = None  # the lance's oxygen that is still needed until the tap
     tap_ms: int | None = None
     tap_temperature_c: TapEstimate | None = None  # where the plan leads
     tap_carbon_pct: TapEstimate | None = None
     tap_oxygen_ppm: TapEstimate | None = None
-    conflicts: list[str] = field(default_factory=list)  # aims that cannot all be met
-    warnings: list[str] = field(default_factory=list)  # such as P or Cu outside the grade
-    degraded: list[str] = field(default_factory=list)  # what was assumed, and why
+    conflicts: list[Message] = field(default_factory=list)  # aims that cannot all be met
+    warnings: list[Message] = field(default_factory=list)  # such as P or Cu outside the grade
+    degraded: list[Message] = field(default_factory=list)  # what was assumed, and why
 
 
 @dataclass(frozen=True)
@@ -119,4 +124,4 @@ class EafTrajectory:
     oxygen_nm3: float
     gas_nm3: float
     tapped: bool
-    degraded: list[str]
+    degraded: list[Message]

@@ -30,6 +30,7 @@ from fedtwin_twins.eaf.schedule_building import live_schedule
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.flow_amounts import RATE
 from fedtwin_twins.heats import Heats
+from fedtwin_twins.messages import Message
 from fedtwin_twins.plant_description import PlantDescription
 from fedtwin_twins.process import settings_of_heat
 
@@ -37,20 +38,24 @@ _LONGEST_SILENCE_MS: Final = 180 * MINUTE_MS
 _OVERDUE_MIN: Final = 5.0  # minutes of gas or oxygen without a report of electricity, before the meter is silent
 # For each input that may be assumed: the cause to tell, the unit to show, and the factor to that unit.
 _ASSUMPTION_MESSAGES: Final = {
-    input_segments.MATERIAL + SCRAP: ("A basket has no weight", "t", 1),
-    input_segments.MATERIAL + DRI: ("No DRI is reported", "t", 1),
-    input_segments.MATERIAL + HOT_METAL: ("No hot metal is reported", "t", 1),
-    input_segments.MATERIAL + LIME: ("No lime is reported", "kg", 1000),
-    input_segments.MATERIAL + CARBON: ("No charge carbon is reported", "kg", 1000),
-    input_segments.POWER: ("Some arcing has no energy report", "kWh", 1),
-    input_segments.GAS: ("No gas is reported", "Nm3", 1),
-    input_segments.LANCE: ("No lance oxygen is reported", "Nm3", 1),
-    input_segments.INJECTION: ("No injected carbon is reported", "kg", 1),
+    input_segments.MATERIAL + SCRAP: (Message("A basket has no weight"), "t", 1),
+    input_segments.MATERIAL + DRI: (Message("No DRI is reported"), "t", 1),
+    input_segments.MATERIAL + HOT_METAL: (Message("No hot metal is reported"), "t", 1),
+    input_segments.MATERIAL + LIME: (Message("No lime is reported"), "kg", 1000),
+    input_segments.MATERIAL + CARBON: (Message("No charge carbon is reported"), "kg", 1000),
+    input_segments.POWER: (Message("Some arcing has no energy report"), "kWh", 1),
+    input_segments.GAS: (Message("No gas is reported"), "Nm3", 1),
+    input_segments.LANCE: (Message("No lance oxygen is reported"), "Nm3", 1),
+    input_segments.INJECTION: (Message("No injected carbon is reported"), "kg", 1),
 }
 _ANOMALY_MESSAGES: Final = {
-    input_segments.BOOKED_LATE: "Part of the charge was booked late, as a total: it is taken to have gone in as usual.",
-    input_segments.LEFT_OUT: "An amount that the furnace cannot take is left out.",
-    input_segments.UNEXPLAINED: "The electricity reports have a gap: it is taken for a time with the power off.",
+    input_segments.BOOKED_LATE: Message(
+        "Part of the charge was booked late, as a total: it is taken to have gone in as usual."
+    ),
+    input_segments.LEFT_OUT: Message("An amount that the furnace cannot take is left out."),
+    input_segments.UNEXPLAINED: Message(
+        "The electricity reports have a gap: it is taken for a time with the power off."
+    ),
 }
 
 
@@ -131,31 +136,36 @@ class EafStateEstimate:
         return bool(since_min.clip(0).sum() > _OVERDUE_MIN)
 
     @cached_property
-    def degraded(self) -> list[str]:
+    def degraded(self) -> list[Message]:
         """Sentences that tell the operator what was assumed or left out, and why."""
         assumed = self.segments[self.segments[:, input_segments.SOURCE] == input_segments.ASSUMED]
         messages = []
         if self.electricity == UNMETERED and len(
             assumed[assumed[:, input_segments.INPUT_ID] == input_segments.POWER]
         ) + len(self.trust):
-            messages.append("The electricity has no times: the twin follows the nominal practice and the dips.")
+            messages.append(
+                Message("The electricity has no times: the twin follows the nominal practice and the dips.")
+            )
             assumed = assumed[assumed[:, input_segments.INPUT_ID] >= input_segments.MATERIAL]
         elif self.electricity == TOTALS:
-            messages.append("Only totals are reported: they are spread evenly over the heat.")
+            messages.append(Message("Only totals are reported: they are spread evenly over the heat."))
         for what, (cause, unit, factor) in _ASSUMPTION_MESSAGES.items():
             if amount := factor * assumed[assumed[:, input_segments.INPUT_ID] == what, input_segments.AMOUNT].sum():
                 # Flows grow with the clock, and a text that does so would make the advice change every second.
-                how_much = f"{amount:,.0f} {unit}" if what >= input_segments.MATERIAL else "the nominal rate"
-                messages.append(f"{cause}: {how_much} assumed.")
+                how_much = f"{amount:,.0f} {unit}" if what >= input_segments.MATERIAL else Message("the nominal rate")
+                messages.append(Message("{cause}: {amount} assumed.", cause=cause, amount=how_much))
         return messages + self._anomaly_messages()
 
-    def _anomaly_messages(self) -> list[str]:
+    def _anomaly_messages(self) -> list[Message]:
         """Return a sentence for each kind of anomaly in the heat's data, and for each material without a class."""
         sources = self.segments[:, input_segments.SOURCE]
         messages = [text for source, text in _ANOMALY_MESSAGES.items() if (sources == source).any()]
         added = self.names[self.log.role == events.ADDITION]
         unknown = sorted(name for name in set(added) if class_of(self.plant, name) is None)
-        return messages + [f"{name} has no furnace class in plant.toml: it is taken for scrap." for name in unknown]
+        return messages + [
+            Message("{material} has no furnace class in plant.toml: it is taken for scrap.", material=name)
+            for name in unknown
+        ]
 
     def minutes(self, time_ms: int) -> float:
         """Convert a time to minutes since the heat's first event."""

@@ -17,9 +17,10 @@ from numpy.typing import ArrayLike, NDArray
 from fedtwin_twins.contract import Examples, Floats, Mask, Model, Prediction, Quantity
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS, NEVER_MS
-from fedtwin_twins.heat_treatment.soak_tracking import PlannedSoak, SoakProgress, follow_soak
+from fedtwin_twins.heat_treatment.soak_tracking import PlannedSoak, SoakProgress, Status, follow_soak
 from fedtwin_twins.heats import Heats, Indices
 from fedtwin_twins.learning.adoption_gate import MIN_VALIDATION_HEATS
+from fedtwin_twins.messages import Message
 from fedtwin_twins.plant_description import PlantDescription
 from fedtwin_twins.process import Process, SetPoint
 
@@ -96,10 +97,11 @@ class ExpectedResult:
 class BatchAdvice:
     """What the operator is told about a running batch."""
 
-    headline: str
+    headline: Message
     expected: list[ExpectedResult]
     core_c: float | None = None
     soak_done_ms: int | None = None
+    soak_status: Status | None = None  # None if the soak cannot be followed
 
 
 @dataclass(frozen=True)
@@ -201,11 +203,18 @@ class BatchTwin(ABC):
         }
         plan = self.planned_soak({name: column[0] for name, column in (columns | valid_inputs).items()})
         if soak := plan and follow_soak(heat, plan, as_of_ms):
-            return BatchState(BatchAdvice(soak.headline, expected, round(soak.core_c), soak.done_ms), soak)
+            return BatchState(BatchAdvice(soak.headline, expected, round(soak.core_c), soak.done_ms, soak.status), soak)
         if not expected:
-            return BatchState(BatchAdvice(f"Cannot predict: {'; '.join(errors) or 'no result is known'}", []), None)
+            cause = Message.verbatim("; ".join(errors)) if errors else Message("no result is known")
+            return BatchState(BatchAdvice(Message("Cannot predict: {cause}", cause=cause), []), None)
         first = expected[0]
-        headline = f"Expect {first.name} of {first.value:g} ({first.low:g} to {first.high:g})"
+        headline = Message(
+            "Expect {name} of {value:g} ({low:g} to {high:g})",
+            name=first.name,
+            value=first.value,
+            low=first.low,
+            high=first.high,
+        )
         return BatchState(BatchAdvice(headline, expected), None)
 
     def advise(self, model: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> BatchAdvice:

@@ -3,6 +3,7 @@
 from typing import Final
 
 from fedtwin_twins.events import PLACES
+from fedtwin_twins.heat_treatment import batch_presentation
 from fedtwin_twins.process import Process, Reading, SetPoint
 from fedtwin_twins.unit_settings import UnitWithOptions
 
@@ -13,7 +14,16 @@ def _result(name: str, label: str, unit: str, low: float, high: float) -> Readin
 
 
 def _batch_process(name: str, title: str, schedule: tuple[SetPoint, ...], *results: Reading) -> Process:
-    return Process(name, title, settings=UnitWithOptions, twins=(name,), start_conditions=schedule, readings=results)
+    return Process(
+        name,
+        title,
+        settings=UnitWithOptions,
+        twins=(name,),
+        start_conditions=schedule,
+        readings=results,
+        merge_advice=batch_presentation.unit_advice,
+        trajectory=batch_presentation.trajectory,
+    )
 
 
 AUSTENITISE_C: Final = SetPoint("austenitise_c", "austenitising temperature", "°C", 720, 1250)

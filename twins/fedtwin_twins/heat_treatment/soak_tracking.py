@@ -5,6 +5,7 @@ the furnace's readings so far, and forecast with the furnace at its set point.
 """
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Final, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from fedtwin_twins.contract import Floats
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, NEVER_MS
 from fedtwin_twins.heat_treatment.conduction import ROOM_C, Body, Medium, conduct
 from fedtwin_twins.heats import Heats, heat_times
+from fedtwin_twins.messages import Message
 
 Status = Literal["heating", "soaking", "done", "out", "trouble"]
 
@@ -40,7 +42,7 @@ class SoakProgress:
     """The state of a batch's soak at one moment, as the unit's screen shows it."""
 
     status: Status
-    headline: str
+    headline: Message
     set_point_c: float
     core_c: float
     soaked_min: float
@@ -102,23 +104,41 @@ def follow_soak(heat: Heats, plan: PlannedSoak, as_of_ms: int) -> SoakProgress |
     soaked_min = np.concatenate([[0.0], np.cumsum(np.diff(minutes) * (core_is_hot[1:] & core_is_hot[:-1]))])
     done_min = first_time_at_level(minutes, soaked_min, max(plan.soak_min, 1e-6))
 
-    core_c, soaked = float(part.core_c[now_index]), f"{soaked_min[now_index]:.0f} of {plan.soak_min:.0f} min"
+    core_c, set_c = float(part.core_c[now_index]), plan.set_point_c
     status: Status = "trouble"
     if out_ms < NEVER_MS:
-        status, headline = "out", f"Out of the furnace, soaked for {soaked}"
+        status = "out"
+        headline = Message(
+            "Out of the furnace, soaked for {soaked:.0f} of {planned:.0f} min",
+            soaked=soaked_min[now_index],
+            planned=plan.soak_min,
+        )
     elif (silent_ms := as_of_ms - time_ms[is_reading][-1]) > _STALE_MS:
-        headline, done_min = f"No furnace reading for {silent_ms / MINUTE_MS:.0f} min: check the soak by hand", None
-    elif core_c > plan.set_point_c + 2 * plan.within_k:
-        headline = f"Core at {core_c:.0f} °C, above the set point of {plan.set_point_c:.0f} °C: check the furnace"
+        done_min = None
+        headline = Message(
+            "No furnace reading for {minutes:.0f} min: check the soak by hand", minutes=silent_ms / MINUTE_MS
+        )
+    elif core_c > set_c + 2 * plan.within_k:
+        headline = Message(
+            "Core at {core_c:.0f} °C, above the set point of {set_c:.0f} °C: check the furnace",
+            core_c=core_c,
+            set_c=set_c,
+        )
     elif done_min is None:
-        headline = f"Core at {core_c:.0f} °C: it will not reach {plan.set_point_c:.0f} °C within two days"
+        headline = Message(
+            "Core at {core_c:.0f} °C: it will not reach {set_c:.0f} °C within two days", core_c=core_c, set_c=set_c
+        )
     elif done_min > now_min and _furnace_has_stalled(reading_min, value[is_reading], plan):
-        headline, done_min = f"The furnace stays at {value[is_reading][-1]:.0f} °C, below its set point: check it", None
+        done_min = None
+        headline = Message(
+            "The furnace stays at {furnace_c:.0f} °C, below its set point: check it", furnace_c=value[is_reading][-1]
+        )
     elif done_min <= now_min:
-        status, headline = "done", "Soak done: the batch can come out"
+        status, headline = "done", Message("Soak done: the batch can come out")
+    elif core_is_hot[now_index]:
+        status, headline = "soaking", Message("Soaking: soak done in {minutes} min", minutes=ceil(done_min - now_min))
     else:
-        status = "soaking" if core_is_hot[now_index] else "heating"
-        headline = f"{status.capitalize()}: soak done in {np.ceil(done_min - now_min):.0f} min"
+        status, headline = "heating", Message("Heating: soak done in {minutes} min", minutes=ceil(done_min - now_min))
     shown_min = np.linspace(0, max(now_min, done_min or 0), _POINTS)
     furnace, core, surface = (
         np.interp(shown_min, minutes, curve_c).round(1).tolist() for curve_c in (furnace_c, part.core_c, part.surface_c)

@@ -6,6 +6,7 @@ from typing import Final, Self
 
 from pydantic import Field, model_validator
 
+from fedtwin_twins.lf import unit_advice, unit_trajectory
 from fedtwin_twins.plant_description import SPECIES, AllowedRange, Analysis, Grade
 from fedtwin_twins.process import Process, Reading, SetPoint, Target, Window
 from fedtwin_twins.steel_readings import IN_STEEL, STEEL_MASS, element_readings
@@ -81,4 +82,7 @@ PROCESS: Final = Process(
         ),
     ),
     makes_grade=True,
+    merge_advice=unit_advice.merge_advice,
+    trajectory=unit_trajectory.trajectory,
+    views=(unit_trajectory.TEMPERATURE_VIEW,),
 )

@@ -77,21 +77,20 @@ def router(plants: Plants) -> APIRouter:
     @routes.get("/{heat:path}/advice")
     @reads
     def advice(unit: str, heat: str, at: Time = None, plant: PlantName = None) -> HeatAdvice:
-        """Return each twin's advice for the heat, from what was known at the time `at`.
+        """Return the unit's advice for the heat, from what was known at the time `at`.
 
-        By default that is now or, for a heat that is over, the time of its last event.
+        By default that is now or, for a heat that is over, the time of its last event. Act on it only if `may_act` is
+        true; otherwise `problems` says why not.
         """
         live, unit, found_heat = heat_of(plants, plant, unit, heat)
-        return advise_open_plant(live.plant, unit, found_heat.name, at=at or found_heat.as_of_ms)
+        return advise_open_plant(live.plant, unit, found_heat.name, at=at, served=live)
 
     @routes.post("/{heat:path}/what-if")
     @reads
     def what_if(unit: str, heat: str, asked: WhatIf, plant: PlantName = None) -> HeatAdvice:
         """Return the advice that these settings would give in place of the heat's own. Nothing is stored."""
         live, unit, found_heat = heat_of(plants, plant, unit, heat)
-        return advise_open_plant(
-            live.plant, unit, found_heat.name, at=asked.at or found_heat.as_of_ms, settings=asked.settings
-        )
+        return advise_open_plant(live.plant, unit, found_heat.name, at=asked.at, settings=asked.settings, served=live)
 
     @routes.get("/{heat:path}/footprint", name="footprint")
     @reads

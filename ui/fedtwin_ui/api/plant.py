@@ -7,9 +7,12 @@ from fastapi import APIRouter
 from fedtwin import model_versions
 from fedtwin.access.unit_scope import may_access_twin, restrict_to_actor_units
 from fedtwin.installed_twins import twins_of
-from fedtwin.live.live_plant import UnitState, read_unit_state
+from fedtwin.live.live_plant import UnitState
+from fedtwin.live.screen_state import read_screen_state
 from fedtwin.operator_input import parse_time_ms
 from fedtwin.shop.shift_reports import ShiftReport, latest_shift, shift_at, shift_report
+from fedtwin_twins.advice import Advice
+from fedtwin_twins.trajectory import Trajectory
 from fedtwin_ui.access.permissions import reads
 from fedtwin_ui.api.lookup import PlantName, Time, unchecked_plant, unit_of
 from fedtwin_ui.pages.page_shell import Plants
@@ -29,9 +32,12 @@ class UnitEntry:
 
 @dataclass(frozen=True)
 class LiveState:
-    """What a unit's screen shows: the state of each twin, and any problems that make the advice unreliable."""
+    """What a unit's screen shows, with the twins' own results from which that was merged."""
 
-    problems: list[str]  # While there are any, do not act on the advice.
+    may_act: bool
+    problems: list[str]  # the banners on the screen
+    advice: Advice
+    trajectory: Trajectory | None
     twins: dict[str, UnitState | None]  # None while a twin is still loading
 
 
@@ -59,19 +65,14 @@ def router(plants: Plants) -> APIRouter:
     @routes.get("/units/{unit:path}/state")
     @reads
     def unit_state(unit: str, plant: PlantName = None) -> LiveState:
-        """Return the heat that is on the unit's screen, with each twin's advice and calculated course.
+        """Return the heat that is on the unit's screen, with the unit's advice and each twin's own results.
 
-        Do not act on the advice while `problems` is not empty.
+        Act on the advice only if `may_act` is true.
         """
         live, unit = unit_of(plants, plant, unit)
-        states_and_problems = {
-            twin.name: read_unit_state(live, unit, twin.name)
-            for twin in twins_of(live.plant.config.units[unit].process)
-        }
-        problems = dict.fromkeys(
-            problem for _, twin_problems in states_and_problems.values() for problem in twin_problems
-        )
-        return LiveState(list(problems), {name: state for name, (state, _) in states_and_problems.items()})
+        screen = read_screen_state(live, unit)
+        twins = {twin.name: screen.twins.get(twin.name) for twin in twins_of(live.plant.config.units[unit].process)}
+        return LiveState(screen.advice.may_act, list(screen.problems), screen.advice, screen.trajectory, twins)
 
     @routes.get("/models")
     @reads

@@ -136,10 +136,15 @@ def print_evaluation(report: Evaluation) -> None:
 
 
 def print_advice(heat_advice: HeatAdvice) -> None:
-    """Print each twin's advice for a heat."""
+    """Print a unit's advice for a heat, and why it may not be acted on if that is so."""
+    advice = heat_advice.advice
     print(f"Heat {heat_advice.heat} on {heat_advice.unit}, at {heat_advice.at}")
-    for each in heat_advice.twins:
-        print(f"{each.twin} ({each.model}): {each.advice.headline}. {getattr(each.advice, 'detail', '')}")
+    print(f"{advice.headline}. {' '.join(advice.reasons)}".rstrip())
+    for warning in advice.warnings:
+        print(f"Warning: {warning}")
+    if not heat_advice.may_act:
+        print(f"Do not act on this. {' '.join(heat_advice.problems)}".rstrip())
+    print(f"Models: {', '.join(f'{each.twin} ({each.model})' for each in heat_advice.twins)}")
     _warn_if_simulated(heat_advice.simulated)
 
 

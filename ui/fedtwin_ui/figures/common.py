@@ -50,9 +50,9 @@ def empty_figure(message: str = "") -> Figure:
     return {"data": [], "layout": BASE_LAYOUT | {"xaxis": hidden, "yaxis": hidden, "annotations": notes}}
 
 
-def time_layout(key: str, shapes: Sequence[Figure]) -> Figure:
-    """Return the layout of two lanes over one time axis. The viewer's zoom is kept while `key` stays the same."""
-    time = {"type": "date", "tickformat": "%H:%M", "hoverformat": "%H:%M:%S", "anchor": "y2"}
+def time_layout(key: str, shapes: Sequence[Figure], lowest_axis: str) -> Figure:
+    """Return the layout of lanes over one time axis. The viewer's zoom is kept while `key` stays the same."""
+    time = {"type": "date", "tickformat": "%H:%M", "hoverformat": "%H:%M:%S", "anchor": lowest_axis}
     return BASE_LAYOUT | {
         "uirevision": key,
         "xaxis": time | {"autorange": True, "gridcolor": GRID_COLOUR},
@@ -106,47 +106,6 @@ def horizontal_line(value: float, axis: str = "y") -> Figure:
 def vertical_line(time: str) -> Figure:
     """Return a dotted vertical line at this time."""
     return _DOTTED_LINE | {"yref": "paper", "x0": time, "x1": time, "y0": 0, "y1": 1}
-
-
-def curve_with_band(
-    x: list[str], value: Sequence[float], low: Sequence[float], high: Sequence[float], planned: bool
-) -> list[Figure]:
-    """Return the traces of a calculated curve and its 90 % interval. A `planned` one is dashed and blue."""
-    if not x:
-        return []
-    name, colour, dash = (
-        ("As advised", ADVICE_COLOUR, "dash") if planned else ("Calculated, 90 %", TEXT_COLOUR, "solid")
-    )
-    band = {"x": x + x[::-1], "y": [*low, *high[::-1]], "fill": "toself", "fillcolor": with_opacity(colour, 0.15)}
-    line = {"x": x, "y": value, "line": {"color": colour, "width": 3, "dash": dash}}
-    return [
-        band | {"mode": "none", "hoverinfo": "skip", "showlegend": False},
-        line | {"name": name, "mode": "lines", "hoverinfo": "x+y"},
-    ]
-
-
-def reading_markers(
-    measurements: Sequence[Record], times: TimeFormatter, noun: str, number_format: str, low: float, high: float
-) -> list[Figure]:
-    """Return labelled markers for measurements, with a cross for each that the twin distrusts.
-
-    A reading outside `low` to `high` is drawn at the edge with its true value, so that it does not stretch the axis.
-    """
-    kinds = {f"{noun}, measured": (True, "circle"), f"{noun}, distrusted": (False, "x-open")}
-    return [
-        {
-            "name": name,
-            "x": times([each["time_ms"] for each in chosen]),
-            "y": [min(max(each["value"], low), high) for each in chosen],
-            "text": [f"{each['value']:{number_format}}{'' if trusted else '?'}" for each in chosen],
-            "mode": "markers+text",
-            "textposition": "top center",
-            "marker": {"symbol": symbol, "size": 14, "color": TEXT_COLOUR},
-            "hoverinfo": "x+text",
-        }
-        for name, (trusted, symbol) in kinds.items()
-        if (chosen := [each for each in measurements if each["trusted"] == trusted])
-    ]
 
 
 def xy_plot(traces: list[Figure], x_label: str, y_label: str, log_x: bool = False) -> Figure:

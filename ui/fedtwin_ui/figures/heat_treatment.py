@@ -1,4 +1,4 @@
-"""The plots of heat treatment: a schedule's curves, the trade-off between two goals, and a batch in the furnace."""
+"""The plots of heat treatment: a schedule's curves, and the trade-off between two goals."""
 
 from __future__ import annotations
 
@@ -10,14 +10,11 @@ from typing import TYPE_CHECKING, Final
 
 from fedtwin_twins.errors import InputError
 from fedtwin_ui import standalone_html
-from fedtwin_ui.figures import common
 from fedtwin_ui.figures.common import (
     ADVICE_COLOUR,
-    GRID_COLOUR,
     MUTED_COLOUR,
     TEXT_COLOUR,
     Figure,
-    Record,
     with_opacity,
     xy_plot,
 )
@@ -82,33 +79,6 @@ def pareto_plot(optimum: Optimum) -> Figure | None:
     ]
     x_label, y_label = (", ".join(filter(None, [each.name, units[each.name]])) for each in (optimum.goal, second_goal))
     return xy_plot(traces, x_label, y_label)
-
-
-def soak_course(soak: Record, key: str, timezone: str) -> Figure:
-    """Plot the furnace, surface and core temperatures so far, and dashed as forecast at the set point."""
-    times = common.time_formatter(soak["as_of_ms"], timezone)
-    x, past_points = times(soak["times_ms"]), sum(time_ms <= soak["as_of_ms"] for time_ms in soak["times_ms"])
-    traces = []
-    for name, colour, width in (
-        ("furnace", MUTED_COLOUR, 2),
-        ("surface", TEXT_COLOUR, 1.5),
-        ("core", TEXT_COLOUR, 3.5),
-    ):
-        y, line = soak[f"{name}_course_c"], {"color": colour, "width": width}
-        label = f"{name.capitalize()}, {'measured' if name == 'furnace' else 'calculated'}"
-        traces.append({"name": label, "x": x[:past_points], "y": y[:past_points], "mode": "lines", "line": line})
-        ahead = {
-            "name": f"{name}, ahead",
-            "x": x[max(past_points - 1, 0) :],
-            "y": y[max(past_points - 1, 0) :],
-            "mode": "lines",
-        }
-        traces.append(ahead | {"line": line | {"dash": "dash"}, "showlegend": False})
-    layout = common.time_layout(
-        key, [common.horizontal_line(soak["set_point_c"]), common.vertical_line(x[max(past_points - 1, 0)])]
-    )
-    layout["xaxis"]["anchor"] = "y"
-    return {"data": traces, "layout": layout | {"yaxis": {"title": {"text": "°C"}, "gridcolor": GRID_COLOUR}}}
 
 
 def write_curves(curves: Sequence[PlotCurve], path: Path, title: str) -> None:

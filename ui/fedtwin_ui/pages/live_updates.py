@@ -81,7 +81,7 @@ def router(plants: Plants, pages: Sequence[Page]) -> APIRouter:
         live, unit = screens.all[label]
         views = unit_screen.views_of(live, unit)
         version = (await last_writes[live.plant.config.name].get()).get(unit), *live.problems.copy().values()
-        return await unit_answer(label, view if view in views else views[0], heat.strip()).get(version)
+        return await unit_answer(label, view if view in views else next(iter(views)), heat.strip()).get(version)
 
     @routes.get("/live")
     @reads

@@ -7,9 +7,12 @@ from dash import html
 
 from fedtwin.live.live_plant import LivePlant
 from fedtwin_ui.access.permissions import reads
-from fedtwin_ui.pages import forms, unit_screen
+from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.page_shell import Page, Plants
-from fedtwin_ui.pages.unit_readout import Tile, split_into_clauses
+from fedtwin_ui.pages.unit_readout import alarm_text, heat_title, panel_of, read_unit, split_into_clauses
+from fedtwin_ui.translations import all_in_words, in_words
+
+_MOST_VALUES: Final = 4
 
 
 def _draw(plants: Plants) -> dict[str, Any]:
@@ -19,22 +22,20 @@ def _draw(plants: Plants) -> dict[str, Any]:
 
 def _card(label: str, live: LivePlant, unit: str) -> html.A:
     """Return one unit's card, which links to its screen."""
-    readout = unit_screen.read_unit(live, unit, unit_screen.views_of(live, unit)[0])
-    ladle_tiles = (
-        Tile("Bath, calculated", "calculated", readout.estimate),
-        Tile("Last dip, measured", "measured", readout.dip),
-    )
-    tiles = readout.tiles or ladle_tiles * (live.plant.config.units[unit].process == "lf")
+    screen = read_unit(live, unit)
+    advice, tiles = screen.advice, panel_of(screen, live.plant.config.process_of(unit).views[0].name).tiles
     values = [
-        html.Div([forms.hint(tile.title), html.Div(tile.value, className=f"value {tile.kind}")]) for tile in tiles[:4]
+        html.Div([forms.hint(in_words(tile.title)), html.Div(in_words(tile.value), className=f"value {tile.kind}")])
+        for tile in tiles[:_MOST_VALUES]
     ]
     parts = [
-        html.H2([html.Span(label), html.Span(readout.heat)]),
-        html.Div(html.Div(split_into_clauses(readout.headline)), className=f"action {readout.tone}"),
-        html.Div(values, className="values") if readout.shown_heat else forms.hint(readout.detail),
-        html.Div("\n".join(filter(None, [readout.alarm, readout.cautions])), className="refused"),
+        html.H2([html.Span(label), html.Span(heat_title(screen))]),
+        html.Div(html.Div(split_into_clauses(in_words(advice.headline))), className=f"action {advice.urgency}"),
+        html.Div(values, className="values") if values else forms.hint(all_in_words(advice.reasons)),
+        html.Div("\n".join(filter(None, [alarm_text(screen), *map(in_words, advice.warnings)])), className="refused"),
     ]
-    return html.A(parts, href=f"/?{urlencode({'screen': label})}", className=f"card {readout.freshness}")
+    freshness = "stale" if screen.problems else ""
+    return html.A(parts, href=f"/?{urlencode({'screen': label})}", className=f"card {freshness}")
 
 
 PAGE: Final = Page("shop", "Shop", lambda app, plants: html.Div(id="shop"), reads, order=1, watched=(), draw=_draw)

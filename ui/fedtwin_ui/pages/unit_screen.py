@@ -1,161 +1,167 @@
-"""The operator's screen, which shows one unit live: the advice for its heat, above a choice of views.
+"""The operator's screen, which shows one unit live: its one advice, above a choice of views.
 
-A view is a tab, such as Temperature or Corrections; their modules are in `unit_views`. The layout holds all views at
-once, and a CSS class shows the chosen one. The live values come from `draw`, by way of `live_updates`. The views with
-forms have Dash callbacks of their own.
+A view is a tab. Those that the unit's process declares show the tiles and the plot of its trajectory. The others lie in
+`unit_views`, or in the process's folder in `process_views`. The layout holds all views at once, and a CSS class shows
+the chosen one. The live values come from `draw`, by way of `live_updates`. The views with forms have Dash callbacks of
+their own.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, no_update
 
-from fedtwin.installed_twins import twins_of
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.aims_and_set_points import set_aim
+from fedtwin_twins.messages import Message
+from fedtwin_twins.trajectory import ADVICE_VIEW, Panel, Tile
 from fedtwin_ui import figures
 from fedtwin_ui.access.permissions import operates, reads
+from fedtwin_ui.figures.trajectory import trajectory_plot
+from fedtwin_ui.module_discovery import collect_by_module
 from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.page_shell import KEEP_IN_SESSION, Page, Plants
-from fedtwin_ui.pages.unit_readout import FillReadout, Tile, UnitReadout, read_out, split_into_clauses
+from fedtwin_ui.pages.unit_readout import panel_of, read_unit, split_into_clauses, unit_header_properties
 from fedtwin_ui.pages.unit_views import (
+    OpenView,
+    UnitView,
     analysis_and_footprint,
     corrections,
     history,
-    ladle_dashboard,
     prices,
     set_points,
-    what_if,
 )
-from fedtwin_ui.pages.unit_views.arc_furnace import fill_arc_furnace_readout
-from fedtwin_ui.pages.unit_views.heat_treatment_batch import fill_batch_readout
-from fedtwin_ui.pages.unit_views.ladle_furnace import fill_ladle_readout
-from fedtwin_ui.pages.unit_views.plug_in_twin import fill_plug_in_readout
+from fedtwin_ui.translations import _, all_in_words, in_words
 
-
-class _ProcessScreen(NamedTuple):
-    """The screen of one built-in process: its main twin, the function that fills it, and its views."""
-
-    twin: str
-    draw: FillReadout
-    views: tuple[str, ...]
-
-
-_VIEW_TITLES: Final = {
-    "advice": "Advice",
-    "dashboard": "Dashboard",
-    "temperature": "Temperature",
-    "chemistry": "Carbon and oxygen",
-    "analysis": "Analysis",
-    "what-if": "What-if",
-    "prices": "Prices",
-    "footprint": "Footprint",
-    "set-points": "Set-points",
-    "history": "History",
-    "corrections": "Corrections",
-}
-_ALLOYING_VIEWS: Final = ("dashboard", "analysis", "what-if", "prices")
-_PROCESSES: Final = {
-    "eaf": _ProcessScreen(
-        "eaf",
-        fill_arc_furnace_readout,
-        ("temperature", "chemistry", "footprint", "set-points", "history", "corrections"),
+_AIMS_IN_TILE: Final = {"aim_temperature_c", "aim_time"}  # A process with both has their form in the tile of the aim.
+_COMMON_VIEWS: Final = (
+    UnitView(
+        "analysis",
+        Message("Analysis"),
+        analysis_and_footprint.layout,
+        draw=analysis_and_footprint.draw,
+        applies=lambda process: process.makes_grade,
     ),
-    "lf": _ProcessScreen(
-        "lf-temperature", fill_ladle_readout, ("temperature", *_ALLOYING_VIEWS, "footprint", "corrections")
+    UnitView(
+        "prices",
+        Message("Prices"),
+        prices.layout,
+        add_callbacks=prices.add_callbacks,
+        applies=lambda process: process.makes_grade,
     ),
-}
-_VIEWS_WITH_PLOT: Final = ("advice", "temperature", "chemistry")
-_VIEWS_WITH_FORMS: Final = {
-    "set-points": set_points, "history": history, "corrections": corrections, "what-if": what_if, "prices": prices
-}  # fmt: skip
-# Each of these is both a field of the readout and the id of the element that shows it.
-_TEXT_IDS: Final = (
-    "heat", "labels", "clock", "alarm", "detail", "estimate", "band", "dip", "dip_note", "aim", "aim_note",
-    "cautions", "assumed", "model", "source",
-)  # fmt: skip
+    UnitView("footprint", Message("Footprint"), analysis_and_footprint.layout, draw=analysis_and_footprint.draw),
+    UnitView(
+        "set-points",
+        Message("Set-points"),
+        set_points.layout,
+        add_callbacks=set_points.add_callbacks,
+        applies=lambda process: bool(process.set_points or {aim.name for aim in process.aims} - _AIMS_IN_TILE),
+    ),
+    UnitView(
+        "history",
+        Message("History"),
+        history.layout,
+        add_callbacks=history.add_callbacks,
+        applies=lambda process: process.name == "eaf",
+    ),
+    UnitView("corrections", Message("Corrections"), corrections.layout, add_callbacks=corrections.add_callbacks),
+)
+_OWN_VIEWS: Final[dict[str, tuple[UnitView, ...]]] = collect_by_module("fedtwin_ui.pages.process_views", "VIEWS")
+_ALL_VIEWS: Final = (*(view for views in _OWN_VIEWS.values() for view in views), *_COMMON_VIEWS)
+_CALLBACKS: Final = {view.name: view.add_callbacks for view in _ALL_VIEWS if view.add_callbacks}
+_NO_AIM: Final = Tile(Message("Aim"), "plain")
 _PLOT_CONFIG: Final[Any] = {"displaylogo": False, "modeBarButtons": [["autoScale2d"]], "doubleClick": "autosize"}
 
 
-def views_of(live: LivePlant, unit: str) -> tuple[str, ...]:
-    """Return the names of a unit's views, beginning with the one to open on.
-
-    A ladle opens on its dashboard if the plant's grades give the chemistry something to aim at.
-    """
+def views_of(live: LivePlant, unit: str) -> dict[str, UnitView]:
+    """Return a unit's views by name, beginning with the one to open on."""
     config = live.plant.config
-    if (known := _PROCESSES.get(config.units[unit].process)) is None:
-        process = config.process_of(unit)
-        return "advice", "footprint", *["set-points"] * bool(process.set_points or process.aims), "corrections"
-    graded = any(grade.min_pct or grade.aim_pct for grade in config.grades.values())
-    return tuple(sorted(known.views, key=lambda view: not (graded and view == "dashboard")))
+    process = config.process_of(unit)
+    declared = [UnitView(view.name, view.title) for view in process.views]
+    views = [view for view in (*declared, *_OWN_VIEWS.get(process.name, ()), *_COMMON_VIEWS) if view.applies(process)]
+    return {view.name: view for view in sorted(views, key=lambda view: not view.opens_first(config))}
 
 
-def draw(screen: str, live: LivePlant, unit: str, view: str, other_heat: str = "") -> dict[str, Any]:
-    """Return what one view of a unit shows at this moment, as component properties by id."""
-    readout = read_unit(live, unit, view)
-    view_properties = {"plot": {"figure": readout.figure}} if view in _VIEWS_WITH_PLOT else {}
-    if view in analysis_and_footprint.VIEWS:
-        view_properties = analysis_and_footprint.draw(live, unit, other_heat or readout.shown_heat, view)
-    if view == "dashboard":
-        view_properties = {
-            name: {"children": readout.panels.get(name, empty)} for name, empty in ladle_dashboard.EMPTY_PANELS.items()
-        }
-    stored = {
-        "running-heat": readout.running_heat,
-        "shown-heat": readout.shown_heat,
-        "shown-screen": screen if readout.shown_heat else None,
-    }
-    process = live.plant.config.units[unit].process
+def draw(label: str, live: LivePlant, unit: str, view: str, other_heat: str = "") -> dict[str, Any]:
+    """Return what one view of the unit called `label` shows at this moment, as component properties by id."""
+    screen = read_unit(live, unit)
+    opened, state, advice = OpenView(view, live, unit, screen, other_heat), screen.state, screen.advice
+    headline, draw_view = in_words(advice.headline), views_of(live, unit)[view].draw
+    running_heat = state.heat if state.status == "running" and screen.trajectory else None
     return {
-        "screen-of": {"className": f"{process if process in _PROCESSES else 'other'} on-{view}"},
-        **{name: {"children": getattr(readout, name)} for name in _TEXT_IDS},
-        **{name: {"data": value} for name, value in stored.items()},
-        "headline": {"children": split_into_clauses(readout.headline)},
-        "advice": {"className": readout.tone, "style": {"--letters": len(readout.headline)}},
-        "page": {"className": readout.freshness},
-        "set-aim": {"disabled": readout.running_heat is None},
-        "furnace-tiles": {"children": [_tile(tile) for tile in readout.tiles]},
-    } | view_properties
+        **unit_header_properties(live, screen),
+        "page": {"className": "stale" if screen.problems else ""},
+        "advice": {"className": advice.urgency, "style": {"--letters": len(headline)}},
+        "headline": {"children": split_into_clauses(headline)},
+        "detail": {"children": all_in_words(advice.reasons)},
+        "cautions": {"children": all_in_words(advice.warnings, "\n")},
+        "running-heat": {"data": running_heat},
+        "shown-heat": {"data": state.heat},
+        "shown-screen": {"data": label if state.heat else None},
+        "set-aim": {"disabled": running_heat is None},
+        **_draw_panel(opened),
+        **(draw_view(opened) if draw_view else {}),
+    }
 
 
-def read_unit(live: LivePlant, unit: str, view: str) -> UnitReadout:
-    """Return a unit's readout, filled by the function that suits its process."""
-    process = live.plant.config.units[unit].process
-    if known := _PROCESSES.get(process):
-        return read_out(live, unit, known.twin, known.draw, view)
-    if twins := twins_of(process):  # A twin with `hold` is one for heat treatment.
-        return read_out(
-            live,
-            unit,
-            twins[0].name,
-            fill_batch_readout if hasattr(twins[0], "planned_soak") else fill_plug_in_readout,
-            view,
-        )
-    detail = f"No installed twin follows the process {process!r} live."
-    return replace(read_out(live, unit, "", fill_plug_in_readout, view), headline="No live twin", detail=detail)
+def _draw_panel(opened: OpenView) -> dict[str, Any]:
+    """Return the tiles and the plot of the open view, and the CSS classes that show those which it has."""
+    process, trajectory = opened.live.plant.config.process_of(opened.unit), opened.screen.trajectory
+    panel, aim = panel_of(opened.screen, opened.name), trajectory.aim if trajectory else None
+    has_aim_form = {each.name for each in process.aims} >= _AIMS_IN_TILE
+    is_declared = any(view.name == opened.name for view in process.views)
+    classes = {
+        f"on-{opened.name}": True,
+        "with-panel": is_declared or bool(panel.tiles),
+        "with-plot": bool(panel.lanes) or (is_declared and trajectory is None),
+        "with-aim": has_aim_form or aim is not None,
+        "with-aim-form": has_aim_form,
+    }
+    aim = aim or _NO_AIM
+    properties: dict[str, Any] = {
+        "screen-of": {"className": " ".join(name for name, applies in classes.items() if applies)},
+        "furnace-tiles": {"children": [_tile(tile) for tile in panel.tiles]},
+        "aim": {"children": in_words(aim.value)},
+        "aim_note": {"children": all_in_words(aim.notes)},
+        "assumed": {"children": all_in_words(trajectory.assumptions if trajectory else ())},
+    }
+    return properties | ({"plot": {"figure": _figure(opened, panel)}} if classes["with-plot"] else {})
+
+
+def _figure(opened: OpenView, panel: Panel) -> figures.Figure:
+    """Return the plot of a panel. Its forecast is shown only while the heat runs."""
+    if not panel.lanes:
+        return figures.empty_figure(_("The heat's course shows here."))
+    config, state = opened.live.plant.config, opened.screen.state
+    return trajectory_plot(
+        panel,
+        start_ms=state.start_ms,
+        now_ms=state.as_of_ms,
+        running=state.status == "running",
+        timezone=config.timezone,
+        key=f"{config.name} {opened.unit} {state.heat} {opened.name}",
+    )
 
 
 def _build(app: Dash, plants: Plants) -> Callable[[], html.Div]:
     """Add the callbacks of the screen and its views to `app`, and return a function that makes the layout."""
     screens = forms.screens_of(plants)
     # The browser passes each tick of "pulse" on to the open view's "-due" store, so that only that view refreshes.
-    due = [Output(f"{view}-due", "data") for view in _VIEWS_WITH_FORMS]
+    due = [Output(f"{name}-due", "data") for name in _CALLBACKS]
     app.clientside_callback(ClientsideFunction("page", "due"), due, Input("pulse", "data"), State("view", "value"))
     app.clientside_callback(ClientsideFunction("page", "linked"), Input("pages", "id"), State("screen", "options"))
     forms.clear_forms_on_change(app, forms.UNIT, forms.HEAT)
-    for view in _VIEWS_WITH_FORMS.values():
-        view.add_callbacks(app, screens)
+    for add_callbacks in _CALLBACKS.values():
+        add_callbacks(app, screens)
 
     @app.callback(Output("view", "options"), Output("view", "value"), Input("screen", "value"), State("view", "value"))
     @reads
     def navigate(screen: str, view: str | None) -> tuple[Any, ...]:
         """List the chosen unit's views, and keep the open one if the unit has it."""
         place = screens.get(screen) or next(iter(screens.values()), None)
-        views = views_of(*place) if place else ("advice",)
-        return [{"value": name, "label": _VIEW_TITLES[name]} for name in views], no_update if view in views else views[
-            0
-        ]
+        views = views_of(*place) if place else {ADVICE_VIEW.name: UnitView(ADVICE_VIEW.name, ADVICE_VIEW.title)}
+        options = [{"value": name, "label": in_words(each.title)} for name, each in views.items()]
+        return options, no_update if view in views else next(iter(views))
 
     @app.callback(
         Output("aim-answer", "children"),
@@ -173,11 +179,11 @@ def _build(app: Dash, plants: Plants) -> Callable[[], html.Div]:
     async def enter_aim(*values: Any) -> tuple[Any, ...]:
         """Store the aim temperature and time that were typed for the running heat."""
         screen, heat, temperature, time = values[-4:]
-        _, refusal = await forms.run_on_unit(
+        _done, refusal = await forms.run_on_unit(
             screens, screen, lambda live, unit: set_aim(live, unit, heat, temperature or "", time or "")
         )
         if refusal:
-            return f"Not set: {refusal}.", "note refused", no_update, no_update
+            return _("Not set: {refusal}.").format(refusal=refusal), "note refused", no_update, no_update
         return "", "", "", ""
 
     return lambda: _layout(list(screens))
@@ -185,47 +191,47 @@ def _build(app: Dash, plants: Plants) -> Callable[[], html.Div]:
 
 def _tile(tile: Tile) -> html.Div:
     """Return a tile as a component."""
-    parts = [html.H2(tile.title), html.Div(tile.value, className="value"), html.Div(tile.note, className="note")]
+    parts = [
+        html.H2(in_words(tile.title)),
+        html.Div(in_words(tile.value), className="value"),
+        html.Div(all_in_words(tile.notes, "\n"), className="note"),
+    ]
     return html.Div(parts, className=f"tile {tile.kind}")
 
 
 def _layout(screens: list[str]) -> html.Div:
     """Return the screen's empty layout, with a tab for each of these units."""
-
-    def tile(title: str, value: str, note: str) -> list[Any]:
-        return [html.H2(title), html.Div(id=value, className="value"), html.Div(id=note, className="note")]
-
     header = [
         dcc.RadioItems(screens, next(iter(screens), None), id="screen", className="tabs", **KEEP_IN_SESSION),
         html.Div(id="heat"),
     ]
     views = [dcc.RadioItems([], id="view", className="tabs")]
     form = [
-        forms.text_field("New aim", "aim-temperature", "°C", inputMode="numeric"),
-        forms.text_field("New time", "aim-time", "hh:mm", inputMode="numeric"),
-        forms.submit_button("Set", "set-aim", on_enter=True),
+        forms.text_field(_("New aim"), "aim-temperature", "°C", inputMode="numeric"),
+        forms.text_field(_("New time"), "aim-time", "hh:mm", inputMode="numeric"),
+        forms.submit_button(_("Set"), "set-aim", on_enter=True),
     ]
-    aim = [html.Div(tile("Aim", "aim", "aim_note")), html.Div(form, id="aim-form"), forms.answer_line("aim-answer")]
+    aim_values = [html.H2(_("Aim")), html.Div(id="aim", className="value"), html.Div(id="aim_note", className="note")]
+    aim = [html.Div(aim_values), html.Div(form, id="aim-form"), forms.answer_line("aim-answer")]
     tiles = [
-        html.Div(tile("Bath, calculated", "estimate", "band"), className="tile calculated"),
-        html.Div(tile("Last dip, measured", "dip", "dip_note"), className="tile measured"),
+        html.Div(id="furnace-tiles"),
         html.Div(aim, id="aim-tile", className="tile", **forms.form_of(forms.UNIT, forms.HEAT)),
     ]
+    layouts = dict.fromkeys(view.layout for view in _ALL_VIEWS if view.layout)
     parts = [
         html.Header(header),
         html.Nav(views),
         html.Div([html.Div(id="headline"), html.Div(id="detail")], id="advice"),
         html.Div(id="cautions", className="banner", role="alert"),
         html.Div(tiles, id="tiles"),
-        html.Div(id="furnace-tiles"),
         dcc.Graph(id="plot", figure=figures.empty_figure(), config=_PLOT_CONFIG, responsive=True),
         html.Div(id="assumed"),
-        *(view.layout() for view in (ladle_dashboard, analysis_and_footprint, *_VIEWS_WITH_FORMS.values())),
+        *(layout() for layout in layouts),
         html.Footer([html.Div(id="model"), html.Div(id="source")]),
         *(dcc.Store(id=name) for name in ("running-heat", "shown-heat", "shown-screen")),
-        *(dcc.Store(id=f"{view}-due") for view in _VIEWS_WITH_FORMS),
+        *(dcc.Store(id=f"{name}-due") for name in _CALLBACKS),
     ]
-    return html.Div(parts, id="screen-of", className="other on-advice")
+    return html.Div(parts, id="screen-of", className="with-panel")
 
 
 PAGE: Final = Page("", "Units", _build, reads, order=0, watched=("screen", "view", "other-heat"))

@@ -305,9 +305,10 @@ def test_sulphur_that_only_takes_time_is_no_alarm(priors):
     shop, heat = limited(high={"S": 0.025}), [sample(0, **ARRIVAL, S=0.029), dip(0, 1590)]
     advice = advised(priors, *heat, plant=shop)
     assert (advice.action, advice.missed) == ("add", ["S"])
-    wait_min = int(advice.detail.split("about ")[1].split()[0])
-    leaving = setting("aim_time", advice.ready_ms + wait_min * 60_000)
-    assert not advised(priors, *heat, leaving, plant=shop).missed
+    assert f"S needs about {advice.stirring_min} min more" in advice.detail
+    timed = advised(priors, *heat, setting("aim_time", advice.ready_ms), plant=shop)
+    assert not timed.missed
+    assert advice.energy_kwh == pytest.approx(timed.energy_kwh, abs=50)  # The wait is paid for.
     hurried = advised(priors, *heat, setting("aim_time", ms(12)), plant=shop)
     assert (hurried.action, hurried.headline[:15]) == ("out_of_reach", "S too high. Add")
 

@@ -1,15 +1,32 @@
-"""Write the headline and the detail of the alloying advice, in an operator's words."""
+"""Write the headline, the warnings and the remarks of the alloying advice, in an operator's words."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Final
 
 from fedtwin_twins.lf.chemistry.parameters import ELEMENT_PRIORS
-from fedtwin_twins.lf.chemistry.result_types import ChemistryAdvice, PredictedOutcome
-from fedtwin_twins.lf.temperature.arcing_advice import TemperatureAdvice
+from fedtwin_twins.lf.chemistry.result_types import AdvisedDose, AlloyingAction, ChemistryAdvice, PredictedOutcome
+from fedtwin_twins.lf.temperature.result_types import TemperatureAdvice
+from fedtwin_twins.messages import Message
 from fedtwin_twins.plant_description import Grade
 
-_LABELS: Final = {"temperature_c": "Temperature", "basicity": "Slag basicity", "MgO": "Slag MgO"}
+_LABELS: Final = {
+    "temperature_c": Message("Temperature"),
+    "basicity": Message("Slag basicity"),
+    "MgO": Message("Slag MgO"),
+}
 _UNITS: Final = {"temperature_c": " °C", "basicity": ""}
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What the words depend on, beside the advice's own numbers."""
+
+    grade: Grade
+    late_min: int  # how long after the aim time the ladle is ready
+    from_tap: bool  # The only sample is the arc furnace's.
+    # For each element that rises mostly through the doses, the dose that brings the most of it.
+    main_sources: Mapping[str, AdvisedDose]
 
 
 def decimals_for(element: str) -> int:
@@ -18,71 +35,113 @@ def decimals_for(element: str) -> int:
     return 3 if tolerance_pct >= 0.01 else 4 if tolerance_pct >= 0.001 else 5
 
 
-def with_text(
-    advice: ChemistryAdvice, grade: Grade, arcing: TemperatureAdvice, late_min: int, stirring_min: int, from_tap: bool
-) -> ChemistryAdvice:
-    """Return the advice with its final action, headline, detail and list of missed limits.
-
-    `late_min` is how long after the aim time the ladle is ready, and `stirring_min` how much longer the sulphur needs.
-    `from_tap` says that the only sample is the arc furnace's.
-    """
+def with_text(advice: ChemistryAdvice, arcing: TemperatureAdvice, circumstances: Circumstances) -> ChemistryAdvice:
+    """Return the advice with its final action, its words and its list of missed limits."""
     outcomes = [*advice.elements, *([advice.temperature] if advice.temperature else []), *advice.slag]
     missed = [each for each in outcomes if each.verdict in ("low", "high")]
-    doses = ", ".join(f"{dose.material} {dose.mass_kg:g} kg" for dose in advice.doses)
-    action, headline = advice.action, f"Add {doses}" if doses else "No additions needed"
-    sentences = [_explain_miss(each, advice, stirring_min) for each in missed]
     # Most heats arrive with too much sulphur, and are alloyed while it goes.
-    if out_of_reach := [each for each in missed if each in advice.elements and not (each.name == "S" and stirring_min)]:
-        action = "out_of_reach"
-        headline = ", ".join(f"{each.name} too {each.verdict}" for each in out_of_reach)
-        if doses and all(each.name == "S" and each.verdict == "high" for each in out_of_reach):
-            headline += f". Add {doses}"
-        elif doses:
-            sentences.append(f"Nearest: add {doses}.")
-    elif not doses and (
-        unknown := [name for name in advice.unknown if name in ELEMENT_PRIORS and grade.min_pct.get(name)]
-    ):
-        action, headline = "sample", f"Take a sample with {', '.join(unknown)}"
-    elif stirring_min and not doses:
-        headline = f"Stir about {stirring_min} min more for S"
-    if advice.energy_kwh:
-        sentences.append(
-            f"Arc {advice.energy_kwh:.0f} kWh, {advice.arc_min:.1f} min{', with the reheating' * bool(doses)}."
-        )
-    else:
-        sentences.append(f"{'Temperature: ' * (advice.energy_kwh is None)}{arcing.headline}.")
-    if late_min:
-        sentences.append(f"The ladle is ready {late_min} min late.")
-    if tight := [each.name for each in advice.elements if each.verdict == "tight"]:
-        sentences.append(f"Close to a limit, so sample again: {', '.join(tight)}.")
-    if advice.unknown:
-        sentences.append(
-            f"Not known, and not advised on: {', '.join(_LABELS.get(name, name) for name in advice.unknown)}."
-        )
-    if from_tap:
-        sentences.append("This rests on the tap: sample soon.")
+    troubles = [each for each in missed if not (each.name == "S" and advice.stirring_min)]
+    out_of_reach = [each for each in troubles if each in advice.elements]
+    action, headline, remarks = _next_step(advice, out_of_reach, circumstances.grade)
+    remarks += _remarks(advice, circumstances.from_tap)
+
+    # The arcing's own words already tell of a bath that is too hot, or that cannot be heated in time.
+    told_by_arcing = arcing.action in ("too_hot", "too_late")
+    warnings = [
+        _explain_miss(each, advice, circumstances.main_sources.get(each.name))
+        for each in troubles
+        if not (told_by_arcing and each is advice.temperature)
+    ]
+    if circumstances.late_min and not told_by_arcing:
+        warnings.append(Message("The ladle is ready {minutes} min late.", minutes=circumstances.late_min))
     return replace(
-        advice, action=action, headline=headline, detail=" ".join(sentences), missed=[e.name for e in missed]
+        advice,
+        action=action,
+        headline=headline,
+        detail=Message.joined(" ", [*warnings, *remarks, advice.arcing_sentence(arcing)]),
+        missed=[each.name for each in missed],
+        warnings=warnings,
+        remarks=remarks,
     )
 
 
-def _explain_miss(outcome: PredictedOutcome, advice: ChemistryAdvice, stirring_min: int) -> str:
+def _next_step(
+    advice: ChemistryAdvice, out_of_reach: list[PredictedOutcome], grade: Grade
+) -> tuple[AlloyingAction, Message, list[Message]]:
+    """Return the action and its headline, with a remark on the doses if the headline does not name them."""
+    doses = Message.joined(
+        ", ", (Message("{material} {kg:g} kg", material=dose.material, kg=dose.mass_kg) for dose in advice.doses)
+    )
+    if out_of_reach:
+        trouble = Message.joined(", ", map(_too_low_or_high, out_of_reach))
+        if not advice.doses:
+            return "out_of_reach", trouble, []
+        if all(each.name == "S" and each.verdict == "high" for each in out_of_reach):
+            return "out_of_reach", Message("{trouble}. Add {doses}", trouble=trouble, doses=doses), []
+        return "out_of_reach", trouble, [Message("Nearest: add {doses}.", doses=doses)]
+    if advice.doses:
+        return "add", Message("Add {doses}", doses=doses), []
+    if unsampled := [name for name in advice.unknown if name in ELEMENT_PRIORS and grade.min_pct.get(name)]:
+        return "sample", Message("Take a sample with {elements}", elements=", ".join(unsampled)), []
+    if advice.stirring_min:
+        return "hold", Message("Stir about {minutes} min more for S", minutes=advice.stirring_min), []
+    return "hold", Message("No additions needed"), []
+
+
+def _too_low_or_high(outcome: PredictedOutcome) -> Message:
+    if outcome.verdict == "low":
+        return Message("{element} too low", element=outcome.name)
+    return Message("{element} too high", element=outcome.name)
+
+
+def _remarks(advice: ChemistryAdvice, from_tap: bool) -> Iterator[Message]:
+    """Yield the sentences on the wait for sulphur, and on what is uncertain or unknown."""
+    if advice.stirring_min:
+        yield Message(
+            "S needs about {minutes} min more under a basic slag, and the kWh allow for that.",
+            minutes=advice.stirring_min,
+        )
+    if tight := [each.name for each in advice.elements if each.verdict == "tight"]:
+        yield Message("May end outside the grade, so sample again: {elements}.", elements=", ".join(tight))
+    if advice.unknown:
+        names = Message.joined(", ", (_LABELS.get(name, name) for name in advice.unknown))
+        yield Message("Not known, and not advised on: {names}.", names=names)
+    if from_tap:
+        yield Message("This rests on the tap: sample soon.")
+
+
+def _explain_miss(outcome: PredictedOutcome, advice: ChemistryAdvice, main_source: AdvisedDose | None) -> Message:
     """Return a sentence that says which limit an outcome misses and, for an element, why or what to do."""
-    name = _LABELS.get(outcome.name, outcome.name)
-    unit = _UNITS.get(outcome.name, " %")
-    low = outcome.verdict == "low"
-    limit = f"under its minimum of {outcome.min:g}" if low else f"over its maximum of {outcome.max:g}"
-    statement = f"{name} ends at {outcome.value:g}{unit}, {limit}"
+    name, value = _LABELS.get(outcome.name, outcome.name), f"{outcome.value:g}{_UNITS.get(outcome.name, ' %')}"
+    if outcome.verdict == "low":
+        miss = Message(
+            "{name} ends at {value}, under its minimum of {limit:g}", name=name, value=value, limit=outcome.min or 0
+        )
+    else:
+        miss = Message(
+            "{name} ends at {value}, over its maximum of {limit:g}", name=name, value=value, limit=outcome.max or 0
+        )
     if outcome.name not in ELEMENT_PRIORS:
-        return f"{statement}."
-    if low:
-        return f"{statement}: no material that is left to choose brings enough within the other limits."
+        return Message("{miss}.", miss=miss)
+    return Message("{miss}: {cause}.", miss=miss, cause=_cause_of_miss(outcome, advice, main_source))
+
+
+def _cause_of_miss(outcome: PredictedOutcome, advice: ChemistryAdvice, main_source: AdvisedDose | None) -> Message:
+    """Return why an element misses its limit, or what to do about it."""
+    if outcome.verdict == "low":
+        return Message("no material that is left to choose brings enough within the other limits")
     if outcome.name == "S":
-        return f"{statement}: stir for {f'about {stirring_min} min ' * bool(stirring_min)}longer under a basic slag."
+        return Message("stir for longer under a basic slag")
     if outcome.without <= (outcome.max or 0):
-        return f"{statement}: the {'fixed ' * any(dose.fixed for dose in advice.doses)}additions bring too much."
+        if main_source and main_source.fixed:
+            return Message("the fixed dose of {material} brings too much", material=main_source.material)
+        if main_source:
+            return Message("{material} brings too much", material=main_source.material)
+        if outcome.name == "C" and advice.energy_kwh:
+            return Message("the electrodes add it while the bath is reheated")
+        return Message("it rises until the ladle is ready")
     if outcome.name == "Al":
-        return f"{statement}: stir for longer."
+        return Message("stir for longer")
     if (outcome.low or 0) <= (outcome.max or 0):
-        return f"{statement}: sample again, and regrade if that bears it out."
-    return f"{statement}: a ladle furnace cannot take it out, so regrade."
+        return Message("sample again, and regrade if that bears it out")
+    return Message("a ladle furnace cannot take it out, so regrade")

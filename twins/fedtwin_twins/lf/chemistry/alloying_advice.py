@@ -5,12 +5,14 @@ The advice is found in five steps:
 1. Estimate when the ladle can be ready, and forecast the analysis for then without further additions.
 2. Ask for a sample instead, if there is none that can be trusted.
 3. Turn the grade's limits into linear constraints on the doses (the kg of each material), and find the cheapest.
-4. Have the temperature twin plan the arcing with those doses in the bath.
+4. Have the temperature twin plan the arcing with those doses in the bath, and with any wait for sulphur.
 5. Forecast where each element, the temperature and the slag then end, and put that into words.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
+from math import ceil
 from typing import Final
 
 import numpy as np
@@ -38,9 +40,10 @@ from fedtwin_twins.lf.event_log import ADDITION, SAMPLE, grade_name
 from fedtwin_twins.lf.process import AIM_TEMPERATURE, HORIZON_MIN, TOLERANCE_K, LadleUnit
 from fedtwin_twins.lf.temperature import arcing_advice
 from fedtwin_twins.lf.temperature import state_estimate as temperature_state
-from fedtwin_twins.lf.temperature.arcing_advice import TemperatureAdvice
 from fedtwin_twins.lf.temperature.input_windows import MAX_KG, nan_to_zero
+from fedtwin_twins.lf.temperature.result_types import TemperatureAdvice
 from fedtwin_twins.lf.temperature.twin import TWIN as TEMPERATURE
+from fedtwin_twins.messages import Message
 from fedtwin_twins.plant_description import AllowedRange, Grade, PlantDescription
 
 _MIXING_MS: Final = 3 * MINUTE_MS  # The time from an addition until a sample shows it.
@@ -51,7 +54,7 @@ _DOUBTFUL_WIDTHS: Final = 4.0
 _MAX_FLUX_KG_PER_T: Final = 15.0  # The limit for each flux. More would not melt in one treatment.
 # The waiting times at which the bath's cooling is predicted, and the stirring times that are tried for sulphur.
 _IDLE_MIN: Final = np.array([0, 1.5, 3, 5, 8, 12, 16, 22, 30, 40, 55, 75, 100, 130])
-_STIRRING_MIN: Final = np.arange(5, 61, 5)
+_STIRRING_MIN: Final = np.arange(0, 61, 5)
 _MIN_SOURCE_FRACTION: Final = 0.2  # A material is a source of the elements of which it has this mass fraction or more.
 _IMPURITY_FRACTION: Final = 0.05  # A material is never added for an element of which it has less than this.
 _MIN_FLUX_FRACTION: Final = 0.5  # A material is a flux if a kg of it brings more CaO, SiO2 and MgO than this.
@@ -64,8 +67,9 @@ def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -
     state, name = estimate_state(fitted, heat, plant, as_of_ms), grade_name(heat)
     market = read_prices_and_stock(state)
     advice = _plan_additions(replace(state, mixed=True), market, name)
-    if not market.selectable and any(each.verdict == "low" for each in advice.elements):
-        advice = replace(advice, detail=f"plant.toml has no material with an analysis for this unit. {advice.detail}")
+    if warnings := [*_supply_warnings(market, advice)]:
+        detail = Message.joined(" ", [*warnings, advice.detail])
+        advice = replace(advice, detail=detail, warnings=[*warnings, *advice.warnings])
     offers = [offer for each, offer in market.offers.items() if each in market.selectable or offer.fixed_kg is not None]
     return replace(advice, grade=name, currency=plant.currency, offers=offers)
 
@@ -74,13 +78,17 @@ def _plan_additions(state: LadleChemistryState, market: PricesAndStock, grade_la
     """Take the five steps in this module's docstring, or return the reason why there can be no advice."""
     log, plant, now_ms = state.log, state.plant, state.now_ms
     if has_ended(log.heats):
-        return ChemistryAdvice("ended", "Heat ended", "The ladle has left the unit.")
+        return ChemistryAdvice("ended", Message("Heat ended"), Message("The ladle has left the unit."))
     if log.under_vacuum(now_ms):
-        return ChemistryAdvice("vacuum", "Under vacuum", "The twin starts again from the first sample after it.")
+        return ChemistryAdvice(
+            "vacuum", Message("Under vacuum"), Message("The twin starts again from the first sample after it.")
+        )
     grade = plant.grade(grade_label)
     if grade is None or not (grade.min_pct or grade.max_pct or grade.aim_pct):
-        detail = f"plant.toml has no limits for {grade_label}." if grade_label else "Advice needs the heat's grade."
-        return ChemistryAdvice("no_grade", "Check the grade" if grade_label else "Set a grade", detail)
+        if grade_label:
+            detail = Message("The grade {grade} has no limits yet.", grade=grade_label)
+            return ChemistryAdvice("no_grade", Message("Check the grade"), detail)
+        return ChemistryAdvice("no_grade", Message("Set a grade"), Message("Advice needs the heat's grade."))
 
     bath_state = temperature_state.estimate_state(
         state.fitted.consulted.get(TEMPERATURE.name) or temperature_priors(), log.heats, plant, now_ms
@@ -102,16 +110,17 @@ def _plan_additions(state: LadleChemistryState, market: PricesAndStock, grade_la
     timed = aim_ms is not None
     before = state.forecast_at_departure(ready_ms, max(-spare_kwh, 0), timed)
 
-    if reason := _reason_to_sample(state, before, grade):
-        return ChemistryAdvice("sample", "Take a sample", reason)
+    if request := _request_for_sample(state, before, grade):
+        return request
     if market.unknown_materials:
-        return ChemistryAdvice(
-            "out_of_reach", "Check the fixed dose", f"There is no material {market.unknown_materials[0]!r}."
-        )
+        detail = Message("There is no material {material!r}.", material=market.unknown_materials[0])
+        return ChemistryAdvice("out_of_reach", Message("Check the fixed dose"), detail)
     fixed_kg = {each: offer.fixed_kg for each, offer in market.offers.items() if offer.fixed_kg}
     if implausible := [each for each, kg in fixed_kg.items() if kg > MAX_KG * before.inputs["mass_t"][0]]:
-        detail = f"No ladle takes {fixed_kg[implausible[0]]:.0f} kg of {implausible[0]}."
-        return ChemistryAdvice("out_of_reach", "Check the fixed dose", detail)
+        detail = Message(
+            "No ladle takes {kg:.0f} kg of {material}.", kg=fixed_kg[implausible[0]], material=implausible[0]
+        )
+        return ChemistryAdvice("out_of_reach", Message("Check the fixed dose"), detail)
 
     limits, per_kg = _usable_limits(grade, before), slag_balance.slag_per_kg_added(state, before)
     slag_kg = slag_balance.slag_kg(state, before, per_kg)
@@ -137,20 +146,33 @@ def _plan_additions(state: LadleChemistryState, market: PricesAndStock, grade_la
         before = state.forecast_at_departure(ready_ms, energy_kwh or 0.0, timed, before)
 
     after = dosed.forecast_at_departure(ready_ms, energy_kwh or 0.0, timed, before)
+    elements = [_element_outcome(element, each, before, after) for element, each in limits.items()]
+    has_aim_time = aim_ms is not None and aim_ms > now_ms
+    late_min = max(round((ready_ms - (aim_ms or 0)) / MINUTE_MS), 0) if has_aim_time else 0
+    stirring_min = 0
+    if not has_aim_time and (sulphur_ms := _time_of_sulphur_ms(dosed, elements, after, ready_ms)):
+        # The bath cools during the wait, so the arcing is planned for its end.
+        ready_ms, stirring_min = sulphur_ms, round((sulphur_ms - now_ms) / MINUTE_MS)
+        arcing = arcing_advice.plan_arcing(chilled, aim_c, ready_ms)
+        energy_kwh = arcing.energy_kwh
     dosed_kg = np.array([masses_kg.get(each, 0.0) for each in log.materials])
     doses = [AdvisedDose(each, kg, market.cost(each, kg), each in fixed_kg) for each, kg in masses_kg.items()]
-    costs = [*(dose.cost for dose in doses), (energy_kwh or 0.0) * market.electricity_price_per_kwh]
+    electricity_cost = (energy_kwh or 0.0) * market.electricity_price_per_kwh
+    costs = [*(dose.cost for dose in doses), electricity_cost]
     slag_now = slag_balance.basicity_and_mgo(slag_kg)
     advice = ChemistryAdvice(
         action="add" if doses else "hold",
-        headline="",
-        detail="",
+        headline=Message(""),
+        detail=Message(""),
         doses=doses,
         energy_kwh=energy_kwh,
         arc_min=arcing.arc_min,
         ready_ms=-(-ready_ms // MINUTE_MS) * MINUTE_MS,
         cost=None if None in costs else round(sum(cost or 0.0 for cost in costs), 2),
-        elements=[_element_outcome(element, each, before, after) for element, each in limits.items()],
+        electricity_cost=round(electricity_cost, 2),
+        arcing=arcing,
+        stirring_min=stirring_min,
+        elements=elements,
         temperature=_temperature_outcome(arcing, grade, aim_c, float(idle_c(ready_ms))),
         slag=[
             _outcome(each, value, None, slag_now[each], windows[each].min, windows[each].max, None, 2)
@@ -159,29 +181,56 @@ def _plan_additions(state: LadleChemistryState, market: PricesAndStock, grade_la
         unknown=[each for each in _limited_elements(grade) if each not in {ELEMENTS[element] for element in limits}]
         + [each for each, window in windows.items() if window != AllowedRange() and each not in slag_now],
     )
-    late_min = 0 if aim_ms is None or aim_ms <= now_ms else max(round((ready_ms - aim_ms) / MINUTE_MS), 0)
-    stirring_min = 0 if aim_ms is not None and aim_ms > now_ms else _stirring_min(dosed, advice, after, ready_ms)
     from_tap = bool((before.inputs["start"] == FROM_TAP).all())
-    return advice_text.with_text(advice, grade, arcing, late_min, stirring_min, from_tap)
+    main_sources = _main_sources(state, advice, float(before.inputs["mass_t"][0]))
+    return advice_text.with_text(advice, arcing, advice_text.Circumstances(grade, late_min, from_tap, main_sources))
 
 
-def _stirring_min(state: LadleChemistryState, advice: ChemistryAdvice, like: AnalysisForecast, ready_ms: int) -> int:
-    """Return how many more minutes the sulphur takes to fall to its maximum.
+def _supply_warnings(market: PricesAndStock, advice: ChemistryAdvice) -> Iterator[Message]:
+    """Yield a warning if there is no material to choose, and one for each fixed dose that exceeds its stock."""
+    if not market.selectable and any(each.verdict == "low" for each in advice.elements):
+        yield Message("No material with an analysis is set up for this unit.")
+    for offer in market.offers.values():
+        if offer.fixed_kg and offer.stock_kg is not None and offer.fixed_kg > offer.stock_kg:
+            yield Message(
+                "The dose of {material} is {dose_kg:g} kg, but only {stock_kg:g} kg are in stock.",
+                material=offer.material,
+                dose_kg=offer.fixed_kg,
+                stock_kg=offer.stock_kg,
+            )
 
-    The result is 0 if the sulphur is already there, or if it would take over an hour.
+
+def _main_sources(state: LadleChemistryState, advice: ChemistryAdvice, mass_t: float) -> dict[str, AdvisedDose]:
+    """Return the dose that brings the most of each element, where the doses explain at least half of its rise."""
+    contents = nan_to_zero(state.analyses)[[state.log.materials.index(dose.material) for dose in advice.doses]]
+    masses_kg, sources = np.array([dose.mass_kg for dose in advice.doses]), {}
+    for outcome in advice.elements:
+        brought_kg = masses_kg * contents[:, SPECIES_OF_ELEMENT[ELEMENTS.index(outcome.name)]]
+        brought_pct = 100 * brought_kg.sum() / (1000 * mass_t)
+        if brought_pct > max(outcome.value - outcome.without, 0) / 2:
+            sources[outcome.name] = advice.doses[int(brought_kg.argmax())]
+    return sources
+
+
+def _time_of_sulphur_ms(
+    state: LadleChemistryState, elements: list[PredictedOutcome], like: AnalysisForecast, ready_ms: int
+) -> int | None:
+    """Return the whole minute at which the sulphur has fallen to its maximum.
+
+    The result is None if it is there by `ready_ms`, or if it would take over an hour longer.
     """
-    for most_pct in (each.max for each in advice.elements if (each.name, each.verdict) == ("S", "high")):
-        inside = state.trajectory_pct(ELEMENTS.index("S"), ready_ms + _STIRRING_MIN * MINUTE_MS, like) <= (
-            most_pct or 0
-        )
-        return int(_STIRRING_MIN[inside.argmax()]) if inside.any() else 0
-    return 0
+    for most_pct in (each.max or 0.0 for each in elements if (each.name, each.verdict) == ("S", "high")):
+        times_ms = ready_ms + _STIRRING_MIN * MINUTE_MS
+        falling_pct = np.minimum.accumulate(state.trajectory_pct(ELEMENTS.index("S"), times_ms, like))
+        if falling_pct[-1] <= most_pct:
+            return ceil(np.interp(-most_pct, -falling_pct, times_ms) / MINUTE_MS) * MINUTE_MS
+    return None
 
 
 @cache
 def temperature_priors() -> Model:
     """Return the unfitted temperature model, which stands in where the plant has no fitted one."""
-    plant = PlantDescription.model_validate({"units": {"": {"process": "lf"}}})
+    plant = PlantDescription.model_validate({"units": {"": {"process": "lf", "steel_mass_t": 100}}})  # any ladle
     return TEMPERATURE.fit(TEMPERATURE.prepare(gather_heats(concat_events([]), [], 0), plant), 0)
 
 
@@ -199,29 +248,36 @@ def _limited_elements(grade: Grade) -> list[str]:
     return list(grade.min_pct | grade.aim_pct | grade.max_pct)
 
 
-def _reason_to_sample(state: LadleChemistryState, forecast: AnalysisForecast, grade: Grade) -> str:
-    """Return why a new sample is needed before any advice, or "" if none is."""
+def _request_for_sample(state: LadleChemistryState, forecast: AnalysisForecast, grade: Grade) -> ChemistryAdvice | None:
+    """Return the advice to take a sample, if one is needed before any other advice."""
+    alloyed = np.array([bool(grade.min_pct.get(name) or grade.aim_pct.get(name)) for name in ELEMENTS])
+    if reason := _reason_to_sample(state, forecast, alloyed):
+        return ChemistryAdvice("sample", Message("Take a sample"), reason)
+    return _doubt_of_sample(state, forecast, alloyed & (forecast.inputs["start"] == FROM_LATER))
+
+
+def _reason_to_sample(state: LadleChemistryState, forecast: AnalysisForecast, alloyed: Mask) -> Message | None:
+    """Return why the last sample cannot be used, or None if it can. `alloyed` marks the elements that are aimed at."""
     inputs, materials = forecast.inputs, state.log.materials
     if (inputs["start"] < 0).all():
-        return "The twin starts from the first sample of the steel."
-    alloyed = np.array([bool(grade.min_pct.get(name) or grade.aim_pct.get(name)) for name in ELEMENTS])
+        return Message("The twin starts from the first sample of the steel.")
     relevant = alloyed & np.isfinite(inputs["start_pct"])
     newest = np.argmin(np.where(np.isnan(inputs["start_pct"]), np.inf, inputs["window"][:, MINUTES]))
     relevant[newest] = True
     if inputs["window"][relevant, INVALID].any():
-        return "Since the last sample there was a vacuum, or an energy or an addition that cannot be right."
+        return Message("Since the last sample there was a vacuum, or an energy or an addition that cannot be right.")
     if inputs["window"][newest, MINUTES] > 2 * HORIZON_MIN:
-        return "The last sample is too old."
+        return Message("The last sample is too old.")
     doses = inputs["doses_pct"]
     unassayed_index = doses.indices[np.repeat(relevant, np.diff(doses.indptr))] - UNASSAYED * len(materials)
     for material in (materials[index] for index in unassayed_index[unassayed_index >= 0]):
         if material not in state.learnt_materials:
-            return f"{material} went in since the last sample, and plant.toml has no analysis of it."
-    return _reason_to_doubt_sample(state, forecast, alloyed & (inputs["start"] == FROM_LATER))
+            return Message("{material} went in since the last sample, and its analysis is unknown.", material=material)
+    return None
 
 
-def _reason_to_doubt_sample(state: LadleChemistryState, forecast: AnalysisForecast, checked: Mask) -> str:
-    """Return a sentence if one of the `checked` elements reads far lower than expected, or else "".
+def _doubt_of_sample(state: LadleChemistryState, forecast: AnalysisForecast, checked: Mask) -> ChemistryAdvice | None:
+    """Return the advice to sample again, if one of the `checked` elements reads far lower than expected.
 
     A sample that is mistyped, unmixed or of another heat would have alloys added that nobody can take out.
     """
@@ -239,11 +295,15 @@ def _reason_to_doubt_sample(state: LadleChemistryState, forecast: AnalysisForeca
         half_width_pct = prediction.high[element] - prediction.value[element]
         far_too_low = value_pct - read_pct[element] > _DOUBTFUL_WIDTHS * max(half_width_pct, TOLERANCE_PCT[element])
         if far_too_low and inputs["start"][element] > FROM_TAP and not inputs["window"][element, INVALID]:
-            return (
-                f"{name} reads {read_pct[element]:g} %, but the sample before and the additions give"
-                f" {value_pct:.{advice_text.decimals_for(name)}f} %. One more settles it."
+            reason = Message(
+                "{element} reads {read_pct:g} %, but the sample before and the additions give {expected_pct} %."
+                " One more settles it.",
+                element=name,
+                read_pct=read_pct[element],
+                expected_pct=f"{value_pct:.{advice_text.decimals_for(name)}f}",
             )
-    return ""
+            return ChemistryAdvice("sample", Message("Doubtful sample: sample again"), reason, doubtful=[name])
+    return None
 
 
 def _limits_of(grade: Grade, name: str) -> ElementLimits:

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from math import inf
 from typing import Final
 
+import numpy as np
+
 from fedtwin_twins.carbon_footprint import electricity_kg_co2e_per_kwh, material_kg_co2e_per_kg
+from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.lf.chemistry.result_types import MaterialOffer
 from fedtwin_twins.lf.chemistry.state_estimate import LadleChemistryState
 from fedtwin_twins.lf.event_log import ADDITION, setting_key, settings_of
@@ -17,6 +20,9 @@ from fedtwin_twins.plant_description import Material
 _UNLISTED: Final = Material()
 # A fixed dose counts as added if it is short by less than this share, or by less than a feeder step.
 _WEIGHING_ERROR: Final = 0.03
+# How long before a dose is fixed an addition may be timed and still count towards it, if it was known by then or not.
+_JUST_BEFORE_MS: Final = 2 * MINUTE_MS
+_BOOKING_DELAY_MS: Final = 10 * MINUTE_MS
 _LONG_AGO_MS: Final = -(2**62)
 
 
@@ -56,16 +62,32 @@ def read_prices_and_stock(state: LadleChemistryState) -> PricesAndStock:
         used_kg = float(log.rows.value[added & (log.rows.material == index) & (log.rows.time_ms > since_ms)].sum())
         return 0.0 if mass_kg - used_kg < min(negligible_kg, used_kg) else round(mass_kg - max(used_kg, 0.0), 3)
 
+    def counted_from_ms(index: int, most_kg: float, fixed_ms: int) -> int:
+        """Return the time after which additions count towards a dose of at most `most_kg` that was fixed at `fixed_ms`.
+
+        Operators also fix a dose just after feeding it. So an addition shortly before counts, and so does an earlier
+        one that was not on the screen yet. Those that exceed the dose cannot be meant by it.
+        """
+        rows = log.rows
+        lead_ms = np.where(rows.received_ms > fixed_ms, _BOOKING_DELAY_MS, _JUST_BEFORE_MS)
+        before = added & (rows.material == index) & (rows.time_ms <= fixed_ms) & (rows.time_ms >= fixed_ms - lead_ms)
+        if before.any() and rows.value[before].sum() <= most_kg:
+            return int(rows.time_ms[before].min()) - 1
+        return fixed_ms
+
     offers, selectable = {}, []
     for index, name in enumerate(log.materials):
         material = plant.materials.get(name, _UNLISTED)
         fixed_kg, fixed_ms = setting(name, "fixed_kg", None)
+        negligible_kg = max(material.step_kg, _WEIGHING_ERROR * (fixed_kg or 0))
+        if fixed_kg:
+            fixed_ms = counted_from_ms(index, fixed_kg + negligible_kg, fixed_ms)
         offers[name] = MaterialOffer(
             material=name,
             price_per_kg=setting(name, "price_per_kg", material.price_per_kg)[0],
             stock_kg=left_kg(index, *setting(name, "stock_kg", material.stock_kg)),
             step_kg=material.step_kg,
-            fixed_kg=left_kg(index, fixed_kg, fixed_ms, max(material.step_kg, _WEIGHING_ERROR * (fixed_kg or 0))),
+            fixed_kg=left_kg(index, fixed_kg, fixed_ms, negligible_kg),
         )
         analysed = state.analyses[index].sum() > 0
         is_charge_material = material.material_class in ("scrap", "dri", "hot_metal")

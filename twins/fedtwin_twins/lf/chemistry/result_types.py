@@ -7,6 +7,9 @@ are None where there is none.
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fedtwin_twins.lf.temperature.result_types import TemperatureAdvice
+from fedtwin_twins.messages import Message
+
 AlloyingAction = Literal["add", "hold", "out_of_reach", "sample", "no_grade", "vacuum", "ended"]
 
 
@@ -55,11 +58,11 @@ class ChemistryAdvice:
     """What the operator should add and arc, what that costs, and where the steel and the slag then end."""
 
     action: AlloyingAction
-    headline: str
-    detail: str
+    headline: Message
+    detail: Message
     grade: str = ""
     doses: list[AdvisedDose] = field(default_factory=list)
-    # It includes the reheating of the doses, and is None without a dip or an aim.
+    # It includes the reheating of the doses and the wait for sulphur, and is None without a dip or an aim.
     energy_kwh: float | None = None
     arc_min: float | None = None
     ready_ms: int | None = None  # The time at which the ladle is ready.
@@ -73,6 +76,21 @@ class ChemistryAdvice:
     # What the grade limits, but no sample has or the twin does not model.
     unknown: list[str] = field(default_factory=list)
     offers: list[MaterialOffer] = field(default_factory=list)
+    arcing: TemperatureAdvice | None = None  # The plan behind `energy_kwh`, with the doses in the bath.
+    electricity_cost: float | None = None
+    stirring_min: int = 0  # How long from now the sulphur needs, if that is longer than all else.
+    doubtful: list[str] = field(default_factory=list)  # The element whose last sample is not believed, if any.
+    # The sentences of `detail` that tell of trouble, and those that do not. The one on the arcing is in neither.
+    warnings: list[Message] = field(default_factory=list)
+    remarks: list[Message] = field(default_factory=list)
+
+    def arcing_sentence(self, arcing: TemperatureAdvice) -> Message:
+        """Return a sentence on the arcing that goes with this advice."""
+        if arcing.energy_kwh and self.doses:
+            return Message("{arcing}, with the reheating.", arcing=arcing.headline)
+        if arcing.energy_kwh is None:
+            return Message("Temperature: {arcing}.", arcing=arcing.headline)
+        return Message("{arcing}.", arcing=arcing.headline)
 
 
 @dataclass(frozen=True)

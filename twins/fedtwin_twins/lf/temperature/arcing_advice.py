@@ -5,8 +5,8 @@ Without an aim time, the advice reaches the aim as soon as possible. Where the m
 the advice says what is missing, such as a dip (a reading of the temperature probe).
 """
 
-from dataclasses import dataclass, replace
-from typing import Final, Literal
+from dataclasses import replace
+from typing import Final
 
 import numpy as np
 
@@ -18,10 +18,10 @@ from fedtwin_twins.lf.process import AIM_TEMPERATURE, AIM_TIME, HORIZON_MIN, TOL
 from fedtwin_twins.lf.temperature import hybrid_model
 from fedtwin_twins.lf.temperature.energy_balance import evaluate_balance
 from fedtwin_twins.lf.temperature.input_windows import IMPLAUSIBLE, MINUTES, SINCE_DIP
+from fedtwin_twins.lf.temperature.result_types import TemperatureAdvice
 from fedtwin_twins.lf.temperature.state_estimate import LadleTemperatureState, estimate_state
+from fedtwin_twins.messages import Message
 from fedtwin_twins.plant_description import Grade, PlantDescription
-
-ArcingAction = Literal["arc", "hold", "too_hot", "too_late", "dip", "no_aim", "vacuum", "ended"]
 
 _NEGLIGIBLE_K: Final = 2.0  # A smaller shortfall is not worth striking an arc for.
 _MIXING_MIN: Final = 2.0  # The time after the last arc in which the bath evens out.
@@ -31,29 +31,6 @@ _STEP_KWH: Final = 10
 _STEP_MS: Final = 10_000
 # The minutes of arcing or waiting that are tried.
 _MINUTES_AHEAD: Final = np.concatenate([np.arange(0, 20, 0.5), np.arange(20, HORIZON_MIN + 1, 4)])
-
-
-@dataclass(frozen=True)
-class TemperatureAdvice:
-    """What the operator should do about the temperature, and where that leads.
-
-    The numbers are rounded, so that the advice changes only when the operator should see a change.
-    """
-
-    action: ArcingAction
-    headline: str
-    detail: str
-    energy_kwh: float | None = None
-    arc_min: float | None = None
-    aim_temperature_c: float | None = None
-    aim_time_ms: int | None = None
-    # The latest start, if there is time to spare. Arcing later loses less heat, and allows a dip first.
-    start_by_ms: int | None = None
-    # When the plan ends: at the aim time, or else as soon as the bath is at the aim.
-    ready_ms: int | None = None
-    arrival_c: float | None = None  # The temperature at `ready_ms`, with its 90 % interval.
-    arrival_low_c: float | None = None
-    arrival_high_c: float | None = None
 
 
 def advise(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -> TemperatureAdvice:
@@ -98,29 +75,43 @@ def plan_arcing(state: LadleTemperatureState, aim_c: float | None, aim_ms: int |
     """Return the advice that reaches these aims, or else the reason why there is none."""
     now_ms, now = state.now_ms, state.now
     if has_ended(state.log.heats):
-        return TemperatureAdvice("ended", "Heat ended", "The ladle has left the unit.")
+        return TemperatureAdvice("ended", Message("Heat ended"), Message("The ladle has left the unit."))
     if state.log.under_vacuum(now_ms):
-        return TemperatureAdvice("vacuum", "Under vacuum", "The twin starts again from the first dip after it.")
+        return TemperatureAdvice(
+            "vacuum", Message("Under vacuum"), Message("The twin starts again from the first dip after it.")
+        )
     if np.isnan(now["dips_c"][0, SINCE_DIP]):
-        return TemperatureAdvice("dip", "Take a dip", "The twin starts from the first good dip.")
+        return TemperatureAdvice("dip", Message("Take a dip"), Message("The twin starts from the first good dip."))
     if now["windows"][0, SINCE_DIP, MINUTES] > HORIZON_MIN:
-        return TemperatureAdvice("dip", "Take a dip", f"The last dip is over {HORIZON_MIN:.0f} min old.")
+        return TemperatureAdvice(
+            "dip", Message("Take a dip"), Message("The last dip is over {minutes:.0f} min old.", minutes=HORIZON_MIN)
+        )
     if now["windows"][0, SINCE_DIP, IMPLAUSIBLE]:
-        return TemperatureAdvice("dip", "Take a dip", "An energy or an addition since the last dip cannot be right.")
+        return TemperatureAdvice(
+            "dip", Message("Take a dip"), Message("An energy or an addition since the last dip cannot be right.")
+        )
     if evaluate_balance(hybrid_model.thermal_parameters_of(state.fitted), now).agreed[0] < 0.5:
         dip_c = now["dips_c"][0, SINCE_DIP]
         return TemperatureAdvice(
-            "dip", "Dip again", f"{dip_c:.0f} °C does not fit the dips before; one more settles it."
+            "dip",
+            Message("Dip again"),
+            Message("{dip_c:.0f} °C does not fit the dips before; one more settles it.", dip_c=dip_c),
         )
     if aim_c is None:
-        return TemperatureAdvice("no_aim", "Set an aim", "Advice needs an aim temperature.")
+        return TemperatureAdvice("no_aim", Message("Set an aim"), Message("Advice needs an aim temperature."))
     if not AIM_TEMPERATURE.accepts(aim_c):
-        return TemperatureAdvice("no_aim", "Check the aim", f"{aim_c:g} °C is no temperature for liquid steel.")
+        return TemperatureAdvice(
+            "no_aim", Message("Check the aim"), Message("{aim_c:g} °C is no temperature for liquid steel.", aim_c=aim_c)
+        )
     if aim_ms is not None and aim_ms > now_ms + AIM_TIME.high * MINUTE_MS:
-        return TemperatureAdvice("no_aim", "Check the aim time", f"It is over {HORIZON_MIN:.0f} min away.")
+        return TemperatureAdvice(
+            "no_aim", Message("Check the aim time"), Message("It is over {minutes:.0f} min away.", minutes=HORIZON_MIN)
+        )
     timed = aim_ms is not None and aim_ms > now_ms
     advice = _plan_for_aim_time(state, aim_c, aim_ms or 0) if timed else _plan_soonest(state, aim_c)
-    return replace(advice, detail=f"{advice.detail} This rests on the tap: dip soon.") if now["from_tap"][0] else advice
+    if now["from_tap"][0]:
+        return replace(advice, detail=Message("{detail} This rests on the tap: dip soon.", detail=advice.detail))
+    return advice
 
 
 def _plan_for_aim_time(state: LadleTemperatureState, aim_c: float, aim_ms: int) -> TemperatureAdvice:
@@ -130,10 +121,15 @@ def _plan_for_aim_time(state: LadleTemperatureState, aim_c: float, aim_ms: int) 
     reached = state.temperature(np.full(len(energies_kwh), aim_ms), energies_kwh)
     reached_c = reached.value
     if reached_c[0] > aim_c + TOLERANCE_K:
-        detail = f"Without arcing the bath is still {reached_c[0] - aim_c:.0f} K above the aim at the aim time."
-        return _with_arrival(state, TemperatureAdvice("too_hot", "Too hot: do not arc", detail), aim_ms, 0.0, reached)
+        detail = Message(
+            "Without arcing the bath is still {over_k:.0f} K above the aim at the aim time.",
+            over_k=reached_c[0] - aim_c,
+        )
+        return _with_arrival(
+            state, TemperatureAdvice("too_hot", _too_hot_headline(state), detail), aim_ms, 0.0, reached
+        )
     if reached_c[0] > aim_c - _NEGLIGIBLE_K:
-        advice = TemperatureAdvice("hold", "No arcing needed", "The bath is on aim at the aim time.")
+        advice = TemperatureAdvice("hold", Message("No arcing needed"), Message("The bath is on aim at the aim time."))
         return _with_arrival(state, advice, aim_ms, 0.0, reached)
     possible_kwh = (aim_ms - state.now_ms) / MINUTE_MS * state.arc_kwh_per_min
     if np.interp(possible_kwh, energies_kwh, reached_c) < aim_c - _NEGLIGIBLE_K:
@@ -141,9 +137,11 @@ def _plan_for_aim_time(state: LadleTemperatureState, aim_c: float, aim_ms: int) 
         if advice.action != "arc" or advice.ready_ms is None:
             return advice
         late_min = max(np.ceil((advice.ready_ms - aim_ms) / MINUTE_MS), 1)
-        return replace(advice, action="too_late", detail=f"Even arcing from now, the bath is {late_min:.0f} min late.")
+        detail = Message("Even arcing from now, the bath is {minutes:.0f} min late.", minutes=late_min)
+        return replace(advice, action="too_late", detail=detail)
     energy_kwh = float(np.interp(aim_c, reached_c, energies_kwh))
-    advice = _advice_to_arc(state, energy_kwh, aim_ms, reached, "That reaches the aim temperature at the aim time.")
+    detail = Message("That reaches the aim temperature at the aim time.")
+    advice = _advice_to_arc(state, energy_kwh, aim_ms, reached, detail)
     start_by_ms = int(aim_ms / MINUTE_MS - (advice.arc_min or 0) - _MIXING_MIN) * MINUTE_MS
     return replace(advice, start_by_ms=start_by_ms if start_by_ms > state.now_ms and not state.arcing else None)
 
@@ -156,18 +154,30 @@ def _plan_soonest(state: LadleTemperatureState, aim_c: float) -> TemperatureAdvi
     if arcing_c[0] > aim_c + TOLERANCE_K:
         waiting = state.temperature(times_ms)
         wait_min = _minutes_until(-waiting.value, -aim_c)
-        wait = f"{'about' if wait_min < HORIZON_MIN else 'over'} {wait_min:.0f} min"
-        detail = f"The bath is {arcing_c[0] - aim_c:.0f} K above the aim and cools to it in {wait}."
-        advice = TemperatureAdvice("too_hot", "Too hot: do not arc", detail)
+        wait = Message("about {minutes:.0f} min", minutes=wait_min)
+        if wait_min >= HORIZON_MIN:
+            wait = Message("over {minutes:.0f} min", minutes=wait_min)
+        detail = Message(
+            "The bath is {over_k:.0f} K above the aim and cools to it in {wait}.", over_k=arcing_c[0] - aim_c, wait=wait
+        )
+        advice = TemperatureAdvice("too_hot", _too_hot_headline(state), detail)
         return _with_arrival(state, advice, _rounded_time_ms(state, wait_min), 0.0, waiting, wait_min)
     if arcing_c[0] > aim_c - _NEGLIGIBLE_K:
-        advice = TemperatureAdvice("hold", "No arcing needed", "The bath is on aim now.")
+        advice = TemperatureAdvice("hold", Message("No arcing needed"), Message("The bath is on aim now."))
         return replace(_with_arrival(state, advice, state.now_ms, 0.0, arcing), ready_ms=None)
     if arcing_c.max() < aim_c:
-        return TemperatureAdvice("too_late", "Aim out of reach", f"{HORIZON_MIN:.0f} min of arcing would not reach it.")
+        return TemperatureAdvice(
+            "too_late",
+            Message("Aim out of reach"),
+            Message("{minutes:.0f} min of arcing would not reach it.", minutes=HORIZON_MIN),
+        )
     arc_min = _minutes_until(arcing_c, aim_c)
-    detail = "Arcing from now, that reaches the aim temperature soonest."
+    detail = Message("Arcing from now, that reaches the aim temperature soonest.")
     return _advice_to_arc(state, arc_min * state.arc_kwh_per_min, _rounded_time_ms(state, arc_min), arcing, detail)
+
+
+def _too_hot_headline(state: LadleTemperatureState) -> Message:
+    return Message("Too hot: power off") if state.arcing else Message("Too hot: do not arc")
 
 
 def _minutes_until(temperatures_c: Floats, aim_c: float) -> float:
@@ -181,12 +191,13 @@ def _rounded_time_ms(state: LadleTemperatureState, ahead_min: float) -> int:
 
 
 def _advice_to_arc(
-    state: LadleTemperatureState, energy_kwh: float, ready_ms: int, tried: Prediction, detail: str
+    state: LadleTemperatureState, energy_kwh: float, ready_ms: int, tried: Prediction, detail: Message
 ) -> TemperatureAdvice:
     """Return the advice to arc this energy, rounded to whole steps."""
     energy_kwh = float(max(round(energy_kwh / _STEP_KWH), 1) * _STEP_KWH)
     arc_min = energy_kwh / state.arc_kwh_per_min
-    advice = TemperatureAdvice("arc", f"Arc {energy_kwh:.0f} kWh, {arc_min:.1f} min", detail)
+    headline = Message("Arc {energy_kwh:.0f} kWh, {arc_min:.1f} min", energy_kwh=energy_kwh, arc_min=arc_min)
+    advice = TemperatureAdvice("arc", headline, detail)
     return _with_arrival(state, advice, ready_ms, energy_kwh, tried, arc_min)
 
 

@@ -17,6 +17,7 @@ from fedtwin_twins.lf.temperature import hybrid_model
 from fedtwin_twins.lf.temperature.arcing_advice import advice_for_state
 from fedtwin_twins.lf.temperature.energy_balance import evaluate_balance
 from fedtwin_twins.lf.temperature.input_windows import MINUTES, SINCE_DIP, unreported_arcs
+from fedtwin_twins.lf.temperature.result_types import TemperatureAdvice
 from fedtwin_twins.lf.temperature.state_estimate import LadleTemperatureState, estimate_state
 from fedtwin_twins.plant_description import PlantDescription
 
@@ -87,14 +88,6 @@ def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -
     # The times include each dip and the moment before it, so that the curve steps there.
     past_ms = np.unique(np.concatenate([dips_ms, dips_ms - 1, _grid_ms(first_ms + 1, as_of_ms)]))
 
-    advice, ahead = advice_for_state(state, plant), LadleTemperatureCurve([], [], [], [])
-    if advice.ready_ms is not None and advice.energy_kwh is not None:
-        on_ms = advice.start_by_ms or as_of_ms
-        off_ms = min(on_ms + round(advice.energy_kwh / state.arc_kwh_per_min * MINUTE_MS), advice.ready_ms)
-        ahead_ms = np.union1d(_grid_ms(as_of_ms, advice.ready_ms), [on_ms, off_ms])
-        arced_kwh = np.clip((ahead_ms - on_ms) / MINUTE_MS * state.arc_kwh_per_min, 0, advice.energy_kwh)
-        ahead = _curve(state, ahead_ms, arced_kwh)
-
     time_ms, value = events["time_ms"].to_numpy(), events["value"].to_numpy()
     agreed_ms = dips_ms[
         evaluate_balance(hybrid_model.thermal_parameters_of(fitted), state.inputs(dips_ms)).agreed >= 0.5
@@ -103,7 +96,7 @@ def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -
     is_dip = heat.is_a("measurement", "temperature_c") & events["where"].isin(["bath", "ladle"]).to_numpy()
     return LadleTemperatureTrajectory(
         past=_curve(state, past_ms),
-        ahead=ahead,
+        ahead=forecast(state, advice_for_state(state, plant)),
         dips=[PlottedDip(int(time_ms[row]), float(value[row]), bool(trusted[row])) for row in np.flatnonzero(is_dip)],
         arcs=_arcs(state),
         additions=[
@@ -111,6 +104,17 @@ def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int) -
             for row in np.flatnonzero((rows.role == ADDITION) & ~rows.upstream)
         ],
     )
+
+
+def forecast(state: LadleTemperatureState, advice: TemperatureAdvice) -> LadleTemperatureCurve:
+    """Return the temperature from now until the ladle is ready, if the advice is followed."""
+    if advice.ready_ms is None or advice.energy_kwh is None:
+        return LadleTemperatureCurve([], [], [], [])
+    on_ms = advice.start_by_ms or state.now_ms
+    off_ms = min(on_ms + round(advice.energy_kwh / state.arc_kwh_per_min * MINUTE_MS), advice.ready_ms)
+    ahead_ms = np.union1d(_grid_ms(state.now_ms, advice.ready_ms), [on_ms, off_ms])
+    arced_kwh = np.clip((ahead_ms - on_ms) / MINUTE_MS * state.arc_kwh_per_min, 0, advice.energy_kwh)
+    return _curve(state, ahead_ms, arced_kwh)
 
 
 def _grid_ms(from_ms: int, to_ms: int) -> Indices:

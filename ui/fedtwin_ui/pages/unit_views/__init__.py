@@ -1,5 +1,41 @@
-"""The contents of a unit's screen, which `fedtwin_ui.pages.unit_screen` puts together.
+"""The views that a unit of any process can have, which `fedtwin_ui.pages.unit_screen` shows as tabs.
 
-`arc_furnace`, `ladle_furnace`, `heat_treatment_batch` and `plug_in_twin` each turn the state of one kind of twin into
-the screen's advice, tiles and plot. The other modules are the screen's further views, which appear as tabs.
+The views that a `Process` declares need no module, since one renderer draws their tiles and plots. A process's further
+views lie in its folder in `process_views`.
 """
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from dash import Dash, html
+
+from fedtwin.live.live_plant import LivePlant
+from fedtwin.live.screen_state import ScreenState
+from fedtwin.plant_config import PlantConfig
+from fedtwin_twins.messages import Message
+from fedtwin_twins.process import Process
+from fedtwin_ui.pages.forms import UnitScreens
+
+
+class OpenView(NamedTuple):
+    """The view that is open on a unit's screen, with the unit's state at this moment."""
+
+    name: str
+    live: LivePlant
+    unit: str
+    screen: ScreenState
+    other_heat: str  # the number of a past heat that the viewer has typed, if any
+
+
+@dataclass(frozen=True)
+class UnitView:
+    """One tab of a unit's screen. The advice stands above it, and so do the tiles of a panel with its name."""
+
+    name: str
+    title: Message
+    layout: Callable[[], html.Div] | None = None  # Views that share a layout name the same function.
+    draw: Callable[[OpenView], dict[str, Any]] | None = None  # It returns component properties by id, each second.
+    add_callbacks: Callable[[Dash, UnitScreens], None] | None = None
+    applies: Callable[[Process], bool] = lambda _: True
+    opens_first: Callable[[PlantConfig], bool] = lambda _: False

@@ -9,7 +9,6 @@ from typing import Any, Final
 from dash import dcc, html
 from sqlalchemy.exc import SQLAlchemyError
 
-from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.heat_accounts import HeatAccount, account_of
 from fedtwin.store.database import error_summary
 from fedtwin_twins.errors import InputError
@@ -17,8 +16,8 @@ from fedtwin_twins.plant_description import Grade
 from fedtwin_ui import figures, footprint_text
 from fedtwin_ui.figures.analysis_and_footprint import analysis_against_grade, footprint_by_input
 from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.unit_views import OpenView
 
-VIEWS: Final = ("analysis", "footprint")
 _NO_HEAT_HINT: Final = "The heat on screen shows here, or any other whose number you type."
 
 
@@ -32,17 +31,18 @@ def layout() -> html.Div:
     return html.Div([html.Section(text_side), html.Section(plot)], id="accounts", className="view")
 
 
-def draw(live: LivePlant, unit: str, heat: str, view: str) -> dict[str, Any]:
+def draw(opened: OpenView) -> dict[str, Any]:
     """Return the title, table and plot of the view "analysis" or "footprint", as component properties by id."""
+    live, heat = opened.live, opened.other_heat or opened.screen.state.heat
     body: list[Any]
     title, body, figure = "No heat yet", [forms.hint(_NO_HEAT_HINT)], figures.empty_figure()
     try:
         if heat:
-            account = account_of(live, unit, heat)
+            account = account_of(live, opened.unit, heat)
             title = " · ".join(filter(None, [f"Heat {account.totals.heat}", account.totals.grade]))
             title += ", so far" * (not account.totals.ended)
             grade = live.plant.config.grade(account.totals.grade or "") or Grade()
-            body, figure = _analysis(account, grade) if view == "analysis" else _footprint(account)
+            body, figure = _analysis(account, grade) if opened.name == "analysis" else _footprint(account)
     except (InputError, SQLAlchemyError) as error:
         title, body = error_summary(error), []
     return {

@@ -4,46 +4,56 @@ The chemistry twin advises the remaining additions around it, and the view compa
 the original advice. Nothing is stored until the operator fixes the doses for the heat.
 """
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from time import monotonic
-from typing import Any, Final
+from typing import Any, Final, cast
 
 from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
 from fedtwin.access.current_actor import current_actor
 from fedtwin.heat_advice import AdviceRequest, advice_requests, with_settings
-from fedtwin.live.live_plant import LivePlant, UnitState, read_unit_state
+from fedtwin.live.live_plant import LivePlant, UnitState
+from fedtwin.live.screen_state import read_screen_state
 from fedtwin.shop.aims_and_set_points import BACK_TO_DEFAULT
 from fedtwin.shop.prices_and_doses import fix_doses, ladle_materials, read_doses
 from fedtwin.store import Store
 from fedtwin_twins.carbon_footprint import electricity_kg_co2e_per_kwh, material_kg_co2e_per_kg
+from fedtwin_twins.lf.chemistry.result_types import ChemistryAdvice
+from fedtwin_twins.lf.unit_advice import CHEMISTRY_TWIN
+from fedtwin_twins.messages import Message
 from fedtwin_twins.plant_description import PlantDescription
 from fedtwin_ui.access.permissions import operates, reads
 from fedtwin_ui.pages import forms
-from fedtwin_ui.pages.unit_readout import NO_VALUE
-from fedtwin_ui.pages.unit_views.ladle_dashboard import (
-    CHEMISTRY_TWIN,
-    Record,
+from fedtwin_ui.pages.process_views.lf.dashboard import (
+    alloying_on_screen,
     format_cost,
+    format_dose,
     landing_cells,
     landings_by_name,
     quantity_label,
 )
+from fedtwin_ui.pages.unit_readout import NO_VALUE
+from fedtwin_ui.translations import _, all_in_words, in_words
 
 _MAX_AGE_ON_REFRESH_S: Final = 0.8
 _MAX_AGE_ON_TYPING_S: Final = 3.0
 # For each unit: when the twin's inputs were last read from the database, and those inputs.
 _cached_inputs: Final[dict[tuple[Store, str], tuple[float, AdviceRequest]]] = {}
-_HINT: Final = (
+_HINT: Final = Message(
     "Type a dose, or 0 to do without. The advice makes up the rest. "
-    f"Nothing is stored until you fix it, and {BACK_TO_DEFAULT} frees a fixed dose."
+    "Nothing is stored until you fix it, and {sign} frees a fixed dose.",
+    sign=BACK_TO_DEFAULT,
 )
 
 
 def layout() -> html.Div:
     """Return the empty form beside the empty table of the outcome."""
-    buttons = [forms.hint(_HINT), html.Button("Clear", id="clear-doses"), forms.submit_button("Fix", "fix-doses")]
+    buttons = [
+        forms.hint(in_words(_HINT)),
+        html.Button(_("Clear"), id="clear-doses"),
+        forms.submit_button(_("Fix"), "fix-doses"),
+    ]
     form = [html.Div(id="dose-form", className="scrolls"), html.Div(buttons, className="row")]
     form.append(forms.answer_line("doses-answer"))
     return html.Div(
@@ -63,7 +73,7 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
         Input("clear-doses", "n_clicks"),
     )
     @reads
-    def form(screen: str, *_: object) -> Any:
+    def form(screen: str, *_triggers: object) -> Any:
         """Build the empty form. It is built anew for each heat, so that a typed dose cannot slip to the next."""
         if screen not in screens:
             raise PreventUpdate
@@ -78,8 +88,8 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
             ]
             for name, key in keys.items()
         ]
-        nothing = forms.hint("No material in plant.toml has an analysis_pct, so there is none to choose.")
-        return forms.table(["Material", "As advised", "Your dose", "What if"], rows) if rows else nothing
+        nothing = forms.hint(_("No material has an analysis, so there is none to choose."))
+        return forms.table([_("Material"), _("As advised"), _("Your dose"), _("What if")], rows) if rows else nothing
 
     @app.callback(
         Output({"advised": ALL}, "children"),
@@ -129,39 +139,37 @@ def compare(live: LivePlant, unit: str, texts: dict[str, str], typing: bool) -> 
 
     `texts` has the typed dose of each material. `typing` says that a keystroke caused the call.
     """
-    config = live.plant.config
-    state, _ = read_unit_state(live, unit, CHEMISTRY_TWIN)
-    if state is None or state.status != "running" or (advised := state.advice) is None:
-        return (
-            [NO_VALUE] * len(texts),
-            [NO_VALUE] * len(texts),
-            [forms.hint("No heat is running, so there is nothing to try.")],
-        )
-    doses = read_doses(config, unit, texts)
-    tried = advised
-    if doses:
-        asked = _twin_inputs(live, unit, state, _MAX_AGE_ON_TYPING_S if typing else _MAX_AGE_ON_REFRESH_S)
-        tried = asdict(asked.twin.advise(*replace(asked, heat=with_settings(asked.heat, doses)).arguments))
-    both, end_values = (advised, tried), (landings_by_name(advised), landings_by_name(tried))
+    config, screen = live.plant.config, read_screen_state(live, unit)
+    if (advised := alloying_on_screen(screen)) is None:
+        nothing = forms.hint(_("No heat is running, so there is nothing to try."))
+        return [NO_VALUE] * len(texts), [NO_VALUE] * len(texts), [nothing]
+    tried, verdict = advised, list[Any]()
+    if doses := read_doses(config, unit, texts):
+        asked = _twin_inputs(live, unit, screen.state, _MAX_AGE_ON_TYPING_S if typing else _MAX_AGE_ON_REFRESH_S)
+        asked = replace(asked, heat=with_settings(asked.heat, doses, asked.as_of_ms))
+        tried = cast(ChemistryAdvice, asked.twin.advise(*asked.arguments))
+        verdict = [html.H2(_("With your doses: {advice}").format(advice=in_words(tried.headline)))]
+        verdict += [forms.warning(all_in_words(tried.warnings))] if tried.warnings else []
     rows = [
         [
             quantity_label(name),
-            forms.format_limits(each["min"], each["max"]),
-            landing_cells(end_values[0].get(name))[0],
-            *landing_cells(each),
+            forms.format_limits(each.min, each.max),
+            landing_cells(advised, name)[0],
+            *landing_cells(tried, name),
         ]
-        for name, each in end_values[1].items()
+        for name, each in landings_by_name(tried).items()
     ]
+    both = advised, tried
     totals = {
-        "Electricity": [NO_VALUE if each["energy_kwh"] is None else f"{each['energy_kwh']:,.0f} kWh" for each in both],
-        "Cost": [format_cost(each["cost"], each["currency"]) for each in both],
-        "CO2e": [f"{_kg_co2e(config, each):,.0f} kg" for each in both],
+        _("Electricity"): [NO_VALUE if each.energy_kwh is None else f"{each.energy_kwh:,.0f} kWh" for each in both],
+        _("Cost"): [format_cost(each.cost, each.currency) for each in both],
+        _("CO2e"): [f"{_kg_co2e(config, each):,.0f} kg" for each in both],
     }
     table = forms.table(
-        ["", "Grade", "As advised", "What if", ""],
+        ["", _("Grade"), _("As advised"), _("What if"), ""],
         [*rows, *([title, "", *cells, ""] for title, cells in totals.items())],
     )
-    outcome = [html.H2(tried["headline"]), table if rows else forms.hint(tried["detail"])]
+    outcome = [*verdict, table if rows else forms.hint(in_words(tried.detail))]
     return _masses(advised, texts), _masses(tried, texts), outcome
 
 
@@ -182,14 +190,17 @@ def _twin_inputs(live: LivePlant, unit: str, state: UnitState, max_age_s: float)
     return inputs
 
 
-def _masses(advice: Record, materials: dict[str, str]) -> list[str]:
+def _masses(advice: ChemistryAdvice, materials: dict[str, str]) -> list[str]:
     """Return the advised mass of each material as text, and mark those that are fixed."""
-    doses = {dose["material"]: f"{dose['mass_kg']:g} kg" for dose in advice["doses"]}
-    fixed = {offer["material"] for offer in advice["offers"] if offer["fixed_kg"] is not None}
-    return [f"{doses.get(name, '0 kg')}, fixed" if name in fixed else doses.get(name, NO_VALUE) for name in materials]
+    doses_kg = {dose.material: dose.mass_kg for dose in advice.doses}
+    fixed = {offer.material for offer in advice.offers if offer.fixed_kg is not None}
+    return [
+        format_dose(doses_kg.get(name, 0), name in fixed) if name in doses_kg or name in fixed else NO_VALUE
+        for name in materials
+    ]
 
 
-def _kg_co2e(plant: PlantDescription, advice: Record) -> float:
+def _kg_co2e(plant: PlantDescription, advice: ChemistryAdvice) -> float:
     """Return the CO2e of the advised additions and electricity, in kg."""
-    added = sum(dose["mass_kg"] * material_kg_co2e_per_kg(plant, dose["material"]) for dose in advice["doses"])
-    return float(added + (advice["energy_kwh"] or 0) * electricity_kg_co2e_per_kwh(plant))
+    added = sum(dose.mass_kg * material_kg_co2e_per_kg(plant, dose.material) for dose in advice.doses)
+    return float(added + (advice.energy_kwh or 0) * electricity_kg_co2e_per_kwh(plant))

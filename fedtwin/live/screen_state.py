@@ -1,0 +1,118 @@
+"""What a unit's screen shows: its one advice, its trajectory, and the state of each of its twins.
+
+The worker writes all of that in one transaction, and the pages, the API and the publisher read it in one query. So they
+never see the results of two moments side by side.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Final
+
+from pydantic import TypeAdapter
+from sqlalchemy import delete, insert, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from fedtwin.clock import local_text, wall_ms
+from fedtwin.live.live_plant import ROUTINE_PROBLEMS, STALE_MS, LivePlant, UnitState, database_problem, staleness
+from fedtwin.plant import Plant
+from fedtwin.store.advice_log import ShownAdvice, log_advice
+from fedtwin.store.schema import states
+from fedtwin_twins.advice import Advice, no_advice
+from fedtwin_twins.heat_state import HeatState
+from fedtwin_twins.messages import WITH_KEYS, Message
+from fedtwin_twins.process import Process
+from fedtwin_twins.trajectory import Trajectory
+from fedtwin_twins.twin_results import UnitResults
+
+WHOLE_UNIT: Final = ""  # In the table `states`, the row with this `twin` holds what is the unit's and no single twin's.
+STARTING: Final = no_advice(
+    "loading", Message("Starting"), Message("The twin is loading. The first time, it compiles for a minute or two.")
+)
+UNAVAILABLE: Final = no_advice("unavailable", Message("No advice"))
+TWIN_FAILED: Final = no_advice(
+    "failed",
+    Message("No advice"),
+    Message("The twin failed on this heat; the server's log says why. It goes on with the next."),
+    urgency="warn",
+)
+_ADVICE: Final = TypeAdapter(Advice)
+_TRAJECTORY: Final = TypeAdapter[Trajectory | None](Trajectory | None)
+
+
+@dataclass(frozen=True)
+class ScreenState:
+    """One unit at one moment."""
+
+    twins: Mapping[str, UnitState]  # the process's first twin first; one that is still loading is missing
+    advice: Advice
+    trajectory: Trajectory | None = None
+    problems: tuple[str, ...] = ()  # the banners; while there are any, the advice must not be acted on
+
+    @property
+    def state(self) -> UnitState:
+        """The first twin's state, which tells which heat is on screen."""
+        return next(iter(self.twins.values()), UnitState())
+
+
+def unit_advice(process: Process, results: UnitResults, status: HeatState) -> Advice:
+    """Return the process's advice on a running heat, and for any other heat what stands in its place."""
+    if status == "running":
+        return process.merge_advice(results)
+    if status == "planned":
+        return no_advice(status, Message("Heat not begun"))
+    last_event = local_text(results.as_of_ms, results.timezone, "%Y-%m-%d %H:%M")
+    reason = Message("Shown as of its last event, {time}. Waiting for the next heat.", time=last_event)
+    return no_advice(status, Message("Heat ended") if status == "ended" else Message("No news of this heat"), reason)
+
+
+def write_screen_state(plant: Plant, unit: str, screen: ScreenState) -> None:
+    """Store the unit's state in place of the last one. If a twin's advice on a running heat has changed, log that."""
+    now_ms = wall_ms()
+    bodies = {twin: vars(state) for twin, state in screen.twins.items()}
+    # The advice and the curves are stored as text, since pydantic writes and reads JSON ten times as fast as `json`.
+    bodies[WHOLE_UNIT] = {
+        "twins": list(screen.twins),
+        "problems": list(screen.problems),
+        "advice": _ADVICE.dump_json(screen.advice, context=WITH_KEYS).decode(),
+        "trajectory": _TRAJECTORY.dump_json(screen.trajectory, context=WITH_KEYS).decode(),
+    }
+    rows = [{"unit": unit, "twin": twin, "written_ms": now_ms, "body": body} for twin, body in bodies.items()]
+    # Only the worker writes these tables, so on PostgreSQL it need not wait for an import.
+    with plant.store.engine.begin() as connection:
+        connection.execute(delete(states).filter_by(unit=unit))
+        connection.execute(insert(states), rows)
+        for twin, state in screen.twins.items():
+            if state.status == "running" and state.advice is not None:
+                shown = ShownAdvice(unit, state.heat, twin, state.model, state.as_of_ms, now_ms, state.advice)
+                log_advice(connection, shown)
+
+
+def read_screen_state(live: LivePlant, unit: str) -> ScreenState:
+    """Return the unit's newest state since this server began. Under a banner, its advice may not be acted on."""
+    problems = list(dict.fromkeys(live.problems.copy().values()))
+    query = select(states).filter_by(unit=unit).where(states.c.written_ms >= live.opened_ms)
+    try:
+        with live.plant.store.engine.connect() as connection:
+            rows = {row.twin: row for row in connection.execute(query)}
+    except SQLAlchemyError as error:
+        return ScreenState({}, UNAVAILABLE, problems=(database_problem(error),))
+    if (whole := rows.get(WHOLE_UNIT)) is None:
+        return ScreenState(
+            {}, UNAVAILABLE if set(problems) - {*ROUTINE_PROBLEMS} else STARTING, problems=tuple(problems)
+        )
+    screen = ScreenState(
+        {twin: UnitState(**rows[twin].body) for twin in whole.body["twins"]},
+        _ADVICE.validate_json(whole.body["advice"]),
+        _TRAJECTORY.validate_json(whole.body["trajectory"]),
+    )
+    if problems := problems + staleness(whole.written_ms) or screen.state.problems:
+        return replace(screen, advice=screen.advice.not_to_act_on(), problems=tuple(problems))
+    return screen
+
+
+def banners_of_running_server(plant: Plant, unit: str) -> list[str]:
+    """Return the banners on the unit's screen, as a running server has stored them. Without one there are none."""
+    fresh = states.c.written_ms > wall_ms() - STALE_MS
+    with plant.store.engine.connect() as connection:
+        body = connection.scalar(select(states.c.body).filter_by(unit=unit, twin=WHOLE_UNIT).where(fresh))
+    return list(body["problems"]) if body else []

@@ -1,0 +1,37 @@
+"""The plot of a heat's energy balance."""
+
+from fedtwin_ui.figures import common
+from fedtwin_ui.figures.common import BLANK_COLOUR, MUTED_COLOUR, TEXT_COLOUR, Figure, Record
+
+
+def energy_balance(balance: Record, mass_t: float) -> Figure:
+    """Plot the energy that came in above where it went, as bars in kWh per tonne tapped."""
+    data = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": f"{side}: {sum(terms.values()) / mass_t:.0f} kWh/t",
+            "y": [
+                f"{name.replace('_', ' ').capitalize()}{' ' * (side == 'Out')}" for name in terms
+            ],  # A space keeps equal names apart.
+            "x": [kwh / mass_t for kwh in terms.values()],
+            "texttemplate": "%{x:.0f}",
+            "textposition": "outside",
+            "cliponaxis": False,
+            "marker": {"color": colour, "line": {"color": TEXT_COLOUR, "width": 1}},
+            "hoverinfo": "skip",
+        }
+        for side, all_terms, colour in (
+            ("In", balance["in_kwh"], MUTED_COLOUR),
+            ("Out", balance["out_kwh"], BLANK_COLOUR),
+        )
+        if (terms := {name: kwh for name, kwh in all_terms.items() if kwh})
+    ]
+    layout = {
+        "xaxis": {"visible": False, "fixedrange": True},
+        "yaxis": {"autorange": "reversed", "automargin": True, "fixedrange": True, "dtick": 1, "ticklabelstandoff": 6},
+        "font": common.FONT | {"size": 15},
+        "legend": common.LEGEND | {"xref": "container", "x": 0, "yref": "container", "yanchor": "top"},
+        "margin": {"l": 10, "r": 40, "t": 34, "b": 10},
+    }
+    return {"data": data, "layout": common.BASE_LAYOUT | layout}
