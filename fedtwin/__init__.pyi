@@ -10,6 +10,7 @@ from fedtwin.clusters.release_status import cluster_status as cluster_status
 from fedtwin.heat_advice import advise as advise
 from fedtwin.importing.dead_letters import dead_letters as dead_letters
 from fedtwin.importing.file_and_sql_import import import_ as import_
+from fedtwin.importing.import_history import imports as imports
 from fedtwin.importing.init_plant_toml import init as init
 from fedtwin.lab.adapt_vickers_weights import vickers_adapt as vickers_adapt
 from fedtwin.lab.measure_hardness import vickers as vickers

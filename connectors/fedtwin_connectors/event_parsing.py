@@ -60,8 +60,9 @@ class ParsedEvents:
     rows_read: int
     set_aside: tuple[SetAside, ...]
     unused_columns: tuple[str, ...] = ()
-    origins: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # a hash of each row that was read
+    row_keys: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # a hash of each row that was read
     halved: int = 0  # how many analyses such as <0.005 count as half the detection limit
+    first_scans: pd.DataFrame | None = None  # see `HeldValues.first_scans`
 
 
 class AmbiguousSourceError(InputError):

@@ -21,13 +21,13 @@ class HeldValues:
 
     def __init__(self) -> None:
         self.rows: pd.DataFrame | None = None
-        self.since_ms = NEVER_MS  # the time of the oldest scan in the latest `add`
+        self.since_ms = NEVER_MS  # the time of the oldest scan that was added since this was last set
 
     def add(self, scans: pd.DataFrame) -> None:
         """Merge these scans with the earlier ones, and keep only the first and the last of each run of equal values."""
-        self.since_ms = int(scans["time_ms"].min()) if len(scans) else NEVER_MS
         if scans.empty:
             return
+        self.since_ms = min(self.since_ms, int(scans["time_ms"].min()))
         rows = scans if self.rows is None else concat_rows([self.rows, scans])
         rows = rows.iloc[np.lexsort((rows["time_ms"], _signal_numbers(rows)))]
         begins, changes = _starts_and_changes(rows)
@@ -43,6 +43,15 @@ class HeldValues:
             return None
         begins, changes = _starts_and_changes(rows)
         return rows[changes | (begins & (rows["kind"] == "setting").to_numpy())].reset_index(drop=True)
+
+    def first_scans(self) -> pd.DataFrame | None:
+        """Return the first scan of each measurement, or None if there were no scans.
+
+        Such a scan is an event if an earlier import, which had the scan before it, found that the value changed there.
+        """
+        if (rows := self.rows) is None:
+            return None
+        return rows[_starts_and_changes(rows)[0] & (rows["kind"] == "measurement").to_numpy()]
 
     def forget_old(self) -> None:
         """Drop all but the newest scans of each signal, so that a stream does not fill the memory."""

@@ -1,9 +1,10 @@
 """Turn JSON messages from Kafka, MQTT or the API into event rows, with a reason for each that cannot be read."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from hashlib import blake2b
 from typing import Final
 
 import numpy as np
@@ -12,18 +13,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedtwin_connectors.event_names import PlantVocabulary
+from fedtwin_connectors.event_parsing import ParsedEvents
 from fedtwin_connectors.event_rows import as_rows, concat_rows
 from fedtwin_connectors.format_settings import Spelling
 from fedtwin_connectors.held_values import HeldValues
 from fedtwin_connectors.message_brokers import Message
 from fedtwin_connectors.source_mapping import map_table, needed_columns
 from fedtwin_connectors.source_settings import Source
-from fedtwin_connectors.table_reader import ReadContext, TextTable, json_table
-from fedtwin_connectors.text_cells import as_cells, is_filled
+from fedtwin_connectors.table_reader import ReadContext, SetAside, TextTable, json_table
+from fedtwin_connectors.text_cells import Integers, as_cells, is_filled
 from fedtwin_connectors.time_parsing import iso_cells
-from fedtwin_twins.events import concat_events
+from fedtwin_twins.events import NEVER_MS, concat_events
 
 MAX_MESSAGE_BYTES: Final = 1_000_000
+MESSAGES: Final = "(messages)"  # the source of the messages on a topic that no source of plant.toml names
 
 _NATIVE: Final = Source(topic="#", native=True)
 # A message must mean the same in any batch, so nothing is inferred from its neighbours.
@@ -34,8 +37,9 @@ _SPELLING: Final = Spelling(decimal=".", thousands=False, dates="year-first")
 class ParsedMessages:
     """The event rows of a batch of messages, and the faults of those that could not be read in full."""
 
-    rows: pd.DataFrame  # see `event_rows`; `delivery` counts the messages from 1
+    rows: pd.DataFrame  # see `event_rows`; `delivery` counts the messages from 1. With `source` and `row_key`.
     faults: dict[int, str]  # by index in the batch. The readable rows of such a message are in `rows` all the same.
+    mapped: dict[str, list[int]]  # by source of plant.toml, the indices of the messages that it read
 
 
 class MessageReader:
@@ -60,12 +64,35 @@ class MessageReader:
             elif payload:
                 for name in self._sources_of_topic(topic):
                     indices_by_source.setdefault(name, []).append(index)
-        parts = [
-            part
-            for name, indices in indices_by_source.items()
-            for part in self._read_isolating_errors(name, messages, indices, now_ms, faults)
-        ]
-        return ParsedMessages(concat_rows(parts) if parts else as_rows(concat_events([])), dict(sorted(faults.items())))
+        parts = []
+        for name, indices in indices_by_source.items():
+            held = self.held[name]
+            held.since_ms = NEVER_MS
+            of_source = self._read_isolating_errors(name, messages, indices, now_ms, faults)
+            if (changes := held.changes()) is not None:
+                of_source.append(changes[changes["time_ms"] >= held.since_ms])
+                held.forget_old()
+            parts += [part.assign(source=name or MESSAGES) for part in of_source]
+        rows = concat_rows(parts) if parts else as_rows(concat_events([])).assign(source=MESSAGES, row_key=0)
+        indices_by_source.pop("", None)
+        return ParsedMessages(rows, dict(sorted(faults.items())), indices_by_source)
+
+    def read_as_source(self, name: str, batches: Iterable[Sequence[Message]], now_ms: int) -> Iterator[ParsedEvents]:
+        """Yield the events of a source's messages batch by batch, as those of a file are. The reader must be new."""
+        earlier = 0  # how many messages the batches before had
+        for messages in filter(None, batches):
+            faults: dict[int, str] = {}
+            parts = self._read_isolating_errors(name, messages, list(range(len(messages))), now_ms, faults)
+            rows = concat_rows(parts) if parts else as_rows(concat_events([])).assign(row_key=0)
+            set_aside = tuple(
+                SetAside(fault.partition(": ")[0], 1, f"the messages of {name}", earlier + index + 1, fault)
+                for index, fault in faults.items()
+            )
+            rows = rows.assign(delivery=rows["delivery"] + earlier)
+            yield ParsedEvents(rows, len(messages), set_aside, row_keys=message_keys(messages))
+            earlier += len(messages)
+        if (changes := self.held[name].changes()) is not None:
+            yield ParsedEvents(changes, 0, (), first_scans=self.held[name].first_scans())
 
     def _find_sources(self, topic: str) -> list[str]:
         """Return the names of the sources that read this topic. The empty name stands for native rows."""
@@ -100,14 +127,19 @@ class MessageReader:
             "message", documents, keys, source.with_defaults_from(_SPELLING), context, source, only_these_keys=True
         )
         table = _with_topic_and_time(table, messages)
-        held = self.held[name]
-        parts = [map_table(name, source, table, table, self._vocabulary, None, held).rows]
-        if (changes := held.changes()) is not None:
-            parts.append(changes[changes["time_ms"] >= held.since_ms])
-            held.forget_old()
+        row_keys = np.zeros(len(messages), np.int64)
+        row_keys[indices] = message_keys([messages[index] for index in indices])
+        table = replace(table, tags={"row_key": row_keys[table.lines - 1]})
+        parts = [map_table(name, source, table, table, self._vocabulary, None, self.held[name]).rows]
         for line, (reason, shown) in faults_by_line.items():
             faults.setdefault(line - 1, f"{reason}: {shown!r}" if shown else reason)
         return parts
+
+
+def message_keys(messages: Iterable[Message]) -> Integers:
+    """Return the row key of each message: a hash of its topic, its time and its payload, which is stored."""
+    texts = (f"{topic}\0{sent_ms}\0".encode() + (payload or b"") for topic, payload, sent_ms in messages)
+    return np.frombuffer(b"".join([blake2b(text, digest_size=8).digest() for text in texts]), "<i8")
 
 
 def _topic_matches(pattern: str, topic: str) -> bool:

@@ -37,7 +37,6 @@ from fedtwin_connectors.sql_queries import query_pieces
 from fedtwin_connectors.table_reader import NOT_MAPPED, ReadContext, TextTable, concat_text_tables, read_pieces
 from fedtwin_connectors.text_cells import (
     Cells,
-    Integers,
     Mask,
     as_cells,
     constant_cells,
@@ -100,16 +99,21 @@ def read_source(
     `read` returns the pieces of a table that must have the given columns. `spans` are those that the source borrows.
     """
     held = HeldValues()
+    first_lines: dict[int, int] = {}  # by row key
 
     def map_piece(table: TextTable, times: TextTable | None = None) -> ParsedEvents:
-        """Return the events of one piece, with a hash of each row that they came from."""
-        origins = _row_origins(name, source, table)
-        table = replace(table, context=context, tags={"origin": origins})
+        """Return the events of one piece, each with the key of the row that it came from."""
+        row_keys = row_hashes(table.columns, len(table))
+        table = replace(table, context=context, tags={"row_key": row_keys})
+        if source.makes_up_times and isinstance(source.heat, str):
+            # A row that comes twice must get the same times, or its heat number would seem to be used again.
+            lines = list(map(first_lines.setdefault, row_keys.tolist(), table.lines.tolist()))
+            table = replace(table, lines=np.array(lines, np.int64))
         if spans is not None and isinstance(source.heat, str):
             # A row whose heat has no times in this import does not count as read, so that its stored totals stay.
             heats = _padded_heats(table[source.heat], source).to_pandas()
-            origins = origins[heats.isin(spans.index.unique(1)).to_numpy()]
-        return replace(map_table(name, source, table, times or table, vocabulary, spans, held), origins=origins)
+            row_keys = row_keys[heats.isin(spans.index.unique(1)).to_numpy()]
+        return replace(map_table(name, source, table, times or table, vocabulary, spans, held), row_keys=row_keys)
 
     if source.times:
         keys, events = source.times.on or [str(source.heat)], source.event_mappings()
@@ -120,7 +124,7 @@ def read_source(
         needed = [key for key in needed_columns(source) if not source.native or key not in OPTIONAL_COLUMNS]
         yield from _map_pieces(read(source, needed), map_piece, context)
     if (changes := held.changes()) is not None:
-        yield ParsedEvents(changes, 0, ())
+        yield ParsedEvents(changes, 0, (), first_scans=held.first_scans())
 
 
 def _map_pieces(
@@ -270,19 +274,6 @@ def _separate_equal_amounts(rows: pd.DataFrame) -> pd.DataFrame:
     time_ms = rows["time_ms"] + delay_ms.reindex(rows.index, fill_value=0)
     end_ms = np.maximum(rows["end_ms"], time_ms)
     return rows.assign(time_ms=time_ms, end_ms=end_ms, received_ms=rows["received_ms"].where(rows["stated"], end_ms))
-
-
-def _row_origins(name: str, source: Source, table: TextTable) -> Integers:
-    """Return for each row a hash by which a later import knows it again, whatever the mapping makes of it.
-
-    The hashes are stored. They cover the id alone where that identifies a row, and otherwise all cells.
-    """
-    if not source.keyed_by_id:
-        return row_hashes(table.columns, len(table))
-    key = table[source.id or ""]
-    origins, unkeyed = row_hashes({name: key}, len(table)), ~is_filled(key)
-    origins[unkeyed] = row_hashes(table.select_rows(unkeyed).columns, int(unkeyed.sum()))
-    return origins
 
 
 def _field_columns(event: EventMapping, key: str) -> tuple[str, ...]:

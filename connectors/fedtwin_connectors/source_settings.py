@@ -169,6 +169,9 @@ class Source(TableLocation, EventMapping, RowLayout):
     topic
         The Kafka or MQTT topic whose JSON messages are the rows, in place of `file` or `query`. It may have the
         wildcards `+` and `#`, and must be listed under `[kafka]` or `[mqtt]` too.
+    keep_days
+        For how many days the messages of a `topic` are kept as they came, so that `fedtwin import` can read them again
+        after the mapping has been mended.
     events
         The events that each row gives, if there are several. The source's own keys are their defaults.
     times
@@ -196,6 +199,7 @@ class Source(TableLocation, EventMapping, RowLayout):
     """
 
     topic: str | None = Field(None, min_length=1)
+    keep_days: float = Field(7, ge=0, le=36_500)
     events: list[EventMapping] = Field(default_factory=list)
     times: TimesTable | None = None
     duration_min: str | Annotated[float, Field(gt=0, le=100_000)] | None = None
@@ -223,24 +227,14 @@ class Source(TableLocation, EventMapping, RowLayout):
         )
 
     @property
-    def keyed_by_id(self) -> bool:
-        """Return whether a row is known by its id alone.
-
-        A query shows the present state of a row, which voids its earlier state, unless `received` dates each state.
-        """
-        return bool(self.query and self.id) and not any(event.received for event in self.event_mappings())
+    def has_totals(self) -> bool:
+        """Return whether some events are totals, of which a heat has each only once."""
+        return any(event.when for event in self.event_mappings())
 
     @property
-    def revises(self) -> bool:
-        """Return whether an import takes back what a row gave before, as for totals, which a heat has only once."""
-        return self.keyed_by_id or any(event.when for event in self.event_mappings())
-
-    @property
-    def wide(self) -> bool:
-        """Return whether each row can give all of the source's signals."""
-        return not self.native and not any(
-            each.only or each.material or each.named_by_row for each in self.event_mappings()
-        )
+    def makes_up_times(self) -> bool:
+        """Return whether the source has no times, so that its heats are placed by their line numbers."""
+        return self.duration_min is not None and all(event.time is None for event in self.event_mappings())
 
     @model_validator(mode="after")
     def _check_live_source(self) -> Self:

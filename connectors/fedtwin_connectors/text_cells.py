@@ -52,8 +52,12 @@ def cells_from_values(values: Sequence[Any], decimal: str | None) -> Cells:
     """Return Python values as text, each written as its own type is. A column of a sheet or of SQLite may mix types."""
     cells = constant_cells(None, len(values))
     for value_type in set(map(type, values)) - {type(None)}:
-        of_this_type = [value if type(value) is value_type else None for value in values]
-        if not issubclass(value_type, float | Decimal | datetime | str | bytes):
+        of_this_type: list[Any] = [value if type(value) is value_type else None for value in values]
+        if issubclass(value_type, Decimal):
+            # Arrow would give all the places of the longest, and has no decimal that is not a number.
+            texts = [None if value is None or value.is_nan() else f"{value:f}" for value in of_this_type]
+            of_this_type = [text and text.replace(".", decimal or ".") for text in texts]
+        elif not issubclass(value_type, float | datetime | str | bytes):
             of_this_type = [None if value is None else str(value) for value in of_this_type]
         cells = pc.coalesce(cells, as_cells(pa.array(of_this_type), decimal))
     return cells

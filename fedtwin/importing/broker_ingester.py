@@ -18,6 +18,7 @@ from sqlalchemy import Connection
 from fedtwin.access.audit_log import log_action
 from fedtwin.clock import utc_text, wall_ms
 from fedtwin.importing.held_value_scans import StoredScans
+from fedtwin.importing.topic_messages import MessageKeeper
 from fedtwin.live import prometheus_metrics
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.sent_changes import log_price_messages
@@ -47,6 +48,7 @@ class Ingester:
         self.messages = 0  # how many have been stored, as events or as dead letters
         self._reader = MessageReader(config.sources, config.vocabulary)
         self._scans = StoredScans(live.plant, self._reader)
+        self._keeper = MessageKeeper(config)
         self._unlisted_units: set[str] = set()
         self._logged: set[str] = set()
         self._logged_ms = 0
@@ -80,16 +82,15 @@ class Ingester:
             self._scans.recall()
             read, position_before = self._reader.read(batch.messages, max(now_ms, wall_ms())), store.position()
 
-            def keep_unreadable(connection: Connection, span: range, rows: pd.DataFrame) -> None:
+            def keep_messages(connection: Connection, span: range, rows: pd.DataFrame) -> None:
                 faults = {index: fault for index, fault in read.faults.items() if index in span}
                 store_dead_letters(connection, batch, faults, rows, position_before)
                 log_price_messages(connection, self.live, rows, position_before)
+                self._keeper.keep(connection, batch.messages, read.mapped, span)
 
             new = repeats = 0
-            if len(read.rows) or read.faults:
-                new, repeats = append_messages(
-                    store, read.rows, range(len(batch.messages)), read.faults, keep_unreadable
-                )
+            if len(read.rows) or read.faults or read.mapped:
+                new, repeats = append_messages(store, read.rows, range(len(batch.messages)), read.faults, keep_messages)
             self._scans.save()
             on_failure.pop_all()
         self.messages += len(batch.messages)

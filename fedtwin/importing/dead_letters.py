@@ -13,18 +13,27 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Final
 
+import numpy as np
+import pandas as pd
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, select, update
 
 from fedtwin.access.audit_log import log_action
 from fedtwin.clock import utc_text, wall_ms
+from fedtwin.importing.source_comparison import event_keys
+from fedtwin.importing.topic_messages import MessageKeeper
 from fedtwin.plant import Plant, open_plant
-from fedtwin.plant_config import load_config
+from fedtwin.plant_config import PlantConfig, load_config
 from fedtwin.progress import Progress, no_progress
+from fedtwin.store.bulk_insert_and_read import read_chunks
 from fedtwin.store.database import transaction
 from fedtwin.store.dead_letter_cap import DroppedLetters, read_dropped
 from fedtwin.store.dead_letters import append_messages, describe_fault, outdated_rows
-from fedtwin.store.schema import letters
-from fedtwin_connectors.message_reader import MessageReader
+from fedtwin.store.event_digests import with_digests
+from fedtwin.store.event_origins import in_groups, read_with_origins
+from fedtwin.store.schema import events, letters
+from fedtwin.store.withdrawals import withdraw
+from fedtwin_connectors.message_reader import MESSAGES, MessageReader, message_keys
+from fedtwin_connectors.text_cells import Integers
 from fedtwin_twins.errors import InputError
 
 _OUTDATED_REASON: Final = "it can be read now, but a later version of its record has been stored"
@@ -137,8 +146,9 @@ def retry_dead_letters(plant: Plant, *conditions: ColumnElement[bool], progress:
     """Read dead letters again in their order, with the present plant.toml. Return how many were stored in full."""
     config, log_position, stored = load_config(plant.directory), plant.store.position(), 0
     reader = MessageReader(config.sources, config.vocabulary)
+    earlier = _events_of_readable_rows(plant, config, conditions)
     for chunk in _chunks(plant, conditions):
-        stored += _retry_chunk(plant, reader, chunk, log_position)
+        stored += _retry_chunk(plant, reader, MessageKeeper(config), chunk, log_position, earlier)
         progress(f"Stored {stored:,} messages")
     return stored
 
@@ -152,18 +162,63 @@ def discard_dead_letters(plant: Plant, *conditions: ColumnElement[bool]) -> int:
     return reasons.total()
 
 
-def _retry_chunk(plant: Plant, reader: MessageReader, chunk: Sequence[Row[Any]], log_position: int) -> int:
+def _events_of_readable_rows(
+    plant: Plant, config: PlantConfig, conditions: Sequence[ColumnElement[bool]]
+) -> pd.DataFrame:
+    """Return the position, source, row key and key of the events that have been stored of these dead letters.
+
+    Held values are left out, since a message that is read without the one before it shows no change of them.
+    """
+    row_keys = [key for chunk in _chunks(plant, conditions) for key in _row_keys(chunk).tolist()]
+    topics = {name: source.event_mappings() for name, source in config.sources.items() if source.topic}
+    held = {(name, event.kind) for name, mappings in topics.items() for event in mappings if event.held}
+    parts = [pd.DataFrame({"position": [], "source": [], "row_key": [], "key": []}, dtype="int64")]
+    with transaction(plant.store.engine, write=False) as connection:
+        if (first := connection.scalar(select(func.min(letters.c.batch_position)).where(*conditions))) is not None:
+            later = select(*events.c["position", "row_key"]).where(events.c.position > first)
+            chunks = read_chunks(connection, later, {"position": "int64", "row_key": "int64"})
+            positions = [each["position"][pd.Index(each["row_key"]).isin(row_keys)] for each in chunks]
+            for group in in_groups(np.concatenate(positions)):
+                for rows in read_with_origins(connection, [MESSAGES, *topics], events.c.position.in_(group)):
+                    is_held = pd.MultiIndex.from_frame(rows[["source", "kind"]]).isin(held)
+                    parts.append(rows.assign(key=event_keys(rows))[~is_held][parts[0].columns].astype({"source": str}))
+    return pd.concat(parts)
+
+
+def _row_keys(chunk: Sequence[Row[Any]]) -> Integers:
+    """Return the row key that the events of each of these dead letters have."""
+    return message_keys((letter.topic, letter.payload, letter.sent_ms) for letter in chunk)
+
+
+def _retry_chunk(
+    plant: Plant,
+    reader: MessageReader,
+    keeper: MessageKeeper,
+    chunk: Sequence[Row[Any]],
+    log_position: int,
+    earlier: pd.DataFrame,
+) -> int:
     """Store what can be read of these dead letters, and return how many were stored in full.
 
     Those are deleted, and the others get their new reason. `log_position` is where the log stood before the retry.
+    Of the `earlier` events that their readable rows gave, those that they do not give now are withdrawn.
     """
-    read = reader.read([(letter.topic, letter.payload, letter.sent_ms) for letter in chunk], wall_ms())
+    messages = [(letter.topic, letter.payload, letter.sent_ms) for letter in chunk]
+    read, row_keys = reader.read(messages, wall_ms()), _row_keys(chunk)
     with plant.store.engine.connect() as connection:
         outdated = outdated_rows(connection, read.rows, [letter.position for letter in chunk], log_position)
     # A row's `delivery` is the number of its message in the chunk, counted from 1.
     faults = {delivery - 1: _OUTDATED_REASON for delivery in read.rows["delivery"][outdated].tolist()} | read.faults
 
+    def withdraw_earlier_events(connection: Connection, span: range, rows: pd.DataFrame) -> None:
+        # A message that gives nothing now has more likely met a slip in the mapping, and keeps its events.
+        gives_events = earlier["row_key"].isin(row_keys[span]) & earlier["row_key"].isin(rows["row_key"])
+        replaced = earlier[gives_events & ~earlier["key"].isin(event_keys(with_digests(rows)))]
+        for source, positions in replaced.groupby("source")["position"]:
+            withdraw(connection, str(source), positions.tolist(), withdrawn_by=0)
+
     def update_dead_letters(connection: Connection, span: range, _: object) -> None:
+        keeper.keep(connection, messages, read.mapped, span)
         connection.execute(
             delete(letters).where(letters.c.number.in_(chunk[i].number for i in span if i not in faults))
         )
@@ -174,7 +229,8 @@ def _retry_chunk(plant: Plant, reader: MessageReader, chunk: Sequence[Row[Any]],
         if stored := sum(index not in faults for index in span):
             log_action(connection, "dead-letters", f"Stored {stored:,} on a retry")
 
-    append_messages(plant.store, read.rows[~outdated], range(len(chunk)), faults, update_dead_letters)
+    rows, span = read.rows[~outdated], range(len(chunk))
+    append_messages(plant.store, rows, span, faults, update_dead_letters, withdraw_earlier_events)
     return len(chunk) - len(faults)
 
 

@@ -1,65 +1,42 @@
 """Import files and SQL queries into a plant's store, as `fedtwin import` does.
 
-An import has three steps. It reads all sources into temporary files, so that nothing is stored if one of them fails.
-It stores the events in short transactions, so that a server can run beside it. Then it removes orphaned events:
-those that an earlier import stored and that their source has ceased to give, for example after a mapping was
-corrected. A mapping is the part of plant.toml that says how a source's rows become events.
-
-To find orphaned events, each event is stored with a claim, which notes the source and the row that it came from. See
-`fedtwin.store.import_claims`.
+An import has three steps. It reads all sources into temporary files, so that nothing is stored if one of them fails
+(`staged_source`). It compares each with the events that it gave before (`source_update`). Then it withdraws those that
+the source has ceased to give, and appends the new ones (`import_writer`). A mapping is the part of plant.toml that
+says how a source's rows become events.
 """
 
-import heapq
-import json
 import os
 import re
-import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
-from operator import itemgetter
+from itertools import chain
 from pathlib import Path
-from typing import Final
 
-import numpy as np
 from sqlalchemy.exc import DBAPIError
 
 from fedtwin.clock import wall_ms
-from fedtwin.importing import staged_source
+from fedtwin.importing.import_changes import ChangeList, matched_additions
 from fedtwin.importing.import_report import ImportReport as ImportReport
 from fedtwin.importing.import_report import ImportTally, SourceReport
-from fedtwin.importing.reimport_checks import doubled, refuse_emptying, refuse_overwriting, rereads
-from fedtwin.importing.staged_source import StagedSource
+from fedtwin.importing.import_writer import count_new_events, new_pieces, write_import
+from fedtwin.importing.mapping_fingerprint import mapping_fingerprint
+from fedtwin.importing.source_update import SourceUpdate, mapping_has_changed, plan_removal, plan_update
+from fedtwin.importing.staged_source import NATIVE_FILE, StagedSource
+from fedtwin.importing.topic_messages import read_topic, topics_to_mend
 from fedtwin.plant import Plant, open_plant
-from fedtwin.plant_config import PlantConfig
 from fedtwin.progress import Progress, no_progress
-from fedtwin.store import import_transactions
-from fedtwin.store.database import error_summary
-from fedtwin.store.import_claims import claims_of, concat_sorted, identities_of, is_in_sorted
-from fedtwin.store.import_transactions import FILES
-from fedtwin.store.orphaned_events import ClaimLedger
-from fedtwin_connectors.disk_queue import DiskQueue
+from fedtwin.store import Store
+from fedtwin.store.database import error_summary, transaction
+from fedtwin.store.event_origins import EARLIER_FILES, UNKNOWN
+from fedtwin.store.import_runs import Run, begin_run, finish_run, read_runs
+from fedtwin.store.kept_messages import note_mapping
 from fedtwin_connectors.event_parsing import ParsedEvents
 from fedtwin_connectors.source_mapping import read_sources
 from fedtwin_connectors.source_settings import Source
 from fedtwin_connectors.table_reader import ReadContext
-from fedtwin_connectors.text_cells import Integers
 from fedtwin_twins.errors import InputError
-
-_REMOVED_AT_ONCE: Final = 10_000
-_PAUSE_S: Final = 0.11  # A writer that waits for SQLite tries every 0.1 s, so this pause lets it in.
-# These keys of a source say where and when it is read. They have no bearing on what a row becomes.
-_NON_MAPPING_KEYS: Final = {
-    "file",
-    "sheet",
-    "url",
-    "password_env",
-    "password_file",
-    "watermark",
-    "poll_s",
-    "overlap_min",
-    "reread_h",
-}
 
 
 class NoEventsError(InputError):
@@ -76,9 +53,9 @@ def import_(
 ) -> ImportReport:
     """Import events into a plant's store, from native files or from the sources in its `plant.toml`.
 
-    Events that are stored already count as repeats, so it is safe to import the same data again. If one file or source
-    cannot be read, nothing is stored. If a source's mapping has changed, the events that the old mapping made of the
-    same rows are removed.
+    Importing again makes the store agree with what each source says now, for the heats and times that it covers. So
+    a corrected cell, a deleted row or a mended mapping withdraws the old events. What lies beyond a file's first and
+    last event stays. If one file or source cannot be read, nothing is stored. `imports` can undo an import.
 
     Parameters
     ----------
@@ -86,19 +63,22 @@ def import_(
         The plant's folder.
     files : sequence of str or Path, optional
         Native files, which have the columns of the event table. Without any, the files and queries under `[sources]` in
-        `plant.toml` are imported.
+        `plant.toml` are imported, and the kept messages of a topic whose mapping has changed are read again.
     progress : callable, optional
         A function that is called with a line of text as the work goes on, such as `print`.
     dry_run : bool, default False
         Whether to report what would be stored, and store nothing.
     replace : collection of str, optional
-        Names of sources. Their stored events are removed unless they still give them. It cannot be used with `files`.
+        Names of sources that hold all there is from their first event to their last, so that whatever else they gave
+        for that time is withdrawn. A source that `plant.toml` does not list loses all its events. It cannot be used
+        with `files`.
 
     Returns
     -------
     ImportReport
         Its `sources` count the rows read, the `new` events, the `repeats`, and what was `set_aside` and why. It also
         has the number of `heats`, the range of each of the `signals`, and the names that `plant.toml` does not list.
+        Its `changes` list withdrawn events, and its `number` is the one by which the import can be undone.
 
     Raises
     ------
@@ -117,13 +97,20 @@ def import_(
     with open_plant(directory) as plant:
         if files and replace:
             raise InputError("--replace takes a source of plant.toml, and goes without files")
+        topics = {} if files else topics_to_mend(plant)
         if files:
             sources = {str(file): Source(file=str(file), native=True) for file in files}
         else:
-            sources = {name: source for name, source in plant.config.sources.items() if not source.topic}
+            sources = {name: each for name, each in plant.config.sources.items() if not each.topic or name in topics}
         if not sources and not replace:
+            if any(source.topic for source in plant.config.sources.values()):
+                raise InputError("There is nothing to import: no topic has kept messages from another mapping")
             raise InputError("There is nothing to import: name a file, or describe [sources] in plant.toml")
-        return import_sources(plant, sources, progress, files=bool(files), dry_run=dry_run, replace=replace)
+        report = import_sources(plant, sources, progress, files=bool(files), dry_run=dry_run, replace=replace)
+        for name, last in () if dry_run else topics.items():
+            with transaction(plant.store.engine, write=True) as connection:
+                note_mapping(connection, name, mapping_fingerprint(sources[name], plant.config), last)
+        return report
 
 
 def import_sources(
@@ -138,7 +125,11 @@ def import_sources(
     """Read these sources and store their events. `files` says that they are native files which the user named."""
     config, context = plant.config, ReadContext(wall_ms(), plant.directory)
     folder = Path() if files else data_folder(plant)
-    readings = read_sources(sources, folder, config.vocabulary, config.files, context)
+    tables = {name: source for name, source in sources.items() if not source.topic}
+    readings = chain(
+        read_sources(tables, folder, config.vocabulary, config.files, context),
+        *(read_topic(plant, name) for name in sources if name not in tables),
+    )
     return store_readings(plant, sources, readings, progress, files=files, dry_run=dry_run, replace=replace)
 
 
@@ -152,81 +143,107 @@ def store_readings(
     dry_run: bool = False,
     replace: Collection[str] = (),
     whole: bool = True,
+    is_poll: bool = False,
 ) -> ImportReport:
-    """Store what has been read from the sources, remove the orphaned events, and return the report.
+    """Make the store agree with what has been read from the sources, and return the report.
 
     `readings` yields the pieces of each source with its name. `whole` is false if they are only a part of it, as
-    in a poll of its newest rows.
+    in a poll of its newest rows. A poll is not listed among the imports.
     """
-    config, store, ledger = plant.config, plant.store, ClaimLedger.of(plant.store)
-    if unknown := set(replace) - {*sources, *ledger.mappings}:
+    config, store, tally = plant.config, plant.store, ImportTally(dry_run)
+    with store.engine.connect() as connection:
+        runs = read_runs(connection, [*sources, UNKNOWN] if is_poll else None)
+    imported = {run.source for run in runs if not run.source.startswith(NATIVE_FILE)} - {UNKNOWN, EARLIER_FILES}
+    if unknown := set(replace) - {*sources, *imported}:
         raise InputError(f"There is no source {min(unknown)!r} to replace, in plant.toml or among those imported")
+    retired = imported - {*config.sources}
     staged = {
         name: StagedSource(
-            FILES if files else name, mapping_fingerprint(source, config), DiskQueue(plant.directory), source.native
+            _native_file_source(plant, Path(name)) if files else name,
+            mapping_fingerprint(source, config),
+            plant.directory,
+            in_order=source.native,
         )
         for name, source in sources.items()
     }
-    # A source that was renamed has left its claims under the old name, which is "retired": plant.toml lacks it.
-    # Only a source that has never been imported to the end can be the same source under its new name.
-    new_sources = [] if files else [each for name, each in staged.items() if name not in ledger.finished]
-    retired = set(ledger.mappings) - {*config.sources, FILES, import_transactions.MESSAGES}
-    retired = retired if new_sources else retired.intersection(replace)
-    # Stored events can become orphans if a source is replaced, renamed or mapped differently, or revises its rows.
-    may_orphan = bool(replace or retired) or any(
-        ledger.mappings[each.source] != {each.mapping} or sources[name].revises
-        for name, each in staged.items()
-        if each.source in ledger.mappings
-    )
-    # These sources may have brought events that were stored without a claim, so they are compared with such events.
-    maybe_unclaimed = [name for name in sources if not files and (name in replace or name not in ledger.mappings)]
-    maybe_unclaimed = maybe_unclaimed if ledger.unclaimed_upto else []
-    tally, throttle = ImportTally(dry_run), _WriteThrottle()
     with _explain_storage_errors():
         for name, reading in readings:
-            staged[name].add(reading, may_orphan)
+            staged[name].add(reading)
             tally.add(name, reading.rows)
             progress(f"Reading {name}: {staged[name].rows_read:,} rows")
-        _require_events(staged, files, bool(replace))
-        if may_orphan or dry_run or maybe_unclaimed:
-            progress("Comparing with the store")
-            for each in staged.values():
-                each.collect_hashes(DiskQueue(plant.directory))
-        given_keys = concat_sorted([each.keys for each in staged.values()])
-        orphans = concat_sorted(
-            [doubled(ledger, staged[name], given_keys, name in replace) for name in maybe_unclaimed]
-        )
-        reread = rereads(ledger, sources, staged, retired, new_sources, replace, whole) if may_orphan else {}
-        for name in set(sources).intersection(reread).difference(replace) if whole else ():
-            refuse_overwriting(ledger, name, sources[name], reread[name])
-            refuse_emptying(ledger, sources[name], staged[name], reread[name], given_keys, config)
+        _require_events(staged, files, bool(replace) or any(source.topic for source in sources.values()))
 
-        replaced = store.replaced_versions()
-        new = (
-            _count_new_events(ledger, staged, given_keys)
-            if dry_run
-            else _store_events(ledger, staged, throttle, progress)
-        )
-        replaced = store.replaced_versions() - replaced
+        progress("Comparing with the store")
+        with transaction(store.engine, write=False) as connection:
+            updates = {name: plan_removal(connection, name) for name in sorted(retired.intersection(replace))}
+            for name, source in sources.items():
+                flags = {"whole": whole and not source.topic, "replaces": name in replace}
+                updates[name] = plan_update(connection, staged[name], source, runs, retired - {*replace}, **flags)
+            change_list = ChangeList(connection, updates)
+        pieces = change_list.noting_successors(new_pieces(staged, updates))
 
-        found, stale = ledger.leftovers(reread, given_keys)
-        orphans = np.union1d(found, orphans)
-        if not dry_run:
-            for start in range(0, len(orphans), _REMOVED_AT_ONCE):
-                progress(f"Removing leftovers: {start:,} of {len(orphans):,}")
-                for positions in import_transactions.few_heats(store, orphans[start : start + _REMOVED_AT_ONCE]):
-                    with throttle.turn():
-                        import_transactions.remove(store, positions)
-            ledger.strike_off(reread)
-            ledger.finish(() if files else staged, config.sources)
+        replaced_before = store.replaced_versions()
+        number = None if dry_run or is_poll else _begin_run(store, staged, updates, runs)
+        if dry_run:
+            new = count_new_events(store, updates, pieces)
+        else:
+            new = write_import(store, number or 0, updates, pieces, progress)
+        if number:
+            with transaction(store.engine, write=True) as connection:
+                for name, update in updates.items():
+                    stored_name = staged[name].source if name in staged else name
+                    finish_run(connection, number, stored_name, new[name], update.withdrawn)
+        with store.engine.connect() as connection:
+            matches = matched_additions(connection, tally.periods_ms, [each.source for each in staged.values()])
 
-    reports = tuple(
-        SourceReport(
-            name, each.rows_read, new[name], each.events - new[name], each.set_aside, each.unused_columns, each.halved
-        )
-        for name, each in staged.items()
+    return tally.report(
+        config,
+        tuple(_source_report(name, each, new[name], updates[name]) for name, each in staged.items()),
+        number=number,
+        replaced=max(store.replaced_versions() - replaced_before, 0),
+        removed=sum(update.withdrawn for update in updates.values()),
+        changes=tuple(change_list.changes),
+        stale={name: update.stale for name, update in updates.items() if update.stale},
+        matches=matches,
     )
-    return tally.report(config, reports, replaced, len(orphans), stale)
+
+
+def _begin_run(
+    store: Store, staged: Mapping[str, StagedSource], updates: Mapping[str, SourceUpdate], runs: Sequence[Run]
+) -> int | None:
+    """Enter the import in the list with the sources that it changes, and return its number. None means no change."""
+    finished = {run.source for run in runs if run.finished}
+    mappings = {name: "" for name in updates if name not in staged} | {
+        each.source: each.mapping
+        for name, each in staged.items()
+        if updates[name].adds_events
+        or updates[name].withdrawn
+        or each.source not in finished
+        or mapping_has_changed(runs, each)
+    }
+    if not mappings:
+        return None
+    with transaction(store.engine, write=True) as connection:
+        return begin_run(connection, mappings, wall_ms())
+
+
+def _source_report(name: str, source: StagedSource, new: int, update: SourceUpdate) -> SourceReport:
+    """Return the counts of one source."""
+    repeats = source.events - new
+    return SourceReport(
+        name, source.rows_read, new, repeats, source.set_aside, source.unused_columns, source.halved, update.withdrawn
+    )
+
+
+def _native_file_source(plant: Plant, path: Path) -> str:
+    """Return the name under which a native file's events are stored. Each path is a source of its own.
+
+    The name is stored with each event, so a folder outside the plant's is given as a short hash.
+    """
+    path, plant_folder = path.resolve(), plant.directory.resolve()
+    if path.is_relative_to(plant_folder):
+        return NATIVE_FILE + path.relative_to(plant_folder).as_posix()
+    return f"{NATIVE_FILE}{blake2b(bytes(path.parent), digest_size=3).hexdigest()}/{path.name}"
 
 
 def data_folder(plant: Plant) -> Path:
@@ -239,34 +256,6 @@ def data_folder(plant: Plant) -> Path:
         return found
 
     return plant.directory / Path(re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, plant.config.data_dir)).expanduser()
-
-
-def mapping_fingerprint(source: Source, config: PlantConfig) -> str:
-    """Return a hash of everything in plant.toml that bears on which events a row of this source becomes.
-
-    The file's name is left out: another file under the same mapping only brings more rows.
-    """
-    keys = source.model_dump(exclude_unset=True, exclude=_NON_MAPPING_KEYS)
-    keys["times"] = source.times and source.times.model_dump(exclude_unset=True, exclude=_NON_MAPPING_KEYS)
-    plant_keys = config.timezone, sorted(config.units), config.aliases, config.files.model_dump(exclude_unset=True)
-    return blake2b(json.dumps([keys, plant_keys], sort_keys=True).encode(), digest_size=8).hexdigest()
-
-
-class _WriteThrottle:
-    """Pauses an import between transactions, so that a running server gets its turn to write."""
-
-    def __init__(self) -> None:
-        self._free_until_s = self._kept_s = 0.0
-
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Run one transaction. It waits first if those since the last pause took four times as long as a pause."""
-        time.sleep(max(self._free_until_s - time.monotonic(), 0))
-        began_s = time.monotonic()
-        yield
-        self._kept_s += time.monotonic() - began_s
-        if self._kept_s > 4 * _PAUSE_S:
-            self._free_until_s, self._kept_s = time.monotonic() + _PAUSE_S, 0.0
 
 
 @contextmanager
@@ -288,47 +277,3 @@ def _require_events(staged: Mapping[str, StagedSource], files: bool, may_be_empt
             raise NoEventsError(f"Nothing in {name} is usable: {causes}")
     if not may_be_empty and not any(source.events for source in staged.values()):
         raise NoEventsError(f"The sources hold no events: {', '.join(staged)}")
-
-
-def _store_events(
-    ledger: ClaimLedger, staged: Mapping[str, StagedSource], throttle: _WriteThrottle, progress: Progress
-) -> dict[str, int]:
-    """Store the events with their claims, and return the number of new events for each source."""
-    new, done, total = dict.fromkeys(staged, 0), 0, sum(source.events for source in staged.values())
-    waiting: list[tuple[str, import_transactions.ImportPiece]] = []
-
-    def commit() -> None:
-        with throttle.turn():
-            appended = import_transactions.append(ledger.store, [piece for _, piece in waiting])
-        for (name, _), counts in zip(waiting, appended, strict=True):
-            new[name] += counts.new
-        waiting.clear()
-
-    def pieces(name: str) -> Iterator[tuple[float, str, import_transactions.ImportPiece]]:
-        source = staged[name]
-        stored_claims = ledger.filed(source.source, source.mapping)
-        for fraction_done, rows in source.pieces_with_shares(total // staged_source.ROWS_AT_ONCE + 1):
-            claims = claims_of(rows)
-            new_claims = claims[~is_in_sorted(identities_of(claims), stored_claims)]
-            yield fraction_done, name, import_transactions.ImportPiece(source.source, source.mapping, rows, new_claims)
-
-    # The sources are interleaved, so that they advance through time together. If they were stored one after another,
-    # each would touch every heat and every page of the database's index again.
-    for _, name, piece in heapq.merge(*map(pieces, staged), key=itemgetter(0)):
-        progress(f"Storing: {done:,} of {total:,} events")
-        done += len(piece.rows)
-        if waiting and len(piece.rows) + sum(len(each.rows) for _, each in waiting) > staged_source.ROWS_AT_ONCE:
-            commit()
-        waiting.append((name, piece))
-    if waiting:
-        commit()
-    return new
-
-
-def _count_new_events(ledger: ClaimLedger, staged: Mapping[str, StagedSource], given_keys: Integers) -> dict[str, int]:
-    """Return for each source how many events would be new, without storing any."""
-    known, new = ledger.stored(given_keys), {}
-    for name, source in staged.items():
-        new[name] = len(np.unique(source.keys[~is_in_sorted(source.keys, known)]))
-        known = concat_sorted([known, source.keys])
-    return new

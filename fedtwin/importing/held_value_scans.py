@@ -10,7 +10,7 @@ from io import BytesIO
 
 import pandas as pd
 
-from fedtwin.importing.file_and_sql_import import mapping_fingerprint
+from fedtwin.importing.mapping_fingerprint import mapping_fingerprint
 from fedtwin.plant import Plant
 from fedtwin.store.source_watermarks import read_watermark, save_watermark
 from fedtwin_connectors.held_values import HeldValues
@@ -33,7 +33,8 @@ class StoredScans:
         """Give the reader the stored scans, unless it has them already."""
         for name, mapping in self._mappings.items():
             if (mark := read_watermark(self._store, f"scans of {name}", mapping)) and mark != self._known.get(name):
-                self._held[name].add(pd.read_parquet(BytesIO(b64decode(mark[1]))))
+                scans = pd.read_parquet(BytesIO(b64decode(mark[1])))
+                self._held[name].add(scans.assign(row_key=scans.get("row_key", 0)))  # Version 0.3 stored no row key.
                 self._known[name] = mark
 
     def forget(self) -> None:

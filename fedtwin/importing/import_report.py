@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fedtwin.clock import utc_text
+from fedtwin.importing.import_changes import Change, MatchedAddition
 from fedtwin.plant_config import PlantConfig
 from fedtwin_connectors.event_names import HEAT_TREATMENT_NAMES, STANDARD_NAMES
 from fedtwin_connectors.native_files import native_rows
@@ -34,6 +35,7 @@ class SourceReport:
     set_aside: tuple[SetAside, ...]
     unused_columns: tuple[str, ...]  # of a native file
     halved: int  # analyses such as <0.005, which count as half their limit
+    withdrawn: int  # events of earlier imports that it has ceased to give
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class ImportReport:
     """What one import read, including the events that were stored already."""
 
     sources: tuple[SourceReport, ...]
+    number: int | None  # by which it can be undone; None if it changed nothing
     replaced_records: int  # records that were withdrawn, or replaced by a later version with the same id
     heats: int
     unpadded_heats: tuple[tuple[str, str], ...]  # pairs that differ only in leading zeros, and count as two
@@ -62,8 +65,10 @@ class ImportReport:
     unlisted_materials: tuple[str, ...]
     unknown_units: tuple[str, ...]
     unknown_names: tuple[str, ...]  # of inputs, counters, rates and measurements
-    removed: int  # events that an earlier mapping had made
-    stale: dict[str, int]  # by source, the events of an earlier mapping whose rows it no longer has
+    removed: int  # the events that all sources together withdrew
+    changes: tuple[Change, ...]  # the first 100 of these for each source
+    stale: dict[str, int]  # by source, the events that it lacks now, and that stay since it may just not cover them
+    matched_additions: tuple[MatchedAddition, ...]  # those that another source has reported too, and that count once
     equal_additions: int  # the same weight of a material at the same time under another id; both count
     signals: tuple[SignalSummary, ...]
     dry_run: bool
@@ -110,10 +115,24 @@ class ImportTally:
             dose = ["unit", "heat", "time_ms", "name", "value"]
             self._equal_additions += int(rows[additions_with_id].drop_duplicates([*dose, "id"]).duplicated(dose).sum())
 
+    @property
+    def periods_ms(self) -> dict[str, tuple[int, int]]:
+        """Return for each unit a period that holds all its events so far."""
+        return {unit: (min(self._times_ms), max(self._times_ms)) for unit in self._units}
+
     def report(
-        self, config: PlantConfig, sources: tuple[SourceReport, ...], replaced: int, removed: int, stale: dict[str, int]
+        self,
+        config: PlantConfig,
+        sources: tuple[SourceReport, ...],
+        *,
+        number: int | None,
+        replaced: int,
+        removed: int,
+        changes: tuple[Change, ...],
+        stale: dict[str, int],
+        matches: tuple[MatchedAddition, ...],
     ) -> ImportReport:
-        """Return the report on all rows so far, with the counts that storing them gave."""
+        """Return the report on all rows so far, with what storing them gave."""
         signals, times = [], self._times_ms
         for (kind, name), statistics in sorted(self._signals.items()):
             events, numbers, total, lowest, highest = statistics.tolist()
@@ -121,6 +140,7 @@ class ImportTally:
             signals.append(SignalSummary(kind, name, int(events), *value_range))
         return ImportReport(
             sources,
+            number=number,
             replaced_records=replaced,
             heats=len(self._heats - {""}),
             unpadded_heats=self._pairs_differing_by(r"^0+"),
@@ -131,7 +151,9 @@ class ImportTally:
             unknown_units=_unknown(self._units, config.units),
             unknown_names=_unknown((each.name for each in signals if each.kind in _NAMED_KINDS), _NAMES_TWINS_READ),
             removed=removed,
+            changes=changes,
             stale=stale,
+            matched_additions=matches,
             equal_additions=self._equal_additions,
             signals=tuple(signals),
             dry_run=self._dry_run,

@@ -15,18 +15,18 @@ from threading import Event
 from typing import Final
 
 import numpy as np
+import pandas as pd
 from sqlalchemy import Connection
 
 from fedtwin.importing.file_and_sql_import import (
     NoEventsError,
     data_folder,
     import_sources,
-    mapping_fingerprint,
     store_readings,
 )
+from fedtwin.importing.mapping_fingerprint import mapping_fingerprint
+from fedtwin.importing.staged_source import no_hashes
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.store import import_transactions
-from fedtwin.store.import_claims import claims_of, concat_sorted, identities_of, is_in_sorted
 from fedtwin.store.source_watermarks import read_watermark, save_watermark
 from fedtwin_connectors.event_parsing import ParsedEvents
 from fedtwin_connectors.event_rows import concat_rows
@@ -35,10 +35,11 @@ from fedtwin_connectors.source_settings import OPTIONAL_COLUMNS, Source, TableLo
 from fedtwin_connectors.sql_queries import read_only_connection, result_pieces
 from fedtwin_connectors.sql_watermark import Mark, WatermarkQuery
 from fedtwin_connectors.table_reader import LISTED_AS_MISSING, NOT_MAPPED, ReadContext, TextTable
+from fedtwin_connectors.text_cells import Integers
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS
 
 _POLL_S: Final = 5.0
-_MOST_ROWS: Final = 200_000  # A poll holds this many rows in memory. With more, it is stored like an import.
+_MOST_ROWS: Final = 200_000  # A poll holds this many rows in memory. With more, it is stored piece by piece.
 _log: Final = logging.getLogger(__name__)
 
 
@@ -67,7 +68,7 @@ class SqlPoller:
         # The recent watermarks, oldest first, each with the time at which it was seen. A poll reads from the oldest.
         self._marks: deque[tuple[int, Mark | None]] = deque()
         self._saved: Mark | None = None
-        self._stored = concat_sorted([])  # the claims of the last poll
+        self._last_row_keys: Integers | None = None  # of the rows of the last poll
         self._reasons = {NOT_MAPPED, LISTED_AS_MISSING}  # Rows set aside for these reasons need no (further) warning.
 
     def run(self, stop: Event) -> None:
@@ -93,9 +94,10 @@ class SqlPoller:
             while sum(each.rows_read for each in in_memory) < _MOST_ROWS and (reading := next(readings, None)):
                 in_memory.append(reading)
             if (more := next(readings, None)) is None:
-                self._store(in_memory)
+                self._store_if_changed(in_memory)
             else:
-                self._store_as_import(chain(in_memory, [more], readings))
+                self._store(chain(in_memory, [more], readings))
+                self._last_row_keys = no_hashes()
 
         # Only now that the rows are stored may the watermark move.
         if newest != self._marks[-1][1]:
@@ -128,29 +130,37 @@ class SqlPoller:
                     _log.warning("Set aside, %s. `fedtwin import --dry-run` counts all such rows", entry)
             yield reading
 
-    def _store(self, readings: list[ParsedEvents]) -> None:
-        """Store the rows that the last poll did not have. Use a full import where stored events may have to go."""
-        store, rows = self._live.plant.store, concat_rows([reading.rows for reading in readings])
-        claims = claims_of(rows)
-        identities = identities_of(claims)
-        if (fresh := ~is_in_sorted(identities, self._stored)).any():
-            if not len(self._stored):  # This is the first poll, and the mapping may have changed since the last run.
-                self._store_as_import(readings)
-            else:
-                changed = rows[np.isin(rows["origin"], claims["origin"][fresh])]
-                import_transactions.append(
-                    store, [import_transactions.ImportPiece(self._name, self._mapping, changed, claims[fresh])]
-                )
-                # A row that was changed back looks like an old version that comes again.
-                if self._source.revises and import_transactions.any_superseded(store, changed):
-                    self._store_as_import(readings)
-        self._stored = concat_sorted([identities])
+    def _store_if_changed(self, readings: list[ParsedEvents]) -> None:
+        """Store what has changed since the last poll."""
+        row_keys, before = np.concatenate([reading.row_keys for reading in readings]), self._last_row_keys
+        if before is None:
+            self._store(readings)
+        elif self._marks[0][1] is None:  # All rows were read, so the missing ones have been deleted.
+            if not np.array_equal(np.sort(row_keys), np.sort(before)):
+                self._store(readings)
+        elif len(changed := np.setdiff1d(row_keys, before)):
+            self._store([_rows_bearing_on(changed, concat_rows([reading.rows for reading in readings]))])
+        self._last_row_keys = row_keys
 
-    def _store_as_import(self, readings: Iterable[ParsedEvents]) -> None:
-        """Store the rows as an import does, which also removes the events that they replace."""
+    def _store(self, readings: Iterable[ParsedEvents]) -> None:
+        """Store the rows as an import does. Only the first poll is listed as one, since it may have a new mapping."""
+        whole, is_first = self._marks[0][1] is None, self._last_row_keys is None
         with suppress(NoEventsError):
             named = ((self._name, each) for each in readings)
-            store_readings(self._live.plant, {self._name: self._source}, named, whole=self._marks[0][1] is None)
+            store_readings(self._live.plant, {self._name: self._source}, named, whole=whole, is_poll=not is_first)
+
+
+def _rows_bearing_on(changed: Integers, rows: pd.DataFrame) -> ParsedEvents:
+    """Return the events of the rows with these keys, with the rest of their records and the others of their moment.
+
+    Without those, a part of a record would replace the whole, and a second bag would pass for a correction.
+    """
+    chosen, count = rows["row_key"].isin(changed), 0
+    chosen |= rows["time_ms"].isin(rows["time_ms"][chosen])
+    while count < (count := chosen.sum()):
+        chosen |= rows["row_key"].isin(rows["row_key"][chosen])
+        chosen |= rows["id"].isin(rows["id"][chosen]) & (rows["id"] != "")
+    return ParsedEvents(rows[chosen], len(changed), (), row_keys=np.union1d(changed, rows["row_key"][chosen]))
 
 
 def _reread_periodically(live: LivePlant, name: str, stop: Event) -> None:

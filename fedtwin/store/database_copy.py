@@ -57,6 +57,7 @@ _TRANSIENT_TABLES: Final = ("alembic_version", "processes", "states")
 _BOOKKEEPING_TABLES: Final = (
     *_TRANSIENT_TABLES,
     "imports",
+    "import_runs",
     "watermarks",
     "offsets",
     "origin",

@@ -18,16 +18,15 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
-from fedtwin.store.database import error_summary
+from fedtwin.store.database import error_summary, transaction
 from fedtwin.store.event_digests import with_digests
-from fedtwin.store.event_log import AppendCounts, Store
-from fedtwin.store.import_transactions import claim_for_messages
+from fedtwin.store.event_log import AppendCounts, Store, append_in
 from fedtwin.store.record_versions import NO_ID
 from fedtwin.store.schema import events, letters
 from fedtwin_connectors.message_brokers import MessageBatch
 from fedtwin_connectors.message_reader import MAX_MESSAGE_BYTES
 
-BeforeCommit = Callable[[Connection, range, pd.DataFrame], object]
+InTransaction = Callable[[Connection, range, pd.DataFrame], object]
 """A function that runs in the transaction that stores some messages. It is given their indices and their rows."""
 
 _BAD_DATA_SQLSTATES: Final = ("22", "54")  # PostgreSQL's classes of errors: bad data, and data beyond a limit
@@ -36,7 +35,12 @@ _MAX_DETAIL_CHARACTERS: Final = 500
 
 
 def append_messages(
-    store: Store, rows: pd.DataFrame, span: range, faults: dict[int, str], before_commit: BeforeCommit
+    store: Store,
+    rows: pd.DataFrame,
+    span: range,
+    faults: dict[int, str],
+    before_commit: InTransaction,
+    before_append: InTransaction = lambda *_: None,
 ) -> AppendCounts:
     """Append the events of the messages whose indices are in `span`, and return the new and repeated counts.
 
@@ -44,9 +48,10 @@ def append_messages(
     is no message's fault, such as a full disk, is raised.
     """
     try:
-        appended = store.append_all([rows], before_commit=lambda connection: before_commit(connection, span, rows))[0]
-        if appended.repeats:
-            claim_for_messages(store, rows)
+        with transaction(store.engine, write=True) as connection:
+            before_append(connection, span, rows)
+            appended = append_in(connection, [rows])[0]
+            before_commit(connection, span, rows)
         return appended
     except Exception as error:
         driver_error = getattr(error, "orig", None)
@@ -56,13 +61,12 @@ def append_messages(
             raise
         if len(span) == 1:
             faults[span[0]] = f"the database refuses it: {error_summary(error)!r}"
-            return append_messages(store, rows[:0], span, faults, before_commit)
+            return append_messages(store, rows[:0], span, faults, before_commit, before_append)
     # Try each half on its own, until the message that is refused has been singled out.
     halves = span[: len(span) // 2], span[len(span) // 2 :]
     parts = [(rows[rows["delivery"].between(half.start + 1, half.stop)], half) for half in halves]
-    return AppendCounts(
-        *np.sum([append_messages(store, *part, faults, before_commit) for part in parts], axis=0).tolist()
-    )
+    counts = [append_messages(store, *part, faults, before_commit, before_append) for part in parts]
+    return AppendCounts(*np.sum(counts, axis=0).tolist())
 
 
 def store_dead_letters(
@@ -85,7 +89,7 @@ def store_dead_letters(
             where | describe_fault(fault) | {"digest": digest, "payload": payload[: MAX_MESSAGE_BYTES + 1]}
         )
     insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
-    connection.execute(insert(letters).on_conflict_do_nothing(), new_letters)
+    connection.execute(insert(letters).values(batch_position=position_before).on_conflict_do_nothing(), new_letters)
 
 
 def describe_fault(fault: str) -> dict[str, Any]:

@@ -25,11 +25,12 @@ def with_digests(rows: pd.DataFrame) -> pd.DataFrame:
 
     A row's digest leaves out unit, heat and time, which are beside it in the unique index. The case and spacing of
     names is ignored, so that listing a material in another case does not make its stored additions look new.
+    Rows that have their digests already are returned as they are.
     """
-    value = rows["value"].to_numpy()
+    if "digest" in rows:
+        return rows
     signal = _mix(_hash_texts(rows["kind"]), _hash_texts(rows["name"], comparable_name), _hash_texts(rows["where"]))
-    content = np.where(np.isnan(value), _hash_texts(rows["text"]), (value + 0.0).view(np.uint64))  # -0.0 + 0.0 is 0.0
-    digest = _mix(signal, content, _as_unsigned(rows["end_ms"]), _as_unsigned(rows["received_ms"]))
+    digest = _mix(signal, _hash_values(rows), _as_unsigned(rows["end_ms"]), _as_unsigned(rows["received_ms"]))
     version = np.zeros(len(rows), np.uint64)
     kept = np.ones(len(rows), bool)
 
@@ -57,6 +58,23 @@ def with_digests(rows: pd.DataFrame) -> pd.DataFrame:
         digest[has_id] = _mix(digest[has_id], version[has_id])
     rows = rows.assign(version=version.view(np.int64), digest=digest.view(np.int64))
     return rows if kept.all() else rows[kept]
+
+
+def hash_columns(rows: pd.DataFrame, *names: str) -> NDArray[np.int64]:
+    """Return for each row a hash of these columns, which hold integers, categorical texts or events' values."""
+
+    def hashes(name: str) -> _Hashes:
+        if isinstance(rows[name].dtype, pd.CategoricalDtype):
+            return _hash_texts(rows[name], comparable_name if name == "name" else str)
+        return _hash_values(rows) if rows[name].dtype == float else _as_unsigned(rows[name])
+
+    return _mix(*map(hashes, names)).view(np.int64)
+
+
+def _hash_values(rows: pd.DataFrame) -> _Hashes:
+    """Return a hash of each event's number, or of its text if it has no number."""
+    value = rows["value"].to_numpy()
+    return np.where(np.isnan(value), _hash_texts(rows["text"]), (value + 0.0).view(np.uint64))  # -0.0 + 0.0 is 0.0
 
 
 def _as_unsigned(column: "pd.Series[int]") -> _Hashes:

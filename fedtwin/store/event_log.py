@@ -19,9 +19,11 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import URL, ColumnElement, Connection, Engine, Select, bindparam, func, insert, select
 
+from fedtwin.store.addition_matching import additions_of_records, mark_matches
 from fedtwin.store.bulk_insert_and_read import insert_new, read_chunks
 from fedtwin.store.database import open_database, transaction
 from fedtwin.store.event_digests import with_digests
+from fedtwin.store.event_origins import PAGES, PYTHON, note_further_origins, with_origin
 from fedtwin.store.heat_index import has_events_without_heat, update_heat_index
 from fedtwin.store.operator_corrections import (
     CORRECTIONS,
@@ -35,7 +37,7 @@ from fedtwin.store.operator_corrections import (
     read_corrections,
     with_set_points,
 )
-from fedtwin.store.record_versions import any_revised, supersede_since
+from fedtwin.store.record_versions import any_revised, revised_records, supersede_since
 from fedtwin.store.schema import entries, events, heats, superseded
 from fedtwin.store.standing_settings import standing_positions
 from fedtwin_connectors.event_rows import as_rows
@@ -108,26 +110,10 @@ class Store:
 
         `entry` is stored with them if an operator entered them. `before_commit` is called last in the transaction.
         """
-        delivered = [as_rows(batch) for batch in batches]
         with transaction(self.engine, write=True) as connection:
-            position_before = log_position_in(connection)
-            if entry:
-                connection.execute(insert(entries), entry._asdict())
-            counts = [insert_new(connection, events, with_digests(rows)) for rows in delivered]
-            if any(counts):
-                # The heat index needs the new events only. If some were repeats, read back those that went in.
-                if counts == [len(rows) for rows in delivered]:
-                    parts: list[Any] = [rows for rows in delivered if len(rows)]
-                else:
-                    fresh = select(*events.c[tuple(_HEAT_INDEX_COLUMNS)]).where(events.c.position > position_before)
-                    parts = [pd.DataFrame(chunk) for chunk in read_chunks(connection, fresh, _HEAT_INDEX_COLUMNS)]
-                has_ids = any((rows["id"] != "").any() for rows in delivered)
-                revised = supersede_since(connection, position_before) if has_ids else set()
-                if entry and entry.heat and entry.action in CORRECTIONS:
-                    revised.add((entry.unit, entry.heat))
-                update_heat_index(connection, _for_heat_index(parts), revised, log_position_in(connection))
+            counts = append_in(connection, batches, entry)
             before_commit(connection)
-        return [AppendCounts(new, len(rows) - new) for new, rows in zip(counts, delivered, strict=True)]
+        return counts
 
     def events(self, units: Sequence[str] | None = None) -> pd.DataFrame:
         """Return the corrected events of these units, or of all units, in no particular order.
@@ -236,6 +222,51 @@ class Store:
 def open_store(location: Path | URL) -> Store:
     """Open the store in a SQLite file or a PostgreSQL database, and migrate it if needed."""
     return Store(open_database(location))
+
+
+def append_in(
+    connection: Connection, batches: Sequence[pd.DataFrame], entry: OperatorEntry | None = None
+) -> list[AppendCounts]:
+    """Append batches of events within a write transaction, as `Store.append_all` does."""
+    delivered = [with_origin(as_rows(batch), PAGES if entry else PYTHON) for batch in batches]
+    position_before, counts = log_position_in(connection), []
+    if entry:
+        connection.execute(insert(entries), entry._asdict())
+    for rows in map(with_digests, delivered):
+        counts.append(insert_new(connection, events, rows))
+        if counts[-1] < len(rows):
+            note_further_origins(connection, rows)
+
+    has_ids = any((rows["id"] != "").any() for rows in delivered)
+    revised = supersede_since(connection, position_before) if has_ids and any(counts) else set()
+    additions = [
+        rows[["unit", "time_ms"]][is_addition]
+        for rows in delivered
+        if (is_addition := rows["kind"].array == "addition").any()
+    ]
+    additions += [additions_of_records(connection, revised_records(position_before))] if revised else []
+    switched = mark_matches(connection, pd.concat(additions)) if additions else []
+    if any(addition.position <= position_before for addition in switched):
+        append_change_note(connection)
+    revised |= {(addition.unit, addition.heat) for addition in switched}
+
+    if any(counts) or switched:
+        # The heat index needs the new events only. If some were repeats, read back those that went in.
+        if any(counts) and counts == [len(rows) for rows in delivered]:
+            parts: list[Any] = [rows for rows in delivered if len(rows)]
+        else:
+            fresh = select(*events.c[tuple(_HEAT_INDEX_COLUMNS)]).where(events.c.position > position_before)
+            parts = [pd.DataFrame(chunk) for chunk in read_chunks(connection, fresh, _HEAT_INDEX_COLUMNS)]
+        if entry and entry.heat and entry.action in CORRECTIONS:
+            revised.add((entry.unit, entry.heat))
+        update_heat_index(connection, _for_heat_index(parts), revised, log_position_in(connection))
+    return [AppendCounts(new, len(rows) - new) for new, rows in zip(counts, delivered, strict=True)]
+
+
+def append_change_note(connection: Connection) -> None:
+    """Tell the log's readers that earlier events have changed, by appending the withdrawal of an empty record."""
+    note = event_table(time_ms=[0], unit="", kind="", name="", id=f"removal:{log_position_in(connection)}")
+    insert_new(connection, events, with_digests(as_rows(note)))
 
 
 def log_position_in(connection: Connection) -> int:

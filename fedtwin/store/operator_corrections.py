@@ -20,11 +20,12 @@ import pandas as pd
 from sqlalchemy import Connection, Row, Select, select
 
 from fedtwin.store.record_versions import NO_ID
-from fedtwin.store.schema import entries, events, superseded
+from fedtwin.store.schema import MATCHED_ADDITION, entries, events, superseded
 from fedtwin_twins.events import REUSE_GAP_MS, concat_events, event_table
 
 STRIKE, RENUMBER, SET_POINT = CORRECTIONS = ("strike", "renumber", "set_point")
-NOT_EVENTS: Final = ("", *CORRECTIONS)  # No twin sees rows of these kinds. The empty kind withdraws a record.
+# No twin sees rows of these kinds. The empty kind withdraws a record.
+NOT_EVENTS: Final = ("", MATCHED_ADDITION, *CORRECTIONS)
 
 Corrections = Sequence[Row[Any]]
 HeatNumber = tuple[str, str]  # unit and heat

@@ -26,7 +26,12 @@ _ANY_REVISED: Final = _RECORD_IDS.where(_NEW.c.position > bindparam("since"), _R
 
 def supersede_since(connection: Connection, position: int) -> set[tuple[str, str]]:
     """Update `superseded` for the records that got another version after `position`. Return their units and heats."""
-    return order_versions(connection, _RECORD_IDS.where(_NEW.c.position > position, _HAS_OTHER_VERSION))
+    return order_versions(connection, revised_records(position))
+
+
+def revised_records(position: int) -> Select[Any]:
+    """Return the query for the ids of the records that got another version after `position`."""
+    return _RECORD_IDS.where(_NEW.c.position > position, _HAS_OTHER_VERSION)
 
 
 def any_revised(connection: Connection, position: int) -> bool:

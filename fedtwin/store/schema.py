@@ -28,8 +28,11 @@ metadata: Final = MetaData()
 # Selects the settings without a heat number, such as a delivery's assay. It is literal SQL, because a bound value
 # would keep a query from using the partial index.
 IS_STANDING_SETTING: Final = text("heat = '' AND kind = 'setting'")
+# The kind of an addition that another source has reported before, and that does not count. See `addition_matching`.
+MATCHED_ADDITION: Final = "matched_addition"
+IS_ADDITION: Final = text(f"kind IN ('addition', '{MATCHED_ADDITION}')")
 
-# The event log. Its rows are never changed. Only an import deletes any: those that their source has ceased to give.
+# The event log. What an event says is never changed. One that its source has ceased to give moves to `withdrawals`.
 events: Final = Table(
     "events",
     metadata,
@@ -49,6 +52,11 @@ events: Final = Table(
     Column("id", Text, nullable=False),
     Column("version", BigInteger, nullable=False),  # a hash of the record's version; 0 without an id
     Column("digest", BigInteger, nullable=False),  # a hash of the content, by which a repeat is recognised
+    # Where the event came from, which `event_origins` explains.
+    Column("source", Text, nullable=False, server_default=""),
+    Column("row_key", BigInteger, nullable=False, server_default="0"),
+    Column("import_number", Integer, nullable=False, server_default="0"),
+    Index("events_additions", "unit", "time_ms", sqlite_where=IS_ADDITION, postgresql_where=IS_ADDITION),
     Index("events_once", "unit", "heat", "time_ms", "digest", unique=True),
     Index("events_by_record", "id", "version", sqlite_where=text("id <> ''"), postgresql_where=text("id <> ''")),
     Index(
@@ -169,6 +177,7 @@ letters: Final = Table(
     Column("reason", Text, nullable=False),  # the fault without its value, so that equal faults can be grouped
     Column("detail", Text, nullable=False),
     Column("payload", LargeBinary, nullable=False),
+    Column("batch_position", BigInteger),  # the events of its readable rows lie beyond it; null if they have no origin
     Index("letters_by_reason", "reason", "number"),
     sqlite_autoincrement=True,
 )

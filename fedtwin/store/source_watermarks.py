@@ -20,8 +20,7 @@ from fedtwin.store.database import transaction
 from fedtwin.store.event_log import Store
 from fedtwin.store.schema import metadata
 
-# Besides watermarks, it holds the last scans of held values, the time of each query's last full read, and the names
-# of the sources that have been imported to the end.
+# Besides watermarks, it holds the last scans of held values and the time of each query's last full read.
 watermarks: Final = Table(
     "watermarks", metadata, Column("source", Text, primary_key=True), Column("body", JSON, nullable=False)
 )

@@ -160,6 +160,43 @@ def test_letters_of_the_same_words_at_other_times_are_all_kept(plant, tmp_path):
     assert fedtwin.dead_letters(tmp_path).waiting == 2
 
 
+def test_a_retry_under_new_aliases_stores_the_good_row_once(tmp_path, database_toml):
+    row = {"time": "2026-03-01T10:00Z", "unit": "LF1", "heat": "A"}
+    rows = [row | {"kind": "addition", "name": "X17", "value": 350}, row | {"kind": "dose", "name": "CaO", "value": 9}]
+    with empty_plant(tmp_path, toml=database_toml) as plant:
+        deliver(plant, dip(1500), ("events", json.dumps(rows).encode(), 1000))
+        with (tmp_path / "plant.toml").open("a") as file:
+            file.write('\n[aliases]\nX17 = "SiMn"\ndose = "addition"\n')
+        assert fedtwin.dead_letters(tmp_path, retry=True).waiting == 0
+        assert sorted(plant.store.events()["name"]) == ["CaO", "SiMn", "temperature_c"]
+
+
+def test_a_topic_s_mapping_is_mended_by_an_import_which_can_be_undone(tmp_path, database_toml):
+    with empty_plant(tmp_path, toml=database_toml + GATEWAY) as plant:
+        deliver(plant, sample(1, 1400), sample(2, 1502), dip(1600))
+        deliver(plant, sample(1, 1501), sample(1, 1400))
+        with pytest.raises(InputError, match="nothing to import"):
+            fedtwin.import_(tmp_path)
+        with (tmp_path / "plant.toml").open("a") as file:
+            file.write("scale = 10\n")
+        for _ in range(2):
+            report = fedtwin.import_(tmp_path)
+            assert values(plant) == [1600, 15010, 15020]
+            fedtwin.imports(tmp_path, undo=report.number)
+            assert values(plant) == [1501, 1502, 1600]
+
+
+def test_a_mended_topic_keeps_the_dip_of_its_oldest_kept_message(tmp_path, monkeypatch):
+    with empty_plant(tmp_path, toml=GATEWAY.replace('id = "sample"', "held = true")) as plant:
+        with monkeypatch.context() as patch:
+            patch.setattr("fedtwin.importing.topic_messages.wall_ms", lambda: 0)
+            deliver(plant, sample(1, 1500))
+        deliver(plant, sample(2, 1510), sample(3, 1510), sample(4, 1520))
+        with (tmp_path / "plant.toml").open("a") as file:
+            file.write("scale = 10\n")
+        assert (fedtwin.import_(tmp_path).sources[0].rows_read, values(plant)) == (3, [15100, 15200])
+
+
 def test_a_job_that_hangs_and_a_silent_unit_show_in_the_probes(plant, monkeypatch):
     live = LivePlant(plant)
     client = TestClient(with_health_endpoints(None, [live], ["worker"]))

@@ -21,7 +21,7 @@ def test_the_report_and_a_second_import(tmp_path):
     aside = {"reason": "not a number", "count": 1, "file": "a.csv", "line": 3, "value": "high"}
     source = {"name": str(file), "rows_read": 3, "new": 2, "repeats": 0}
     assert json.loads(json.dumps(asdict(import_(tmp_path, [file])))) == {
-        "sources": [source | {"set_aside": [aside], "unused_columns": ["recieved"], "halved": 0}],
+        "sources": [source | {"set_aside": [aside], "unused_columns": ["recieved"], "halved": 0, "withdrawn": 0}],
         "heats": 2,
         "first_time": "2026-03-01T10:00:00Z",
         "last_time": "2026-03-01T12:00:00Z",
@@ -29,7 +29,10 @@ def test_the_report_and_a_second_import(tmp_path):
         "replaced_records": 0,
         "unknown_names": [],
         "unknown_units": ["LF9"],
+        "number": 1,
         "removed": 0,
+        "changes": [],
+        "matched_additions": [],
         "stale": {},
         "unpadded_heats": [],
         "grouped_heats": [],

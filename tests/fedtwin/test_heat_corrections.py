@@ -222,13 +222,16 @@ def test_a_database_of_the_first_revision_opens_whole(tmp_path):
             connection.exec_driver_sql(f"INSERT INTO {sql}")
     engine.dispose()
 
-    def stored():
-        with closing(sqlite3.connect(path)) as database:
-            return {line for line in database.iterdump() if "alembic_version" not in line}
-
-    before = stored()
-    open_store(path).engine.dispose()
-    assert before < stored()
+    with closing(sqlite3.connect(path)) as database:
+        names = ("events", "heats", "models")
+        columns = {name: [f'"{row[1]}"' for row in database.execute(f"PRAGMA table_info({name})")] for name in names}
+        queries = [f"SELECT {', '.join(columns[name])} FROM {name}" for name in names]
+        before = [database.execute(query).fetchall() for query in queries]
+        open_store(path).engine.dispose()
+        assert [database.execute(query).fetchall() for query in queries] == before
+        assert database.execute("SELECT unit, heat, twin, model FROM advice").fetchall() == [
+            ("LF1", "A", "other", "v1")
+        ]
     with empty_plant(tmp_path) as plant:
         assert plant.store.append(events).new == 0
         heat_corrector(at(plant, 300), "LF1", "A", "Ada").renumber("B", "")

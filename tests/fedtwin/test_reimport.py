@@ -12,8 +12,8 @@ import pytest
 
 from fedtwin.importing import staged_source
 from fedtwin.importing.file_and_sql_import import import_
+from fedtwin.importing.import_history import imports
 from fedtwin.plant import open_plant
-from fedtwin.store import import_transactions
 from fedtwin_connectors import table_reader
 from fedtwin_twins.errors import InputError
 from tests.messages import read_messages
@@ -55,8 +55,9 @@ def values(folder):
 def as_released(folder):
     """As the migration leaves a store that noted no sources."""
     with closing(sqlite3.connect(folder / "plant.sqlite")) as database, database:
-        database.execute("DELETE FROM imports WHERE source <> ''")
-        database.execute("UPDATE imports SET upto = (SELECT max(position) FROM events)")
+        database.execute("UPDATE events SET source = '', row_key = 0, import_number = 0")
+        database.execute("DELETE FROM import_runs")
+        database.execute("INSERT INTO import_runs VALUES (0, '', '', 0, 0, 0, true, false)")
 
 
 MAPPINGS = [
@@ -100,14 +101,14 @@ def test_a_mend_is_previewed_and_reaches_the_worker(tmp_path, database_toml):
         assert plant.store.latest_heat("LF1") == "7"
 
 
-def test_what_the_source_no_longer_holds_stays_unless_it_is_replaced(tmp_path):
+def test_what_lies_beyond_the_edges_stays_until_the_source_is_taken_out(tmp_path):
     import_(plant_with(tmp_path, PLANT + ARC, arc=ROWS))
     newer = "key,no,at,e,other\n3,8,2026-03-01 11:00,0.9,7\n4,9,2026-03-01 12:00,2,7\n"
     report = import_(plant_with(tmp_path, PLANT + ARC.replace("arc.csv", "april.csv"), april=newer))
     assert (report.removed, report.stale, values(tmp_path)) == (0, {}, [0, 0.9, 1.1, 2])
     report = import_(plant_with(tmp_path, PLANT + ARC.replace("arc.csv", "april.csv") + "scale = 10"))
     assert (report.stale, values(tmp_path)) == ({"arc": 2}, [0, 1.1, 9, 20])
-    assert (import_(tmp_path, replace=["arc"]).removed, values(tmp_path)) == (2, [9, 20])
+    assert (import_(tmp_path, replace=["arc"]).removed, values(tmp_path)) == (0, [0, 1.1, 9, 20])
     import_(plant_with(tmp_path, PLANT), replace=["arc"])
     assert values(tmp_path) == []
     with pytest.raises(InputError, match="no source 'ark'"):
@@ -123,8 +124,7 @@ def test_an_event_that_also_came_from_elsewhere_stays(tmp_path, way, first):
         row = dict(zip(*(line.split(",") for line in NATIVE.splitlines()), strict=True))
         rows = read_messages(row).rows
         with open_plant(tmp_path) as plant:
-            if plant.store.append(rows).repeats:
-                import_transactions.claim_for_messages(plant.store, rows)
+            plant.store.append(rows)
 
     plant_with(tmp_path, PLANT + ARC, arc=ROWS, native=NATIVE)
     for step in [elsewhere, lambda: import_(tmp_path)][:: 1 if first else -1]:
@@ -176,10 +176,7 @@ def test_a_released_store_is_not_doubled_by_a_mapping_that_was_mended_before(tmp
     import_(plant_with(tmp_path, PLANT + ARC, arc=ROWS))
     import_(plant_with(tmp_path, PLANT + ARC, native=NATIVE.replace("10:00", "10:05")), [tmp_path / "native.csv"])
     as_released(tmp_path)
-    with pytest.raises(InputError, match=r"other values for 2 events.* --replace arc"):
-        import_(plant_with(tmp_path, PLANT + ARC + "scale = 10"))
-    assert values(tmp_path) == [0, 0.9, 1.1, 1.1]
-    import_(tmp_path, replace=["arc"])
+    assert import_(plant_with(tmp_path, PLANT + ARC + "scale = 10")).removed == 2
     assert values(tmp_path) == [0, 1.1, 9, 11]
 
 
@@ -222,10 +219,11 @@ def test_sources_that_are_stored_in_step_give_the_same_store(tmp_path, monkeypat
 CUT_SHORT = """
 import os, signal, sys
 import fedtwin.importing.file_and_sql_import as importer
+import fedtwin.importing.import_writer as writer
 import fedtwin.importing.staged_source as staging
 from sqlalchemy import Engine, event
 
-staging.ROWS_AT_ONCE = importer._REMOVED_AT_ONCE = 100
+staging.ROWS_AT_ONCE = writer.WITHDRAWN_AT_ONCE = 100
 for kills in range(100):
     if child := os.fork():
         if os.waitpid(child, 0)[1] == 0:
@@ -236,7 +234,7 @@ for kills in range(100):
     @event.listens_for(Engine, "commit")
     def kill(connection):
         written.extend([1] * (connection.connection.driver_connection.total_changes > 0))
-        if len(written) > 1:
+        if len(written) > 2:
             os.kill(os.getpid(), signal.SIGKILL)
 
     importer.import_(sys.argv[1])
@@ -246,7 +244,7 @@ for kills in range(100):
 
 @pytest.mark.slow
 def test_an_import_that_is_killed_again_and_again_ends_as_a_clean_one(tmp_path):
-    """Each run dies within its second transaction that writes: storing, removing, and dropping claims."""
+    """Each run dies within its third transaction that writes, so that it withdraws or stores one piece."""
     import_(plant_with(tmp_path / "killed", PLANT + ARC, arc=many_rows(300)))
     for name in ("killed", "clean"):
         plant_with(tmp_path / name, PLANT + ARC + "scale = 7", arc=many_rows(300))
@@ -327,17 +325,19 @@ def test_a_query_with_ids_is_renamed_and_purged(tmp_path):
 
     rows = "(1, 7, '2026-03-01 10:00', 1), (NULL, 7, '2026-03-01 10:05', 2), (NULL, 7, '2026-03-01 10:10', 3)"
     assert run(f"CREATE TABLE arc (key, no, at, e); INSERT INTO arc VALUES {rows}", "arc") == [1, 2, 3]
-    assert run("DELETE FROM arc WHERE e = 2", "arc") == [1, 2, 3]
     assert run("", "energy") == [1, 2, 3]
+    assert run("DELETE FROM arc WHERE e = 2", "energy") == [1, 3]
+    assert run("DELETE FROM arc WHERE e = 1", "energy") == [1, 3]
 
 
 @pytest.mark.parametrize("slip", [('"b" }', '"B2" }'), ('value = "v", only = { what = "b" }', 'columns = ["empty"]')])
-def test_a_slip_that_finds_nothing_removes_nothing(tmp_path, slip):
+def test_a_slip_that_finds_nothing_is_reported_and_can_be_undone(tmp_path, slip):
     lime = '{ name = "Lime", value = "v", only = { what = "b" } }'
     toml = PLANT + LOG.format("log") + 'kind = "addition"\nevents = [{ name = "Al", only = { what = "a" } }, %s]'
     import_(plant_with(tmp_path, toml % lime, log=log("a,1,", "b,2,").replace(",v", ",v,empty")))
-    with pytest.raises(InputError, match="log now gives no addition Lime, and 1 stored"):
-        import_(plant_with(tmp_path, toml % lime.replace(*slip)))
+    report = import_(plant_with(tmp_path, toml % lime.replace(*slip)))
+    assert [(each.name, each.before, each.after) for each in report.changes] == [("Lime", 2, None)]
+    imports(tmp_path, undo=report.number)
     assert values(tmp_path) == [1, 2]
     assert (import_(plant_with(tmp_path, toml % "")).removed, values(tmp_path)) == (1, [1])
 

@@ -109,6 +109,34 @@ def test_new_late_and_corrected_rows_arrive_across_a_restart(lab):
     assert set(lab.live.plant.store.events()["heat"]) == {"007"}
 
 
+def test_a_decimal_is_read_whatever_its_neighbours_are(tmp_path, postgres):
+    lab = Lab(tmp_path, postgres.database())
+    lab.run("ALTER TABLE lab ALTER pct TYPE numeric")
+    lab.describe('watermark = "changed"')
+    toml = tmp_path / "plant.toml"
+    toml.write_text(toml.read_text().replace("measurement", "setting").replace('id = "sample"', ""))
+    with open_plant(tmp_path) as plant:
+        poller = sql_polling.SqlPoller(LivePlant(plant, clock=lambda: NOON_MS), "lab")
+        for sample, grade in enumerate(["1.5", "1.4310", "'NaN'"]):
+            lab.add(sample, "grade", grade, "11:00")
+            poller.poll()
+        assert sorted(plant.store.events()["text"]) == ["1.4310", "1.5"]
+
+
+def test_a_poll_tells_a_correction_without_an_id_from_a_second_row(lab):
+    lab.add(1, "C", 350, "11:00")
+    lab.describe('watermark = "changed"')
+    toml = lab.folder / "plant.toml"
+    toml.write_text(toml.read_text().replace('id = "sample"', ""))
+    lab.live = LivePlant(open_plant(lab.folder), clock=lambda: lab.now_ms)
+    lab.poller = sql_polling.SqlPoller(lab.live, "lab")
+    assert lab.poll() == [350]
+    lab.run("UPDATE lab SET pct = 305")
+    assert lab.poll() == [305]
+    lab.add(1, "C", 20, "11:01")
+    assert lab.poll() == [20, 305]
+
+
 def test_a_poll_leaves_other_records_of_the_same_moment_alone(lab):
     lab.add(1, "C", 1, "01:05")
     lab.run("""INSERT INTO lab SELECT 9, heat, "at", 'Mn', 2, '2026-03-01 11:00:00', n FROM lab""")

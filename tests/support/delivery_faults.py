@@ -16,7 +16,7 @@ import pandas as pd
 from sqlalchemy import func, select
 
 import fedtwin
-from fedtwin.clock import utc_text
+from fedtwin.clock import utc_text, wall_ms
 from fedtwin.simulator import SHOPS, ladle_history, plant_toml
 from fedtwin.store.schema import heats, letters
 from fedtwin_connectors.native_files import native_rows
@@ -98,9 +98,12 @@ def run(folder: Path, events: int, kills: int, database_toml: str, faults: list[
         faults, producer, backlogs = [partial(away, broker), *faults], sender(broker), 0
         shares = iter(np.array_split(np.array(messages, object), 2 * (kills + len(faults)) + 1))
 
+        # A message that is sent again keeps its timestamp. With a later one, it would be a dead letter of its own.
+        sent_ms = wall_ms()
+
         def send() -> int:
             for message in (share := next(shares)):
-                producer.produce("events", message)
+                producer.produce("events", message, timestamp=sent_ms)
             return len(share)
 
         for kill in range(kills):

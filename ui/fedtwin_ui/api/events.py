@@ -13,6 +13,7 @@ from fedtwin.access.current_actor import current_actor
 from fedtwin.access.unit_scope import require_access_to_events
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.sent_changes import log_posted_changes
+from fedtwin.store.event_origins import API
 from fedtwin_connectors.message_reader import MAX_MESSAGE_BYTES, MessageReader
 from fedtwin_connectors.source_settings import NEEDED_COLUMNS, OPTIONAL_COLUMNS
 from fedtwin_twins.errors import InputError
@@ -94,11 +95,8 @@ def _store(live: LivePlant, body: bytes) -> Stored:
         faults.append("with a role for some units only, a record's `received` cannot lie in the future")
     if faults:
         raise InputError(f"nothing was stored: {'; '.join(faults)}")
-    return Stored(
-        *live.plant.store.append_all(
-            [reading.rows], before_commit=partial(_check_and_audit, live, live.plant.store.position(), reading.rows)
-        )[0]
-    )
+    store, rows = live.plant.store, reading.rows.assign(source=API)
+    return Stored(*store.append_all([rows], before_commit=partial(_check_and_audit, live, store.position(), rows))[0])
 
 
 def _check_and_audit(live: LivePlant, position: int, rows: pd.DataFrame, connection: Connection) -> None:

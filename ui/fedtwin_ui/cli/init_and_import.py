@@ -1,9 +1,11 @@
-"""The commands `fedtwin init`, which creates a plant's folder, and `fedtwin import`, which loads its data."""
+"""The commands `fedtwin init`, which creates a plant's folder, `import`, which loads its data, and `imports`."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
@@ -12,7 +14,11 @@ from fedtwin_ui.cli import printing
 from fedtwin_ui.cli.options import CURRENT_FOLDER, AsJson, PlantFolder
 
 if TYPE_CHECKING:
+    from fedtwin.importing.import_changes import MatchedAddition
+    from fedtwin.importing.import_history import ImportHistory
     from fedtwin.importing.import_report import ImportReport, SourceReport
+
+_PRINTED_ROWS: Final = 20  # of a list that may be long, and that --json has in full
 
 
 def init(
@@ -63,19 +69,94 @@ def import_(
         list[str] | None,
         typer.Option(
             metavar="SOURCE",
-            help="Also remove the events that this source brought earlier and no longer holds. The option may be "
-            "repeated.",
+            help="Withdraw all else that this source gave for the time from its first event to its last, or all its "
+            "events if plant.toml does not list it. The option may be repeated.",
         ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Load events into the plant's database.
 
-    Without files, the sources in plant.toml are read. Importing the same rows again does no harm.
+    Without files, the sources in plant.toml are read. Importing again makes the store agree with what each source says
+    now, for the heats and times that it covers.
     """
     with printing.progress() as progress:
         report = fedtwin.import_(plant, files or (), progress=progress, dry_run=dry_run, replace=replace or ())
     printing.print_result(report, as_json, _print_import_report)
+
+
+def imports(
+    plant: PlantFolder = CURRENT_FOLDER,
+    undo: Annotated[
+        int | None,
+        typer.Option(metavar="NUMBER", help="Withdraw what this import added, and bring back what it withdrew."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the imports that have changed the plant's database, or undo one.
+
+    It also lists the additions that two sources have reported, and that count once.
+    """
+    with printing.progress() as progress:
+        history = fedtwin.imports(plant, undo=undo, progress=progress)
+    printing.print_result(history, as_json, _print_history)
+
+
+def _print_history(history: ImportHistory) -> None:
+    """Print the latest imports and the latest matched additions."""
+    if not history.imports:
+        print("No import has changed the database.")
+    else:
+        _say_if_shortened(history.imports)
+        printing.table(
+            ["import", "time", "source", "added", "withdrawn", "state"],
+            [
+                [each.number, each.time, each.source, f"{each.added:,}", f"{each.withdrawn:,}", each.state]
+                for each in history.imports[-_PRINTED_ROWS:]
+            ],
+        )
+    _print_matches(history.matched_additions)
+
+
+def _print_matches(matches: Sequence[MatchedAddition]) -> None:
+    """Print the latest additions that two sources have reported, if there are any."""
+    if matches:
+        print(f"{len(matches):,} additions were reported by two sources, and count once:")
+        _say_if_shortened(matches)
+        printing.table(
+            ["unit", "heat", "material", "counted from", "at", "kg", "also from", "at", "kg"],
+            [list(map(_number, astuple(match))) for match in matches[-_PRINTED_ROWS:]],
+        )
+
+
+def _say_if_shortened(rows: Sequence[object]) -> None:
+    """Print a remark if only the last of these rows are about to be printed."""
+    if len(rows) > _PRINTED_ROWS:
+        print(f"The last {_PRINTED_ROWS} of {len(rows):,} follow, and --json has all.")
+
+
+def _print_changes(report: ImportReport) -> None:
+    """Print what the import has withdrawn and matched, and how to undo it."""
+    if report.removed:
+        verb, first = "would be" if report.dry_run else "were", " The first are:" * (report.removed > _PRINTED_ROWS)
+        print(f"{report.removed:,} earlier events {verb} withdrawn, since their sources no longer give them.{first}")
+        printing.table(
+            ["source", "unit", "heat", "time", "kind", "name", "before", "now"],
+            [list(map(_number, astuple(change))) for change in report.changes[:_PRINTED_ROWS]],
+        )
+        if report.number:
+            print(f"`fedtwin imports --undo {report.number}` takes this import back.")
+    for name, count in report.stale.items():
+        print(
+            f"{count:,} earlier events of {name} stay although it lacks them now, since it may just not cover them. "
+            "`--replace SOURCE` withdraws those from its first event to its last."
+        )
+    _print_matches(report.matched_additions)
+
+
+def _number(value: object) -> object:
+    """Return a number as short text, and anything else as it is."""
+    return f"{value:.6g}" if isinstance(value, float) else value
 
 
 def _print_import_report(report: ImportReport) -> None:
@@ -118,14 +199,7 @@ def _print_import_report(report: ImportReport) -> None:
         print(
             f"{report.equal_additions:,} additions equal another in time, material and weight but not in id. All count."
         )
-    if report.removed:
-        verb = "would be" if report.dry_run else "were"
-        print(f"{report.removed:,} events of earlier imports {verb} removed, since their sources no longer give them.")
-    for name, count in report.stale.items():
-        print(
-            f"{count:,} events of {name} stay as an earlier mapping made them, since their rows were not read again. "
-            f"`--replace {name}` removes them."
-        )
+    _print_changes(report)
     if report.first_time and not report.heats:
         print("No event names its heat. Those of a heat that no stored event names are seen by no twin.")
     if report.unknown_names:
@@ -138,18 +212,14 @@ def _print_import_report(report: ImportReport) -> None:
 
 def _print_preview(report: ImportReport) -> None:
     """Print the first events of a dry run and the range of each signal, which reveal a wrong mapping."""
-
-    def number(value: object) -> object:
-        return f"{value:.6g}" if isinstance(value, float) else value
-
     columns = ["time", "end", "unit", "heat", "kind", "name", "value"]
     columns += [key for key in ("where", "received", "id") if any(key in row for row in report.first_events)]
     print("The first events of each source:")
-    printing.table(columns, [[number(row.get(key)) for key in columns] for row in report.first_events])
+    printing.table(columns, [[_number(row.get(key)) for key in columns] for row in report.first_events])
     printing.table(
         ["kind", "name", "events", "lowest", "mean", "highest"],
         [
-            [signal.kind, signal.name, f"{signal.count:,}", *map(number, (signal.lowest, signal.mean, signal.highest))]
+            [signal.kind, signal.name, f"{signal.count:,}", *map(_number, (signal.lowest, signal.mean, signal.highest))]
             for signal in report.signals
         ],
     )

@@ -1,0 +1,207 @@
+"""Compare what a source gives now with the events that it gave before, and decide which of those to withdraw.
+
+A stored event that the source does not give now is *missing*. It is withdrawn if the source speaks of it:
+
+- its row is read again, and gives something else;
+- its record is given in another version;
+- a new event corrects it, by differing from it in just one thing;
+- or it lies inside the stretch of time that the source covers.
+
+What lies at or beyond the source's edges stays, since a rolling export or a half-written file lacks it too.
+
+Both sides are compared as *fingerprints*: tables with a row of hashes for each event, which take little memory.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import ColumnElement, Connection, and_, select, true
+
+from fedtwin.store.event_digests import hash_columns
+from fedtwin.store.event_origins import in_groups
+from fedtwin.store.record_versions import NO_ID
+from fedtwin.store.schema import events, heats
+from fedtwin_connectors.source_settings import Source
+from fedtwin_connectors.text_cells import Integers, Mask
+from fedtwin_twins.events import REUSE_GAP_MS
+
+_LONGEST_HEAT_MS: Final = 14 * REUSE_GAP_MS
+_DESCRIPTION: Final = ("heat", "name", "value", "id")  # A correction changes one of these fingerprints' columns.
+
+
+@dataclass(frozen=True)
+class SourceContents:
+    """What has just been read from a source."""
+
+    given: pd.DataFrame  # the fingerprints of its events
+    rows_read: Integers  # the keys of its rows, also of those that gave no event
+    whole: bool  # False if only some rows were read, as in a poll
+    settings: Source
+    replaces: bool  # The user has said that it holds all there is from its first event to its last.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What becomes of the stored events. Each mask has an entry for each stored fingerprint."""
+
+    withdrawn: Mask
+    stale: Mask  # missing events that stay, although they are inside the source's edges or were mapped differently
+    cut_records: Integers  # the records that an edge of the source cuts through, whose stored version stays
+
+
+def fingerprints(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the fingerprints of event rows that have their `digest`, `version` and `row_key`."""
+    has_id = (rows["id"] != "").to_numpy()
+    hashes = {
+        "key": event_keys(rows),
+        "unit": hash_columns(rows, "unit"),
+        "heat": hash_columns(rows, "unit", "heat"),
+        "name": hash_columns(rows, "kind", "where", "name"),
+        "value": hash_columns(rows, "value"),
+        "id": np.where(has_id, hash_columns(rows, "id"), 0),
+    }
+    # Versions that state different times of receipt are a record's history, and do not replace each other here.
+    hashes["record"] = np.where(has_id & rows["stated"], hash_columns(rows, "id", "received_ms"), hashes["id"])
+    copied = {name: rows[name].to_numpy() for name in ("row_key", "version", "time_ms", "received_ms", "untimed")}
+    return pd.DataFrame(hashes | copied | {"has_heat": (rows["heat"] != "").to_numpy()})
+
+
+def event_keys(rows: pd.DataFrame) -> Integers:
+    """Return for each event a hash of all by which the log tells it from others."""
+    return hash_columns(rows, "unit", "heat", "time_ms", "digest")
+
+
+def places_to_look(
+    connection: Connection, spans: pd.DataFrame, record_ids: Collection[str], whole: bool
+) -> Iterator[ColumnElement[bool]]:
+    """Yield SQL conditions that use an index, and together select all stored events that a source can speak of.
+
+    `spans` has the unit, heat, first_ms and last_ms of the source's heats. `whole` is as in `SourceContents`.
+    """
+    for unit, of_unit in spans.groupby("unit"):
+        first_ms, last_ms = int(of_unit["first_ms"].min()), int(of_unit["last_ms"].max())
+        numbers, during = set(of_unit["heat"]), events.c.time_ms.between(first_ms, last_ms)
+        if whole:
+            begun = heats.c.unit == unit, heats.c.start_ms.between(first_ms - _LONGEST_HEAT_MS, last_ms)
+            numbers.update(connection.scalars(select(heats.c.heat).where(*begun, heats.c.last_ms >= first_ms)))
+        for some in in_groups(numbers - {""}):
+            yield and_(events.c.unit == unit, events.c.heat.in_(some), true() if whole else during)
+        yield and_(events.c.unit == unit, events.c.heat == "", during)
+    for ids in in_groups(record_ids):
+        yield and_(events.c.id != NO_ID, events.c.id.in_(ids))
+
+
+def compare(stored: pd.DataFrame, now: SourceContents) -> Verdict:
+    """Decide which stored events to withdraw.
+
+    The fingerprints in `stored` have two more columns. `remapped` marks the events that another mapping made. `own` is
+    false for those that the source may or may not have brought, which are never withdrawn for their time alone.
+    """
+    given, own = now.given, stored["own"].to_numpy()
+    missing = ~_among(stored, given, "key")
+    new = given[~_among(given, stored, "key")]
+    row_was_read = stored["row_key"].isin(now.rows_read).to_numpy()
+    # Under the same mapping, a row may give nothing just because it lies at an edge, as the first scan does.
+    row_changed = row_was_read & (stored["remapped"].to_numpy() | _among(stored, given, "row_key"))
+    has_id = stored["id"].to_numpy() != 0
+    revised = has_id & _among(stored, given, "record")
+    is_history = has_id & ~revised & _among(stored, given, "id")
+
+    corrected = missing & _differs_only_in("value", stored, new)
+    covered = inside = np.zeros(len(stored), bool)
+    cut_records = np.zeros(0, np.int64)
+    if now.whole and len(given) and missing.any():
+        # A file that shares nothing with the earlier ones holds further rows, and is no new export of the same.
+        overlaps = bool((own & (~missing | row_was_read | (corrected & ~has_id))).any())
+        corrected |= _is_corrected(stored, now, new, overlaps, missing, row_was_read)
+        inside, covered = _coverage(stored, now)
+        is_new_export = overlaps or now.replaces or now.settings.makes_up_times
+        covered = _whole_rows(stored, covered | ~missing) & own & is_new_export
+        cut_records = _cut_records(stored[revised & missing].assign(inside=inside[revised & missing]), now)
+    is_cut = stored["record"].isin(cut_records).to_numpy()
+    corrected = ~_whole_rows(stored, ~corrected)
+    withdrawn = missing & ~is_cut & (row_changed | revised | ((corrected | covered) & ~is_history))
+    stale = own & missing & ~withdrawn & ~is_history & ~is_cut & (inside | stored["remapped"].to_numpy())
+    return Verdict(withdrawn, stale, cut_records)
+
+
+def _is_corrected(
+    stored: pd.DataFrame, now: SourceContents, new: pd.DataFrame, overlaps: bool, missing: Mask, row_was_read: Mask
+) -> Mask:
+    """Return which stored events come from a row that has been edited in more than its value."""
+    # A row with several events shows by those that it still gives, but from a row that is new.
+    of_new_rows = now.given[~_among(now.given, stored, "row_key")]
+    corrected = ~row_was_read & _among(stored, of_new_rows, "key")
+    if overlaps:
+        for column in ("heat", "name", "id"):
+            corrected |= missing & ~stored["untimed"].to_numpy() & _differs_only_in(column, stored, new)
+    if now.settings.has_totals:
+        corrected |= missing & _among(stored, new, "heat", "name", "id") & _in_given_heat(stored, now.given)
+    return corrected
+
+
+def _coverage(stored: pd.DataFrame, now: SourceContents) -> tuple[Mask, Mask]:
+    """Return which stored events lie inside the source's edges on their unit, and which of those it covers."""
+    if now.settings.makes_up_times:  # Such times say nothing, and nor do heats that are named after their lines.
+        covered = _among(stored, now.given, "heat") | (now.replaces and now.settings.heat is None)
+        return covered, covered
+    inside, covered = np.zeros(len(stored), bool), np.zeros(len(stored), bool)
+    for unit, given in now.given.groupby("unit"):
+        on_unit = (stored["unit"] == unit).to_numpy()
+        old, times_ms = stored[on_unit], np.unique(given["time_ms"])
+        within = old["time_ms"].between(times_ms[0], times_ms[-1], "both" if now.replaces else "neither")
+        if now.replaces:
+            inside[on_unit] = covered[on_unit] = within
+            continue
+        # An export may also have been cut by the time at which its rows ended or were received.
+        within &= old["received_ms"].between(given["received_ms"].min(), given["received_ms"].max())
+
+        heat_is_absent = ~_in_given_heat(old, given)
+        # A long gap in which the store has other heats is an edge too. One mistyped date can open such a gap.
+        gap = np.searchsorted(times_ms, old["time_ms"])
+        is_long = np.diff(times_ms, prepend=times_ms[0], append=times_ms[-1])[gap] > REUSE_GAP_MS
+        in_open_gap = is_long & ~old["time_ms"].isin(times_ms).to_numpy()
+        in_open_gap &= np.isin(gap, gap[in_open_gap & heat_is_absent])
+        inside[on_unit] = within = within & ~in_open_gap
+        # A heat that the source lacks is covered only as a whole, since it may just overlap the source's first heat.
+        near = old["time_ms"].between(times_ms[0] - REUSE_GAP_MS, times_ms[-1] + REUSE_GAP_MS)
+        reaches_out = heat_is_absent & _among(old, old[near & ~within & old["has_heat"]], "heat")
+        covered[on_unit] = within & ~reaches_out
+    return inside, covered
+
+
+def _in_given_heat(stored: pd.DataFrame, given: pd.DataFrame) -> Mask:
+    """Return which stored events belong to a heat that the source has, and not to another use of its number."""
+    spans = given[given["has_heat"]].groupby("heat")["time_ms"].agg(["min", "max"]).reindex(stored["heat"])
+    time_ms = stored["time_ms"].to_numpy()
+    return np.asarray((time_ms >= spans["min"] - REUSE_GAP_MS) & (time_ms <= spans["max"] + REUSE_GAP_MS))
+
+
+def _cut_records(revised: pd.DataFrame, now: SourceContents) -> Integers:
+    """Return the records that differ from their stored events only by lacking rows at or beyond the source's edges."""
+    given = now.given[_among(now.given, revised, "record")]
+    has_changed = ~_among(given, revised, "row_key", "time_ms", *_DESCRIPTION)
+    is_absent = ~_among(revised, given, "row_key", "time_ms", *_DESCRIPTION)
+    is_dropped = is_absent & (revised["inside"] | revised["row_key"].isin(now.rows_read))
+    changed = np.union1d(given["record"][has_changed], revised["record"][is_dropped])
+    return np.asarray(np.setdiff1d(revised["record"][is_absent], changed), np.int64)
+
+
+def _differs_only_in(column: str, stored: pd.DataFrame, new: pd.DataFrame) -> Mask:
+    """Return which stored events have a new event at the same time that is the same in all but this column."""
+    return _among(stored, new, "time_ms", *(name for name in _DESCRIPTION if name != column))
+
+
+def _whole_rows(stored: pd.DataFrame, chosen: Mask) -> Mask:
+    """Return which events are chosen together with all others of their row, or of their record's version."""
+    row = stored["row_key"].mask(stored["row_key"] == 0, stored["key"])  # Old events may have no row key.
+    group = stored["version"].mask(stored["version"] == 0, row)
+    return ~group.isin(group[~chosen]).to_numpy()
+
+
+def _among(these: pd.DataFrame, others: pd.DataFrame, *columns: str) -> Mask:
+    """Return which of these fingerprints equal one of the others in all these columns."""
+    return np.asarray(pd.Index(hash_columns(these, *columns)).isin(hash_columns(others, *columns)))

@@ -1,0 +1,288 @@
+"""A second import makes the store agree with its source, within the source's edges, and can be undone."""
+
+import json
+import random
+
+import pytest
+
+import fedtwin
+from fedtwin.clock import utc_text
+from fedtwin.importing.broker_ingester import KAFKA, Ingester
+from fedtwin.live.live_plant import LivePlant
+from fedtwin_connectors.message_brokers import MessageBatch
+from fedtwin_twins.errors import InputError
+from fedtwin_twins.events import MINUTE_MS, NEVER_MS
+
+PLANT = 'name = "p"\ntimezone = "UTC"\n[units.LF1]\nprocess = "lf"\nsteel_mass_t = 100\n'
+SOURCE = '[sources.{0}]\nfile = "{0}.csv"\nunit = "LF1"\nheat = "no"\ntime = "at"\nvalue = "kg"\n'
+DOSES = SOURCE.format("log") + 'kind = "addition"\nname = { column = "what" }\n'
+WITH_ID = DOSES + 'id = "key"\n'
+HEADER = "key,no,at,what,kg\n"
+START_MS = 1_772_352_000_000
+MESSAGE_ROWS = [{"name": "X17"}, {"kind": "dose"}]
+with_and_without_id = pytest.mark.parametrize("mapping", [DOSES, WITH_ID], ids=["no id", "id"])
+
+
+def row(key, heat, minute, kg, what="SiMn"):
+    return f"{key},{heat},{utc_text(START_MS + round(minute * MINUTE_MS))},{what},{kg}\n"
+
+
+ROWS = [row(1, 1, 0, 10), row(2, 1, 5, 350), row(3, 2, 60, 30), row(4, 3, 120, 40), row(5, 3, 125, 50)]
+
+
+def load(folder, mapping, rows, header=HEADER, **options):
+    folder.mkdir(exist_ok=True)
+    (folder / "plant.toml").write_text(PLANT + mapping)
+    (folder / "log.csv").write_text(header + "".join(rows))
+    return fedtwin.import_(folder, **options)
+
+
+def events(folder):
+    with fedtwin.open_plant(folder) as plant:
+        found = plant.store.events().query(f"until_ms == {NEVER_MS}")
+    return sorted(found[["heat", "time_ms", "name", "value"]].itertuples(index=False, name=None))
+
+
+def values(folder):
+    return sorted(value for *_, value in events(folder))
+
+
+@with_and_without_id
+@pytest.mark.parametrize("line", range(len(ROWS)))
+@pytest.mark.parametrize(("column", "cell"), [(0, "9"), (1, "7"), (3, "Lime"), (4, "305\n")])
+def test_a_corrected_cell_replaces_the_old_one_in_any_line(tmp_path, mapping, line, column, cell):
+    cells = ROWS[line].split(",")
+    corrected = [*ROWS[:line], ",".join([*cells[:column], cell, *cells[column + 1 :]]), *ROWS[line + 1 :]]
+    load(tmp_path, mapping, ROWS)
+    load(tmp_path, mapping, corrected)
+    expected = [(heat, what, float(kg)) for _, heat, _, what, kg in (each.split(",") for each in corrected)]
+    assert sorted((heat, name, value) for heat, _, name, value in events(tmp_path)) == sorted(expected)
+
+
+@with_and_without_id
+def test_a_file_that_was_read_while_it_was_written_is_put_right(tmp_path, mapping, database_toml):
+    for rows in (ROWS, [ROWS[0], ROWS[1][:-2]], ROWS):
+        report = load(tmp_path, mapping + database_toml, rows)
+    assert values(tmp_path) == [10, 30, 40, 50, 350]
+    assert [(each.heat, each.name, each.before, each.after) for each in report.changes] == [("1", "SiMn", 35, 350)]
+
+
+@with_and_without_id
+@pytest.mark.parametrize("replace", [[], ["log"]])
+def test_a_rolling_export_is_corrected_and_loses_no_history(tmp_path, mapping, replace):
+    load(tmp_path, mapping, ROWS)
+    load(tmp_path, mapping, [row(2, 1, 5, 305), *ROWS[3:], row(6, 4, 180, 60)], replace=replace)
+    assert values(tmp_path) == [10, 40, 50, 60, 305]
+
+
+@with_and_without_id
+def test_a_file_of_further_rows_withdraws_nothing_unless_it_replaces(tmp_path, mapping):
+    load(tmp_path, mapping, ROWS)
+    late = [row(6, 1, 2, 1), row(7, 3, 122, 2)]
+    report = load(tmp_path, mapping, late)
+    assert (report.removed, report.stale) == (0, {"log": 3})
+    load(tmp_path, mapping, late, replace=["log"])
+    assert values(tmp_path) == [1, 2, 10, 50]
+
+
+def test_a_mistyped_date_and_an_overlapping_heat_cost_no_history(tmp_path):
+    load(tmp_path, DOSES, [*ROWS, row(6, 2, 122, 60)])
+    assert load(tmp_path, DOSES, ROWS[3:]).removed == 0
+    assert load(tmp_path, DOSES, [row(7, 3, -100_000, 70), *ROWS[3:]]).removed == 0
+
+
+def test_a_record_that_an_edge_cuts_through_stays_whole(tmp_path):
+    rows = [row(1, 1, 0, 10), row(1, 1, 5, 20), row(2, 1, 9, 30), row(2, 1, 12, 40)]
+    for part in (rows, rows[1:], rows[:3]):
+        load(tmp_path, WITH_ID, part)
+        assert values(tmp_path) == [10, 20, 30, 40]
+    load(tmp_path, WITH_ID, [rows[0], *rows[2:]])
+    assert values(tmp_path) == [10, 30, 40]
+
+
+def test_native_files_of_the_same_heats_leave_each_other_alone(tmp_path):
+    def native(name, *doses):
+        lines = [f"2026-03-01T10:0{minute}Z,LF1,1,addition,{name},{kg}\n" for minute, kg in doses]
+        (tmp_path / f"{name}.csv").write_text("time,unit,heat,kind,name,value\n" + "".join(lines))
+        fedtwin.import_(tmp_path, [tmp_path / f"{name}.csv"])
+
+    (tmp_path / "plant.toml").write_text(PLANT)
+    native("Lime", (2, 1), (3, 2))
+    native("SiMn", (1, 10), (2, 20), (4, 350))
+    native("SiMn", (1, 10), (4, 305))
+    assert values(tmp_path) == [1, 2, 10, 305]
+
+
+def test_a_mend_keeps_the_dip_with_which_a_rolling_export_begins(tmp_path):
+    held = SOURCE.format("log") + 'kind = "measurement"\nname = "temperature_c"\nheld = true\n'
+    scans = [row(minute, 1, minute, dip) for minute, dip in enumerate([150, 151, 151, 152])]
+    load(tmp_path, held, scans)
+    load(tmp_path, held + "scale = 10", scans[1:])
+    assert values(tmp_path) == [1510, 1520]
+
+
+def test_rows_of_totals_that_come_twice_are_repeats(tmp_path):
+    totals = DOSES.replace('time = "at"', 'duration_min = 40\nwhen = "during"')
+    report = load(tmp_path, totals, 2 * [row(heat, heat, 0, heat) for heat in range(1, 9)])
+    assert (report.sources[0].new, report.sources[0].repeats, values(tmp_path)) == (8, 8, [*range(1, 9)])
+
+
+def test_imports_are_undone_from_the_last_back(tmp_path, database_toml):
+    load(tmp_path, WITH_ID + database_toml, ROWS)
+    first = events(tmp_path)
+    assert load(tmp_path, WITH_ID + database_toml, ROWS).number is None
+    assert load(tmp_path, WITH_ID + "scale = 10\n" + database_toml, [*ROWS[1:], row(6, 4, 180, 60)]).number == 2
+    for number, cause in ((1, "Undo that one first"), (3, "no import 3")):
+        with pytest.raises(InputError, match=cause):
+            fedtwin.imports(tmp_path, undo=number)
+    history = fedtwin.imports(tmp_path, undo=2)
+    assert [(each.added, each.withdrawn, each.state) for each in history.imports] == [
+        (5, 0, "finished"),
+        (5, 4, "undone"),
+    ]
+    assert events(tmp_path) == first
+    with pytest.raises(InputError, match="undone already"):
+        fedtwin.imports(tmp_path, undo=2)
+    fedtwin.imports(tmp_path, undo=1)
+    with fedtwin.open_plant(tmp_path) as plant:
+        assert (values(tmp_path), plant.store.latest_heat("LF1")) == ([], None)
+
+
+def send(folder, *messages):
+    """Each message is a list of native rows."""
+    with fedtwin.open_plant(folder) as plant:
+        batch = MessageBatch([("events", json.dumps(rows).encode(), 1000) for rows in messages], str)
+        Ingester(LivePlant(plant), KAFKA).store(batch)
+
+
+def dose(minute, kg, **more):
+    time = utc_text(START_MS + round(minute * MINUTE_MS))
+    return {"time": time, "unit": "LF1", "heat": "1", "kind": "addition", "name": "SiMn", "value": kg} | more
+
+
+@pytest.mark.parametrize("file_first", [True, False])
+@pytest.mark.parametrize(
+    ("sent", "imported", "expected"),
+    [
+        ([dose(5, 25)], [row(1, 1, 5.005, 25)], [25]),
+        ([dose(5, 25, heat="")], [row(1, 1, 5.1, 25)], [25]),
+        ([dose(5, 25, id="1")], [row(1, 1, 9, 25)], [25]),
+        ([dose(5, 25), dose(5.1, 25)], [row(1, 1, 5.05, 25)], [25, 25]),
+        ([dose(5, 25), dose(5.2, 25)], [row(1, 1, 5.12, 25), row(2, 1, 5.32, 25)], [25, 25]),
+        ([dose(5, 25)], [row(1, 1, 5.2, 25), row(2, 2, 5, 25), row(3, 1, 5, 26)], [25, 25, 25, 26]),
+    ],
+    ids=["a moment apart", "no heat", "same id", "two bags", "a lagging clock", "no match"],
+)
+def test_an_addition_from_two_sources_counts_once(tmp_path, file_first, sent, imported, expected):
+    (tmp_path / "plant.toml").write_text(PLANT)
+    for step in [lambda: send(tmp_path, sent), lambda: load(tmp_path, WITH_ID, imported)][:: -1 if file_first else 1]:
+        step()
+    matches = len(sent) + len(imported) - len(expected)
+    assert values(tmp_path) == expected
+    assert len(fedtwin.imports(tmp_path).matched_additions) == matches
+    assert len(load(tmp_path, WITH_ID, imported).matched_additions) == matches
+
+
+def test_a_second_bag_is_not_matched_with_one_that_both_sources_gave(tmp_path):
+    (tmp_path / "plant.toml").write_text(PLANT)
+    send(tmp_path, [dose(5, 25)])
+    load(tmp_path, DOSES, [row(1, 1, 5, 25), row(2, 1, 5.05, 25)])
+    assert values(tmp_path) == [25, 25]
+
+
+def test_a_matched_addition_counts_once_the_other_is_gone(tmp_path, database_toml):
+    load(tmp_path, DOSES + database_toml, [row(1, 1, 5, 25)])
+    send(tmp_path, [dose(5.1, 25, id="a")], [dose(5.1, 25, id="a")])
+    with fedtwin.open_plant(tmp_path) as plant:
+
+        def seconds():
+            return ((plant.store.heat_events("LF1", "1")["time_ms"] - START_MS) // 1000).tolist()
+
+        assert seconds() == [300]
+        fedtwin.imports(tmp_path, undo=1)
+        assert seconds() == [306]
+        fedtwin.import_(tmp_path)
+        assert seconds() == [306]
+        send(tmp_path, [{"id": "a"}])
+        assert seconds() == [300]
+
+
+class Shop:
+    """A plant's own log of additions, which is edited and exported at random. Each heat begins and ends with lime."""
+
+    def __init__(self, seed):
+        self.random, self.rows, self.heats, self.keys = random.Random(seed), {}, 0, 0
+        self.pause_min = self.random.choice([60, 24 * 60])
+        for _ in range(3):
+            self.add_heat()
+
+    def add(self, heat, minute, what):
+        self.keys += 1
+        self.rows[self.keys] = [heat, heat * self.pause_min + minute, self.random.choice([25, 350, 305]), what]
+
+    def add_heat(self):
+        self.heats += 1
+        for minute, what in ((0, "Lime"), (10, "SiMn"), (20, "Al"), (40, "Lime")):
+            self.add(self.heats, minute, what)
+
+    def edit(self):
+        choice, heat = self.random.choice, self.random.randint(1, self.heats)
+        self.add(heat, self.random.randint(1, 39) + self.keys / 1000, "FeSi")
+        key = choice([key for key, cells in self.rows.items() if cells[3] != "Lime"])
+        cells = self.rows[key]
+        match choice(["amount", "time", "material", "delete"]):
+            case "amount":
+                cells[2] += 1
+            case "time":
+                cells[1] += 0.25
+            case "material":
+                cells[3] = choice(["SiMn", "Al", "FeCr"])
+            case "delete":
+                del self.rows[key]
+
+    def export(self, first_heat):
+        ordered = sorted(self.rows.items(), key=lambda item: item[1][1])
+        return [row(key, *cells) for key, cells in ordered if cells[0] >= first_heat]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
+def test_any_history_ends_as_one_clean_import_does(tmp_path, seed):
+    shop, folder, first_heat = Shop(seed), tmp_path / "plant", 1
+    choice, right = shop.random.choice, [DOSES, WITH_ID][seed % 2]
+    mappings = [right, right, DOSES, WITH_ID, right + "scale = 10\n", right + "clock_ahead_s = 30\n"]
+    mappings += [right + 'aliases.SiMn = "FeMn"\n', right.replace('heat = "no"', 'heat = "key"')]
+    load(folder, right, shop.export(first_heat))
+    messages = []
+    for turn in range(10):
+        step = choice(["edit", "edit", "grow", "roll", "half", "mapping", "message", "undo"])
+        if step == "edit":
+            shop.edit()
+        elif step == "grow":
+            shop.add_heat()
+        elif step == "roll":
+            first_heat = min(first_heat + 1, shop.heats)
+        elif step == "message":  # One row of it can be read, under a name that an alias mends.
+            messages.append([dose(-turn, 7, heat="M", **more) for more in MESSAGE_ROWS])
+            send(folder, messages[-1])
+        text = "".join(shop.export(first_heat))
+        if step == "half":
+            text = text[: shop.random.randint(text.index("\n") + 1, len(text))]
+        before = events(folder)
+        report = load(folder, choice(mappings) if step in ("mapping", "undo") else right, [text])
+        if step == "undo" and report.number:
+            fedtwin.imports(folder, undo=report.number)
+            assert events(folder) == before
+        if step == "mapping":  # A wrong mapping is mended before its rows roll out of the export.
+            load(folder, right, [text])
+
+    def split(found):
+        is_covered = [heat == "M" or int(heat) >= first_heat for heat, *_ in found]
+        return [[each for each, flag in zip(found, is_covered, strict=True) if flag == side] for side in (True, False)]
+
+    older, right = split(events(folder))[1], right + '[aliases]\nX17 = "FeV"\ndose = "addition"\n'
+    for plant in (folder, tmp_path / "clean"):
+        load(plant, right, shop.export(first_heat))
+    fedtwin.dead_letters(folder, retry=True)
+    send(tmp_path / "clean", *messages)
+    assert split(events(folder)) == [events(tmp_path / "clean"), older]
