@@ -50,6 +50,11 @@ _LONGEST_DAYS: Final = 7  # of a period, and from an event to its aim time
 _MATERIAL_PROPERTIES: Final = SPECIES | {name: name for name in MATERIAL_SETTINGS}
 _MATERIAL_SETTING: Final = re.compile(rf"(.+)\.\s*({'|'.join(_MATERIAL_PROPERTIES)})", re.IGNORECASE | re.ASCII)
 _MAX_BYTES: Final = {"unit": 200, "heat": 200, "name": 200, "id": 500, "value": 1000}
+# What a spreadsheet or a script leaves in place of a heat number. Many heats would become one under such a number.
+_SPOILT_HEAT_NUMBERS: Final = {
+    "heat is in exponent notation (format its column as text)": r"^\d[.,]\d+[eE]\+\d+$",
+    "heat is an error value": r"^(#N/A|#NV|#[A-Z/0]+[!?]|##+|NaN|nan)$",
+}
 
 
 @dataclass(frozen=True)
@@ -165,6 +170,10 @@ def read_events(
         )
         if may_contain(cells, b"\x00\x1b"):
             checker.reject(matches(cells, r"[\x00\x1b]"), f"control character in {column}", cells)
+    heat = _as_categorical(normalise_keys(table["heat"]))
+    for reason, pattern in _SPOILT_HEAT_NUMBERS.items():
+        is_spoilt = matches(pa.array(heat.categories, pa.string()), pattern)
+        checker.reject(is_spoilt[heat.codes], reason, table["heat"])
     time, end = checker.period(vocabulary.timezone)
     end_ms = np.where(end.given, end.ms, time.ms)
     received = checker.times(table["received"], vocabulary.timezone, end_ms)
@@ -179,7 +188,7 @@ def read_events(
         end_ms=end_ms,
         received_ms=np.where(received.given, received.ms, end_ms),
         unit=unit,
-        heat=_as_categorical(normalise_keys(table["heat"])),
+        heat=heat,
         kind=kind,
         name=name,
         where=where,

@@ -110,8 +110,13 @@ def distinct_texts(cells: Cells) -> tuple[Integers, list[str]]:
 
 
 def normalise_keys(cells: Cells) -> Cells:
-    """Return heat numbers or ids without the `.0` that a program adds when it takes 12 for a number and writes 12.0."""
-    if not may_contain(cells, b".,"):
+    """Return heat numbers or ids without the `.0` that a program adds when it takes 12 for a number and writes 12.0.
+
+    A number in the full-width digits of an East Asian keyboard gets ordinary ones.
+    """
+    if not may_contain(cells, b".,\xef"):  # In UTF-8, a full-width digit begins with the last of these bytes.
         return cells
     encoded = cells.dictionary_encode()
-    return pc.replace_substring_regex(encoded.dictionary, r"^(\d+)[.,]0+$", r"\1").take(encoded.indices)
+    texts = encoded.dictionary
+    texts = pc.if_else(matches(texts, r"^[\d\x{ff10}-\x{ff19}]+$"), pc.utf8_normalize(texts, "NFKC"), texts)
+    return pc.replace_substring_regex(texts, r"^(\d+)[.,]0+$", r"\1").take(encoded.indices)

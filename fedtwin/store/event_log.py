@@ -31,6 +31,8 @@ from fedtwin.store.operator_corrections import (
     RENUMBER,
     SET_POINT,
     STRIKE,
+    CorrectionCache,
+    Corrections,
     apply_renumberings,
     apply_strikes,
     linked_heat_numbers,
@@ -92,6 +94,7 @@ class Store:
     engine: Engine
     # The results of the last few queries for a heat's events, each with the log's position when it was read.
     _recent: OrderedDict[Hashable, tuple[int, pd.DataFrame]] = field(default_factory=OrderedDict, compare=False)
+    _corrections: CorrectionCache = field(default_factory=CorrectionCache, compare=False)
 
     def append(self, rows: pd.DataFrame) -> AppendCounts:
         """Append events and mark their heats as changed, in one transaction. Return the new and repeated counts.
@@ -132,8 +135,12 @@ class Store:
         They are corrected, and include the set-points that the heat took over.
         """
         with transaction(self.engine, write=False) as connection:
-            read = partial(self._read_cached, connection, log_position_in(connection))
-            parts = [_events_of_heats(connection, unit, [heat], read)]
+            position = log_position_in(connection)
+            read, corrections = (
+                partial(self._read_cached, connection, position),
+                self._corrections.read(connection, position),
+            )
+            parts = [_events_of_heats(connection, unit, [heat], corrections[RENUMBER], read)]
             starts = (
                 connection.scalars(_STARTS, {"unit": unit, "heat": heat})
                 if has_events_without_heat(connection, unit)
@@ -148,8 +155,8 @@ class Store:
                 parts.append(read((unit, span_ms), *without_heat))
                 parts.append(_standing_settings(connection, unit, start_ms - LOOK_BACK_MS))
                 from_ms = next_ms
-            table = apply_strikes(_joined(parts), read_corrections(connection, STRIKE))
-            return with_set_points(table, unit, heat, read_corrections(connection, SET_POINT))
+            table = apply_strikes(_joined(parts), corrections[STRIKE])
+            return with_set_points(table, unit, heat, corrections[SET_POINT])
 
     def _read_cached(
         self, connection: Connection, position: int, key: Hashable, *conditions: ColumnElement[bool]
@@ -175,7 +182,8 @@ class Store:
             heats.c.unit == unit, heats.c.start_ms.between(first_ms, last_ms)
         )
         with transaction(self.engine, write=False) as connection:
-            numbered = _events_of_heats(connection, unit, connection.scalars(begun).all())
+            names = connection.scalars(begun).all()
+            numbered = _events_of_heats(connection, unit, names, read_corrections(connection, RENUMBER))
             last = connection.execute(begun.order_by(heats.c.start_ms.desc()).limit(1)).first()
             next_ms = _next_heat_start_ms(connection, unit, *last) if last else first_ms
             during = events.c.time_ms.between(first_ms - LOOK_BACK_MS, next_ms - 1)
@@ -306,10 +314,9 @@ def _for_heat_index(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _events_of_heats(
-    connection: Connection, unit: str, names: Collection[str], read: _Read | None = None
+    connection: Connection, unit: str, names: Collection[str], renumberings: Corrections, read: _Read | None = None
 ) -> pd.DataFrame:
     """Return the events that have one of these heat numbers once the renumberings are applied."""
-    renumberings = read_corrections(connection, RENUMBER)
     others = {heat for _, heat in linked_heat_numbers(renumberings, {(unit, name) for name in names})}
     numbers = frozenset({*names, *others})
     conditions = events.c.unit == unit, events.c.heat.in_(numbers)

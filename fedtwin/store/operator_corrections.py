@@ -17,15 +17,17 @@ from typing import Any, Final
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import Connection, Row, Select, select
+from sqlalchemy import Connection, Row, Select, func, select
 
-from fedtwin.store.record_versions import NO_ID
+from fedtwin.store.record_versions import NO_ID, any_revised
 from fedtwin.store.schema import MATCHED_ADDITION, entries, events, superseded
 from fedtwin_twins.events import REUSE_GAP_MS, concat_events, event_table
 
 STRIKE, RENUMBER, SET_POINT = CORRECTIONS = ("strike", "renumber", "set_point")
 # No twin sees rows of these kinds. The empty kind withdraws a record.
 NOT_EVENTS: Final = ("", MATCHED_ADDITION, *CORRECTIONS)
+
+_LAST_ENTRY: Final = select(func.max(entries.c.number))
 
 Corrections = Sequence[Row[Any]]
 HeatNumber = tuple[str, str]  # unit and heat
@@ -34,6 +36,24 @@ HeatNumber = tuple[str, str]  # unit and heat
 def read_corrections(connection: Connection, kind: str, *, withdrawn_too: bool = False) -> Corrections:
     """Return the corrections of one kind, in the order in which they were entered."""
     return connection.execute(_query(kind, withdrawn_too)).all()
+
+
+class CorrectionCache:
+    """Keeps the corrections in memory, so that reading a running heat does not fetch years of them each time."""
+
+    def __init__(self) -> None:
+        # The log's position and the number of the last entry when they were read, and the corrections by kind.
+        self._kept: tuple[int, int | None, dict[str, Corrections]] | None = None
+
+    def read(self, connection: Connection, position: int) -> dict[str, Corrections]:
+        """Return the corrections by kind, for a connection that sees the log at this position."""
+        kept, last_entry = self._kept, connection.scalar(_LAST_ENTRY)
+        if kept and kept[1] == last_entry and kept[0] <= position and not any_revised(connection, kept[0]):
+            by_kind = kept[2]
+        else:
+            by_kind = {kind: read_corrections(connection, kind) for kind in CORRECTIONS}
+        self._kept = position, last_entry, by_kind
+        return by_kind
 
 
 @cache  # Building a statement takes longer than running it.

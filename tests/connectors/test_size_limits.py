@@ -81,6 +81,20 @@ def test_a_far_cell_is_named_unless_it_is_only_formatted_or_on_another_sheet(tmp
         heats_in(path)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("part", ["xl/sharedStrings.xml", "xl/worksheets/sheet1.xml"])
+def test_a_huge_text_in_a_workbook_is_refused_before_it_is_loaded(tmp_path, part):
+    book = openpyxl.Workbook()
+    book.active.append(["heat"])
+    book.save(tmp_path / "small.xlsx")
+    with ZipFile(tmp_path / "small.xlsx") as small, ZipFile(tmp_path / "log.xlsx", "w", ZIP_DEFLATED) as huge:
+        for name in {*small.namelist()} - {part}:
+            huge.writestr(name, small.read(name))
+        huge.writestr(part, f"<t>{'x' * 20 * MAX_CELL_BYTES}</t>")
+    with pytest.raises(InputError, match="has a cell of more than 1,000,000 bytes"):
+        heats_in(tmp_path / "log.xlsx")
+
+
 def open_document(path, last_row):
     def cell(text):
         return f'<table:table-cell office:value-type="string"><text:p>{text}</text:p></table:table-cell>'
