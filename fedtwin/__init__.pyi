@@ -22,6 +22,7 @@ from fedtwin.model_versions import models as models
 from fedtwin.move_to_postgresql import move_store as move_store
 from fedtwin.plant import open_plant as open_plant
 from fedtwin.sharing.coordinator import Coordinator as Coordinator
+from fedtwin.sharing.disclosure import sharing_summary as sharing_summary
 from fedtwin.sharing.join_coordinator import join as join
 from fedtwin.sharing.local_federation import federate as federate
 from fedtwin.sharing.sent_replies import sent as sent

@@ -21,6 +21,17 @@ config: |
   [federation]
   coordinator = "hub.example:8443"
   twins = ["lf-temperature"]
+partners: # These are made-up keys.
+  south: |
+    -----BEGIN PUBLIC KEY-----
+    MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAE9qAOVtYrEUbW+JHJLI36QEnQJl81
+    oguOJJ2L6jbpInlepDXyQLi6N85dwb+j3E8TDMEsCzmgZUq3hQY1QswlYA==
+    -----END PUBLIC KEY-----
+  west: |
+    -----BEGIN PUBLIC KEY-----
+    MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAEJroWWcxiHlSdubYCRxx7pTiaewlx
+    LTTknl6nlhCPqVWOiMv4oFWEbnwRtAKAougfy+wLtV7IpXcpg2eIIY4DQA==
+    -----END PUBLIC KEY-----
 networkPolicy:
   egress:
     kafka: [{ to: [{ ipBlock: { cidr: 192.0.2.0/24 } }], ports: [{ port: 9093 }] }]

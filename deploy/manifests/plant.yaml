@@ -296,6 +296,29 @@ data:
     password_file = "/secrets/north-database/password"
 
 ---
+# Source: plant/templates/partners.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: north-partners
+  labels:
+    app.kubernetes.io/part-of: fedtwin
+    app.kubernetes.io/name: plant
+    app.kubernetes.io/instance: "north"
+    app.kubernetes.io/component: partners
+data:
+  south: |
+    -----BEGIN PUBLIC KEY-----
+    MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAE9qAOVtYrEUbW+JHJLI36QEnQJl81
+    oguOJJ2L6jbpInlepDXyQLi6N85dwb+j3E8TDMEsCzmgZUq3hQY1QswlYA==
+    -----END PUBLIC KEY-----
+  west: |
+    -----BEGIN PUBLIC KEY-----
+    MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAEJroWWcxiHlSdubYCRxx7pTiaewlx
+    LTTknl6nlhCPqVWOiMv4oFWEbnwRtAKAougfy+wLtV7IpXcpg2eIIY4DQA==
+    -----END PUBLIC KEY-----
+
+---
 # Source: plant/templates/backup.yaml
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -415,6 +438,11 @@ spec:
             defaultMode: 0440
             sources:
               - configMap: { name: north-config }
+              - configMap:
+                  name: north-partners
+                  items:
+                    - { key: "south", path: partners/south.pub }
+                    - { key: "west", path: partners/west.pub }
         - { name: secret-0, secret: { secretName: "north-database", defaultMode: 0440 } }
         - { name: backups, persistentVolumeClaim: { claimName: north-backup } }
       containers:
@@ -475,6 +503,11 @@ spec:
             sources:
               - configMap: { name: north-config }
               - secret: { name: north-federation }
+              - configMap:
+                  name: north-partners
+                  items:
+                    - { key: "south", path: partners/south.pub }
+                    - { key: "west", path: partners/west.pub }
         - { name: secret-0, secret: { secretName: "north-database", defaultMode: 0440 } }
       containers:
         - name: federation
@@ -818,6 +851,11 @@ spec:
                 defaultMode: 0440
                 sources:
                   - configMap: { name: north-config }
+                  - configMap:
+                      name: north-partners
+                      items:
+                        - { key: "south", path: partners/south.pub }
+                        - { key: "west", path: partners/west.pub }
             - { name: secret-0, secret: { secretName: "north-database", defaultMode: 0440 } }
             - { name: backups, persistentVolumeClaim: { claimName: north-backup } }
           containers:

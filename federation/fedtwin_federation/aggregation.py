@@ -22,7 +22,7 @@ from fedtwin_twins.learning.least_squares import newton_step, parameter_array
 
 _LARGEST_NUMBER: Final = 1e30  # Beyond this, sums overflow in single precision.
 # A step may be this many times as long as the next longest, whose plant may have trained for a 25th of the steps.
-_MAX_STEP_RATIO: Final = 30.0
+MAX_STEP_RATIO: Final = 30.0
 # How far the parameters must have moved, in variances of a plant's own fit, before its gradient is called reversed.
 _MIN_MOVE_IF_OPPOSED: Final = 4.0  # Over a shorter move, a change of the gradient in the wrong direction can be noise.
 _MIN_MOVE_IF_MIRRORED: Final = 0.25  # This is enough if the change is the exact opposite of the expected one.
@@ -36,11 +36,11 @@ def aggregate(shared: Arrays, updates: Sequence[Update], asked: Round, cap: floa
     stage, (claimed, granted) = asked.stage, update_weights(updates, asked, cap)
     if not granted.sum():
         return shared
-    if not _uses_gradients(asked):
+    if not uses_gradients(asked):
         means = {name: np.average([each.values[name] for each in updates], 0, granted) for name in updates[0].values}
         merged = shared | {name: np.asarray(mean, shared[name].dtype) for name, mean in means.items()}
         if stage.parameters:  # A mean of values on a bound may be rounded past it.
-            merged[stage.name] = np.clip(merged[stage.name], *_bounds(stage))
+            merged[stage.name] = np.clip(merged[stage.name], *parameter_bounds(stage))
         return merged
     # The sums of the plants' Gauss-Newton terms equal those of the pooled data. The step adds the prior once.
     kept_share = np.divide(granted, claimed, out=np.zeros(len(updates)), where=claimed > 0)
@@ -73,7 +73,7 @@ def update_weights(updates: Sequence[Update], asked: Round, cap: float = WEIGHT_
     trace in units of the priors' variances, and there the prior counts as one more plant for the cap.
     """
     prior_weight = 0.0
-    if _uses_gradients(asked):
+    if uses_gradients(asked):
         variance = parameter_array(asked.stage.parameters, "sd") ** 2
         claims = [max(float(np.diag(update.information) @ variance), 0.0) for update in updates]
         prior_weight = len(variance)  # In these units the prior weighs 1 for each parameter.
@@ -89,7 +89,7 @@ def update_fault(shared: Arrays, update: Update, asked: Round) -> str | None:
     stage = asked.stage
     if mismatch := array_mismatch(shared, update.values, [stage]):
         return mismatch
-    parameter_count = len(stage.parameters) if _uses_gradients(asked) else 0
+    parameter_count = len(stage.parameters) if uses_gradients(asked) else 0
     has_values = stage.name in update.values if stage.parameters else bool(update.values)
     if not parameter_count and not has_values:
         return "its arrays do not match the shared model"
@@ -124,7 +124,7 @@ def array_mismatch(model: Arrays, arrays: Arrays, stages: Sequence[Stage]) -> st
     if not all(map(_is_finite, arrays.values())):
         return "it holds numbers that are not finite"
     for stage in (stage for stage in stages if stage.parameters and stage.name in arrays):
-        if (arrays[stage.name] != np.clip(arrays[stage.name], *_bounds(stage))).any():
+        if (arrays[stage.name] != np.clip(arrays[stage.name], *parameter_bounds(stage))).any():
             return "its parameters are outside their physical range"
     return None
 
@@ -136,26 +136,34 @@ def outlying_updates(shared: Arrays, updates: Mapping[str, Update], asked: Round
     """
     if not updates:
         return {}
-    if _uses_gradients(asked):
+    if uses_gradients(asked):
         # The cap holds a plant's weight, but a huge gradient would still drive every parameter to a bound.
-        sd = parameter_array(asked.stage.parameters, "sd")
-        own_steps = {
-            name: _posterior_covariance(sent.information, sd) @ (sent.gradient * sd) for name, sent in updates.items()
-        }
-        return _overlong_step({name: max(float(np.linalg.norm(step)), 1.0) for name, step in own_steps.items()})
+        return _overlong_step({name: step_length(shared, sent, asked) for name, sent in updates.items()})
     ((usual_names, _),) = Counter(frozenset(update.values) for update in updates.values()).most_common(1)
     rejected = {
         name: "its arrays are not those that the others sent"
         for name in updates
         if {*updates[name].values} != usual_names
     }
-    lengths = {
-        name: float(np.sqrt(sum(np.sum((sent.values[key].astype(float) - shared[key]) ** 2) for key in usual_names)))
-        for name, sent in updates.items()
-        if name not in rejected
-    }
-    # Physical parameters are already held to their bounds, so only a network's step can be too long.
-    return rejected if asked.stage.parameters else rejected | _overlong_step(lengths)
+    lengths = {name: step_length(shared, sent, asked) for name, sent in updates.items() if name not in rejected}
+    return rejected | _overlong_step(lengths)
+
+
+def step_length(shared: Arrays, update: Update, asked: Round) -> float:
+    """Return how far this update alone would move the model, to compare it with those of other plants.
+
+    A Gauss-Newton step is measured in standard deviations of the priors, and counts as at least 1. A mean of physical
+    parameters is already held to their bounds, so it counts as 0.
+    """
+    if uses_gradients(asked):
+        sd = parameter_array(asked.stage.parameters, "sd")
+        own_step = _posterior_covariance(update.information, sd) @ (update.gradient * sd)
+        return max(float(np.linalg.norm(own_step)), 1.0)
+    if asked.stage.parameters:
+        return 0.0
+    return float(
+        np.sqrt(sum(np.sum((array.astype(float) - shared[name]) ** 2) for name, array in update.values.items()))
+    )
 
 
 def _overlong_step(lengths: Mapping[str, float]) -> dict[str, str]:
@@ -164,8 +172,8 @@ def _overlong_step(lengths: Mapping[str, float]) -> dict[str, str]:
     It takes three plants to tell: of two, neither is the odd one out.
     """
     steps = sorted((length, name) for name, length in lengths.items())
-    if len(steps) > 2 and steps[-1][0] > _MAX_STEP_RATIO * steps[-2][0] > 0:
-        return {steps[-1][1]: f"its step is over {_MAX_STEP_RATIO:g} times as long as any other"}
+    if len(steps) > 2 and steps[-1][0] > MAX_STEP_RATIO * steps[-2][0] > 0:
+        return {steps[-1][1]: f"its step is over {MAX_STEP_RATIO:g} times as long as any other"}
     return {}
 
 
@@ -196,12 +204,13 @@ def _posterior_covariance(information: Floats, sd: Floats) -> Floats:
     return np.asarray(axes / (np.maximum(curvatures, 0) + 1) @ axes.T)
 
 
-def _uses_gradients(asked: Round) -> bool:
+def uses_gradients(asked: Round) -> bool:
     """Return whether the round takes a Gauss-Newton step, rather than a mean of the plants' values."""
     return asked.strategy == "information" and bool(asked.stage.parameters)
 
 
-def _bounds(stage: Stage) -> tuple[Floats, Floats]:
+def parameter_bounds(stage: Stage) -> tuple[Floats, Floats]:
+    """Return the lowest and the highest values of the stage's parameters."""
     return parameter_array(stage.parameters, "low"), parameter_array(stage.parameters, "high")
 
 

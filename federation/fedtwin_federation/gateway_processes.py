@@ -35,12 +35,13 @@ _PR_SET_PDEATHSIG: Final = 1  # from Linux's prctl.h
 
 @contextmanager
 def running_gateway(
-    folder: Path, settings: CoordinatorSettings, admit: Callable[[], None]
+    folder: Path, settings: CoordinatorSettings, admit: Callable[[], None], key_status_port: int
 ) -> Iterator[Callable[[], None]]:
     """Run the SuperLink and nginx for the length of a `with` block.
 
     `admit` is called once the SuperLink is up and before plants can connect, so that it can register their keys. The
-    block gets a function that raises `InputError` if either program has ended.
+    block gets a function that raises `InputError` if either program has ended. nginx passes questions about a key on
+    to `key_status_port`.
     """
     nginx = shutil.which("nginx", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
     if nginx is None:
@@ -54,6 +55,7 @@ def running_gateway(
             raise InputError(f"port {address[1]} cannot be used: {reason}. It is `{key}` in coordinator.toml") from None
     create_server_certificate(folder, settings.address.rpartition(":")[0])
     values = {"LISTEN": settings.listen, "LINK_PORT": settings.link_port, "MOST_BYTES": MAX_MESSAGE_BYTES - 1024}
+    values["KEY_STATUS_PORT"] = key_status_port
     template = Template(files("fedtwin_federation").joinpath("nginx.conf").read_text("utf-8"))
     (folder / "nginx.conf").write_text(template.safe_substitute(values), "utf-8")
     # With process isolation the SuperLink starts no SuperExec, which is the part of Flower that would run the code

@@ -4,16 +4,26 @@ Each message is one JSON header and one block of arrays in the safetensors forma
 Flower's own ArrayRecord is not used, because it takes two HTTP requests for every array.
 """
 
-from typing import Final, TypeVar, cast
+from typing import Final, Literal, TypeVar, cast
 
 import numpy as np
 from flwr.app import ConfigRecord, RecordDict
 from pydantic import BaseModel, ConfigDict, Field
 from safetensors.numpy import load, save
 
+from fedtwin_federation.announcements import Announcement
 from fedtwin_twins.contract import Arrays, Strategy, Update
 
-_VALUES_PREFIX: Final = "values/"
+VALUES_PREFIX: Final = "values/"
+MASKED_WORDS: Final = "masked"  # the name of the one array in a masked reply
+KEYS_LOST: Final = "the plant was restarted or its partners have changed, so the run needs fresh keys"
+
+MaskingStep = Literal["heats", "weight", "sum"]  # `masked_plant` describes them.
+
+
+def _is_unset(value: object) -> bool:
+    """Return whether a field of masked runs is left out of the JSON, so that open runs carry none of them."""
+    return not value
 
 
 class CoordinatorRequest(BaseModel):
@@ -29,6 +39,9 @@ class CoordinatorRequest(BaseModel):
     stage: str | None = None  # None means that the arrays are the run's final result.
     number: int = 0  # the number of the round within its stage, from 0
     simulated: bool = False  # whether some of the data behind the arrays were simulated
+    masking: MaskingStep | None = Field(None, exclude_if=_is_unset)
+    announcements: tuple[Announcement, ...] = Field((), exclude_if=_is_unset)  # of all plants, in the step "heats"
+    sealed: tuple[str, ...] = Field((), exclude_if=_is_unset)  # what each plant sealed for this one in the step before
 
 
 class PlantReply(BaseModel):
@@ -38,6 +51,9 @@ class PlantReply(BaseModel):
 
     refused: str = ""  # why the plant gives no answer; empty if it does
     simulated: bool = False
+    announcement: Announcement | None = Field(None, exclude_if=_is_unset)
+    sealed: tuple[str, ...] = Field((), exclude_if=_is_unset)  # one text for each plant, which only that one can read
+    repeats_heats: bool = Field(False, exclude_if=_is_unset)  # whether all plants stay on the heats of an earlier run
 
 
 Header = TypeVar("Header", CoordinatorRequest, PlantReply)
@@ -63,14 +79,14 @@ def update_to_arrays(update: Update) -> Arrays:
     """Return all parts of an update as named arrays, ready to be sent."""
     weight = {"samples": np.array(float(update.samples)), "information": update.information}
     return (
-        {_VALUES_PREFIX + name: array for name, array in update.values.items()} | weight | {"gradient": update.gradient}
+        {VALUES_PREFIX + name: array for name, array in update.values.items()} | weight | {"gradient": update.gradient}
     )
 
 
 def arrays_to_update(arrays: Arrays) -> Update:
     """Return the update that `update_to_arrays` turned into these arrays."""
     values = {
-        name.removeprefix(_VALUES_PREFIX): arrays[name] for name in sorted(arrays) if name.startswith(_VALUES_PREFIX)
+        name.removeprefix(VALUES_PREFIX): arrays[name] for name in sorted(arrays) if name.startswith(VALUES_PREFIX)
     }
     information, gradient = (arrays[name].astype(float, casting="safe") for name in ("information", "gradient"))
     return Update(values, float(arrays["samples"].item()), information, gradient)

@@ -15,7 +15,7 @@ from flwr.clientapp import ClientApp
 from fedtwin_federation import messages
 from fedtwin_federation.aggregation import array_mismatch
 from fedtwin_federation.messages import CoordinatorRequest, PlantReply
-from fedtwin_twins.contract import Arrays, Examples, Learnable, Round
+from fedtwin_twins.contract import Arrays, Examples, Learnable, Round, Update, rounds_version
 
 LearnableT = TypeVar("LearnableT", bound=Learnable)
 
@@ -39,6 +39,38 @@ class OutgoingReply:
     cause: str = ""  # the text of the error, if the plant failed
     reply: PlantReply = field(default_factory=PlantReply)
     arrays: Arrays = field(default_factory=dict)
+    unmasked: Arrays = field(default_factory=dict)  # the numbers that a masked or sealed reply hides
+    parameters: tuple[str, ...] = ()  # the names of the round's physical parameters
+
+
+@dataclass(frozen=True)
+class PlantRound:
+    """A round that a plant has been asked for, after the request has passed its checks."""
+
+    plant: "Participant[Learnable]"
+    learnable: Learnable
+    request: CoordinatorRequest
+    shared: Arrays
+    round: Round
+
+    def training_examples(self) -> Examples:
+        """Return the examples that the plant would use in this run."""
+        return self.plant.training_examples(self.learnable, self.request.run)
+
+    def update(self, examples: Examples) -> Update:
+        """Return the plant's update from these examples."""
+        # The seed draws the batches. Mixed with the readings, it gives the coordinator no say in which rows are drawn.
+        mixed = hashlib.sha256(b"%d" % self.request.seed + examples.measured.tobytes())
+        own_round = replace(self.round, seed=int.from_bytes(mixed.digest()[:4]))
+        update = self.learnable.update(self.shared, examples, own_round)
+        return replace(update, samples=self.plant.weight or update.samples)
+
+
+class Masking(Protocol):
+    """What answers the rounds for a plant that shares only masked sums. `masked_plant` has it."""
+
+    def answer(self, asked: PlantRound, outgoing: OutgoingReply, /) -> OutgoingReply:
+        """Return `outgoing` with the answer to one request, or raise `RequestRefusedError`."""
 
 
 class Participant(Protocol[LearnableT]):
@@ -51,6 +83,10 @@ class Participant(Protocol[LearnableT]):
     @property
     def simulated(self) -> bool:
         """Return whether the plant's data are simulated."""
+
+    @property
+    def masking(self) -> Masking | None:
+        """Return what masks the plant's updates, or None if it sends them openly. It is read after `learnable`."""
 
     @property
     def learnable(self) -> Callable[[str], LearnableT]:
@@ -81,9 +117,9 @@ def client_app(participant_of: Callable[[Context], Participant[Any]]) -> ClientA
     def answer(message: Message, context: Context) -> Message:
         plant, outgoing = participant_of(context), OutgoingReply()
         try:
-            _prepare_reply(plant, message.content, outgoing)
+            outgoing = _prepare_reply(plant, message.content, outgoing)
         except RequestRefusedError as refusal:
-            outgoing.reply = PlantReply(refused=str(refusal))
+            outgoing.reply, outgoing.cause = PlantReply(refused=str(refusal)), str(refusal.__cause__ or "")
         except Exception as error:
             outgoing.reply, outgoing.cause = PlantReply(refused=PLANT_FAILED), f"{type(error).__name__}: {error}"
         plant.record(outgoing)
@@ -92,17 +128,17 @@ def client_app(participant_of: Callable[[Context], Participant[Any]]) -> ClientA
     return app
 
 
-def _prepare_reply(plant: Participant[Learnable], content: RecordDict, outgoing: OutgoingReply) -> None:
-    """Check a request, do what it asks, and fill in `outgoing`, which keeps its notes even if this raises."""
+def _prepare_reply(plant: Participant[Learnable], content: RecordDict, outgoing: OutgoingReply) -> OutgoingReply:
+    """Check a request, do what it asks, and return the reply. `outgoing` gets its notes, even if this raises."""
     try:
         request, shared = messages.unpack(CoordinatorRequest, content)
     except Exception:
         raise RequestRefusedError("the plant cannot read the request") from None
     learnable = plant.learnable(request.twin)
     outgoing.twin = learnable.name
-    if request.version != learnable.version:
+    if request.version != rounds_version(learnable):
         raise RequestRefusedError(
-            f"the plant runs {learnable.name} version {learnable.version}, the coordinator another"
+            f"the plant's rounds of {learnable.name} are version {rounds_version(learnable)}, the coordinator's another"
         )
     if (model := learnable.start(0)).keys() != shared.keys():
         raise RequestRefusedError(
@@ -114,16 +150,18 @@ def _prepare_reply(plant: Participant[Learnable], content: RecordDict, outgoing:
     if request.stage is None:
         outgoing.step = "receipt of the result"
         plant.receive(learnable, request, shared)
-        return
+        return outgoing
     stages = [stage for stage in learnable.stages if stage.name == request.stage and 0 <= request.number < stage.rounds]
     if not stages:
         raise RequestRefusedError("the plant's twin has no such round")
     outgoing.step = f"{request.stage} {request.number + 1} of {stages[0].rounds}, {request.strategy}"
-    if not len(examples := plant.training_examples(learnable, request.run)):
-        return
-    # The seed draws the batches. Mixed with the readings, it gives the coordinator no say in which rows are drawn.
-    mixed = hashlib.sha256(b"%d" % request.seed + examples.measured.tobytes())
-    seed = int.from_bytes(mixed.digest()[:4])
-    update = learnable.update(shared, examples, Round(stages[0], request.number, request.strategy, seed))
-    outgoing.arrays = messages.update_to_arrays(replace(update, samples=plant.weight or update.samples))
-    outgoing.heats, outgoing.reply = len(examples.groups), PlantReply(simulated=plant.simulated)
+    outgoing.parameters = tuple(parameter.name for parameter in stages[0].parameters)
+    asked = PlantRound(plant, learnable, request, shared, Round(stages[0], request.number, request.strategy, 0))
+    if plant.masking:
+        return plant.masking.answer(asked, outgoing)
+    if request.masking:
+        raise RequestRefusedError('the plant has sharing = "open", and takes no part in masked runs')
+    if len(examples := asked.training_examples()):
+        outgoing.arrays = messages.update_to_arrays(asked.update(examples))
+        outgoing.heats, outgoing.reply = len(examples.groups), PlantReply(simulated=plant.simulated)
+    return outgoing

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from safetensors import safe_open
 
 from fedtwin_federation.messages import to_safetensors
-from fedtwin_twins.contract import Arrays, Learnable, Strategy
+from fedtwin_twins.contract import Arrays, Learnable, Strategy, rounds_version
 from fedtwin_twins.errors import InputError
 
 
@@ -24,10 +24,11 @@ class RoundLog:
 
     stage: str
     seconds: float
-    shares: dict[str, float]  # each plant's share of the total weight
+    shares: dict[str, float]  # each plant's share of the total weight, which a masked round does not show
     capped: list[str]  # the plants that claimed more weight than they were granted
     without_update: list[str]  # the plants with too few heats; in the last round, those that took the result
     dropped: dict[str, str]  # for each plant that was left out, the reason
+    masked: list[str] = field(default_factory=list)  # the plants whose masked replies made up the sum
 
 
 @dataclass
@@ -37,13 +38,16 @@ class FederationRun:
     number: int
     started: str
     twin: str
-    version: int
+    version: int  # of the twin's rounds
     strategy: Strategy
     seed: int
     planned_rounds: int  # including the last, which only delivers the result
     simulated: bool = False
     rounds: list[RoundLog] = field(default_factory=list)
     stopped: str = ""  # why the run was given up; empty if it was not
+    masked: bool = False
+    repeats_heats: bool = False  # whether the plants of a masked run stayed on the heats of an earlier one
+    delivered_to: list[str] = field(default_factory=list)  # the plants that have taken the result so far
 
     @property
     def finished(self) -> bool:
@@ -69,7 +73,7 @@ def new_run(learnable: Learnable, strategy: Strategy, seed: int, number: int = 1
     if not 0 <= seed <= 2**32:
         raise InputError(f"the seed must be from 0 to {2**32}")
     started, rounds = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", sum(stage.rounds for stage in learnable.stages)
-    return FederationRun(number, started, learnable.name, learnable.version, strategy, int(seed), rounds + 1)
+    return FederationRun(number, started, learnable.name, rounds_version(learnable), strategy, int(seed), rounds + 1)
 
 
 def checkpoint_path(folder: Path, number: int) -> Path:

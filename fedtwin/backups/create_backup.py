@@ -24,6 +24,7 @@ from fedtwin.plant_config import FILE_NAME, PlantConfig, load_config
 from fedtwin.progress import Progress, no_progress
 from fedtwin.store.database import open_unmigrated
 from fedtwin.store.database_copy import snapshot
+from fedtwin_federation.settings import PARTNERS_FOLDER
 from fedtwin_twins.errors import InputError
 
 # plant.toml does not name these files. They are backed up if the plant's folder has them.
@@ -153,6 +154,7 @@ def _files_to_back_up(folder: Path, config: PlantConfig) -> tuple[dict[str, byte
     needed = [FILE_NAME, *(name for key, name in keys.items() if key.rpartition(".")[2] in _FILE_KEYS)]
     if "federation.coordinator" in keys:
         needed.append("federation.key")
+    needed += [path.relative_to(folder).as_posix() for path in sorted((folder / PARTNERS_FOLDER).glob("*.pub"))]
     secret_paths = {(folder / name).resolve() for key, name in keys.items() if _is_secret(key)}
     for name in dict.fromkeys([*needed, *(name for name in _OPTIONAL_FILES if (folder / name).exists())]):
         try:

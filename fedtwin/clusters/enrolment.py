@@ -39,8 +39,9 @@ class Enrolment:
 
     plant: str | None
     fingerprint: str | None = None  # of the plant's public key
-    file: str | None = None  # the file that must be sent to the other side, if that is in another cluster
+    file: str | None = None  # the file to send: the plant's public key, or the coordinator's certificate
     done: list[str] = field(default_factory=list)  # a sentence for each step
+    is_plant_key: bool = False  # whether `file` is the plant's public key, which its partners need
 
 
 class _Secret:
@@ -98,6 +99,8 @@ def cluster_enrol(
     it gets. With `public_key`, with `revoke` or with no `plant`, only the coordinator's side is done. A repeated call
     keeps the keys that exist.
 
+    The plant's public key is written to a file. Send that to each partner, who gives it to Helm as `partners.PLANT`.
+
     Parameters
     ----------
     plant : str, optional
@@ -119,7 +122,7 @@ def cluster_enrol(
     revoke : bool
         Whether to cut the plant off at the coordinator. Its key can never be enrolled again.
     output : str or Path, optional
-        Where to write the file for the other side. The default is `PLANT.pub` or `ca.crt`.
+        Where to write the file to send. The default is `PLANT.pub` or `ca.crt`.
     kubeconfig : str or Path, optional
         The kubeconfig file. The default is `$KUBECONFIG`, or else `~/.kube/config`.
     context : str, optional
@@ -193,17 +196,11 @@ def cluster_enrol(
         report.fingerprint = keys.fingerprint(public) if public else report.fingerprint
         for each in secrets:  # A dry run first, so that missing rights on one side do not leave the other half done.
             each.save(dry_run="All")
-        # A side that is in another cluster needs a file: the plant's public key, or the coordinator's certificate.
-        if not coordinator:
-            to_send = public
-        elif not plant_is_here:
-            to_send = ca
-        else:
-            to_send = None
+        # A plant's partners need its public key, and so does a coordinator elsewhere. A plant elsewhere needs `ca`.
+        to_send, file_name = (public, f"{plant}.pub") if plant_is_here else (ca, _CA_FILE)
         if to_send:
-            report.file = _write_file_to_send(
-                Path(output or (_CA_FILE if coordinator else f"{plant}.pub")), to_send, old_public
-            )
+            report.file = _write_file_to_send(Path(output or file_name), to_send, old_public)
+            report.is_plant_key = plant_is_here
         for each in secrets:
             each.save()
     return report

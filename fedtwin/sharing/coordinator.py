@@ -15,7 +15,8 @@ import fcntl
 import re
 import time
 import tomllib
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,9 +31,12 @@ from safetensors.numpy import load_file
 
 from fedtwin.installed_twins import load_twin
 from fedtwin_federation import keys, run_requests
+from fedtwin_federation.announcements import plant_id
 from fedtwin_federation.coordinator_server import server_app
 from fedtwin_federation.flower_internals import SuperLink
 from fedtwin_federation.gateway_processes import running_gateway
+from fedtwin_federation.key_status import KeyStatus, serving_key_status
+from fedtwin_federation.plant_answers import PlantsAbsentError
 from fedtwin_federation.run_checkpoints import FederationRun, checkpoint_path, new_run, read_runs, save_checkpoint
 from fedtwin_federation.settings import CoordinatorSettings
 from fedtwin_twins.contract import Arrays, Strategy, Twin
@@ -42,6 +46,7 @@ _FILE_NAME: Final = "coordinator.toml"
 _PLANT_NAME: Final = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 _RUNS_SEARCHED: Final = 100  # how many of the newest runs are searched for one to resume
 _KEY_SYNC_INTERVAL_S: Final = 2.0
+_MAX_REPEATS: Final = 3  # of one round, for plants that came back
 
 
 @dataclass(frozen=True)
@@ -192,7 +197,8 @@ class Coordinator:
         with (
             until_stopped(),
             self._exclusive_lock("serve"),
-            running_gateway(self.folder, settings, lambda: self._sync_keys(link)) as check,
+            serving_key_status(self._key_status) as key_status_port,
+            running_gateway(self.folder, settings, lambda: self._sync_keys(link), key_status_port) as check,
             run_requests.answering_requests(
                 requests, lambda asked: self.run(asked.twin, strategy=asked.strategy, seed=asked.seed)
             ),
@@ -215,7 +221,7 @@ class Coordinator:
         """Hold the rounds of a federation, and deliver the result to the plants.
 
         `serve` must be running on this machine. If this twin's last run was interrupted, and had the same strategy and
-        seed, it goes on from its last round.
+        seed, it goes on from its last round. A masked run waits for a missing plant, for up to `timeout_s`.
 
         Parameters
         ----------
@@ -231,23 +237,22 @@ class Coordinator:
         Returns
         -------
         FederationRun
-            The run, whose `rounds` give each plant's share of the weight or the reason why it was left out.
+            The run, whose `rounds` say who took part and why a plant was left out. Those of an open run also give each
+            plant's share of the weight.
 
         Raises
         ------
         InputError
-            If the coordinator is not serving, another run is going on, or a round misses the quorum.
+            If the coordinator is not serving, another run is going on, or a round fails. An open round fails if it
+            misses the quorum, and a masked one if a plant refuses or stays away, or the sum is noise.
         """
-        chosen, link, folder = load_twin(twin), self.link, self.folder / "runs"
+        chosen, folder = load_twin(twin), self.folder / "runs"
 
         def save(run: FederationRun, shared: Arrays) -> None:
             with _explaining_write_errors():
                 folder.mkdir(exist_ok=True)
                 save_checkpoint(folder, run, shared)
             progress(run.next_step)
-
-        def plants() -> dict[str, int]:
-            return {name: node for name, (node, _) in self._plant_nodes().items()}
 
         with self._exclusive_lock("run"):
             past_runs = read_runs(folder, _RUNS_SEARCHED)
@@ -262,23 +267,7 @@ class Coordinator:
                 run = last
             else:
                 save(run, chosen.start(seed))
-            last_progress_s = time.monotonic()
-            while not run.finished:
-                rounds_before, path = len(run.rounds), checkpoint_path(folder, run.number)
-                try:
-                    self._wait_for_plants(progress)
-                    progress(run.next_step)
-                    link.run(server_app(chosen, run, load_file(path), plants, self.settings, save))
-                except InputError as error:
-                    run.stopped = str(error)
-                    save(run, load_file(path))
-                    raise
-                except httpx.HTTPError as error:
-                    last_progress_s = time.monotonic() if len(run.rounds) > rounds_before else last_progress_s
-                    if time.monotonic() - last_progress_s > self.settings.timeout_s:
-                        raise InputError(f"the SuperLink does not answer ({error}); the next `run` resumes") from None
-                    progress("waiting for the SuperLink")
-                    time.sleep(1)
+            self._hold_remaining_rounds(chosen, run, save, progress)
         return run
 
     def request(self, twin: str, *, strategy: Strategy = "information", seed: int = 0) -> FederationRun:
@@ -327,6 +316,52 @@ class Coordinator:
         """Return the client for this coordinator's SuperLink."""
         return SuperLink(self.settings.link_port, keys.tls_context_trusting(self.folder / "ca.crt"))
 
+    def _hold_remaining_rounds(
+        self,
+        twin: Twin,
+        run: FederationRun,
+        save: Callable[[FederationRun, Arrays], None],
+        progress: Callable[[str], None],
+    ) -> None:
+        """Hold the run's rounds from its checkpoint on. A round is repeated when a plant or the SuperLink is back."""
+
+        def plants() -> dict[str, int]:
+            return {name: node for name, (node, _) in self._plant_nodes().items()}
+
+        settings, path = self.settings, checkpoint_path(self.folder / "runs", run.number)
+        last_progress_s, absences_by_round = time.monotonic(), Counter[int]()
+        self._wait_for_plants(self._enrolled_keys(), settings.gather_s, progress)
+        while not run.finished:
+            rounds_before = len(run.rounds)
+            try:
+                progress(run.next_step)
+                self.link.run(server_app(twin, run, load_file(path), plants, settings, save))
+            except InputError as error:
+                if isinstance(error, PlantsAbsentError):
+                    absences_by_round[len(run.rounds)] += 1
+                    patience_s = settings.timeout_s if run.masked else settings.gather_s
+                    may_repeat = absences_by_round[len(run.rounds)] <= _MAX_REPEATS
+                    if may_repeat and self._wait_for_plants(error.plants, patience_s, progress):
+                        continue
+                    if run.masked:
+                        raise InputError(f"{error}. The next `run` resumes") from None
+                run.stopped = str(error)
+                save(run, load_file(path))
+                raise
+            except httpx.HTTPError as error:
+                last_progress_s = time.monotonic() if len(run.rounds) > rounds_before else last_progress_s
+                if time.monotonic() - last_progress_s > settings.timeout_s:
+                    raise InputError(f"the SuperLink does not answer ({error}); the next `run` resumes") from None
+                progress("waiting for the SuperLink")
+                time.sleep(1)
+                self._wait_for_plants(self._enrolled_keys(), settings.gather_s, progress)
+
+    def _key_status(self, key_hash: str) -> KeyStatus:
+        """Return whether the public key with this hash is enrolled, revoked or unknown."""
+        if key_hash in map(plant_id, self._read_keys("revoked").values()):
+            return "revoked"
+        return "enrolled" if key_hash in map(plant_id, self._enrolled_keys().values()) else "unknown"
+
     def _read_keys(self, subfolder: str) -> dict[str, bytes]:
         return {path.stem: keys.read_public_key(path) for path in sorted((self.folder / subfolder).glob("*.pub"))}
 
@@ -356,12 +391,21 @@ class Coordinator:
         with suppress(httpx.TransportError):  # The coordinator is not serving. It reads the keys when it starts.
             link.admit_only(lambda: self._enrolled_keys().values())
 
-    def _wait_for_plants(self, progress: Callable[[str], None]) -> None:
-        """Wait until all enrolled plants are online, but for no longer than `gather_s`."""
-        until_s = time.monotonic() + self.settings.gather_s
-        while (offline := sum(not online for _, online in self._plant_nodes().values())) and time.monotonic() < until_s:
-            progress(f"waiting for {offline} of the plants")
-            time.sleep(0.25)
+    def _wait_for_plants(self, names: Collection[str], patience_s: float, progress: Callable[[str], None]) -> bool:
+        """Wait until these plants are online, and return False if one is still offline after `patience_s`.
+
+        A SuperLink that does not answer ends the wait too, since the next round meets that and waits for it.
+        """
+        until_s = time.monotonic() + patience_s
+        with suppress(httpx.HTTPError):
+            while offline := [
+                name for name, (_, online) in self._plant_nodes().items() if name in names and not online
+            ]:
+                if time.monotonic() >= until_s:
+                    return False
+                progress(f"waiting for {', '.join(offline)}")
+                time.sleep(0.25)
+        return True
 
     @contextmanager
     def _exclusive_lock(self, command: str) -> Iterator[None]:

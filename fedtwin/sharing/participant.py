@@ -3,6 +3,7 @@
 `federate` and `join` both use this. `fedtwin.learning.federated_gate` chooses the heats and gives the verdict.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -12,7 +13,7 @@ from fedtwin.learning.shared_heats import record_shared_heats
 from fedtwin.plant import Plant
 from fedtwin.sharing.sent_replies import store_reply
 from fedtwin_federation.messages import CoordinatorRequest, to_safetensors
-from fedtwin_federation.plant_client import OutgoingReply
+from fedtwin_federation.plant_client import Masking, OutgoingReply
 from fedtwin_twins.contract import Arrays, Examples, Twin
 
 
@@ -30,6 +31,7 @@ class PlantParticipant:
     history: Callable[[Plant, Twin], Examples]
     gated: bool = True  # If False, the result is adopted whether or not it is better.
     unattended: bool = False  # whether the run was started by someone outside this plant
+    masking: Masking | None = None  # Without it, the plant sends its updates openly.
     outcome: PlantOutcome | None = None  # what came of the last result
     cause: str = ""  # the text of the last error
     _training_cache: dict[str, tuple[str, Examples]] = field(default_factory=dict)  # by twin: the run, and its examples
@@ -70,6 +72,7 @@ class PlantParticipant:
         store_reply(
             self.plant, recipient=self.recipient, twin=outgoing.twin, step=outgoing.step, heats=outgoing.heats,
             header=outgoing.reply.model_dump_json(), arrays=to_safetensors(outgoing.arrays), cause=outgoing.cause,
+            unmasked=to_safetensors(outgoing.unmasked), parameters=json.dumps(outgoing.parameters),
         )  # fmt: skip
 
 

@@ -1,7 +1,7 @@
 """`fedtwin sent`: the log of every reply that a plant has given to a coordinator.
 
 Each reply is stored in the plant's table `outbox`, byte for byte, before it is sent. So the plant can always check
-which numbers have left it.
+which numbers have left it. A masked reply is noise, so the numbers that it hides are stored beside it.
 """
 
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from sqlalchemy import func, insert, select
 from fedtwin.access.audit_log import log_action
 from fedtwin.clock import utc_text, wall_ms
 from fedtwin.plant import Plant, open_plant
+from fedtwin.sharing.named_numbers import NamedNumber, name_numbers
 from fedtwin.store.database import transaction
 from fedtwin.store.learning_tables import outbox
 from fedtwin_twins.errors import InputError
@@ -34,9 +35,11 @@ class SentReply:
     step: str
     heats: int
     cause: str  # the text of the error, if the plant failed
-    numbers: int  # how many numbers its arrays hold
+    numbers: int  # how many numbers it holds, in its arrays or sealed for the partners
     header: dict[str, Any]
     arrays: dict[str, Any]  # their shapes in a list of replies, and their values for a single one
+    masked: bool  # whether the reply was one of a masked run
+    update: list[NamedNumber]  # for a single reply, its numbers before any masking
 
 
 def sent(directory: str | Path = ".", number: int | None = None, *, newest: int = 100) -> list[SentReply]:
@@ -47,15 +50,16 @@ def sent(directory: str | Path = ".", number: int | None = None, *, newest: int 
     directory : str or Path
         The plant's folder.
     number : int, optional
-        The number of one reply, which is then returned with every value of its arrays. Without it, the replies hold
-        only the shapes of their arrays.
+        The number of one reply, which is then returned with every value of its arrays, and with the `update` that
+        it was made from. Without it, the replies hold only the shapes of their arrays.
     newest : int
         How many of the newest replies to return at most.
 
     Returns
     -------
     list of SentReply
-        The replies, the oldest first. Their `header` and `arrays` are what left the plant.
+        The replies, the oldest first. Their `header` and `arrays` are what left the plant. The `update` has the
+        numbers before any masking, each with its `name`, `value` and `unit`.
 
     Raises
     ------
@@ -70,6 +74,8 @@ def sent(directory: str | Path = ".", number: int | None = None, *, newest: int 
     (1, 'lf-temperature', 'balance 1 of 3, information')
     >>> list(fedtwin.sent("north", 1)[0].arrays)
     ['gradient', 'information', 'samples', 'values/balance']
+    >>> [(each.name, each.unit) for each in fedtwin.sent("north", 1)[0].update if each.array == "values/balance"][:2]
+    [('arc_efficiency', '1'), ('holding_loss_k_per_min', 'K/min')]
     """
     with open_plant(directory) as plant:
         return read_replies(plant, number, newest)
@@ -88,6 +94,9 @@ def read_replies(plant: Plant, number: int | None = None, newest: int = 100) -> 
     for row in reversed(rows):
         arrays = dict(sorted(load(row.arrays).items()))
         shown = {name: list(array.shape) if number is None else array.tolist() for name, array in arrays.items()}
+        header, unmasked = loads(row.header), load(row.unmasked) if row.unmasked else {}
+        masked = "masked" in arrays or "sealed" in header or "announcement" in header
+        update = name_numbers(unmasked if masked else arrays, loads(row.parameters or "[]")) if number else []
         found.append(
             SentReply(
                 number=row.number,
@@ -97,9 +106,11 @@ def read_replies(plant: Plant, number: int | None = None, newest: int = 100) -> 
                 step=row.step,
                 heats=row.heats,
                 cause=row.cause,
-                numbers=sum(array.size for array in arrays.values()),
-                header=loads(row.header),
+                numbers=sum(array.size for array in (arrays or unmasked).values()),
+                header=header,
                 arrays=shown,
+                masked=masked,
+                update=update,
             )
         )
     return found
@@ -113,6 +124,17 @@ def store_reply(plant: Plant, **row: str | int | bytes) -> None:
             row | {"number": number}
         )
         log_action(connection, "federation", words.strip())
+
+
+def count_replies_by_recipient(plant: Plant) -> dict[str, int]:
+    """Return how many replies the plant has ever given to each recipient."""
+    query = (
+        select(outbox.c.recipient, func.count().label("replies"))
+        .group_by(outbox.c.recipient)
+        .order_by(outbox.c.recipient)
+    )
+    with plant.store.engine.connect() as connection:
+        return {row.recipient: row.replies for row in connection.execute(query)}
 
 
 def count_replies_in_last_day(plant: Plant, twin: str, recipient: str) -> int:

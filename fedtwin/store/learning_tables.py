@@ -23,6 +23,8 @@ outbox: Final = Table(
     Column("header", Text, nullable=False),  # `header` and `arrays` are exactly what was sent
     Column("arrays", LargeBinary, nullable=False),
     Column("cause", Text, nullable=False),  # why the plant's step failed, if it did; this text is not sent
+    Column("unmasked", LargeBinary),  # the arrays that a masked reply hides, which are not sent either
+    Column("parameters", Text),  # the names of the round's physical parameters, as a JSON list
     Index("outbox_by_time", "twin", "sent_ms"),
 )
 
@@ -34,6 +36,14 @@ shared_heats: Final = Table(
     Column("unit", Text, primary_key=True),
     Column("heat", Text, primary_key=True),
     Column("time_ms", BigInteger, primary_key=True),  # of the heat's first predicted reading
+)
+
+# For each twin, the heats that the plant and its partners agreed to use in masked runs.
+heat_agreements: Final = Table(
+    "heat_agreements",
+    metadata,
+    Column("twin", Text, primary_key=True),
+    Column("record", Text, nullable=False),  # a `HeatAgreement` as JSON
 )
 
 # How the model that was in use did on each heat that it had not been fitted to.

@@ -201,16 +201,18 @@ class Pod:
         for source in given.get("sources", [volume]):
             kind, named = ("secrets", source["secret"]) if "secret" in source else ("configmaps", source["configMap"])
             key = kind, self.namespace, named.get("name") or named["secretName"]
-            content |= files.get(key, {}) if named.get("optional") else files[key]
+            found = files.get(key, {}) if named.get("optional") else files[key]
+            content |= {it["path"]: found[it["key"]] for it in named["items"]} if "items" in named else found
         if content != self.contents.get(folder):  # laid out and swapped as a kubelet does it
             self.contents[folder] = content
             (version := folder / f"..{time.time_ns()}").mkdir()
             for name, data in content.items():
+                (version / name).parent.mkdir(exist_ok=True)
                 (version / name).write_bytes(data)
                 (version / name).chmod(given["defaultMode"] | 0o440)
             (folder / "..new").symlink_to(version.name)
             (folder / "..new").replace(folder / "..data")
-            for name in content.keys() - {path.name for path in folder.iterdir()}:
+            for name in {Path(name).parts[0] for name in content} - {path.name for path in folder.iterdir()}:
                 (folder / name).symlink_to(f"..data/{name}")
         return folder
 

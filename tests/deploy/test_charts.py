@@ -49,6 +49,23 @@ def test_files_from_notepad_reach_the_pods_whole():
     assert tomllib.loads(text)["database"]["url"] == "postgresql://fedtwin@a-postgres/fedtwin"
 
 
+def test_partners_keys_lie_in_the_folder_of_the_pods_that_use_them():
+    config = PLANT + '[federation]\ncoordinator = "hub:1"\n'
+    partners = yaml.safe_load((ROOT / "deploy/example/plant.yaml").read_text())["partners"]
+    found = rendered(config=config, partners=partners, networkPolicy={"egress": {"federation": ANYWHERE}})
+    assert found["ConfigMap", "a-partners"]["data"] == partners
+    items = [{"key": name, "path": f"partners/{name}.pub"} for name in partners]
+    source = {"configMap": {"name": "a-partners", "items": items}}
+    with_partners = {
+        name
+        for name, pod in pods(found).items()
+        if any(source in volume.get("projected", {}).get("sources", []) for volume in pod["volumes"])
+    }
+    assert with_partners == {"a-federation", "a-backup", "a-tools"}
+    assert "/partners/south" in rendered(config=config, partners={"south": "-----BEGIN PRIVATE KEY-----"})
+    assert "invalid propertyName" in rendered(config=config, partners={"../south": partners["south"]})
+
+
 def test_plant_toml_decides_what_runs_and_each_pod_gets_only_its_own_secrets_and_rules():
     config = PLANT + (
         '[access.oidc]\nclient_secret_file = "/secrets/sso/secret"\n'

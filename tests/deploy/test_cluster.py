@@ -166,6 +166,7 @@ def test_a_plant_beside_its_coordinator_is_enrolled_rekeyed_and_revoked(api, tmp
     (key := tmp_path / "federation.key").write_bytes(first["federation.key"])
     public = keys.public_key_pem(keys.load_or_create_private_key(key).public_key())
     assert (secret(api, hub, "hub-plants"), first["ca.crt"]) == ({"north.pub": public}, authority["ca.crt"])
+    assert (tmp_path / "north.pub").read_bytes() == public and "--set-file partners.north=north.pub" in said
     assert enrol().fingerprint == keys.fingerprint(public) and secret(api, place, "north-federation") == first
     for options, cause in (({"release": "other"}, "another key"), ({"coordinator": f"{hub}/b"}, "another coordinator")):
         with pytest.raises(InputError, match=cause):

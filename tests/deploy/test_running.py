@@ -158,7 +158,8 @@ class Site:
 def plant_values(name, more="", **egress):
     config = "auto_refit = false\n" + plant_toml(replace(SHOPS[1], name=name, alloying=True), eaf=True)
     config += f'[access]\nurl = "https://twins.{name}.example"\n'
-    config += f'[federation]\ncoordinator = "hub.hub.svc:8443"\ntwins = ["lf-temperature"]\nmin_heats = 4\n{more}'
+    config += '[federation]\ncoordinator = "hub.hub.svc:8443"\ntwins = ["lf-temperature"]\nmin_heats = 4\n'
+    config += f'sharing = "open"\n{more}'  # The node runs only two plants.
     rules = {
         key: [{"to": [{"ipBlock": {"cidr": f"{ADDRESS}/32"}}], "ports": [{"port": port}]}]
         for key, port in egress.items()
@@ -238,13 +239,18 @@ def test_everything_is_admitted_as_restricted_without_a_warning(site):
 
 def test_an_install_becomes_ready(site):
     for name in ("north", "south"):
-        fedtwin.cluster_enrol(name, namespace=name, coordinator="hub/hub", kubeconfig=site.kubeconfig)
+        public_key = site.folder / f"{name}.pub"
+        fedtwin.cluster_enrol(
+            name, namespace=name, coordinator="hub/hub", output=public_key, kubeconfig=site.kubeconfig
+        )
+    site.values["north"]["partners"] = {"south": public_key.read_text()}
     for name, values in site.values.items():
         site.helm("install", name, wait=name == "north", **values)
     site.until(lambda: fedtwin.cluster_status("north", kubeconfig=site.kubeconfig).ready)
     site.token = site.fedtwin("north-tools", "tokens", "add", "screen", "--role", "viewer").strip()
     for name in ("north", "south"):
         site.until(lambda name=name: "Connected to hub.hub.svc:8443" in site.pod(f"{name}-federation").log)
+    assert site.pod("north-federation").exec("cat", "/plant/partners/south.pub") == public_key.read_text()
 
 
 def test_the_image_is_not_root_and_cannot_be_changed(site):

@@ -55,11 +55,11 @@ class Network:
         (plug_in / "METADATA").write_text("Name: held\nVersion: 1\n")
         (plug_in / "entry_points.txt").write_text("[fedtwin.twins]\ncooling = tests.federation.held_twin:TWIN\n")
 
-    def plant(self, name, twins='["lf-temperature", "eaf", "cooling"]'):
+    def plant(self, name, twins='["lf-temperature", "eaf", "cooling"]', more='sharing = "open"\n'):
         (folder := self.root / name).mkdir()
         policy = f'[federation]\ncoordinator = "127.0.0.1:{self.port}"\ntwins = {twins}\nmin_heats = 4\n'
         bed = '[units.Bed]\nprocess = "cooling_bed"\n'
-        (folder / "plant.toml").write_text(plant_toml(replace(SHOPS[1], name=name), eaf=True) + bed + policy)
+        (folder / "plant.toml").write_text(plant_toml(replace(SHOPS[1], name=name), eaf=True) + bed + policy + more)
         shutil.copy(self.root / "hub" / "ca.crt", folder)
         (folder / "federation.pub").write_bytes(
             keys.public_key_pem(keys.load_or_create_private_key(folder / "federation.key").public_key())
@@ -250,7 +250,7 @@ def test_an_unknown_key_a_revoked_key_and_another_authority_are_refused(network)
     folder = untouched
 
     network.hub.revoke("east")
-    with pytest.raises(fedtwin.InputError, match="revoked"):
+    with pytest.raises(fedtwin.InputError, match="its key was revoked"):
         fedtwin.join(folder, check=True)
 
 
@@ -271,6 +271,14 @@ def test_the_plants_port_has_the_fleet_api_alone(network, path):
     assert (status(network.port, path), status(network.port, "/v1/fleet/pull-messages")) == (403, 401)
 
 
+def test_a_run_that_starts_just_after_a_plants_restart_waits_for_it(network):
+    hub = fedtwin.Coordinator(network.hub.folder)
+    hub.settings = hub.settings.model_copy(update={"quorum": 3})
+    network.kill("south")  # The SuperLink counts it as online for 20 s more.
+    network.start("south", "south", "join")
+    assert [len(log.shares) for log in hub.run(COOLING).rounds[:-1]] == [3] * 6
+
+
 def test_a_run_goes_on_without_a_plant_that_is_killed_in_a_round(network, screen):
     with ThreadPoolExecutor() as pool, network.marked("west", "hold") as held:
         running = pool.submit(network.hub.run, COOLING)
@@ -283,5 +291,5 @@ def test_a_run_goes_on_without_a_plant_that_is_killed_in_a_round(network, screen
 
 def test_a_plant_that_is_connected_is_cut_off_when_it_is_revoked(network):
     network.hub.revoke("south")
-    until(lambda: (network.root / "south.out").read_text().endswith("clock is wrong. Trying again.\n"))
+    until(lambda: (network.root / "south.out").read_text().count("its key was revoked"))
     assert [it.state for it in network.hub.status(0).plants if it.name == "south"] == ["revoked"]

@@ -309,6 +309,8 @@ def test_an_offset_of_another_topic_of_that_name_skips_nothing(committed, first_
 def test_the_files_come_back_and_the_secrets_stay_out(tmp_path):
     (folder := tmp_path / "north").mkdir()
     (folder / "lists").mkdir()
+    (folder / "partners").mkdir()
+    (folder / "partners" / "south.pub").write_text("theirs")
     kept = {"lists/materials.csv": "material,class\nSlag,flux\n", "federation.key": "ours", "../kafka.crt": "broker"}
     for name, text in (kept | {"password": "sesame", "client.key": "sesame", "client.crt": "public"}).items():
         (folder / name).write_text(text)
@@ -331,6 +333,7 @@ def test_the_files_come_back_and_the_secrets_stay_out(tmp_path):
     assert "kafka.password_file, kafka.key_file" in notes and "federation.key differs" in notes
     assert [path.name for path in new.parent.iterdir()] == ["north"]
     assert (new / "federation.key").read_text() == "another"
+    assert (new / "partners" / "south.pub").read_text() == "theirs"
     assert sorted(path.read_text() for path in new.glob("from-backup-*/*")) == ["broker", "ours"]
     assert next(new.glob("*/federation.key")).stat().st_mode & 0o077 == 0
     with fedtwin.open_plant(new) as plant:

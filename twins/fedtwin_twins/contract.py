@@ -350,6 +350,10 @@ class Learnable(Protocol):
     It is a protocol: an object needs only to have these members, and need not inherit from it. `EquationLearner`
     implements all of them from one equation. `Twin` adds the members that connect it to a plant's events.
 
+    The optional attribute `rounds_version` is a number to raise when the stages, the shared arrays or the meaning of an
+    update change. Only plants that agree on it can federate, and it leaves stored models alone. Without it, `version`
+    serves for both.
+
     Examples
     --------
     >>> import numpy as np
@@ -369,7 +373,7 @@ class Learnable(Protocol):
 
     @property
     def version(self) -> int:
-        """A number to raise when stored models no longer fit the code. Only plants on one version can federate."""
+        """A number to raise when stored models no longer fit the code."""
 
     @property
     def tolerance(self) -> float:
@@ -400,6 +404,11 @@ class Learnable(Protocol):
 
     def faults(self, model: Model, examples: Examples, /) -> list[str]:
         """List the ways in which the model's responses are physically wrong. The gate refuses a model with any."""
+
+
+def rounds_version(learnable: Learnable) -> int:
+    """Return the version of a model's rounds, which all plants of a federation must have in common."""
+    return getattr(learnable, "rounds_version", learnable.version)
 
 
 class Twin(Learnable, Protocol):

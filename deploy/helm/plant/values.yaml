@@ -6,6 +6,9 @@ image: ""
 config: ""
 # Files that lie beside it, by name: --set-file 'files.grades\.csv=north/grades.csv'
 files: {}
+# The public key of each other plant in the federation, by name: --set-file partners.south=south.pub
+# Get it from that plant, never from the coordinator. With sharing = "open" in plant.toml, none is needed.
+partners: {}
 
 # Stops all that uses the database, for a restore.
 stopped: false

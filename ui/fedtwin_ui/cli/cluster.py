@@ -105,7 +105,7 @@ def enrol(
     """Enrol a plant at its coordinator.
 
     This creates the Secrets with the plant's key and the coordinator's certificate. If the two are in different
-    clusters, run it on each side, and pass on the file that it writes.
+    clusters, run it on each side, and pass on the file that it writes. The plant's partners need its public key too.
     """
     done = fedtwin.cluster_enrol(
         plant, namespace=namespace, release=release, coordinator=coordinator, ca_file=ca_file, public_key=public_key,
@@ -133,3 +133,5 @@ def _print_enrolment(report: Enrolment) -> None:
         print(f"The key's fingerprint is {report.fingerprint}.")
     if report.file:
         print(f"Wrote {report.file}, which is not secret, for the other side.")
+    if report.file and report.is_plant_key:
+        print(f"Send it to each partner too, who gives it to Helm: --set-file partners.{report.plant}={report.file}")

@@ -84,7 +84,7 @@ def revoke(name: EnrolledName, folder: CoordinatorFolder = CURRENT_FOLDER) -> No
 def serve(
     folder: CoordinatorFolder = CURRENT_FOLDER,
     page: Annotated[
-        bool, typer.Option(help="Show the plants and the federation_text on a web page, for this machine only.")
+        bool, typer.Option(help="Show the plants and the runs on a web page, for this machine only.")
     ] = True,
     page_port: Annotated[
         int, typer.Option(min=0, max=65535, help="The port of that page. With 0, any free port is taken.")
@@ -166,27 +166,39 @@ def join(
         bool,
         typer.Option("--check", help="Only make the plant's key if it has none, test the connection once, and stop."),
     ] = False,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Only show what would leave the plant, and who could learn what. Send nothing."),
+    ] = False,
 ) -> None:
     """Connect this plant to its coordinator.
 
     The plant takes part in the coordinator's runs, as far as the policy in its plant.toml allows, until you press
     Ctrl-C.
     """
-    fedtwin.join(plant, check=check)
+    fedtwin.join(plant, check=check, dry_run=dry_run)
 
 
 def sent(
     number: Annotated[
         int | None,
         typer.Argument(
-            min=1, metavar="[NUMBER]", help="Print the reply with this number in full, with every value that it held."
+            min=1,
+            metavar="[NUMBER]",
+            help="Print the reply with this number before any masking, with each value's name and unit.",
         ),
     ] = None,
     plant: PlantFolder = CURRENT_FOLDER,
     newest: Annotated[int, typer.Option(min=1, max=2**31, help="How many of the newest replies to list.")] = 100,
+    summary: Annotated[
+        bool, typer.Option("--summary", help="Print one page on what leaves the plant, and who can learn what.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """List what this plant has sent to a coordinator."""
+    if summary:
+        printing.print_result(fedtwin.sharing_summary(plant), as_json, print)
+        return
     replies = fedtwin.sent(plant, number, newest=newest)
     printing.print_result(replies, as_json, _print_reply_list if number is None else _print_whole_reply)
 
@@ -216,5 +228,10 @@ def _print_reply_list(replies: list[SentReply]) -> None:
 
 def _print_whole_reply(replies: list[SentReply]) -> None:
     _print_reply_list(replies)
-    for name, value in (replies[0].header | replies[0].arrays).items():
+    (reply,) = replies
+    for name, value in reply.header.items():
         print(f"{name} = {json.dumps(value)}")
+    if reply.masked and reply.numbers:
+        print("These are its numbers before masking, which stayed in the plant. --json also has the noise that left.")
+    for each in reply.update:
+        print(f"{each.array}: {each.name} = {each.value!r} [{each.unit}]")

@@ -202,7 +202,9 @@ def _sent_replies_table(live: LivePlant) -> Any:
         [
             forms.format_time(live, reply.time),
             reply.recipient,
-            ": ".join(filter(None, [reply.twin, federation_text.reply_remark(reply) or reply.step])),
+            ": ".join(
+                filter(None, [reply.twin, federation_text.reply_remark(reply) or federation_text.reply_step(reply)])
+            ),
             f"{reply.heats:,}",
             html.Button(f"{reply.numbers:,}", id={"reply": reply.number}, title="Download them")
             if reply.numbers

@@ -104,6 +104,14 @@ volumes:
         {{- if eq $component "federation" }}
         - secret: { name: {{ $root.Release.Name }}-federation }
         {{- end }}
+        {{- if and $root.Values.partners (has $component (list "federation" "backup" "tools")) }}
+        - configMap:
+            name: {{ $root.Release.Name }}-partners
+            items:
+              {{- range keys $root.Values.partners | sortAlpha }}
+              - { key: {{ quote . }}, path: partners/{{ . }}.pub }
+              {{- end }}
+        {{- end }}
   {{- range $number, $name := $secrets }}
   - { name: secret-{{ $number }}, secret: { secretName: {{ quote $name }}, defaultMode: 0440 } }
   {{- end }}

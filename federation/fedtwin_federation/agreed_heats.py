@@ -1,0 +1,77 @@
+"""Keep a plant on the heats of its last masked run, until at least three plants have new ones.
+
+The same heats give the same update. So if only one plant had new heats, the difference between two runs' sums would be
+that plant's alone. An *agreement* fixes the heats of every plant, and the plants go on to the next one together.
+
+That takes two steps, so that a crash or a coordinator cannot leave them in different agreements unnoticed. Each plant
+first stores its newest heats as an *offer*, and adds to a sealed sum whether they are new. If three are, each plant
+makes its offer the agreement. A plant that missed the second step catches up from its partners' next announcements.
+"""
+
+import hashlib
+from typing import Final
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from fedtwin_twins.contract import Examples, Learnable
+
+_DECIMALS: Final = 6  # Beyond these, a prediction may differ between machines.
+
+
+class HeatSelection(BaseModel):
+    """The heats that one plant offered in a session. It never leaves the plant."""
+
+    model_config = ConfigDict(frozen=True)
+
+    number: int = 0  # of the agreement that the offer is for
+    session: str = ""
+    roster: str = ""  # the hash of the plants that took part
+    heats: frozenset[str] = frozenset()  # a short hash for each heat
+    digest: str = ""  # a hash of their readings and inputs, and of any weight that was set by hand
+    is_new: bool = False  # whether the plant counted among those with new heats
+
+
+class HeatAgreement(BaseModel):
+    """What a plant remembers of one twin between masked runs."""
+
+    model_config = ConfigDict(frozen=True)
+
+    agreed: HeatSelection = HeatSelection()
+    offered: HeatSelection = HeatSelection()
+
+    def caught_up_with(self, newest: tuple[int, str]) -> "HeatAgreement":
+        """Return this record with its offer as the agreement, if `newest` shows that a partner has agreed to it."""
+        partners_agreed = newest == (self.offered.number, self.offered.session)
+        return HeatAgreement(agreed=self.offered, offered=self.offered) if partners_agreed else self
+
+
+def heat_hashes(examples: Examples) -> list[str]:
+    """Return a short hash for each of `examples.groups`, which stays the same when other heats are added."""
+    first_rows = np.unique(examples.group, return_index=True)[1]
+    names = (repr((str(examples.unit[row]), str(examples.heat[row]), int(examples.time_ms[row]))) for row in first_rows)
+    return [hashlib.sha256(name.encode()).hexdigest()[:16] for name in names]
+
+
+def selected_examples(
+    selection: HeatSelection, learnable: Learnable, examples: Examples, weight: float | None
+) -> Examples | None:
+    """Return the examples of these heats, or None if one of them is gone or was corrected since they were selected."""
+    is_selected = np.array([heat in selection.heats for heat in heat_hashes(examples)], bool)
+    selected = examples.of(examples.groups[is_selected])
+    return selected if examples_digest(learnable, selected, weight) == selection.digest else None
+
+
+def examples_digest(learnable: Learnable, examples: Examples, weight: float | None) -> str:
+    """Return a hash of a plant's readings, their inputs and its weight, which its updates depend on.
+
+    A twin may keep inputs in objects of its own. The predictions of its priors stand for those.
+    """
+    digest = hashlib.sha256(repr(weight).encode())
+    if len(examples):
+        priors = learnable.fit(examples.without(examples.groups), 0)
+        expected = learnable.predict(priors, examples).value.round(_DECIMALS)
+        plain_inputs = [column for _, column in sorted(examples.inputs.items()) if isinstance(column, np.ndarray)]
+        for column in (examples.name, examples.measured, examples.main, expected, *plain_inputs):
+            digest.update(repr(column.tolist()).encode() if column.dtype == object else column.tobytes())
+    return digest.hexdigest()
