@@ -37,6 +37,7 @@ nav:
       - coordinator.toml: reference/coordinator-toml.md
       - Events: reference/events.md
       - Mappings: reference/mappings.md
+      - Advice: reference/advice.md
       - HTTP API: reference/api.md
       - Arc furnace: reference/eaf.md
       - Ladle temperature: reference/lf-temperature.md

@@ -1,4 +1,4 @@
-"""Ask the twins of a unit for their advice on one heat at one moment, as `fedtwin advise` does.
+"""Work out a unit's advice on one heat at one moment, as `fedtwin advise` does.
 
 The heat is read from the plant's store as it was known at that moment. The API and the what-if page use the same
 functions on a plant that is already open.
@@ -12,6 +12,7 @@ from typing import Annotated, Final
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 from pydantic import GetPydanticSchema
 from pydantic_core import core_schema
 
@@ -32,7 +33,6 @@ from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import concat_events, event_table
 from fedtwin_twins.heat_state import HeatState
 from fedtwin_twins.heats import Heats, heat_at
-from fedtwin_twins.installed_processes import load_process
 from fedtwin_twins.plant_description import SPECIES, PlantDescription
 from fedtwin_twins.twin_results import HasHeadline, TwinResult, UnitResults
 
@@ -43,7 +43,6 @@ _WHY_NOT_RUNNING: Final = {
     "ended": "The heat has left the unit.",
     "silent": "Nothing has been heard of the heat for too long.",
 }
-_FURNACE_TWINS: Final = {"eaf", "lf-temperature", "lf-chemistry"}  # The names of their settings can be checked.
 _LARGEST_SETTING: Final = 1e13  # A setting may be a time in ms since 1970, and this is the year 2286.
 
 
@@ -178,7 +177,7 @@ def advise_open_plant(
     # For a moment that is named, the advice is the one that a running heat would have got then.
     status_then = "running" if at else status
     results = UnitResults(answers, config, as_of_ms, status_then == "running", config.timezone)
-    advice = unit_advice(load_process(config.units[unit].process), results, status_then)
+    advice = unit_advice(config.process_of(unit), results, status_then)
 
     if status != "running":
         problems = [_WHY_NOT_RUNNING[status]]
@@ -206,8 +205,7 @@ def advice_requests(
         raise InputError(f"{unit} has no heat {heat!r}")
     twins = _twins_of_unit(plant, unit)
     if settings:
-        added_materials = events["name"][events["kind"] == "addition"]
-        _check_settings(settings, twins, {*plant.config.materials, *added_materials})
+        _check_settings(settings, plant.config, unit, events)
     if at:
         as_of_ms = at if isinstance(at, int) else operator_input.parse_time_ms(at, zone)
     else:
@@ -238,20 +236,29 @@ def with_settings(heat: Heats, settings: Mapping[str, float], as_of_ms: int) -> 
     return replace(heat, events=events, offsets=np.array([0, len(events)]))
 
 
-def _check_settings(settings: Mapping[str, float], twins: list[Twin], materials: set[str]) -> None:
-    """Raise `InputError` for an unusable value or an unknown name. A mistyped name would silently change nothing."""
+def _check_settings(settings: Mapping[str, float], config: PlantDescription, unit: str, events: pd.DataFrame) -> None:
+    """Raise `InputError` for an unusable value or an unknown name. A mistyped name would silently change nothing.
+
+    Names can be checked only where the process declares set-points or aims, and has no twin but its own.
+    """
+    process = config.process_of(unit)
+    declared = [each.name for each in (*process.aims, *process.set_points)]
+    can_check_names = declared and len(twins_of(process.name)) == len(process.twins)
+    own_keys = dict.fromkeys([*declared, *(each.name for each in process.start_conditions), *NUMERIC_SETTINGS])
+    sent_names = set(events["name"][events["kind"] == "setting"])
+    materials = {comparable_name(each) for each in (*config.materials, *events["name"][events["kind"] == "addition"])}
     for name, value in settings.items():
         if not abs(value) < _LARGEST_SETTING:
             raise InputError(f"{name} must be a finite number, below {_LARGEST_SETTING:g}")
-        if any(twin.name not in _FURNACE_TWINS for twin in twins):
+        if not can_check_names or name in sent_names:
             continue
         material, _, key = name.rpartition(".")
-        if material and comparable_name(material) not in map(comparable_name, materials):
+        if material and comparable_name(material) not in materials:
             raise InputError(f"plant.toml has no material {material!r}")
-        valid_keys = MATERIAL_SETTINGS if material else (*NUMERIC_SETTINGS, "aim_time")
+        valid_keys = MATERIAL_SETTINGS if material else (*own_keys, "aim_time")
         if key not in valid_keys and not (material and key in SPECIES.values()):
             or_element = ", or an element" if material else ""
-            raise InputError(f"{key!r} is not a setting; use {', '.join(valid_keys)}{or_element}")
+            raise InputError(f"{key!r} is not a setting; use {', '.join(dict.fromkeys(valid_keys))}{or_element}")
 
 
 def _known_unit(plant: Plant, unit: str) -> str:

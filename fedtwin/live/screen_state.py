@@ -65,11 +65,14 @@ def unit_advice(process: Process, results: UnitResults, status: HeatState) -> Ad
     return no_advice(status, Message("Heat ended") if status == "ended" else Message("No news of this heat"), reason)
 
 
-def write_screen_state(plant: Plant, unit: str, screen: ScreenState) -> None:
-    """Store the unit's state in place of the last one. If a twin's advice on a running heat has changed, log that."""
+def write_screen_state(plant: Plant, unit: str, screen: ScreenState, last: ScreenState | None = None) -> None:
+    """Store the unit's state in place of the last one. If a twin's advice on a running heat has changed, log that.
+
+    A caller that passes the `last` state that it wrote spares the log a look at advice that is still the same.
+    """
     now_ms = wall_ms()
     bodies = {twin: vars(state) for twin, state in screen.twins.items()}
-    # The advice and the curves are stored as text, since pydantic writes and reads JSON ten times as fast as `json`.
+    # The advice and the trajectory are stored as text, which pydantic writes and reads faster than `json` would.
     bodies[WHOLE_UNIT] = {
         "twins": list(screen.twins),
         "problems": list(screen.problems),
@@ -82,9 +85,14 @@ def write_screen_state(plant: Plant, unit: str, screen: ScreenState) -> None:
         connection.execute(delete(states).filter_by(unit=unit))
         connection.execute(insert(states), rows)
         for twin, state in screen.twins.items():
-            if state.status == "running" and state.advice is not None:
+            is_logged = last is not None and _logged_part(last.twins.get(twin, UnitState())) == _logged_part(state)
+            if state.status == "running" and state.advice is not None and not is_logged:
                 shown = ShownAdvice(unit, state.heat, twin, state.model, state.as_of_ms, now_ms, state.advice)
                 log_advice(connection, shown)
+
+
+def _logged_part(state: UnitState) -> tuple[object, ...]:
+    return state.status, state.heat, state.model, state.advice
 
 
 def read_screen_state(live: LivePlant, unit: str) -> ScreenState:

@@ -33,7 +33,6 @@ from fedtwin.store.schema import heats, models
 from fedtwin_twins.advice import no_advice
 from fedtwin_twins.contract import Twin
 from fedtwin_twins.heat_state import is_process_event
-from fedtwin_twins.installed_processes import load_process
 from fedtwin_twins.messages import Message
 from fedtwin_twins.twin_results import TwinResult, UnitResults
 
@@ -126,7 +125,7 @@ class UnitUpdater:
         self._heat_cache = HeatSnapshotCache(live.plant.store, unit, twins[0].longest_gap_ms)
         self.live, self.unit, self._held_back = live, unit, held_back
         self.runners = [_TwinRunner(live, unit, twin) for twin in twins]
-        self._process = load_process(live.plant.config.units[unit].process)
+        self._process = live.plant.config.process_of(unit)
         self._position = position  # in the event log: heats that changed after it have newly arrived
         self._selection = HeatSelection()
         self._last_message_heat = ""
@@ -180,7 +179,7 @@ class UnitUpdater:
     def _store(self, screen: ScreenState) -> None:
         """Write the state, with the banners that this process knows of."""
         problems = tuple(self.live.problems.copy().values()) or tuple(screen.state.problems)
-        write_screen_state(self.live.plant, self.unit, replace(screen, problems=problems))
+        write_screen_state(self.live.plant, self.unit, replace(screen, problems=problems), self._screen)
         self._screen = screen
 
     def _ready_runners(self) -> list[_TwinRunner]:
@@ -216,7 +215,7 @@ class UnitUpdater:
         """Return the part of the state that all twins share: the heat on screen, and the unit's banners."""
         state = UnitState(silence=self._silence_message(shown))
         if shown:
-            grades = shown.heat.events["text"][shown.heat.is_a("setting", "grade")].tolist()
+            grades = shown.heat.events["text"].array[shown.heat.is_a("setting", "grade")].tolist()
             state = replace(
                 state,
                 status=shown.status,

@@ -313,6 +313,24 @@ def test_sulphur_that_only_takes_time_is_no_alarm(priors):
     assert (hurried.action, hurried.headline[:15]) == ("out_of_reach", "S too high. Add")
 
 
+def test_carbon_from_the_electrodes_is_not_blamed_on_the_lime(priors):
+    shop = plant({"basicity": {"min": 4}}, unit={"slag_pct": {"CaO": 40, "SiO2": 25}})
+    on_aim = {"Mn": 0.8, "Si": 0.24, "Cu": 0.2}
+    tried = [
+        advised(priors, sample(0, C=pct / 1e4, **on_aim), dip(0, 1590), plant=shop) for pct in range(2200, 2310, 5)
+    ]
+    advice = next(each for each in tried if each.headline == "C too high")
+    assert [*doses(advice)] == ["Lime"]
+    assert advice.warnings[0].endswith("the electrodes add it while the bath is reheated.")
+    too_much = advised(priors, *HEAT, setting("Carbon.fixed_kg", 400), setting("Lime.fixed_kg", 900))
+    assert too_much.warnings[0].endswith("the fixed dose of Carbon brings too much.")
+
+
+def test_the_middle_of_a_narrow_window_is_not_called_near_a_limit(priors):
+    advice = advised(priors, *HEAT, plant=limited({"Mn": 0.795}, {"Mn": 0.805}))
+    assert "May end outside the grade, so sample again: Mn." in advice.remarks
+
+
 def test_the_doses_are_for_the_time_at_which_the_ladle_is_then_ready(priors):
     shop = limited({"Al": 0.02}, {"Al": 0.05}, Wire={"class": "aluminium"})
     advice = advised(priors, sample(0, **ARRIVAL, Al=0.03), dip(0, 1650), plant=shop)
