@@ -54,6 +54,7 @@ def test_a_replay_of_stored_heats_doubles_nothing_and_leaves_the_plant_as_it_was
         serve.serve(tmp_path, port=0, replay=tmp_path / "heats.csv", speed=10_000, on_ready=check_and_stop)
         assert plant.store.position() == position
         assert model_versions.version_in_use(plant, TWIN).label == "v1"
+        assert copies[0].with_accounts.store.engine.url == plant.store.engine.url
     assert not Path(copies[0].store.engine.url.database).exists()
 
 
