@@ -36,6 +36,7 @@ nav:
       - plant.toml: reference/plant-toml.md
       - coordinator.toml: reference/coordinator-toml.md
       - Events: reference/events.md
+      - Heats: reference/heats.md
       - Mappings: reference/mappings.md
       - Advice: reference/advice.md
       - HTTP API: reference/api.md

@@ -53,6 +53,8 @@ from fedtwin_twins.messages import Message as Message
 from fedtwin_twins.plant_description import PlantDescription as PlantDescription
 from fedtwin_twins.plot_data import Course as Course
 from fedtwin_twins.plot_data import Curve as Curve
+from fedtwin_twins.process import AmountLimits as AmountLimits
+from fedtwin_twins.process import FlowLimit as FlowLimit
 from fedtwin_twins.process import Process as Process
 from fedtwin_twins.process import Reading as Reading
 from fedtwin_twins.process import SetPoint as SetPoint

@@ -16,10 +16,12 @@ from fedtwin.plant import Plant
 from fedtwin.progress import Progress
 from fedtwin.shop.advice_adherence import is_steered_by_advice
 from fedtwin.shop.heat_accounts import account_from_totals, price_per_kg
+from fedtwin.shop.stored_records import with_stored_upstream
 from fedtwin_twins.carbon_footprint import has_factor, material_kg_co2e_per_kg
+from fedtwin_twins.checked_events import ACCEPTED, check_events
 from fedtwin_twins.contract import Examples, Floats, Model, Twin
 from fedtwin_twins.events import NEVER_MS, REUSE_GAP_MS
-from fedtwin_twins.heat_totals import totals_of
+from fedtwin_twins.heat_record import heat_records
 from fedtwin_twins.heats import heat_at
 from fedtwin_twins.plant_description import SPECIES, Material
 
@@ -106,8 +108,9 @@ def _compare_heat(plant: Plant, twin: Twin, model: Model, unit: str, name: str, 
     events = events[events["time_ms"].between(time_ms - REUSE_GAP_MS, time_ms + REUSE_GAP_MS) | (events["heat"] == "")]
     if (whole_heat := heat_at(events, unit, name, NEVER_MS - 1, twin.longest_gap_ms)) is None:
         return _SKIP_REASONS["sample"]
-    rows = whole_heat.events
-    samples = rows[whole_heat.is_a("measurement") & rows["name"].isin(SPECIES.values()) & (rows["where"] != "slag")]
+    rows, checked = whole_heat.events, check_events(whole_heat, plant.config)
+    is_believed = checked.is_reading & (checked.verdict == ACCEPTED)
+    samples = rows[is_believed & rows["name"].isin(SPECIES.values()) & (rows["where"] != "slag")]
     if samples.empty:
         return _SKIP_REASONS["sample"]
     as_of_ms = int(samples["received_ms"][samples["time_ms"] == samples["time_ms"].min()].max())
@@ -121,7 +124,8 @@ def _compare_heat(plant: Plant, twin: Twin, model: Model, unit: str, name: str, 
     if not advice["elements"] or advice["action"] == "sample":
         return _SKIP_REASONS.get(advice["action"], str(advice["action"]))
 
-    (before,), (after,) = totals_of(at_first_sample), totals_of(whole_heat)
+    (before,) = heat_records(at_first_sample, plant.config)
+    (after,) = heat_records(with_stored_upstream(plant, whole_heat), plant.config)
     ledger_entry = account_from_totals(after, plant.config)
     advised_kg = {dose["material"]: dose["mass_kg"] for dose in advice["doses"]}
     added_later_kg = {
@@ -131,7 +135,7 @@ def _compare_heat(plant: Plant, twin: Twin, model: Model, unit: str, name: str, 
     steered = {
         material
         for material, kg in added_later_kg.items()
-        if kg and material in listed and is_steered_by_advice(listed[material].analysis_pct, advice)
+        if kg and material in listed and is_steered_by_advice(listed[material].contents_pct, advice)
     }
     alloys = (material for material in steered | advised_kg.keys() if not _forms_slag(listed.get(material, Material())))
     prices = {material: price_per_kg(before, plant.config, material) for material in alloys}
@@ -152,7 +156,7 @@ def _forms_slag(material: Material) -> bool:
 
     A plant also adds these to cover the arc and to desulphurise, so advising less of them is no saving.
     """
-    main_component = max(material.analysis_pct, key=material.analysis_pct.__getitem__, default="")
+    main_component = max(material.contents_pct, key=material.contents_pct.__getitem__, default="")
     return len(main_component) > 2  # A compound such as CaO has a longer name than any element.
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from sqlalchemy import select
 
 from fedtwin.store import Store
+from fedtwin.store.heat_index import MOST_PLANNED_HEATS
 from fedtwin.store.schema import heats
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, NEVER_MS, REUSE_GAP_MS
 from fedtwin_twins.heat_state import SILENT_AFTER_MS, HeatState, HeatTimes
@@ -20,7 +21,6 @@ from fedtwin_twins.heats import PLANNING_LEAD_MS, Heats, gather_heats, heat_at, 
 
 CLOCK_SKEW_MS: Final = MINUTE_MS  # how far a source's clock may run ahead of ours
 _OLD_HEAT_MS: Final = 8 * HOUR_MS  # New events of a younger heat, such as a late analysis, do not change the screen.
-_MOST_PLANNED_HEATS: Final = 40  # A day's grades may be sent at once, so this many heats may not have begun.
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def next_heat_ms(store: Store, unit: str, name: str, times: HeatTimes, now_ms: i
         heats.c.last_ms > times.stage_start_ms,
     )
     with store.engine.connect() as connection:
-        numbers = connection.scalars(may_follow.order_by(heats.c.start_ms).limit(_MOST_PLANNED_HEATS)).all()
+        numbers = connection.scalars(may_follow.order_by(heats.c.start_ms).limit(MOST_PLANNED_HEATS)).all()
     for number in numbers:
         events = store.heat_events(unit, number)
         uses = gather_heats(events[events["received_ms"] <= now_ms], [unit], REUSE_GAP_MS)

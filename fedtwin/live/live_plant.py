@@ -89,12 +89,20 @@ class UnitState:
     course: dict[str, Any] | None = None  # the twin's curves of the heat
     warning: str = ""  # a message if events arrive with times in the future
     silence: str = ""  # a message if the heat's events have stopped coming
+    feed_pace: dict[str, Any] | None = None  # what the worker has learnt of the feed's pauses, to outlast a restart
     fault: str = ""  # a message if the twin cannot be run at all, as with a damaged model
 
     @property
     def problems(self) -> list[str]:
         """The banners that are this unit's own."""
         return [each for each in (self.silence, self.fault) if each]
+
+
+def stored_feed_pace(plant: Plant, unit: str, twin: str) -> dict[str, Any] | None:
+    """Return the `feed_pace` of the unit's last stored state, which may be from before this server began."""
+    with plant.store.engine.connect() as connection:
+        body = connection.scalar(select(schema.states.c.body).filter_by(unit=unit, twin=twin))
+    return dict(body).get("feed_pace") if body else None
 
 
 def jobs_behind_unit_banners(live: LivePlant) -> set[str]:

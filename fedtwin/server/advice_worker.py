@@ -21,7 +21,7 @@ from fedtwin.heat_context import with_context
 from fedtwin.installed_twins import twins_of
 from fedtwin.live import prometheus_metrics
 from fedtwin.live.current_heat import CLOCK_SKEW_MS, HeatSelection, HeatSnapshot, select_heat
-from fedtwin.live.live_plant import WORKER_ROLE, HoldBackCheck, LivePlant, UnitState
+from fedtwin.live.live_plant import WORKER_ROLE, HoldBackCheck, LivePlant, UnitState, stored_feed_pace
 from fedtwin.live.screen_state import STARTING, TWIN_FAILED, UNAVAILABLE, ScreenState, unit_advice, write_screen_state
 from fedtwin.model_versions import PRIORS, ModelVersion, version_in_use
 from fedtwin.server.feed_silence import SilenceDetector
@@ -130,7 +130,6 @@ class UnitUpdater:
         self._selection = HeatSelection()
         self._last_message_heat = ""
         self._warn_of_future_until_ms = 0
-        self._silence_detector = SilenceDetector()
         self._screen = ScreenState({}, STARTING)
         self._new_events_s = self._updated_s = self._written_s = -math.inf
 
@@ -213,7 +212,7 @@ class UnitUpdater:
 
     def _heat_state(self, shown: HeatSnapshot | None) -> UnitState:
         """Return the part of the state that all twins share: the heat on screen, and the unit's banners."""
-        state = UnitState(silence=self._silence_message(shown))
+        state = UnitState(silence=self._silence_message(shown), feed_pace=self._silence_detector.memory)
         if shown:
             grades = shown.heat.events["text"].array[shown.heat.is_a("setting", "grade")].tolist()
             state = replace(
@@ -227,6 +226,10 @@ class UnitUpdater:
         if state.status != "running" and wall_ms() < self._warn_of_future_until_ms:
             state = replace(state, warning=_FUTURE_WARNING)
         return state
+
+    @cached_property
+    def _silence_detector(self) -> SilenceDetector:
+        return SilenceDetector.restored(stored_feed_pace(self.live.plant, self.unit, self.runners[0].twin.name))
 
     def _silence_message(self, shown: HeatSnapshot | None) -> str:
         """Return the banner's text if the running heat's events have stopped coming, or else an empty text."""

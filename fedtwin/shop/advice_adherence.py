@@ -11,9 +11,10 @@ import numpy as np
 from fedtwin.plant import Plant
 from fedtwin.store.advice_log import last_advice
 from fedtwin_twins.carbon_footprint import ELECTRICITY
+from fedtwin_twins.checked_events import ACCEPTED, check_events
 from fedtwin_twins.events import MINUTE_MS, REUSE_GAP_MS
 from fedtwin_twins.flow_amounts import amount_within
-from fedtwin_twins.heat_totals import flows_of
+from fedtwin_twins.heat_record import flow_over_time
 from fedtwin_twins.heats import Heats
 from fedtwin_twins.plant_description import SPECIES, Material
 
@@ -39,10 +40,13 @@ def _arcing_followed(plant: Plant, heat: Heats, mass_t: float) -> bool | None:
 
     The last decision is the first arcing after the last dip that was followed by any arcing.
     """
-    dips_min = heat.events["time_ms"].to_numpy()[heat.is_a("measurement", "temperature_c")] / MINUTE_MS + _DIP_DELAY_MIN
+    is_dip = heat.is_a("measurement", "temperature_c") & (
+        heat.remembered(check_events, plant.config).verdict == ACCEPTED
+    )
+    dips_min = heat.events["time_ms"].to_numpy()[is_dip] / MINUTE_MS + _DIP_DELAY_MIN
     if not len(dips_min):
         return None
-    (flows,) = flows_of(heat, ELECTRICITY)
+    flows = flow_over_time(heat, 0, plant.config, ELECTRICITY).accepted
     flows = flows[flows[:, 2] > 0]  # Each row is a period of arcing: its start and end in minutes, and its energy.
     acted_min = [max(dip, later[:, 0].min()) for dip in dips_min if len(later := flows[flows[:, 1] > dip])]
     decision_min = acted_min[-1] if acted_min else dips_min[0]
@@ -60,11 +64,12 @@ def _additions_followed(plant: Plant, heat: Heats) -> bool | None:
 
     The last decision is the first addition after the last sample that was followed by any addition.
     """
-    events = heat.events
-    sampled = heat.is_a("measurement") & events["name"].isin(SPECIES.values()) & (events["where"] != "slag")
+    checked = heat.remembered(check_events, plant.config)
+    events, is_accepted = heat.events.assign(value=checked.value), checked.verdict == ACCEPTED
+    sampled = checked.is_reading & is_accepted & events["name"].isin(SPECIES.values()) & (events["where"] != "slag")
     if not sampled.any():
         return None
-    additions = events[heat.is_a("addition")]
+    additions = events[heat.is_a("addition") & is_accepted]
     times_ms, samples_known_ms = additions["time_ms"].to_numpy(), np.unique(events["received_ms"][sampled])
     acted_ms = [times_ms[times_ms > ms].min() for ms in samples_known_ms if (times_ms > ms).any()]
     decision_ms = int(acted_ms[-1] if acted_ms else events["time_ms"].max())
@@ -78,7 +83,7 @@ def _additions_followed(plant: Plant, heat: Heats) -> bool | None:
                 <= max(TOLERANCE_SHARE * advised_kg.get(name, 0), step_kg)
                 for name, step_kg in steps_kg.items()
                 if name in advised_kg
-                or is_steered_by_advice(plant.config.materials.get(name, Material()).analysis_pct, shown_advice)
+                or is_steered_by_advice(plant.config.materials.get(name, Material()).contents_pct, shown_advice)
             )
     return None
 

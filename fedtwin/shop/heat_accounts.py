@@ -9,19 +9,16 @@ from functools import lru_cache
 from typing import Final
 
 import pandas as pd
-from sqlalchemy import select
 
 from fedtwin import operator_input
 from fedtwin.live.current_heat import HeatSnapshot, stored_heat_snapshot
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.plant import Plant
+from fedtwin.shop.stored_records import records_of
 from fedtwin.store import Store
-from fedtwin.store.schema import heats
 from fedtwin_twins.carbon_footprint import ELECTRICITY, Footprint, footprint
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.events import NEVER_MS, REUSE_GAP_MS
-from fedtwin_twins.heat_totals import HeatTotals, totals_of
-from fedtwin_twins.heats import Heats, gather_heats
+from fedtwin_twins.events import REUSE_GAP_MS
+from fedtwin_twins.heat_record import HeatRecord
 from fedtwin_twins.plant_description import Grade, Material, PlantDescription
 
 _MAX_HEAT_NUMBER_LENGTH: Final = 1000  # A sending system may use a long identifier, such as a URN.
@@ -33,7 +30,7 @@ TEMPERATURE_TOLERANCES_K: Final = {"lf": 5.0, "eaf": 15.0}
 class HeatAccount:
     """The totals, carbon footprint and cost of one heat, and whether it met its temperature and its grade."""
 
-    totals: HeatTotals
+    totals: HeatRecord
     footprint: Footprint
     cost: float  # of the materials that have a price, and the electricity
     without_price: list[str]  # the materials that the cost leaves out
@@ -41,7 +38,7 @@ class HeatAccount:
     missed: list[str] | None  # the elements outside the grade at their last sample; None if none can be judged
 
 
-def account_from_totals(totals: HeatTotals, plant: PlantDescription) -> HeatAccount:
+def account_from_totals(totals: HeatRecord, plant: PlantDescription) -> HeatAccount:
     """Return the account of the heat that has these totals."""
     prices = {name: price_per_kg(totals, plant, name) for name, mass_kg in totals.added_kg.items() if mass_kg > 0}
     cost = sum(price * totals.added_kg[name] for name, price in prices.items() if price is not None)
@@ -57,7 +54,7 @@ def account_from_totals(totals: HeatTotals, plant: PlantDescription) -> HeatAcco
     )
 
 
-def price_per_kg(totals: HeatTotals, plant: PlantDescription, material: str) -> float | None:
+def price_per_kg(totals: HeatRecord, plant: PlantDescription, material: str) -> float | None:
     """Return a material's price for this heat: the one that was set for it, or else plant.toml's, or else None."""
     return _setting(totals, f"{material}.price_per_kg", plant.materials.get(material, Material()).price_per_kg)
 
@@ -73,20 +70,14 @@ def find_heat(live: LivePlant, unit: str, heat: str) -> HeatSnapshot:
     raise InputError(f"{unit} has no heat {tidied}")
 
 
+def record_of(live: LivePlant, snapshot: HeatSnapshot) -> HeatRecord:
+    """Return the record of a heat that `find_heat` has found."""
+    return records_of(live.plant, snapshot.heat, live.clock())[0]
+
+
 def account_of(live: LivePlant, unit: str, heat: str) -> HeatAccount:
     """Return the account of the unit's latest heat of this number."""
-    return account_from_totals(totals_of(find_heat(live, unit, heat).heat)[0], live.plant.config)
-
-
-def heats_between(plant: Plant, unit: str, first_ms: int, stop_ms: int, limit: int | None = None) -> Heats:
-    """Return the heats whose first event lies in [`first_ms`, `stop_ms`): all, or about the newest `limit`."""
-    begun = select(heats.c.start_ms).where(heats.c.unit == unit, heats.c.start_ms.between(first_ms, stop_ms - 1))
-    with plant.store.engine.connect() as connection:
-        starts_ms = connection.scalars(begun.order_by(heats.c.start_ms.desc()).limit(limit)).all() or [stop_ms]
-    events = plant.store.period_events(unit, starts_ms[-1], stop_ms - 1)
-    found = gather_heats(events[events["until_ms"] == NEVER_MS], [unit], REUSE_GAP_MS)
-    # Heat numbers are used again, so the events may include heats of the same numbers from other times.
-    return found.take(((starts_ms[-1] <= found.start_ms) & (found.start_ms < stop_ms)).nonzero()[0])
+    return account_from_totals(record_of(live, find_heat(live, unit, heat)), live.plant.config)
 
 
 def stored_events(store: Store, unit: str, heat: str) -> pd.DataFrame:
@@ -100,12 +91,12 @@ def _cached_events(store: Store, unit: str, heat: str, position: int) -> pd.Data
     return store.heat_events(unit, heat)
 
 
-def _setting(totals: HeatTotals, name: str, default: float | None) -> float | None:
+def _setting(totals: HeatRecord, name: str, default: float | None) -> float | None:
     """Return the heat's setting of this name, or the default if it is missing, empty or negative."""
     return value if (value := totals.settings.get(name, math.nan)) >= 0 else default
 
 
-def _temperature_hit(totals: HeatTotals, plant: PlantDescription, grade: Grade) -> bool | None:
+def _temperature_hit(totals: HeatRecord, plant: PlantDescription, grade: Grade) -> bool | None:
     """Return whether the last dip was within the grade's limits, or else near the aim. None means it is unknown."""
     unit, dip_c = plant.units[totals.unit], totals.temperature_c
     if dip_c is None or unit.process not in TEMPERATURE_TOLERANCES_K:
@@ -120,7 +111,7 @@ def _temperature_hit(totals: HeatTotals, plant: PlantDescription, grade: Grade) 
     return None if aim_c is None else abs(dip_c - aim_c) <= TEMPERATURE_TOLERANCES_K[unit.process]
 
 
-def _elements_out_of_grade(totals: HeatTotals, grade: Grade) -> list[str] | None:
+def _elements_out_of_grade(totals: HeatRecord, grade: Grade) -> list[str] | None:
     """Return the elements whose last sample is outside the grade, or None if no limited element was sampled."""
     judged = {name: totals.last_pct[name] for name in grade.min_pct | grade.max_pct if name in totals.last_pct}
     inside = {name: grade.min_pct.get(name, 0) <= pct <= grade.max_pct.get(name, 100) for name, pct in judged.items()}

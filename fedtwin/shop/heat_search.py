@@ -1,7 +1,8 @@
-"""Search a unit's past heats by number, grade or day, and export them. The History view shows the results."""
+"""Search a unit's past heats by number, grade, day or month, and export them. The History view shows the results."""
 
 import logging
 import re
+from calendar import monthrange
 from dataclasses import asdict
 from datetime import date, datetime, time, timedelta
 from typing import Any, Final, NamedTuple
@@ -17,12 +18,15 @@ from fedtwin.live.current_heat import heat_snapshot
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.model_versions import version_in_use
 from fedtwin.plant import Plant
-from fedtwin.shop.heat_summaries import FLOWS, HEATS_WITH_SUMMARIES
+from fedtwin.shop.heat_summaries import FLOWS, HEATS_WITH_SUMMARIES, rules_of
 from fedtwin.store.schema import heats, summaries
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import REUSE_GAP_MS
 
 _MAX_SEARCH_WORDS: Final = 10
+_BYTE_ORDER_MARK: Final = "\ufeff"  # Without it, Excel does not read a CSV file as UTF-8.
+# Until a heat has its summary, its first event of any kind stands in for its start.
+_START_MS: Final = func.coalesce(summaries.c.began_ms, heats.c.start_ms)
 
 
 class HeatCount(NamedTuple):
@@ -39,7 +43,7 @@ def count_heats(plant: Plant, unit: str, search: str) -> HeatCount:
     mean_kwh_per_t = func.sum(summaries.c.electricity_kwh).filter(has_energy_and_mass) / func.sum(
         summaries.c.steel_mass_t
     ).filter(has_energy_and_mass)
-    query = select(func.count(), func.count() - func.count(summaries.c.changed), mean_kwh_per_t).select_from(
+    query = select(func.count(), func.count().filter(_is_pending(plant, unit)), mean_kwh_per_t).select_from(
         HEATS_WITH_SUMMARIES
     )
     with plant.store.engine.connect() as connection:
@@ -52,10 +56,12 @@ def find_heats(plant: Plant, unit: str, search: str, offset: int = 0, limit: int
     For a heat that was not weighed, the kWh per tonne are based on the unit's nominal mass.
     """
     numbers = ("duration_min", "steel_mass_t", "temperature_c", *FLOWS)
-    query = select(heats.c.heat, heats.c.start_ms, *summaries.c["grade", *numbers]).select_from(HEATS_WITH_SUMMARIES)
+    query = select(heats.c.heat, _START_MS.label("start_ms"), *summaries.c["grade", *numbers]).select_from(
+        HEATS_WITH_SUMMARIES
+    )
     query = (
         query.where(*_search_conditions(plant, unit, search))
-        .order_by(heats.c.start_ms.desc())
+        .order_by(_START_MS.desc(), heats.c.heat.desc())
         .offset(offset)
         .limit(limit)
     )
@@ -72,13 +78,13 @@ def heats_csv(plant: Plant, unit: str, search: str) -> str:
     table = table.assign(start_ms=starts).rename(columns={"start_ms": "start", "temperature_c": "last_dip_c"})
     table.insert(0, "unit", unit)
     texts = {name: escape_formulas(table[name].astype("str")) for name in ("unit", "heat", "grade")}
-    return table.assign(**texts, simulated=plant.config.simulated).to_csv(index=False)
+    return _BYTE_ORDER_MARK + table.assign(**texts, simulated=plant.config.simulated).to_csv(index=False)
 
 
 def past_heat_curves(live: LivePlant, unit: str, heat: str, start_ms: int) -> tuple[str, dict[str, Any]]:
     """Run the `eaf` twin on the heat that began at `start_ms`, and return the model's label and the heat's curves."""
     twin, events = load_twin("eaf"), live.plant.store.heat_events(unit, heat)
-    events = events[events["time_ms"].between(start_ms, start_ms + REUSE_GAP_MS)]
+    events = events[events["time_ms"] <= start_ms + REUSE_GAP_MS]  # A later heat may have the same number.
     if (snapshot := heat_snapshot(events, unit, heat, live.clock(), twin.longest_gap_ms)) is None:
         raise InputError(f"heat {heat} has not begun")
     version = version_in_use(live.plant, twin)
@@ -92,17 +98,35 @@ def past_heat_curves(live: LivePlant, unit: str, heat: str, start_ms: int) -> tu
         raise InputError("the twin failed on this heat; the server's log says why") from error
 
 
+def _is_pending(plant: Plant, unit: str) -> ColumnElement[bool]:
+    """Return the SQL condition that a heat has no summary yet, or one that was worked out by other rules."""
+    return summaries.c.rules.is_distinct_from(rules_of(plant, unit))
+
+
 def _search_conditions(plant: Plant, unit: str, search: str) -> list[ColumnElement[bool]]:
-    """Return the SQL conditions of a search: each word must be part of the number or the grade, or be the day."""
-    conditions = [heats.c.unit == unit, heats.c.start_ms.is_not(None)]
+    """Return the SQL conditions of a search among the heats that have begun.
+
+    Each word must be part of the number or the grade, or be the day or the month in which the heat began.
+    """
+    has_begun = summaries.c.began_ms.is_not(None) | _is_pending(plant, unit)
+    conditions = [heats.c.unit == unit, heats.c.start_ms.is_not(None), has_begun]
     for word in search.split()[:_MAX_SEARCH_WORDS]:
-        fits = heats.c.heat.icontains(word, autoescape=True) | summaries.c.grade.icontains(word, autoescape=True)
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", word):
-            try:
-                midnight = datetime.combine(date.fromisoformat(word), time(), ZoneInfo(plant.config.timezone))
-                first_ms, next_ms = (1000 * int((midnight + timedelta(days)).timestamp()) for days in (0, 1))
-            except (ValueError, OverflowError):
-                raise InputError(f"{word} is not a day: write year-month-day") from None
-            fits |= heats.c.start_ms.between(first_ms, next_ms - 1)
+        fits = heats.c.heat.icontains(word, autoescape=True)
+        fits |= summaries.c.search_text.contains(word.casefold(), autoescape=True)
+        if period_ms := _period_ms(word, ZoneInfo(plant.config.timezone)):
+            fits |= _START_MS.between(period_ms[0], period_ms[1] - 1)
         conditions.append(fits)
     return conditions
+
+
+def _period_ms(word: str, zone: ZoneInfo) -> tuple[int, int] | None:
+    """Return the start and the end of a day or a month, such as `2026-03-01` or `2026-03`. Another word gives None."""
+    is_day = re.fullmatch(r"\d{4}-\d\d-\d\d", word)
+    if not is_day and not re.fullmatch(r"(19|20)\d\d-(0[1-9]|1[0-2])", word):  # `4711-25` may be a heat's number.
+        return None
+    try:
+        first = datetime.combine(date.fromisoformat(word if is_day else f"{word}-01"), time(), zone)
+        stop = first + timedelta(days=1 if is_day else monthrange(first.year, first.month)[1])
+        return 1000 * int(first.timestamp()), 1000 * int(stop.timestamp())
+    except (ValueError, OverflowError):
+        raise InputError(f"{word} is not a day: write year-month-day") from None

@@ -1,22 +1,24 @@
-"""The job that keeps each arc furnace heat's totals in the table `summaries`, so that History can search them fast.
+"""The job that keeps each heat's totals in the table `summaries`, so that History can search them fast.
 
-The table is only a cache. The totals come from a heat's events alone, so a new model never makes them out of date.
+The table is only a cache. A summary is cut from the heat's `HeatRecord`, so a new model never makes it out of date.
+New events do, and so do new rules for what is plausible, whether they come from a release or from plant.toml.
 """
 
+import hashlib
 from collections.abc import Sequence
 from threading import Event
 from typing import Any, Final
 
-from sqlalchemy import Row, delete, insert, select
+from sqlalchemy import ColumnElement, Row, delete, func, insert, or_, select
 
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import Plant
+from fedtwin.shop.stored_records import current_heats, feeding_units, with_stored_upstream
 from fedtwin.store.database import transaction
 from fedtwin.store.heat_index import changed_since
 from fedtwin.store.schema import heats, summaries
-from fedtwin_twins.events import MINUTE_MS, NEVER_MS, REUSE_GAP_MS
-from fedtwin_twins.heat_totals import HeatTotals, totals_of
-from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.events import MINUTE_MS, REUSE_GAP_MS
+from fedtwin_twins.heat_record import HeatRecord, heat_records
 
 ROLE: Final = "historian"
 FLOWS: Final = ("electricity_kwh", "gas_nm3", "oxygen_nm3", "carbon_kg")
@@ -29,14 +31,17 @@ HEATS_WITH_SUMMARIES: Final = heats.outerjoin(
 )
 _HEATS_AT_ONCE: Final = 500
 _PAUSE_S: Final = 2.0
+_RULES_VERSION: Final = (
+    1  # Raise it when a release reads the same events differently, so that all summaries are renewed.
+)
 
 
 def keep_summaries_current(live: LivePlant, stop: Event) -> None:
-    """Summarise the arc furnaces' new and changed heats every few seconds, until `stop` is set."""
+    """Summarise the units' new and changed heats every few seconds, until `stop` is set."""
     done_position = 0
     while not stop.is_set():
         position = live.plant.store.position()
-        for unit in live.plant.config.units_of("eaf") if position > done_position else ():
+        for unit in live.plant.config.units if position > done_position else ():
             while summarise(live.plant, unit, done_position):
                 if stop.is_set():
                     return
@@ -45,14 +50,39 @@ def keep_summaries_current(live: LivePlant, stop: Event) -> None:
         stop.wait(_PAUSE_S)
 
 
+def rules_of(plant: Plant, unit: str) -> str:
+    """Return a digest of all that the unit's summaries depend on besides events."""
+    config = plant.config
+    units = [config.units[name].model_dump_json() for name in (unit, *feeding_units(plant, unit))]
+    return hashlib.sha256(repr((_RULES_VERSION, units)).encode()).hexdigest()[:16]
+
+
+def _last_change(feeding: list[str]) -> ColumnElement[int]:
+    """Return in SQL the log's position when a heat last changed, on its own unit or on those that feed it."""
+    if not feeding:
+        return heats.c.changed
+    source = heats.alias("source")
+    same_steel = source.c.unit.in_(feeding), source.c.heat == heats.c.heat, source.c.changed > heats.c.changed
+    near = source.c.start_ms.between(heats.c.start_ms - REUSE_GAP_MS, heats.c.start_ms + REUSE_GAP_MS)
+    return func.coalesce(select(func.max(source.c.changed)).where(*same_steel, near).scalar_subquery(), heats.c.changed)
+
+
 def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
     """Renew one batch of outdated summaries, the newest first, and return whether more are left to do.
 
     Only heats that have changed after the position `since` of the event log are considered.
     """
-    on_unit = heats.c.unit == unit
-    begun = select(heats).where(heats.c.start_ms.is_not(None)).order_by(heats.c.start_ms.desc())
-    outdated = changed_since(unit, since) if since else on_unit, summaries.c.changed.is_distinct_from(heats.c.changed)
+    on_unit, feeding, rules = heats.c.unit == unit, feeding_units(plant, unit), rules_of(plant, unit)
+    last_change = _last_change(feeding)
+    begun = select(*heats.c["unit", "heat", "start_ms", "last_ms"], last_change.label("changed"))
+    begun = begun.where(heats.c.start_ms.is_not(None)).order_by(heats.c.start_ms.desc())
+    outdated = [on_unit, summaries.c.changed.is_distinct_from(last_change) | summaries.c.rules.is_distinct_from(rules)]
+    if since:
+        with plant.store.engine.connect() as connection:
+            changed = select(heats.c.heat).where(or_(*(changed_since(name, since) for name in (unit, *feeding))))
+            numbers = connection.scalars(changed.limit(_HEATS_AT_ONCE)).all()
+        if len(numbers) < _HEATS_AT_ONCE:  # After a large import, all heats are checked.
+            outdated.append(heats.c.heat.in_(numbers))
     with transaction(plant.store.engine, write=False) as connection:
         due = connection.execute(
             begun.select_from(HEATS_WITH_SUMMARIES).where(*outdated).limit(_HEATS_AT_ONCE + 1)
@@ -66,7 +96,8 @@ def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
         events = plant.store.heat_events(unit, rows[0].heat)
     else:
         events = plant.store.period_events(unit, rows[-1].start_ms, rows[0].start_ms)
-    totals = _summary_rows(rows, totals_of(gather_heats(events[events["until_ms"] == NEVER_MS], [unit], REUSE_GAP_MS)))
+    records = heat_records(with_stored_upstream(plant, current_heats(events, [unit])), plant.config)
+    totals = [summary | {"rules": rules} for summary in _summary_rows(rows, records)]
     with transaction(plant.store.engine, write=True) as connection:
         within = (
             summaries.c.heat.in_({row.heat for row in rows}),
@@ -77,22 +108,25 @@ def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
     return not set(due) <= set(rows)
 
 
-def _summary_rows(rows: Sequence[Row[Any]], totals: Sequence[HeatTotals]) -> list[dict[str, Any]]:
-    """Return a row of `summaries` for each row of `heats`, with the totals of the heat that lies within its times.
+def _summary_rows(rows: Sequence[Row[*tuple[Any, ...]]], records: Sequence[HeatRecord]) -> list[dict[str, Any]]:
+    """Return a row of `summaries` for each row of `heats`, from the record of the heat that lies within its times.
 
     The starts need not be equal: a heat whose first event was struck begins later than its row says.
-    A heat that has lost all its events gets empty totals.
+    A heat that is only planned, or has lost all its events, gets an empty summary.
     """
-    totals_by_number: dict[str, list[dict[str, Any]]] = {}
-    for each in totals:
-        duration_min = None if each.start_ms is None else (each.last_ms - each.start_ms) / MINUTE_MS
-        known = {name: getattr(each, name) for name in ("first_ms", "grade", "steel_mass_t", "temperature_c")}
-        flows = {name: each.flows.get(name) for name in FLOWS}
-        totals_by_number.setdefault(each.heat, []).append(known | flows | {"duration_min": duration_min})
+    records_by_number: dict[str, list[HeatRecord]] = {}
+    for record in records:
+        records_by_number.setdefault(record.heat, []).append(record)
     found = []
     for row in rows:
-        of_row = next(
-            (use for use in totals_by_number.get(row.heat, ()) if row.start_ms <= use["first_ms"] <= row.last_ms), {}
-        )
-        found.append({name: of_row.get(name, row._mapping.get(name)) for name in summaries.c.keys()})  # noqa: SIM118
+        summary = {name: row._mapping.get(name) for name in summaries.c.keys()}  # noqa: SIM118
+        for record in records_by_number.get(row.heat, ()):
+            if record.start_ms is not None and row.start_ms <= record.start_ms <= row.last_ms:
+                summary |= {name: getattr(record, name) for name in ("grade", "steel_mass_t", "temperature_c")}
+                summary |= {name: record.flows.get(name) for name in FLOWS}
+                summary["began_ms"] = record.start_ms
+                summary["duration_min"] = ((record.stop_ms or record.start_ms) - record.start_ms) / MINUTE_MS
+                summary["search_text"] = f"{record.heat} {record.grade or ''}".casefold()
+                break
+        found.append(summary)
     return found

@@ -48,7 +48,7 @@ def ladle_materials(config: PlantConfig, unit: str) -> list[str]:
     return [
         name
         for name, material in config.materials.items()
-        if material.analysis_pct
+        if material.contents_pct
         and unit in (material.units or [unit])
         and material.material_class not in furnace_charge
     ]

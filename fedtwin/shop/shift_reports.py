@@ -7,24 +7,21 @@ from itertools import pairwise
 from typing import Final, NamedTuple
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import func, select
 
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant_config import PlantConfig
 from fedtwin.shop.advice_adherence import AdviceFollowed, advice_followed
-from fedtwin.shop.heat_accounts import HeatAccount, account_from_totals, heats_between
-from fedtwin.store.schema import events, heats
+from fedtwin.shop.heat_accounts import HeatAccount, account_from_totals
+from fedtwin.shop.stored_records import records_between
+from fedtwin.store.heat_index import MOST_PLANNED_HEATS
+from fedtwin.store.schema import heats
 from fedtwin_twins.carbon_footprint import ELECTRICITY
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.events import HOUR_MS
-from fedtwin_twins.heat_state import SILENT_AFTER_MS
-from fedtwin_twins.heat_totals import totals_of
+from fedtwin_twins.heats import PLANNING_LEAD_MS
 
 _YEARS: Final = range(1971, 3000)
-# A heat's row starts with its first event, which may be its grade. A day's grades may be sent at once,
-# so the newest row need not be that of the heat that began last, and this many are checked.
-_HEATS_TO_CHECK: Final = 40
-_GRADE_LEAD_MS: Final = 48 * HOUR_MS  # how long before a heat its grade may come
+_OVER: Final = ("ended", "silent")  # the states of the heats that a report counts
 
 
 class Shift(NamedTuple):
@@ -106,24 +103,24 @@ def first_shift_of(config: PlantConfig, day: str) -> Shift:
 
 def latest_shift(live: LivePlant) -> Shift:
     """Return the shift in which the last finished heat began, or the present shift if no heat has finished."""
-    now_ms, of_heat = live.clock(), (events.c.unit == heats.c.unit, events.c.heat == heats.c.heat)
-    ended = exists().where(
-        *of_heat, events.c.time_ms >= heats.c.start_ms, events.c.kind == "marker", events.c.name == "end"
-    )
-    during_heat = *of_heat, events.c.time_ms >= heats.c.start_ms, events.c.time_ms <= heats.c.last_ms
-    first_event_ms = (
-        select(func.min(events.c.time_ms)).where(*during_heat, events.c.kind != "setting").scalar_subquery()
-    )
-    finished = (
-        select(first_event_ms)
-        .select_from(heats)
-        .where(heats.c.start_ms <= now_ms, ended | (heats.c.last_ms < now_ms - SILENT_AFTER_MS))
-    )
-    last = finished.order_by(heats.c.start_ms.desc()).limit(_HEATS_TO_CHECK)
-    queries = [last.where(heats.c.unit == unit) for unit in live.plant.config.units]
+    starts_ms = [ms for unit in live.plant.config.units if (ms := _last_finished_start_ms(live, unit)) is not None]
+    return shift_at(live.plant.config, max(starts_ms, default=live.clock()))
+
+
+def _last_finished_start_ms(live: LivePlant, unit: str) -> int | None:
+    """Return when the last of the unit's finished heats began, or None if it has none."""
+    now_ms, latest_ms = live.clock(), None
+    newest = select(heats).where(heats.c.unit == unit, heats.c.start_ms <= now_ms).order_by(heats.c.start_ms.desc())
     with live.plant.store.engine.connect() as connection:
-        starts_ms = [ms for query in queries for ms in connection.scalars(query) if ms is not None]
-    return shift_at(live.plant.config, max(starts_ms, default=now_ms))
+        rows = connection.execute(newest.limit(MOST_PLANNED_HEATS)).all()
+    # A row starts with its heat's first event, which may be a grade. So the rows are not in the order of the starts.
+    for row in sorted(rows, key=lambda row: row.last_ms, reverse=True):
+        if latest_ms is not None and row.last_ms <= latest_ms:
+            break
+        for record in records_between(live.plant, unit, row.start_ms, row.start_ms + 1, now_ms).records:
+            if record.start_ms is not None and record.state in _OVER:
+                latest_ms = record.start_ms if latest_ms is None else max(latest_ms, record.start_ms)
+    return latest_ms
 
 
 def shift_report(live: LivePlant, shift: Shift) -> ShiftReport:
@@ -136,16 +133,16 @@ def shift_report(live: LivePlant, shift: Shift) -> ShiftReport:
 def _unit_report(live: LivePlant, unit: str, shift: Shift) -> UnitReport:
     # A grade or an aim may be sent in an earlier shift, and does not begin the heat.
     candidates = (
-        heats.c.start_ms.between(shift.start_ms - _GRADE_LEAD_MS, shift.stop_ms),
+        heats.c.start_ms.between(shift.start_ms - PLANNING_LEAD_MS, shift.stop_ms),
         heats.c.last_ms >= shift.start_ms,
     )
     with live.plant.store.engine.connect() as connection:
         first_ms = connection.scalar(select(func.min(heats.c.start_ms)).where(heats.c.unit == unit, *candidates))
-    found, rows = heats_between(live.plant, unit, first_ms or shift.start_ms, shift.stop_ms), []
-    for index, totals in sorted(enumerate(totals_of(found)), key=lambda pair: pair[1].start_ms or 0):
-        begun = totals.start_ms is not None and shift.start_ms <= totals.start_ms < shift.stop_ms
-        if begun and (totals.ended or live.clock() - totals.last_ms > SILENT_AFTER_MS):
-            heat_account = account_from_totals(totals, live.plant.config)
+    found, records = records_between(live.plant, unit, first_ms or shift.start_ms, shift.stop_ms, live.clock())
+    rows = []
+    for index, record in sorted(enumerate(records), key=lambda pair: pair[1].start_ms or 0):
+        if record.state in _OVER and shift.start_ms <= (record.start_ms or 0) < shift.stop_ms:
+            heat_account = account_from_totals(record, live.plant.config)
             mass_t = heat_account.footprint.steel_mass_t
             adherence = advice_followed(live.plant, found.one(index), mass_t) if mass_t else AdviceFollowed(None, None)
             rows.append(HeatReport(heat_account, *adherence))

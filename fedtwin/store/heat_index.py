@@ -38,10 +38,16 @@ from fedtwin.store.operator_corrections import (
 )
 from fedtwin.store.schema import events, heats, superseded
 from fedtwin_twins.events import REUSE_GAP_MS
+from fedtwin_twins.heat_state import LABORATORY_RESULTS
 
 _NUMBERS_PER_QUERY: Final = 500
 _MOST_UNITS: Final = 100
 _IS_CURRENT_EVENT: Final = events.c.kind.not_in(NOT_EVENTS), ~exists().where(superseded.c.version == events.c.version)
+# This is `is_process_event` in SQL.
+IS_PROCESS_EVENT: Final = events.c.kind.not_in([*NOT_EVENTS, "setting"]) & (
+    (events.c.kind != "measurement") | events.c.name.not_in(sorted(LABORATORY_RESULTS)) | events.c.untimed
+)
+MOST_PLANNED_HEATS: Final = 40  # A day's grades may be sent at once, so this many of the newest may not have begun.
 _Span = tuple[str, str, int, int]  # unit, heat, start_ms, last_ms
 
 
@@ -124,19 +130,25 @@ def changed_since(unit: str, position: int) -> ColumnElement[bool]:
     return (heats.c.changed > position) & (heats.c.unit.concat("") == unit)
 
 
-def unit_activity(connection: Connection) -> dict[str, tuple[str, int]]:
-    """Return for each unit the heat that began last, and the time of the newest event with that number or none."""
-    found: dict[str, tuple[str, int]] = {}
+def unit_activity(connection: Connection) -> dict[str, tuple[str, int | None]]:
+    """Return for each unit the heat that was active last, and the time of the newest process event.
+
+    A price or a laboratory's result does not show that a unit is alive.
+    """
+    found: dict[str, tuple[str, int | None]] = {}
     unit = None
     # From one unit to the next along the index, since grouping would read all of it.
     while len(found) < _MOST_UNITS and (
         unit := connection.scalar(select(func.min(events.c.unit)).where(events.c.unit > (unit or "")))
     ):
-        begun = select(heats.c.heat).where(heats.c.unit == unit, heats.c.start_ms.is_not(None))
-        heat = connection.scalar(begun.order_by(heats.c.start_ms.desc()).limit(1)) or ""
-        newest = select(func.max(events.c.time_ms)).where(events.c.unit == unit)
-        if last_ms := max(connection.scalar(newest.where(events.c.heat == name)) or 0 for name in (heat, "")):
-            found[unit] = heat, last_ms
+        newest = select(events.c.time_ms).where(events.c.unit == unit, IS_PROCESS_EVENT)
+        newest = newest.order_by(events.c.time_ms.desc()).limit(1)
+        listed = select(heats.c.heat, newest.where(events.c.heat == heats.c.heat).scalar_subquery())
+        listed = listed.where(heats.c.unit == unit, heats.c.start_ms.is_not(None)).order_by(heats.c.start_ms.desc())
+        active = [(ms, heat) for heat, ms in connection.execute(listed.limit(MOST_PLANNED_HEATS)) if ms is not None]
+        last_ms, heat = max(active, default=(None, ""))
+        times_ms = last_ms, connection.scalar(newest.where(events.c.heat == ""))
+        found[unit] = heat, max((ms for ms in times_ms if ms is not None), default=None)
     return found
 
 

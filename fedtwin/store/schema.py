@@ -162,6 +162,9 @@ summaries: Final = Table(
     Column("gas_nm3", Double),
     Column("oxygen_nm3", Double),
     Column("carbon_kg", Double),
+    Column("began_ms", BigInteger),  # the time of the heat's first process event; null while it is only planned
+    Column("search_text", Text),  # its number and grade in lower case, which SQLite cannot make beyond ASCII
+    Column("rules", Text),  # a digest of the rules and the keys of plant.toml that it was worked out by
 )
 
 # Dead letters: messages of which something could not be stored. `dead_letter_cap` limits their space.

@@ -92,6 +92,25 @@ def test_the_bath_cools_between_messages(bench):
     assert later.course["past"]["temperature_c"][-1] < first.course["past"]["temperature_c"][-1] - 1
 
 
+def test_the_banner_of_a_silent_feed_outlasts_a_restart(bench, monkeypatch):
+    def clock():
+        return bench.now_ms
+
+    monkeypatch.setattr("fedtwin.server.advice_worker.wall_ms", clock)
+    bench.live = LivePlant(bench.plant, clock=clock)
+    bench.restart()
+
+    def second_with_a_scan():
+        return bench.after(event("A", bench.now_ms, "counter", "electricity_kwh", 5.0), minutes=1 / 60)
+
+    assert not any(second_with_a_scan().silence for _ in range(12))
+    assert "The feed is silent" in (banner := bench.after(minutes=0.5).silence)
+    bench.restart()
+    assert bench.after(event("A", bench.now_ms, name="Mn", value=0.7), minutes=1).silence == banner
+    assert not second_with_a_scan().silence
+    assert bench.after(minutes=0.2).silence
+
+
 def test_kept_sightings_equal_fresh_ones(bench, monkeypatch):
     random, store, now_ms = np.random.default_rng(0), bench.plant.store, NOON
     kept = HeatSnapshotCache(store, "LF1", TWIN.longest_gap_ms)

@@ -328,10 +328,15 @@ def test_silence_is_judged_by_the_feeds_own_pace():
     steady = {*range(100), *range(200, 300), *range(400, 500)}
     assert alarms_s({*range(100)}, 1000) == [105]
     assert alarms_s({*range(0, 200, 10)}, 1000) == [221]
-    assert alarms_s(steady, 600) == [105, 305]  # By the third time, such a pause is a habit ...
-    assert alarms_s(steady, 600, troubled=lambda s: s not in steady) == [105, 305, 505]  # ... unless it had a cause.
+    assert alarms_s(steady, 600) == [105, 305, 505]  # An outage is not learnt, with or without a known cause.
+    assert alarms_s(steady, 600, troubled=lambda s: s not in steady) == [105, 305, 505]
     assert alarms_s({*range(100)}, 1000, heat=lambda s: "A" if s < 100 else None) == []
     assert alarms_s({0, 1, 2, 60, 61, 250, 400, 401, 402, 700, 900, 1300}, 1800) == []  # dips and additions alone
+
+
+def test_a_long_pause_is_a_habit_only_once_three_heats_have_had_one():
+    arcing = {second for second in range(1500) if second % 300 not in range(100, 200)}
+    assert alarms_s(arcing, 1500, heat=lambda s: str(s // 300)) == [105, 405, 705]
 
 
 def test_kills_and_outages_on_postgresql_lose_nothing(tmp_path, installed):

@@ -8,6 +8,7 @@ from fedtwin.learning.evaluating import evaluate
 from fedtwin.learning.savings_back_test import back_test_savings
 from fedtwin.learning.training_examples import load_examples
 from fedtwin.model_versions import version_in_use
+from fedtwin.plant import open_plant
 from fedtwin.progress import no_progress
 from fedtwin_twins.events import event_table
 from fedtwin_ui.evaluation_text import summary
@@ -34,6 +35,30 @@ def test_only_what_follows_the_first_sample_and_is_steered_counts(tmp_path):
     assert (found.heats, found.skipped) == (1, {})
     assert found.cost_per_t.saved * mass_t == pytest.approx(100 * 1.70)
     assert found.kg_co2e_per_t.saved * mass_t == pytest.approx(100 * (2.8 + 0.1 * 0.015 * 3.664))
+
+
+@pytest.mark.slow
+def test_a_material_with_its_class_analysis_counts_as_added_just_like_one_with_its_own(tmp_path):
+    def savings(folder, analysis):
+        folder.mkdir()
+        (folder / "plant.toml").write_text(f"""
+            name = "north"
+            timezone = "UTC"
+            units.LF1 = {{ process = "lf", steel_mass_t = 100 }}
+            materials.wire = {{ class = "aluminium", price_per_kg = 2.8{analysis} }}
+            grades.G = {{ min_pct = {{ Al = 0.03 }}, max_pct = {{ Al = 0.04 }} }}
+        """)
+        twin = load_twin("lf-chemistry")
+        rows = {"kind": ["setting", "measurement", "addition", "measurement"], "name": ["grade", "Al", "wire", "Al"]}
+        values = {"value": [0, 0.017, 50, 0.036], "text": ["G", "", "", ""], "unit": "LF1", "heat": "1"}
+        with open_plant(folder) as plant:
+            plant.store.append(event_table(time_ms=[0, 60_000, 300_000, 1_200_000], **rows, **values))
+            model = version_in_use(plant, twin).model
+            return back_test_savings(plant, twin, model, load_examples(plant, twin), no_progress).cost_per_t
+
+    by_class = savings(tmp_path / "class", "")
+    assert by_class == savings(tmp_path / "own", ", analysis_pct = { Al = 98 }")
+    assert (by_class.added, by_class.saved > 0) == (pytest.approx(50 * 2.8 / 100), True)
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from fedtwin_twins.carbon_footprint import (
     material_kg_co2e_per_kg,
 )
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, event_table
-from fedtwin_twins.heat_totals import HeatTotals, totals_of
+from fedtwin_twins.heat_record import HeatRecord, heat_records
 from fedtwin_twins.heats import gather_heats
 from fedtwin_twins.plant_description import PlantDescription
 
@@ -33,7 +33,7 @@ def plant(**settings):
 
 
 def heat(unit, **known):
-    return HeatTotals(unit, "1", 0, 0, **known)
+    return HeatRecord(unit, "1", 0, 0, **known)
 
 
 @pytest.mark.parametrize(("grid", "kg_per_t"), [("Spain", 60), ("poland ", 230)])
@@ -125,7 +125,7 @@ def test_totals_net_a_reversed_booking_and_ignore_sentinels_and_the_slag():
     ]
     minute, kind, name, value, where = map(list, zip(*rows, strict=True))
     columns = {"time_ms": np.array(minute) * MINUTE_MS, "kind": kind, "name": name, "value": value, "where": where}
-    (found,) = totals_of(gather_heats(event_table(unit="LF", heat="1", **columns), ["LF"], HOUR_MS))
+    (found,) = heat_records(gather_heats(event_table(unit="LF", heat="1", **columns), ["LF"], HOUR_MS), plant())
     assert (found.flows, found.added_kg) == ({"electricity_kwh": 800}, {"SiMn": 200})
     assert (found.first_pct, found.last_pct) == ({"Mn": 0.5}, {"Mn": 0.7})
     assert (found.temperature_c, found.steel_mass_t) == (1580, None)
@@ -134,8 +134,9 @@ def test_totals_net_a_reversed_booking_and_ignore_sentinels_and_the_slag():
 def test_a_sentinel_is_no_amount_and_what_is_missing_is_said():
     labels = {"kind": ["addition", "addition", "input"], "name": ["bin 7", "bin 7", "electricity_kwh"]}
     events = event_table(time_ms=[0, 1, 2], unit="LF", heat="1", value=[200, 99_999, 65_535], **labels)
-    found = footprint(totals_of(gather_heats(events, ["LF"], HOUR_MS))[0], plant())
+    found = footprint(heat_records(gather_heats(events, ["LF"], HOUR_MS), plant())[0], plant())
     assert found.kg_co2e == footprint(heat("LF", added_kg={"bin 7": 200}), plant()).kg_co2e
     assert found.covers.endswith(
-        "bin 7 has no weight, and is left out. No electricity is reported, so scope 2 is missing."
+        "bin 7 has no plausible weight, and is left out. No electricity is reported, so scope 2 is missing."
+        " An implausible report of electricity_kwh is left out."
     )

@@ -20,11 +20,12 @@ from fedtwin_twins.emission_factors import (
     EmissionFactor,
     FactorsByScope,
 )
-from fedtwin_twins.heat_totals import HeatTotals
+from fedtwin_twins.flow_amounts import SLACK_MIN
+from fedtwin_twins.heat_record import HeatRecord
 from fedtwin_twins.plant_description import Material, PlantDescription
+from fedtwin_twins.process import ELECTRICITY as ELECTRICITY
 
 COVERAGE_NOTE: Final = "This covers climate only, and is no full life-cycle assessment."
-ELECTRICITY: Final = "electricity_kwh"
 ELECTRODES: Final = "electrodes_kg"
 KEPT_CARBON: Final = "carbon kept in the steel"
 
@@ -80,7 +81,7 @@ class Footprint:
     covers: str = COVERAGE_NOTE  # a note on what the figure covers, and on what the heat did not report
 
 
-def footprint(totals: HeatTotals, plant: PlantDescription) -> Footprint:
+def footprint(totals: HeatRecord, plant: PlantDescription) -> Footprint:
     """Return the footprint of one heat. Electrodes that it does not report are estimated from its electricity."""
     unit = plant.units[totals.unit]
     mass_t = totals.steel_mass_t or unit.steel_mass_t
@@ -103,9 +104,15 @@ def footprint(totals: HeatTotals, plant: PlantDescription) -> Footprint:
             FootprintLine(KEPT_CARBON, kept_kg, "kg", 1, -CO2_PER_CARBON, source, -CO2_PER_CARBON * kept_kg, True)
         )
     scopes = {scope: sum((line.kg_co2e for line in lines if line.scope == scope), 0.0) for scope in (1, 2, 3)}
-    gaps = [f"A booking of {name} has no weight, and is left out." for name in dict.fromkeys(totals.unweighed)]
+    gaps = [
+        f"A booking of {name} has no plausible weight, and is left out." for name in dict.fromkeys(totals.unweighed)
+    ]
     if ELECTRICITY not in totals.flows:
         gaps.append("No electricity is reported, so scope 2 is missing.")
+    elif totals.unreported_arc_min >= SLACK_MIN:
+        gaps.append(f"{totals.unreported_arc_min:.0f} min of arcing have no report of energy, and are left out.")
+    implausible_flows = dict.fromkeys(each.name for each in totals.rejected if each.kind == "flow")
+    gaps += [f"An implausible report of {name} is left out." for name in implausible_flows]
     return Footprint(
         covers=" ".join([COVERAGE_NOTE, *gaps]),
         kg_co2e=sum(scopes.values()),
@@ -209,7 +216,7 @@ def _soluble_carbon(plant: PlantDescription, name: str) -> float:
     return min(scope_1.kg_co2e, factors_of(plant, name)[1].kg_co2e) / CO2_PER_CARBON
 
 
-def _kept_carbon_kg(totals: HeatTotals, plant: PlantDescription) -> float:
+def _kept_carbon_kg(totals: HeatRecord, plant: PlantDescription) -> float:
     """Return the carbon that stays in the steel and so is not emitted.
 
     Most of what is added to a ladle dissolves. Of its charge, an arc furnace keeps what its last sample shows.

@@ -2,14 +2,20 @@
 
 There are three forms. An *input* is the amount spent during a period, a *counter* is a running total, and a *rate* is
 an amount per hour from now on. All are converted to *spans*: rows of a start, an end and the amount between them.
+
+The twins and the reports all call the same two functions: `plausible_spans`, which drops what a unit cannot have spent,
+and `unreported_arcs`, which finds the arcing that no report covers. Their arrays hold the events of one heat, with
+times in minutes, and the mask `known` marks those that may be used.
 """
+
+from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedtwin_twins.contract import Floats, Mask
-from fedtwin_twins.heats import Heats
 from fedtwin_twins.numba_compilation import compiled
+from fedtwin_twins.process import FlowLimit
 
 # The forms, from the least to the most exact. Where a heat reports one flow in several forms, only the most exact is
 # used, so that nothing counts twice.
@@ -17,20 +23,17 @@ NONE, RATE, INPUT, COUNTER = range(4)
 _GLITCH_MIN = 2.5  # A counter that falls and is back within this time was misread, and not reset.
 RATE_HOLDS_MIN = 60.0  # A rate lapses after this long, since the message that ended it must have been lost.
 
-
-def flow_forms(heats: Heats, name: str | None = None) -> NDArray[np.int8]:
-    """Return the form of each event that reports the flow `name`, or any flow if no name is given.
-
-    Other events get `NONE`, and so do those whose value is negative or missing.
-    """
-    forms = {RATE: "rate", INPUT: "input", COUNTER: "counter"}
-    usable = heats.events["value"].to_numpy() >= 0
-    found = [heats.is_a(kind, name) & usable for kind in forms.values()]
-    return np.select(found, list(forms), NONE).astype(np.int8)
+# The signals, which are what an event tells about the flows. Any process event is at least a sign of ACTIVITY.
+# ARC_OFF ends an arc, and ALL_OFF every flow.
+NO_SIGNAL, ACTIVITY, ARC_ON, ARC_OFF, ALL_OFF = range(5)
+SLACK_MIN: Final = 1.0  # by which the clocks of markers and meters may differ
+# Reports up to this long come from a meter that is scanned, which means read again and again.
+INPUT_SCAN_MIN, COUNTER_SCAN_MIN = 2.0, 5.0
+_ADJOINING_MIN: Final = 0.1  # A report that begins within this time of the last one's end continues it.
 
 
 @compiled
-def flow_spans(form: NDArray[np.int8], known: Mask, start_min: Floats, end_min: Floats, value: Floats) -> Floats:
+def _spans(form: NDArray[np.int8], known: Mask, start_min: Floats, end_min: Floats, value: Floats) -> Floats:
     """Convert one heat's known reports of one flow to rows of (start in minutes, end in minutes, amount).
 
     Only the reports in the most exact form are used.
@@ -66,6 +69,140 @@ def flow_spans(form: NDArray[np.int8], known: Mask, start_min: Floats, end_min: 
             count += 1
         previous = event
     return rows[:count]
+
+
+@compiled
+def next_signal_min(known: Mask, start_min: Floats, signal: NDArray[np.int8], least: int, after_min: float) -> float:
+    """Return the time of the first signal after `after_min` that is `least` or a later one in the list, or infinity."""
+    for event in range(np.searchsorted(start_min, after_min, side="right"), len(signal)):
+        if known[event] and signal[event] >= least:
+            return float(start_min[event])
+    return np.inf
+
+
+@compiled
+def plausible_spans(
+    form: NDArray[np.int8], known: Mask, start_min: Floats, end_min: Floats, value: Floats, signal: NDArray[np.int8],
+    limit: FlowLimit,
+) -> tuple[Floats, Floats]:  # fmt: skip
+    """Return the accepted and the rejected spans of one flow, whose events are those that have a `form`.
+
+    A span that spends more than the limit allows is rejected. If the limit says so, it is instead taken to have begun
+    earlier, unless it is a rate, or would then begin before the heat or within the span before it.
+    """
+    spans = _spans(form, known, start_min, end_min, value)
+    if not len(spans):
+        return spans, spans
+    only_rates, spent_until_min = True, np.inf
+    for event in range(len(form)):
+        only_rates &= not known[event] or form[event] <= RATE
+        if known[event] and signal[event] != NO_SIGNAL:
+            spent_until_min = min(spent_until_min, start_min[event])
+    rejected, accepted_count, rejected_count = np.empty_like(spans), 0, 0
+    off_min = -np.inf
+    for row in range(len(spans)):
+        from_min, to_min, amount = spans[row, 0], spans[row, 1], spans[row, 2]
+        if only_rates and to_min > from_min:
+            if off_min <= from_min:
+                ending = ARC_OFF if limit.stops_with_arc else ALL_OFF
+                off_min = next_signal_min(known, start_min, signal, ending, from_min)
+            if off_min < to_min:
+                to_min, amount = off_min, amount * (off_min - from_min) / (to_min - from_min)
+        is_plausible = np.isfinite(amount) and amount <= limit.at_once + limit.per_min * (to_min - from_min)
+        if limit.may_begin_earlier and np.isfinite(amount):
+            began_min = to_min - amount / limit.per_min
+            is_plausible |= not only_rates and began_min >= spent_until_min - SLACK_MIN
+            from_min = min(from_min, began_min) if is_plausible else from_min
+        if is_plausible:
+            spent_until_min = to_min if amount > 0 else spent_until_min
+            spans[accepted_count] = from_min, to_min, amount
+            accepted_count += 1
+        else:
+            rejected[rejected_count] = from_min, to_min, amount
+            rejected_count += 1
+    return spans[:accepted_count], rejected[:rejected_count]
+
+
+@compiled
+def longest_scan_min(form: NDArray[np.int8], known: Mask) -> float:
+    """Return the longest report that still counts as one scan of this flow's meter."""
+    for event in range(len(form)):
+        if known[event] and form[event] == COUNTER:
+            return COUNTER_SCAN_MIN
+    return INPUT_SCAN_MIN
+
+
+@compiled
+def unreported_arcs(
+    form: NDArray[np.int8], known: Mask, start_min: Floats, signal: NDArray[np.int8], reports: Floats,
+    longest_arc_min: float, now_min: float,
+) -> Floats:  # fmt: skip
+    """Return a row of (start, end, minutes) for each time that the power was on and no report covers.
+
+    `reports` are the accepted spans of electricity. An arc runs from `power_on` until a marker ends it, and for at
+    most `longest_arc_min`. Where a plant sends one report for each arc, that report covers all of it. Where a meter is
+    read again and again, each gap between its reports counts, and so does the time since the last one.
+    """
+    arcs = np.empty((np.sum(signal == ARC_ON) + len(reports), 3))
+    one_report_per_arc, scan_min = _reports_whole_arcs(form, known, reports), longest_scan_min(form, known)
+    count, covered_min = 0, -np.inf
+    for event in range(len(signal)):
+        if not known[event] or signal[event] != ARC_ON:
+            continue
+        on_min = start_min[event]
+        off_min = min(next_signal_min(known, start_min, signal, ARC_OFF, on_min), on_min + longest_arc_min, now_min)
+        if one_report_per_arc and _has_own_report(reports, on_min, off_min):
+            continue
+        covered_min = max(covered_min, on_min)
+        for row in range(0 if one_report_per_arc else len(reports)):
+            from_min, to_min, kwh = reports[row, 0], reports[row, 1], reports[row, 2]
+            is_stale_zero = kwh == 0 and from_min < on_min  # such as a rate of 0 from before the power came on
+            if to_min <= covered_min or from_min >= off_min or is_stale_zero:
+                continue
+            if from_min - covered_min > SLACK_MIN:
+                arcs[count] = covered_min, from_min, from_min - covered_min
+                count += 1
+            # A last report that is longer than a scan ends a running arc, whatever became of its marker.
+            ends_arc = row == len(reports) - 1 and kwh > 0 and to_min - max(from_min, on_min) > scan_min
+            covered_min = max(to_min, off_min) if ends_arc and off_min == now_min else to_min
+        if off_min - covered_min > (0.0 if off_min == now_min or covered_min == on_min else SLACK_MIN):
+            arcs[count] = covered_min, off_min, off_min - covered_min
+            count += 1
+        covered_min = max(covered_min, off_min)
+    return arcs[:count]
+
+
+@compiled
+def _reports_whole_arcs(form: NDArray[np.int8], known: Mask, reports: Floats) -> bool:
+    """Return whether the electricity comes as inputs of which none continues the one before."""
+    has_inputs, counter_readings = False, 0
+    for event in range(len(form)):
+        has_inputs |= known[event] and form[event] == INPUT
+        counter_readings += known[event] and form[event] == COUNTER
+    for row in range(1, len(reports)):
+        if abs(reports[row, 0] - reports[row - 1, 1]) <= _ADJOINING_MIN:
+            return False
+    return has_inputs and counter_readings < 2
+
+
+@compiled
+def _has_own_report(reports: Floats, on_min: float, off_min: float) -> bool:
+    """Return whether a report of some energy overlaps this arc, or was booked at an instant just after it."""
+    for row in range(len(reports)):
+        from_min, to_min, kwh = reports[row, 0], reports[row, 1], reports[row, 2]
+        is_booked_after = from_min == to_min and to_min <= off_min + SLACK_MIN
+        if kwh > 0 and to_min > on_min and (from_min < off_min or is_booked_after):
+            return True
+    return False
+
+
+@compiled
+def any_within(spans: Floats, from_min: float, to_min: float) -> bool:
+    """Return whether any of these spans lies at least partly in [from_min, to_min)."""
+    for row in range(len(spans)):  # noqa: SIM110  Numba cannot compile a generator.
+        if share_within(spans[row, 0], spans[row, 1], from_min, to_min) > 0:
+            return True
+    return False
 
 
 @compiled

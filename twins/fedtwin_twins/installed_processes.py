@@ -11,8 +11,9 @@ from importlib.metadata import entry_points
 from typing import Any, Final
 
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.process import Process, undeclared_process
-from fedtwin_twins.unit_settings import Unit
+from fedtwin_twins.process import Process
+from fedtwin_twins.steel_readings import STEEL_DIP, STEEL_MASS, element_readings
+from fedtwin_twins.unit_settings import HeatedUnit, Unit
 
 ENTRY_POINT_GROUP: Final = "fedtwin.processes"
 # Release 0.3 allowed these keys on a unit of any process. So a file that has one in the wrong place must still open.
@@ -61,14 +62,14 @@ def installed_processes() -> list[Process]:
 
 
 def load_process(name: str) -> Process:
-    """Return the process of this name. One that no package declares has no set-points or targets."""
+    """Return the process of this name. One that no package declares reads liquid steel, and has no set-points."""
     return _load(name)
 
 
 @cache
 def _load(name: str) -> Process:
     if name not in process_names():
-        return undeclared_process(name)
+        return Process(name, name, settings=HeatedUnit, readings=(STEEL_DIP, STEEL_MASS, *element_readings()))
     if not isinstance(process := load_entry_point(ENTRY_POINT_GROUP, "process", name), Process):
         raise InputError(f"the entry point of the process {name!r} must name a fedtwin.Process")
     return process

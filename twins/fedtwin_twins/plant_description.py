@@ -3,25 +3,26 @@
 Each class describes one table of the file, and checks its values when the file is read.
 """
 
-from typing import Annotated, Final, Literal, Self, TypeVar
+from typing import Annotated, Final, Literal, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
 from fedtwin_twins.emission_factors import FootprintSettings
 from fedtwin_twins.installed_processes import as_unit_of_its_process, load_process
 from fedtwin_twins.process import Process
+from fedtwin_twins.steel_readings import SPECIES as SPECIES
 from fedtwin_twins.unit_settings import Section, Unit
 
 UnitT = TypeVar("UnitT", bound=Unit)
 MaterialClass = Literal["alloy", "aluminium", "carbon", "dri", "flux", "hot_metal", "lime", "scrap", "wire"]
 
 
-# The elements and oxides that an analysis may name. `SPECIES` finds their usual spelling from the lower case.
-_SPECIES: Final = (
-    "Al As B C Ca Co Cr Cu Fe H Mg Mn Mo N Nb Ni O P Pb S Sb Si Sn Ti V W Zn Zr "
-    "Al2O3 CaF2 CaO Cr2O3 FeO MgO MnO P2O5 SiO2 TiO2"
-)
-SPECIES: Final = {name.casefold(): name for name in _SPECIES.split()}
+# The analysis of a material that states none, by its class.
+USUAL_ANALYSIS_PCT: Final[dict[str | None, dict[str, float]]] = {
+    "aluminium": {"Al": 98},
+    "carbon": {"C": 85},
+    "lime": {"CaO": 93},
+}
 
 Percent = Annotated[float, Field(ge=0, le=100)]
 
@@ -87,6 +88,11 @@ class Material(Section):
     step_kg: float = Field(1.0, gt=0, le=5000)
     units: tuple[str, ...] | None = None
     co2e_kg_per_kg: float | None = Field(None, ge=0)
+
+    @property
+    def contents_pct(self) -> dict[str, float]:
+        """Its `analysis_pct`, or else the usual analysis of its class. Read this wherever an analysis is needed."""
+        return self.analysis_pct or USUAL_ANALYSIS_PCT.get(self.material_class, {})
 
 
 class Grade(Section):
@@ -184,6 +190,12 @@ class PlantDescription(Section):
         plain_name = "".join(name.split()).casefold()
         similar = (grade for key, grade in self.grades.items() if "".join(key.split()).casefold() == plain_name)
         return self.grades.get(name) or next(similar, None)
+
+    def material_class(self, name: str) -> str | None:
+        """Return a material's class as plant.toml lists it, or else its name if that is a class, or else None."""
+        listed = self.materials.get(name)
+        found = (listed and listed.material_class) or name.lower()
+        return found if found in get_args(MaterialClass) else None
 
     def units_of(self, process: str) -> list[str]:
         """Return the names of the units that have this process."""

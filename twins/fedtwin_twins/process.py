@@ -9,19 +9,21 @@ them.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
 from fedtwin_twins.advice import Advice
 from fedtwin_twins.default_presentation import first_twins_trajectory, most_urgent_advice
 from fedtwin_twins.trajectory import ADVICE_VIEW, Trajectory, View
 from fedtwin_twins.twin_results import UnitResults
-from fedtwin_twins.unit_settings import HeatedUnit, Unit
+from fedtwin_twins.unit_settings import Unit
 
 if TYPE_CHECKING:
     from fedtwin_twins.heats import Heats
     from fedtwin_twins.plant_description import Grade, PlantDescription
 
+ELECTRICITY: Final = "electricity_kwh"
 Window = tuple[float, float]  # The lowest and the highest value. An open end is infinite.
 
 
@@ -173,6 +175,66 @@ class Target:
     explanation: str = ""
 
 
+class FlowLimit(NamedTuple):
+    """The most that one report of a flow can spend: an amount at once, and a further amount for each of its minutes.
+
+    Attributes
+    ----------
+    at_once : float
+        The amount that is plausible however short the report is, in the flow's unit.
+    per_min : float
+        The highest plausible rate, per minute.
+    may_begin_earlier : bool
+        Whether a report that spends faster is taken to have begun earlier, if the heat has room for that.
+    stops_with_arc : bool
+        Whether a rate ends when the power goes off or the roof opens.
+
+    Examples
+    --------
+    >>> fedtwin.FlowLimit(at_once=100.0, per_min=5.0).per_min
+    5.0
+    """
+
+    at_once: float = math.inf
+    per_min: float = 0.0
+    may_begin_earlier: bool = False
+    stops_with_arc: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class AmountLimits:
+    """The largest amounts that a process believes. A larger one is mistyped or stands for a missing value.
+
+    Attributes
+    ----------
+    kg_per_t : float
+        The largest addition, in kg per tonne of the unit's `steel_mass_t`.
+    kg_per_t_by_class : mapping
+        The same for the material classes that have a limit of their own, such as `lime`.
+    into_ladle_kg_per_t : float
+        The same for an addition whose `where` is `ladle`.
+    flows : callable
+        It is given the unit, with its keys from plant.toml, and returns a `FlowLimit` for each flow that has one.
+    longest_arc_min : float
+        How long an arc is taken to burn after `power_on`, if neither a report nor `power_off` follows.
+
+    Examples
+    --------
+    >>> fedtwin.AmountLimits(kg_per_t=10).into_ladle_kg_per_t
+    80.0
+    """
+
+    kg_per_t: float = math.inf
+    kg_per_t_by_class: Mapping[str | None, float] = field(default_factory=dict)
+    into_ladle_kg_per_t: float = 80.0  # several times what any ladle takes
+    flows: Callable[[Any], Mapping[str, FlowLimit]] = lambda _: {}
+    longest_arc_min: float = 20.0
+
+    def flow_limit(self, unit: Unit, name: str) -> FlowLimit:
+        """Return the limit of one flow on a unit. It is infinite if the process declares none."""
+        return self.flows(unit).get(name, FlowLimit())._replace(stops_with_arc=name == ELECTRICITY)
+
+
 @dataclass(frozen=True)
 class Process:
     """The declaration of a process. A package registers it as an entry point of the group `fedtwin.processes`.
@@ -188,8 +250,12 @@ class Process:
     twins : tuple of str
         The names of its twins, in the order in which they run. Any other installed twin that names this process runs
         after them.
+    fed_by : str
+        The process that its steel comes from. A heat without a grade or a weighing has those that it had there.
     readings : tuple of Reading
         The measurements that it reads.
+    amounts : AmountLimits
+        The largest additions and flows that it believes.
     set_points : tuple of SetPoint
         What an operator sets for the unit. A value holds for the running heat and all later ones.
     aims : tuple of SetPoint
@@ -222,7 +288,9 @@ class Process:
     _: KW_ONLY
     settings: type[Unit] = Unit
     twins: tuple[str, ...] = ()
+    fed_by: str = ""
     readings: tuple[Reading, ...] = ()
+    amounts: AmountLimits = field(default_factory=AmountLimits)
     set_points: tuple[SetPoint, ...] = ()
     aims: tuple[SetPoint, ...] = ()
     start_conditions: tuple[SetPoint, ...] = ()
@@ -241,9 +309,8 @@ class Process:
 
     def reading(self, name: str, where: str = "bath") -> Reading | None:
         """Return the reading of this name and place, or None if the process does not read it."""
-        return next((each for each in self.readings if each.name == name and where in each.places), None)
+        return self._readings_by_name_and_place.get((name, where))
 
-
-def undeclared_process(name: str) -> Process:
-    """Return the process of a unit that no package declares. A twin that names it still serves the unit."""
-    return Process(name, name, settings=HeatedUnit)
+    @cached_property
+    def _readings_by_name_and_place(self) -> dict[tuple[str, str], Reading]:
+        return {(each.name, place): each for each in reversed(self.readings) for place in each.places}

@@ -1,11 +1,19 @@
-"""The plausible ranges of readings that are the same on any unit with liquid steel: its mass and its analysis."""
+"""The plausible ranges that are the same on any unit with liquid steel: of its temperature, mass and analysis."""
 
 from typing import Final
 
-from fedtwin_twins.plant_description import SPECIES
 from fedtwin_twins.process import Reading
 
+# The elements and oxides that an analysis may name. `SPECIES` finds their usual spelling from the lower case.
+_SPECIES: Final = (
+    "Al As B C Ca Co Cr Cu Fe H Mg Mn Mo N Nb Ni O P Pb S Sb Si Sn Ti V W Zn Zr "
+    "Al2O3 CaF2 CaO Cr2O3 FeO MgO MnO P2O5 SiO2 TiO2"
+)
+SPECIES: Final = {name.casefold(): name for name in _SPECIES.split()}
+
 IN_STEEL: Final = ("bath", "ladle")
+# Outside this range the probe was not in liquid steel.
+STEEL_DIP: Final = Reading("temperature_c", "temperature", "°C", 1450.0, 1800.0, inclusive="neither", places=IN_STEEL)
 # A weighing outside this range is a placeholder value, or is in kg.
 STEEL_MASS: Final = Reading(
     "steel_mass_t", "steel", "t", 0.4, 2.5, inclusive="neither", per_nominal_t=True, places=(*IN_STEEL, "furnace")

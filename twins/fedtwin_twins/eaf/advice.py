@@ -232,24 +232,21 @@ def _conflicts(
 
 def _warnings(estimate: EafStateEstimate) -> list[Message]:
     """Return a warning for each checked element whose last sample is above the maximum of the heat's grade."""
-    grade_events, warnings = np.flatnonzero(estimate.names == "grade"), []
+    grades = estimate.heat.events["text"][estimate.heat.is_a("setting", "grade")].tolist()
+    limits_pct, warnings = (estimate.plant.grade(grades[-1]) or Grade()).max_pct if grades else {}, []
     for element, remedy in _CHECKED_ELEMENTS.items():
-        sampled = (estimate.names == element) & (estimate.log.value > 0) & (estimate.log.value < 100)
-        if len(grade_events) and sampled.any():
-            grade = estimate.heat.events["text"].iloc[grade_events[-1]]
-            pct = estimate.log.value[sampled & estimate.in_bath]
-            limit = estimate.plant.grades.get(grade, Grade()).max_pct.get(element, 100.0)
-            if len(pct) and pct[-1] > limit:
-                warnings.append(
-                    Message(
-                        "{element} is {pct:g} %, above the {limit:g} % of {grade}. {remedy}",
-                        element=element,
-                        pct=pct[-1],
-                        limit=limit,
-                        grade=grade,
-                        remedy=remedy,
-                    )
+        pct, limit = estimate.last_reading(element, estimate.in_bath), limits_pct.get(element, 100.0)
+        if pct is not None and pct > limit:
+            warnings.append(
+                Message(
+                    "{element} is {pct:g} %, above the {limit:g} % of {grade}. {remedy}",
+                    element=element,
+                    pct=pct,
+                    limit=limit,
+                    grade=grades[-1],
+                    remedy=remedy,
                 )
+            )
     return warnings
 
 

@@ -42,8 +42,7 @@ from fedtwin_twins.numba_compilation import compiled
 FULL_SHARE: Final = 0.9  # With this share of the nominal charge in the furnace, no further basket would fit.
 SHORT_SHARE: Final = 0.8  # With less than this share of the usual amount, some must be missing.
 _SAME_BASKET_MIN: Final = 3.0  # Scrap that is charged within this time is one basket.
-# As shares of the tapped mass: the smallest basket, and the largest plausible addition of metal, lime and carbon.
-_SMALLEST_BASKET, _MOST_METAL, _MOST_LIME, _MOST_CARBON = 0.04, 2.0, 0.25, 0.06
+_SMALLEST_BASKET: Final = 0.04  # as a share of the tapped mass
 _LONGEST_OPENING_MIN: Final = 15.0  # After this long, the `roof_closed` marker must have been lost.
 # Electricity per tonne in the furnace: when the first basket must be in, when the next is due, and when it is overdue.
 _BEGUN_KWH_PER_T, _DUE_KWH_PER_T, _OVERDUE_KWH_PER_T = 10.0, 280.0, 450.0
@@ -55,22 +54,16 @@ def booked_charge(
 ) -> list[Segment]:
     """Return the heel and the weighed additions as segments, in tonnes.
 
-    An amount that the furnace cannot hold is left out, and noted in `anomalies`. A negative booking is taken off the
-    latest earlier ones of its material.
+    A rejected amount is noted in `anomalies`. A negative booking is taken off the latest earlier ones of its material.
     """
     segments, heel_t = no_segments(), nominal.heel_t
     for event in range(len(known)):
         if known[event] and heat.role[event] == events.HEEL and heat.value[event] <= nominal.steel_t:
             heel_t = heat.value[event]
         mass_t, input_id = heat.value[event] / 1000, MATERIAL + heat.material[event]
-        if not known[event] or heat.role[event] != events.ADDITION:
-            continue
-        material_class = heat.material_class[heat.material[event]]
-        largest_share = (
-            _MOST_CARBON if material_class == CARBON else _MOST_LIME if material_class == LIME else _MOST_METAL
-        )
-        if mass_t > nominal.steel_t * largest_share:
+        if known[event] and heat.role[event] == events.REJECTED_ADDITION:
             note_anomaly(anomalies, LEFT_OUT)
+        if not known[event] or heat.role[event] != events.ADDITION:
             continue
         start_min, end_min = max(heat.start_min[event], began_min), max(heat.end_min[event], began_min)
         add_within(segments, (start_min, end_min, input_id, mass_t, REPORTED), -NEVER_MIN, NEVER_MIN)

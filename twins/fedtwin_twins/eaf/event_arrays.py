@@ -1,8 +1,8 @@
 """Convert the events of arc furnace heats to plain arrays that compiled code can read.
 
 Each event gets a *role*, which is a number for what it means to the twin, such as a dip, an addition or the power
-going on. Events that the twin does not read, and implausible readings, get the role `OTHER`. The other modules import
-this one as `events`.
+going on. Events that the twin does not read, and readings that `check_events` rejects, get the role `OTHER`. The other
+modules import this one as `events`.
 """
 
 from typing import Final, NamedTuple
@@ -10,29 +10,27 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fedtwin_twins.checked_events import ACCEPTED, check_events
 from fedtwin_twins.contract import Floats, Mask
 from fedtwin_twins.eaf import material_feeds
-from fedtwin_twins.events import MINUTE_MS, SENTINELS
-from fedtwin_twins.flow_amounts import INPUT, flow_forms
+from fedtwin_twins.eaf.process import FLOWS
+from fedtwin_twins.events import MINUTE_MS, has_label
 from fedtwin_twins.heats import Heats, Indices
 from fedtwin_twins.plant_description import PlantDescription
 
-FLOWS: Final = ("electricity_kwh", "gas_nm3", "oxygen_nm3", "post_combustion_oxygen_nm3", "carbon_kg")
 READINGS: Final = ("temperature_c", "oxygen_ppm", "C")
 DIP_RANGE_C: Final = (1480.0, 1750.0)
 
 # The roles. Those from 0 to 4 are the flows, in the order of FLOWS. The first three here are the READINGS.
-DIP, OXYGEN, CARBON, ADDITION, HEEL, START, TAPPED, POWER_ON, POWER_OFF, ROOF_OPEN, ROOF_CLOSED, OTHER = range(5, 17)
-# The plausible range of each of the READINGS. A value outside it is a placeholder or comes from a failed probe.
-_PLAUSIBLE: Final = (DIP_RANGE_C, (1.0, 2500.0), (0.005, 5.0))
-_IMPOSSIBLE: Final = 1e12  # This replaces a placeholder amount, so that it is left out and the operator is told.
+DIP, OXYGEN, CARBON, ADDITION, REJECTED_ADDITION, HEEL = range(5, 11)
+START, END, TAP, POWER_ON, POWER_OFF, ROOF_OPEN, ROOF_CLOSED, OTHER = range(11, 19)
 _ROLES: Final = {
     **{("measurement", name): DIP + index for index, name in enumerate(READINGS)},
     **{(kind, name): index for index, name in enumerate(FLOWS) for kind in ("input", "counter", "rate")},
     ("setting", "heel_mass_t"): HEEL,
     ("marker", "start"): START,
-    ("marker", "tap"): TAPPED,
-    ("marker", "end"): TAPPED,
+    ("marker", "tap"): TAP,
+    ("marker", "end"): END,
     ("marker", "power_on"): POWER_ON,
     ("marker", "power_off"): POWER_OFF,
     ("marker", "roof_open"): ROOF_OPEN,
@@ -57,6 +55,7 @@ class EafEvents(NamedTuple):
     until_ms: Indices
     role: NDArray[np.int8]
     form: NDArray[np.int8]  # whether a flow is reported as a rate, an input or a counter
+    signal: NDArray[np.int8]  # what the event tells about the flows
     material: Indices  # an addition's index into the two tables below
     untimed: Mask  # whether the time was made up, for a table of totals
     material_class: Indices  # for each material
@@ -71,36 +70,34 @@ def origins_ms(heats: Heats) -> Indices:
 def to_event_arrays(heats: Heats, plant: PlantDescription) -> EafEvents:
     """Convert the events of these heats to arrays, and give each event its role."""
     events, origin_ms = heats.events, origins_ms(heats)[heats.of_event]
-    (kinds, kind_code), (names, name_code), (places, place_code) = (
-        _labels(heats, column) for column in ("kind", "name", "where")
-    )
+    checked = heats.remembered(check_events, plant)
+    (kinds, kind_code), (names, name_code) = (_labels(heats, column) for column in ("kind", "name"))
     # These are copied, since Numba compiles again for each mix of read-only and writable arrays.
-    value, received_ms, until_ms, untimed = (
-        events[column].to_numpy(copy=True) for column in ("value", "received_ms", "until_ms", "untimed")
+    received_ms, until_ms, untimed = (
+        events[column].to_numpy(copy=True) for column in ("received_ms", "until_ms", "untimed")
     )
     roles = [[ADDITION if kind == "addition" else _ROLES.get((kind, name), OTHER) for name in names] for kind in kinds]
     role = np.array(roles, np.int8).reshape(len(kinds), len(names))[kind_code, name_code]
-    form = np.where(role < DIP, flow_forms(heats), 0).astype(np.int8)
-    in_bath, in_furnace = (np.isin(places, among)[place_code] for among in (["bath"], ["bath", "slag", "furnace"]))
-    unusable = ((role < DIP) & (form == 0)) | ((role == HEEL) & ~(value >= 0))
-    unusable |= (role == ADDITION) & ~(in_furnace & np.isfinite(value))
-    for index, (low, high) in enumerate(_PLAUSIBLE):
-        unusable |= (role == DIP + index) & ~(in_bath & (value > low) & (value < high))
+    form, is_rejected = checked.form * (role < DIP), checked.verdict != ACCEPTED
+    unusable = ((role < DIP) & (form == 0)) | ((role == HEEL) & ~(checked.value >= 0))
+    unusable |= (role == ADDITION) & ~has_label(events, "where", {"bath", "slag", "furnace"})
+    unusable |= (role >= DIP) & (role <= CARBON) & (is_rejected | ~checked.is_reading)
     role[unusable] = OTHER
-    value[((role == ADDITION) | (form == INPUT)) & np.isin(value, SENTINELS)] = _IMPOSSIBLE
+    role[(role == ADDITION) & is_rejected] = REJECTED_ADDITION
 
     added_codes, material = np.unique(name_code[role == ADDITION]), np.zeros(len(names), np.int64)
     material[added_codes] = len(material_feeds.CLASSES) + np.arange(len(added_codes))
     classes = [class_of(plant, names[code]) or material_feeds.SCRAP for code in added_codes]
-    analyses = [listed.analysis_pct if (listed := plant.materials.get(names[code])) else {} for code in added_codes]
+    analyses = [listed.contents_pct if (listed := plant.materials.get(names[code])) else {} for code in added_codes]
     return EafEvents(
         start_min=(events["time_ms"].to_numpy() - origin_ms) / MINUTE_MS,
         end_min=(events["end_ms"].to_numpy() - origin_ms) / MINUTE_MS,
-        value=value,
+        value=checked.value,
         received_ms=received_ms,
         until_ms=until_ms,
         role=role,
         form=form,
+        signal=checked.signal,
         material=material[name_code],
         untimed=untimed,
         material_class=np.array([*range(len(material_feeds.CLASSES)), *classes], np.int64),
@@ -113,8 +110,7 @@ def class_of(plant: PlantDescription, material: str) -> int | None:
 
     Callers treat a material without a class as scrap.
     """
-    listed = plant.materials.get(material)
-    return _CLASSES.get((listed and listed.material_class) or material.lower())
+    return _CLASSES.get(plant.material_class(material) or "")
 
 
 def _labels(heats: Heats, column: str) -> tuple[list[str], Indices]:

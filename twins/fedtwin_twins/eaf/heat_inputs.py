@@ -72,8 +72,8 @@ def slice_heat(log: EafEvents, first: int, stop: int) -> EafEvents:
     """Return the events from `first` up to `stop`, which are those of one heat."""
     return EafEvents(
         log.start_min[first:stop], log.end_min[first:stop], log.value[first:stop], log.received_ms[first:stop],
-        log.until_ms[first:stop], log.role[first:stop], log.form[first:stop], log.material[first:stop],
-        log.untimed[first:stop], log.material_class, log.feeds,
+        log.until_ms[first:stop], log.role[first:stop], log.form[first:stop], log.signal[first:stop],
+        log.material[first:stop], log.untimed[first:stop], log.material_class, log.feeds,
     )  # fmt: skip
 
 
@@ -89,7 +89,7 @@ def reconstruct_inputs(
     # Find the usable events, and the times of the heat's start, first reading, first hot dip and tap.
     known = np.empty(len(heat.role), np.bool_)
     first_min = began_min = at_min
-    tap_min = first_hot_min = NEVER_MIN
+    tap_min = end_min = first_hot_min = NEVER_MIN
     first_reading_min, has_start, has_power_markers = at_min if reading_now else NEVER_MIN, False, False
     for event in range(len(known)):
         role, time_min = heat.role[event], heat.start_min[event]
@@ -97,12 +97,14 @@ def reconstruct_inputs(
         if not known[event] or role in (events.HEEL, events.OTHER):
             continue
         first_min = min(first_min, time_min)
-        tap_min = min(tap_min, time_min) if role == events.TAPPED else tap_min
+        tap_min = min(tap_min, time_min) if role == events.TAP else tap_min
+        end_min = min(end_min, time_min) if role == events.END else NEVER_MIN if role == events.START else end_min
         if events.DIP <= role <= events.CARBON:
             first_reading_min = min(first_reading_min, time_min)
         first_hot_min = min(first_hot_min, time_min) if _is_hot_dip(heat, event) else first_hot_min
         began_min = min(began_min, time_min) if role == events.START else began_min
         has_start, has_power_markers = has_start or role == events.START, has_power_markers or role == events.POWER_ON
+    tap_min = min(tap_min, end_min)  # An `end` counts as the tap, unless a later `start` has taken it back.
     at_min = min(at_min, tap_min)
     first_reading_min = min(first_reading_min, at_min) if first_reading_min < NEVER_MIN else first_reading_min
     began_min = min(began_min if has_start else first_min, first_reading_min, at_min)
@@ -111,14 +113,12 @@ def reconstruct_inputs(
     anomalies, other_flows, unreported = no_segments(), no_segments(), [0][:0]
     for input_id in range(GAS, INJECTION + 1):
         flow_reports, reported = metered_flows.plausible_reports(
-            heat, known, input_id, nominal.most_per_min[input_id], first_min, anomalies
+            heat, known, input_id, nominal.limits[input_id], anomalies
         )
         other_flows += metered_flows.metered_segments(heat, known, input_id, flow_reports, at_min)
         if not reported:
             unreported.append(input_id)
-    flow_reports, reported = metered_flows.plausible_reports(
-        heat, known, POWER, nominal.most_per_min[POWER], first_min, anomalies
-    )
+    flow_reports, reported = metered_flows.plausible_reports(heat, known, POWER, nominal.limits[POWER], anomalies)
     arcs, kwh_per_min = metered_flows.metered_segments(heat, known, POWER, flow_reports, at_min), nominal.per_min[POWER]
     if len(arcs) and arcs[0][SOURCE] == TOTAL:
         electricity = TOTALS

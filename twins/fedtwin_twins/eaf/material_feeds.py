@@ -12,6 +12,7 @@ import numpy as np
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.eaf import array_layout as at
 from fedtwin_twins.eaf import balance_equations
+from fedtwin_twins.plant_description import USUAL_ANALYSIS_PCT
 
 CLASSES: Final = ("scrap", "dri", "hot_metal", "lime", "carbon", "heel")
 SCRAP, DRI, HOT_METAL, LIME, CARBON, HEEL = range(len(CLASSES))
@@ -21,7 +22,7 @@ _TYPICAL_PCT: Final = {
     SCRAP: {"C": 0.25, "Si": 0.20, "Mn": 0.60},
     DRI: {"C": 2.0, "Si": 0.0, "Mn": 0.0},
     HOT_METAL: {"C": 4.3, "Si": 0.5, "Mn": 0.3},
-    CARBON: {"C": 100 * balance_equations.CARRIER_CARBON, "Si": 0.0, "Mn": 0.0},
+    CARBON: {"C": USUAL_ANALYSIS_PCT["carbon"]["C"], "Si": 0.0, "Mn": 0.0},
     HEEL: {"C": 0.06, "Si": 0.0, "Mn": 0.10},
 }
 _DRI_FEO, _DRI_GANGUE = 0.07, 0.045  # shares of the DRI's mass

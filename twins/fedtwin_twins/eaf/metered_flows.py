@@ -1,14 +1,15 @@
 """Work out the flows of electricity, gas, oxygen and carbon into an arc furnace heat, from its meters and markers.
 
 A meter's *reports* are rows of a start, an end and an amount. A *scanning* meter is one that is read again and again,
-so that its reports are short. An *arc* is a segment of electricity. This module drops impossible reports, and assumes
-arcs where the reports have gaps. Times are in minutes from the heat's first event, and the mask `known` marks the
+so that its reports are short. An *arc* is a segment of electricity. This module turns the reports into segments, and
+adds arcs where they have gaps. Times are in minutes from the heat's first event, and the mask `known` marks the
 events that may be used.
 """
 
 from typing import Final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedtwin_twins.contract import Floats, Mask
 from fedtwin_twins.eaf import event_arrays as events
@@ -31,14 +32,22 @@ from fedtwin_twins.eaf.input_segments import (
     note_anomaly,
 )
 from fedtwin_twins.eaf.material_feeds import HOT_METAL, SCRAP
-from fedtwin_twins.flow_amounts import COUNTER, RATE, flow_spans
+from fedtwin_twins.eaf.process import AMOUNTS
+from fedtwin_twins.flow_amounts import (
+    ARC_OFF,
+    COUNTER_SCAN_MIN,
+    NONE,
+    SLACK_MIN,
+    longest_scan_min,
+    next_signal_min,
+    plausible_spans,
+    unreported_arcs,
+)
 from fedtwin_twins.numba_compilation import compiled
+from fedtwin_twins.process import FlowLimit
 
-# Reports up to this long come from a scanning meter. The first limit is for inputs, and the second for counters.
-_SCAN_MIN, _COUNTER_SCAN_MIN = 2.0, 5.0
-_SLACK_MIN: Final = 1.0  # by which the clocks of markers and meters may differ
 _STEADY: Final = 0.75  # Above this ratio two powers count as the same, and a flow as having filled a gap.
-_LONGEST_ARC_MIN: Final = 35.0  # After this long, the `power_off` marker must have been lost.
+_LONGEST_ARC_MIN: Final = AMOUNTS.longest_arc_min
 
 
 @compiled
@@ -52,45 +61,26 @@ def next_marker(heat: EafEvents, known: Mask, roles: tuple[int, int], after_min:
 
 @compiled
 def plausible_reports(
-    heat: EafEvents, known: Mask, input_id: int, most_per_min: float, first_min: float, anomalies: list[Segment]
+    heat: EafEvents, known: Mask, input_id: int, limit: FlowLimit, anomalies: list[Segment]
 ) -> tuple[Floats, bool]:
-    """Return the plausible reports of one flow as rows of (start, end, amount), and whether it is metered at all.
-
-    A report that spends faster than `most_per_min` is taken to have begun earlier. If it would then begin before the
-    heat or within another report, it is left out. So is a rate that the furnace cannot reach.
-    """
-    of_flow = np.empty(len(known), np.bool_)
-    count, rates_only = 0, True
+    """Return the plausible reports of one flow as rows of (start, end, amount), and whether it is metered at all."""
+    form = _forms_of(heat, input_id)
+    accepted, rejected = plausible_spans(form, known, heat.start_min, heat.end_min, heat.value, heat.signal, limit)
+    if len(rejected):
+        note_anomaly(anomalies, LEFT_OUT)
+    has_events = False
     for event in range(len(known)):
-        of_flow[event] = known[event] and heat.role[event] == input_id
-        count += of_flow[event]
-        rates_only &= not of_flow[event] or heat.form[event] == RATE
-    flow_reports = flow_spans(heat.form, of_flow, heat.start_min, heat.end_min, heat.value)
-    kept, spent_until_min = 0, -NEVER_MIN
-    for row in range(len(flow_reports)):
-        start_min, end_min, amount = flow_reports[row, 0], flow_reports[row, 1], flow_reports[row, 2]
-        if rates_only and input_id == POWER and end_min > start_min:
-            off_min = min(end_min, next_marker(heat, known, (events.POWER_OFF, events.ROOF_OPEN), start_min))
-            end_min, amount = off_min, amount * (off_min - start_min) / (end_min - start_min)
-        began_min = end_min - amount / most_per_min
-        impossible = began_min < start_min - _SLACK_MIN and (rates_only or began_min < spent_until_min - _SLACK_MIN)
-        if impossible or (began_min < first_min - _SLACK_MIN <= start_min and began_min < start_min - _SLACK_MIN):
-            note_anomaly(anomalies, LEFT_OUT)
-        start_min = min(start_min, began_min)
-        if start_min >= first_min - _SLACK_MIN and not impossible:
-            spent_until_min = end_min if amount > 0 else spent_until_min
-            flow_reports[kept, 0], flow_reports[kept, 1], flow_reports[kept, 2] = start_min, end_min, amount
-            kept += 1
-    return flow_reports[:kept], count > 0 and (kept > 0 or not len(flow_reports))
+        has_events |= known[event] and form[event] != NONE
+    return accepted, has_events and (len(accepted) > 0 or not len(rejected))
 
 
 @compiled
-def _scan_min(heat: EafEvents, known: Mask, input_id: int) -> float:
-    """Return the longest report that still counts as one scan of this flow's meter."""
-    for event in range(len(known)):
-        if known[event] and heat.role[event] == input_id and heat.form[event] == COUNTER:
-            return _COUNTER_SCAN_MIN
-    return _SCAN_MIN
+def _forms_of(heat: EafEvents, input_id: int) -> NDArray[np.int8]:
+    """Return the form of each event that reports this flow, and NONE for the others."""
+    form = heat.form.copy()
+    for event in range(len(form)):
+        form[event] = form[event] if heat.role[event] == input_id else NONE
+    return form
 
 
 @compiled
@@ -111,8 +101,8 @@ def metered_segments(heat: EafEvents, known: Mask, input_id: int, flow_reports: 
             at_min,
         )
     length_min = flow_reports[-1, 1] - flow_reports[-1, 0] if len(flow_reports) else 0.0
-    if 0 < length_min <= _scan_min(heat, known, input_id):
-        off_min = next_marker(heat, known, (events.POWER_OFF, events.ROOF_OPEN), flow_reports[-1, 0])
+    if 0 < length_min <= longest_scan_min(_forms_of(heat, input_id), known):
+        off_min = next_signal_min(known, heat.start_min, heat.signal, ARC_OFF, flow_reports[-1, 0])
         continued = (
             flow_reports[-1, 1],
             flow_reports[-1, 1] + 2 * length_min,
@@ -132,31 +122,17 @@ def with_unreported_arcs(
     reported_min = -NEVER_MIN
     for arc in arcs:
         reported_min = max(reported_min, arc[END])
-    covered_min, scan_min = -NEVER_MIN, _scan_min(heat, known, POWER)
-    for event in range(len(known)):
-        on_min = heat.start_min[event]
-        if not known[event] or heat.role[event] != events.POWER_ON:
-            continue
-        off_min = next_marker(heat, known, (events.POWER_OFF, events.ROOF_OPEN), on_min)
-        off_min, covered_min = min(off_min, on_min + _LONGEST_ARC_MIN, at_min), max(covered_min, on_min)
-        for row in range(len(flow_reports)):
-            start_min, end_min = flow_reports[row, 0], flow_reports[row, 1]
-            if end_min <= covered_min or start_min >= off_min:
-                continue
-            if start_min - covered_min > _SLACK_MIN:
-                arcs.append((covered_min, start_min, POWER, kwh_per_min * (start_min - covered_min), ASSUMED))
-            # The report of a whole arc ends it, whatever became of its marker.
-            whole_arc = row == len(flow_reports) - 1 and end_min - max(start_min, on_min) > scan_min
-            covered_min = max(
-                off_min if whole_arc and flow_reports[row, 2] > 0 and off_min == at_min else end_min, end_min
-            )
-        if len(flow_reports) and covered_min >= flow_reports[-1, 1]:
-            covered_min = max(covered_min, reported_min)  # The last report may have been continued.
-        if off_min - covered_min > (0.0 if off_min == at_min else _SLACK_MIN):
+    form = _forms_of(heat, POWER)
+    scan_min, last_report_min = longest_scan_min(form, known), flow_reports[-1, 1] if len(flow_reports) else NEVER_MIN
+    gaps = unreported_arcs(form, known, heat.start_min, heat.signal, flow_reports, _LONGEST_ARC_MIN, at_min)
+    for row in range(len(gaps)):
+        from_min, to_min = gaps[row, 0], gaps[row, 1]
+        if from_min >= last_report_min:
+            from_min = max(from_min, reported_min)  # The last report may have been continued.
+        if to_min > from_min:
             # A running arc whose report is not due yet does not count as an assumption.
-            source = ASSUMED if off_min < at_min or off_min - covered_min > scan_min else REPORTED
-            arcs.append((covered_min, off_min, POWER, kwh_per_min * (off_min - covered_min), source))
-        covered_min = max(covered_min, off_min)
+            source = ASSUMED if to_min < at_min or to_min - from_min > scan_min else REPORTED
+            arcs.append((from_min, to_min, POWER, kwh_per_min * (to_min - from_min), source))
     # This is an insertion sort. The arcs are nearly in order, and it compiles much faster than `sort`.
     for position in range(1, len(arcs)):
         while position and arcs[position][START] < arcs[position - 1][START]:
@@ -183,9 +159,9 @@ def arcs_in_report_gaps(
     - Nothing was done in it that needs the power off.
     - The meter is one that also reports zeros, or gas or oxygen ran on.
     """
-    arcs, scan_min, reports_zeros = no_segments(), _scan_min(heat, known, POWER), False
+    arcs, scan_min, reports_zeros = no_segments(), longest_scan_min(_forms_of(heat, POWER), known), False
     for row in range(len(flow_reports)):
-        reports_zeros |= flow_reports[row, 2] == 0 or scan_min == _COUNTER_SCAN_MIN
+        reports_zeros |= flow_reports[row, 2] == 0 or scan_min == COUNTER_SCAN_MIN
     for row in range(1, len(flow_reports)):
         from_min, to_min = flow_reports[row - 1, 1], flow_reports[row, 0]
         before_min, after_min = from_min - flow_reports[row - 1, 0], flow_reports[row, 1] - to_min
@@ -216,9 +192,9 @@ def _arc_was_stopped(heat: EafEvents, known: Mask, from_min: float, to_min: floa
     """Return whether the furnace was opened, charged, switched off or tapped in this period."""
     for event in range(len(known)):
         role = heat.role[event]
-        if known[event] and from_min - _SLACK_MIN <= heat.start_min[event] <= to_min:
+        if known[event] and from_min - SLACK_MIN <= heat.start_min[event] <= to_min:
             charged = role == events.ADDITION and heat.material_class[heat.material[event]] in (SCRAP, HOT_METAL)
-            if charged or role in (events.POWER_OFF, events.ROOF_OPEN, events.TAPPED):
+            if charged or heat.signal[event] >= ARC_OFF:
                 return True
     return False
 

@@ -10,18 +10,16 @@ import numpy as np
 
 from fedtwin_twins.contract import Floats
 from fedtwin_twins.eaf.balance_equations import KWH_PER_MIN_MW
-from fedtwin_twins.eaf.process import EafUnit
+from fedtwin_twins.eaf.process import AMOUNTS, ARC_MW, CARBON_KG_PER_H, FLOWS, GAS_NM3_PER_H, OXYGEN_NM3_PER_H, EafUnit
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.numba_compilation import compiled
 from fedtwin_twins.plant_description import PlantDescription
+from fedtwin_twins.process import FlowLimit
 
 # A typical scrap furnace, per tonne tapped.
 _CHARGE_T, _HEEL_T, _LIME_KG, _CHARGE_CARBON_KG = 1.09, 0.15, 38.0, 14.0
-_ARC_MW, _GAS_NM3_PER_H, _OXYGEN_NM3_PER_H, _CARBON_KG_PER_H = 0.57, 11.0, 53.0, 37.0
 _FIRST_BASKET_SHARE: Final = 0.6
 _TWO_BASKETS_FROM: Final = 0.6  # More scrap than this share of the tapped mass is charged in two baskets.
-# The highest plausible rate of each flow, as a multiple of the typical one. A faster report has the wrong times.
-_FASTEST: Final = (2.5, 6.0, 4.0, 2.0, 6.0)
 
 
 class NominalPractice(NamedTuple):
@@ -36,7 +34,7 @@ class NominalPractice(NamedTuple):
     charge_carbon_t: float
     charge_t: float  # scrap, DRI and hot metal
     per_min: Floats  # electricity, gas, lance oxygen, post-combustion oxygen and carbon, while each runs
-    most_per_min: Floats  # the highest plausible rates of the same flows
+    limits: tuple[FlowLimit, ...]  # the most that a report of each of the same flows can spend
     rated: bool  # whether plant.toml gives the arc's power
 
 
@@ -46,7 +44,7 @@ def with_baskets(nominal: NominalPractice, baskets_t: Floats) -> NominalPractice
     return NominalPractice(
         nominal.steel_t, nominal.heel_t, baskets_t, nominal.dri_t, nominal.hot_metal_t, nominal.lime_t,
         nominal.charge_carbon_t, baskets_t.sum() + nominal.dri_t + nominal.hot_metal_t, nominal.per_min,
-        nominal.most_per_min, nominal.rated,
+        nominal.limits, nominal.rated,
     )  # fmt: skip
 
 
@@ -67,13 +65,12 @@ def nominal_practice(plant: PlantDescription, name: str) -> NominalPractice:
         shares = [1.0] if scrap_t > 0 else []
     baskets_t = scrap_t * np.array(shares) if practice.baskets_t is None else np.array(practice.baskets_t, float)
     per_min = np.array([
-        given_or(unit.arc_power_mw, _ARC_MW) * KWH_PER_MIN_MW,
-        given_or(practice.gas_nm3_per_h, _GAS_NM3_PER_H) / 60,
-        given_or(practice.oxygen_nm3_per_h, _OXYGEN_NM3_PER_H) / 60,
+        given_or(unit.arc_power_mw, ARC_MW) * KWH_PER_MIN_MW,
+        given_or(practice.gas_nm3_per_h, GAS_NM3_PER_H) / 60,
+        given_or(practice.oxygen_nm3_per_h, OXYGEN_NM3_PER_H) / 60,
         0.0,
-        given_or(practice.carbon_kg_per_h, _CARBON_KG_PER_H) / 60,
+        given_or(practice.carbon_kg_per_h, CARBON_KG_PER_H) / 60,
     ])  # fmt: skip
-    typical = np.array([_ARC_MW * 1000, _GAS_NM3_PER_H, _OXYGEN_NM3_PER_H, _OXYGEN_NM3_PER_H, _CARBON_KG_PER_H]) / 60
     charge_t = float(baskets_t.sum()) + practice.dri_t + practice.hot_metal_t
     if not charge_t:
         raise InputError(f"units.{name}.practice in plant.toml charges nothing: give baskets_t, dri_t or hot_metal_t")
@@ -87,6 +84,6 @@ def nominal_practice(plant: PlantDescription, name: str) -> NominalPractice:
         charge_carbon_t=given_or(practice.charge_carbon_kg, _CHARGE_CARBON_KG) / 1000,
         charge_t=charge_t,
         per_min=per_min,
-        most_per_min=np.maximum(typical * steel_t, per_min) * _FASTEST,
+        limits=tuple(AMOUNTS.flow_limit(unit, flow) for flow in FLOWS),
         rated=unit.arc_power_mw is not None,
     )

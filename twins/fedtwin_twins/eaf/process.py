@@ -7,11 +7,16 @@ from pydantic import Field
 
 from fedtwin_twins.eaf import unit_advice, unit_trajectory
 from fedtwin_twins.plant_description import Grade
-from fedtwin_twins.process import Process, Reading, SetPoint, Target, Window
+from fedtwin_twins.process import ELECTRICITY, AmountLimits, FlowLimit, Process, Reading, SetPoint, Target, Window
 from fedtwin_twins.steel_readings import STEEL_MASS, element_readings
 from fedtwin_twins.unit_settings import HeatedUnit, Section
 
 TAP_TOLERANCE_K: Final = 15.0
+FLOWS: Final = (ELECTRICITY, "gas_nm3", "oxygen_nm3", "post_combustion_oxygen_nm3", "carbon_kg")
+# The flows of a typical scrap furnace while they run, per tonne tapped.
+ARC_MW, GAS_NM3_PER_H, OXYGEN_NM3_PER_H, CARBON_KG_PER_H = 0.57, 11.0, 53.0, 37.0
+# The highest plausible rate of each flow, as a multiple of the typical one. A faster report has the wrong times.
+_FASTEST: Final = (2.5, 6.0, 4.0, 2.0, 6.0)
 
 
 class EafPractice(Section):
@@ -99,12 +104,34 @@ def tap_window_c(settings: Mapping[str, float], grade: Grade, unit: EafUnit) -> 
     return None if aim_c is None else (aim_c - TAP_TOLERANCE_K, aim_c + TAP_TOLERANCE_K)
 
 
+def flow_limits(unit: EafUnit) -> dict[str, FlowLimit]:
+    """Return the limit of each flow: a multiple of the furnace's own rate, or of the typical one if that is higher."""
+    if unit.steel_mass_t is None:
+        return {}
+    practice, arc_kw = unit.practice, 1000 * (unit.arc_power_mw or 0)
+    typical_per_t_h = 1000 * ARC_MW, GAS_NM3_PER_H, OXYGEN_NM3_PER_H, OXYGEN_NM3_PER_H, CARBON_KG_PER_H
+    own_per_h = arc_kw, practice.gas_nm3_per_h, practice.oxygen_nm3_per_h, None, practice.carbon_kg_per_h
+    limits = {}
+    for name, typical, own, factor in zip(FLOWS, typical_per_t_h, own_per_h, _FASTEST, strict=True):
+        per_min = factor * max(typical * unit.steel_mass_t, own or 0) / 60
+        # One minute's amount is allowed at once, since the clocks of meters differ by that much.
+        limits[name] = FlowLimit(at_once=per_min, per_min=per_min, may_begin_earlier=True)
+    return limits
+
+
+AMOUNTS: Final = AmountLimits(
+    kg_per_t=2000.0,
+    kg_per_t_by_class={"lime": 250.0, "flux": 250.0, "carbon": 60.0},
+    flows=flow_limits,
+    longest_arc_min=35.0,
+)
 PROCESS: Final = Process(
     "eaf",
     "Arc furnace",
     settings=EafUnit,
     twins=("eaf",),
     readings=(DIP, OXYGEN, CARBON, STEEL_MASS, *(each for each in element_readings() if each.name != CARBON.name)),
+    amounts=AMOUNTS,
     set_points=(BASKET_MELTDOWN, BURNER_MELTDOWN, AIM_TEMPERATURE, AIM_CARBON, AIM_OXYGEN),
     start_conditions=(HEEL,),
     merge_advice=unit_advice.unit_advice,

@@ -11,6 +11,7 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
+from fedtwin_twins.checked_events import ACCEPTED, check_events
 from fedtwin_twins.contract import Floats, Mask, Model, Prediction
 from fedtwin_twins.eaf import array_layout as at
 from fedtwin_twins.eaf import event_arrays as events
@@ -29,7 +30,7 @@ from fedtwin_twins.eaf.result_types import SetPoints
 from fedtwin_twins.eaf.schedule_building import live_schedule
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.flow_amounts import RATE
-from fedtwin_twins.heats import Heats
+from fedtwin_twins.heats import Heats, heat_times
 from fedtwin_twins.messages import Message
 from fedtwin_twins.plant_description import PlantDescription
 from fedtwin_twins.process import settings_of_heat
@@ -95,9 +96,20 @@ class EafStateEstimate:
         return np.asarray(self.heat.is_a("measurement") & (self.heat.events["where"].array == "bath"))
 
     @cached_property
+    def is_believed(self) -> Mask:
+        """A mask of the events that are plausible readings."""
+        checked = self.heat.remembered(check_events, self.plant)
+        return np.asarray(checked.is_reading & (checked.verdict == ACCEPTED))
+
+    def last_reading(self, name: str, among: Mask | bool = True) -> float | None:
+        """Return the last plausible reading of this name among these events, or None if there is none."""
+        values = self.log.value[self.is_believed & (self.names == name) & among]
+        return float(values[-1]) if len(values) else None
+
+    @cached_property
     def tapped(self) -> bool:
         """Whether the heat has been tapped or has ended."""
-        return bool(((self.log.role == events.TAPPED) & (self.log.start_min <= self.minutes(self.now_ms))).any())
+        return (end_ms := self.heat.remembered(heat_times)[0].end_ms) is not None and end_ms <= self.now_ms
 
     @cached_property
     def trust(self) -> dict[int, float]:

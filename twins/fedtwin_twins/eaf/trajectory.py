@@ -19,7 +19,6 @@ from fedtwin_twins.plant_description import PlantDescription
 _POINTS: Final = 360  # about the most points of the past curves
 _SMALLEST_BATH: Final = 0.04  # With less than this share of the tapped mass liquid, the bath's curves are empty.
 _SAMPLED: Final = ("P", "Cu")  # elements that are shown as sampled, and not modelled
-_MASS_RANGE: Final = (0.4, 2.5)  # the plausible range of a weighed tap, as shares of the nominal mass
 
 
 def follow(fitted: Model, heat: Heats, plant: PlantDescription, as_of_ms: int, /) -> EafTrajectory:
@@ -120,7 +119,7 @@ def _readings(estimate: EafStateEstimate) -> list[EafReading]:
             int(time_ms[row]),
             names[row],
             float(value[row]),
-            bool(estimate.trust.get(row, names[row] in _SAMPLED) >= TRUSTED),
+            bool(estimate.trust.get(row, names[row] in _SAMPLED and estimate.is_believed[row]) >= TRUSTED),
         )
         for row in np.flatnonzero(shown).tolist()
     ]
@@ -128,8 +127,8 @@ def _readings(estimate: EafStateEstimate) -> list[EafReading]:
 
 def _steel_t(estimate: EafStateEstimate) -> float:
     """Return the mass to be tapped: as weighed if that is plausible, or else the metal in the furnace less the heel."""
-    weighed_t, nominal_t = estimate.heat.latest("measurement", "steel_mass_t"), estimate.nominal.steel_t
-    if weighed_t and _MASS_RANGE[0] < weighed_t / nominal_t < _MASS_RANGE[1]:
+    weighed_t, nominal_t = estimate.last_reading("steel_mass_t"), estimate.nominal.steel_t
+    if weighed_t:
         return weighed_t
     metal_t = float(estimate.state[at.LIQUID_T] + estimate.state[at.SOLID_T]) - estimate.set_points.heel_mass_t
     return metal_t if metal_t > 0.01 * nominal_t else 0.0

@@ -1,8 +1,8 @@
 """Turn the events of ladle heats into the numeric arrays that both ladle twins read.
 
 Each event gets a role, which says what it means to the twins: a dip (a reading of the temperature probe), an addition,
-a sample, and so on. An implausible reading gets the role `OTHER`, and is ignored. If an arc furnace made the same heat,
-its readings and the additions at tapping are included, and are marked as `upstream`.
+a sample, and so on. A reading that `check_events` rejects gets the role `OTHER`, and is ignored. If an arc furnace made
+the same heat, its readings and the additions at tapping are included, and are marked as `upstream`.
 """
 
 from dataclasses import dataclass, replace
@@ -13,26 +13,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fedtwin_twins.checked_events import ACCEPTED, NOTHING_TO_REVERSE, CheckedEvents, check_events
 from fedtwin_twins.contract import Floats, Mask
-from fedtwin_twins.events import MINUTE_MS, NEVER_MS
-from fedtwin_twins.flow_amounts import COUNTER, INPUT, NONE, RATE
+from fedtwin_twins.events import MINUTE_MS, NEVER_MS, has_label
+from fedtwin_twins.flow_amounts import plausible_spans
 from fedtwin_twins.heats import Heats, Indices
-from fedtwin_twins.lf.process import LadleUnit
-from fedtwin_twins.lf.temperature.parameters import DIP_RANGE_C, MATERIAL_CLASSES
+from fedtwin_twins.lf.process import AMOUNTS, ARGON, LadleUnit
+from fedtwin_twins.lf.temperature.parameters import MATERIAL_CLASSES
 from fedtwin_twins.numba_compilation import compiled
 from fedtwin_twins.plant_description import SPECIES, PlantDescription
+from fedtwin_twins.process import ELECTRICITY, FlowLimit
 
 # The roles of events. Those from BACKGROUND on (settings, counters and rates) may be sent before the ladle arrives,
 # so they are no sign that it has come. An ASSAY is a setting that gives a material's analysis.
-OTHER, DIP, MASS, ADDITION, POWER_ON, POWER_OFF, VACUUM_ON, VACUUM_OFF, SAMPLE, SLAG, OXYGEN, TAP = range(12)
-BACKGROUND, EMPTY_MIN, LINING_AGE, ASSAY = range(12, 16)
+OTHER, DIP, MASS, ADDITION, REJECTED_ADDITION, VACUUM_ON, VACUUM_OFF, SAMPLE, SLAG, OXYGEN, TAP = range(11)
+BACKGROUND, EMPTY_MIN, LINING_AGE, ASSAY = range(11, 15)
 SPECIES_NAMES: Final = tuple(SPECIES.values())
 
 _ROLE_BY_KIND_AND_NAME: Final = {
-    "marker": {
-        "power_on": POWER_ON, "power_off": POWER_OFF, "end": POWER_OFF, "tap": TAP,
-        "vacuum_on": VACUUM_ON, "vacuum_off": VACUUM_OFF,
-    },
+    "marker": {"tap": TAP, "vacuum_on": VACUUM_ON, "vacuum_off": VACUUM_OFF},
     "measurement": {
         "temperature_c": DIP, "steel_mass_t": MASS, "oxygen_ppm": OXYGEN, "pressure_kpa": VACUUM_OFF,
         **dict.fromkeys(SPECIES_NAMES, SAMPLE),
@@ -40,29 +39,10 @@ _ROLE_BY_KIND_AND_NAME: Final = {
     "setting": {"ladle_empty_min": EMPTY_MIN, "ladle_heats": LINING_AGE},
 }  # fmt: skip
 _ROLE_BY_KIND: Final = {"addition": ADDITION, "setting": BACKGROUND, "counter": BACKGROUND, "rate": BACKGROUND}
-_FLOW_FORM_BY_KIND: Final = {"rate": RATE, "input": INPUT, "counter": COUNTER}
+_READING_ROLES: Final = (DIP, MASS, SAMPLE, SLAG, OXYGEN)
 _ROLES_FROM_ARC_FURNACE: Final = (DIP, MASS, SAMPLE, OXYGEN, TAP, EMPTY_MIN, LINING_AGE, ASSAY)
-# As a share of the nominal mass. A weighing outside it is a placeholder value, or is in kg.
-_MASS_RANGE: Final = (0.4, 2.5)
-_OXYGEN_RANGE_PPM: Final = (0.0, 2500.0)
 _VACUUM_KPA: Final = 50.0
 _LONGEST_VACUUM_MIN: Final = 60.0  # After this long, the message that ended the vacuum counts as lost.
-# A larger reading is a placeholder value, or is in ppm. C, Mn, P and S are in every steel, so for them 0 stands for
-# no reading.
-_MAX_SAMPLE_PCT_BY_ELEMENT: Final = {
-    "C": 3.0,
-    "Mn": 30.0,
-    "P": 0.5,
-    "S": 0.5,
-    "Cr": 40.0,
-    "Ni": 40.0,
-    "N": 0.9,
-    "B": 0.1,
-}
-_MAX_PCT: Final = np.array([_MAX_SAMPLE_PCT_BY_ELEMENT.get(name, 9.0) for name in SPECIES_NAMES])
-_MIN_PCT: Final = np.array([1e-6 * (name in ("C", "Mn", "P", "S")) for name in SPECIES_NAMES])
-_NO_READING: Final = np.array([[9.99], [9.999], [9.9999]])  # A laboratory's field full of nines.
-_SLAG_RANGE_PCT: Final = (0.0, 80.0)
 _SPECIES_INDEX: Final = {name: index for index, name in enumerate(SPECIES)}
 
 
@@ -91,6 +71,7 @@ class LadleEventRows:
     # The form (rate, input or counter) in which the event reports electricity or argon, or else NONE.
     electricity: NDArray[np.int8]
     argon: NDArray[np.int8]
+    signal: NDArray[np.int8]  # What the event tells about the flows, such as that the power came on.
     material: Indices  # The index in `LadleLog.materials`, for an addition or an assay.
     species: Indices  # The index in SPECIES_NAMES, for a sample or an assay.
     in_ladle: Mask  # Its `where` is "ladle": it is an addition at tapping, or a reading after tapping.
@@ -112,6 +93,8 @@ class LadleLog:
     material_class: Indices
     nominal_mass_t: Floats
     arc_power_mw: Floats  # NaN where plant.toml gives none
+    # The limits of electricity and of argon for each heat, as rows of `at_once` and `per_min`.
+    flow_limits: Floats
 
     def minutes(self, time_ms: Indices, heat: Indices) -> Floats:
         """Return the times as minutes since the first event of their heats."""
@@ -173,9 +156,18 @@ def read_log(heats: Heats, plant: PlantDescription) -> LadleLog:
             _event_names(upstream, upstream.is_a("addition") & np.asarray(upstream.events["where"].array == "ladle"))
         )
     materials = tuple(sorted(added | set(plant.materials)))
-    rows = _event_rows(heats, materials, mass_t, upstream=False)
+    rows = _event_rows(heats, materials, heats.remembered(check_events, plant), upstream=False)
     if upstream is not None:
-        rows = _merged_rows(_event_rows(upstream, materials, mass_t, upstream=True), rows)
+        # What the arc furnace has rejected stays rejected, and the rest must be plausible for a ladle too.
+        at_source, as_ladle = upstream.remembered(check_events, plant), check_events(upstream, plant, heats.unit)
+        checked = replace(
+            as_ladle, verdict=np.where(at_source.verdict == ACCEPTED, as_ladle.verdict, at_source.verdict)
+        )
+        rows = _merged_rows(_event_rows(upstream, materials, checked, upstream=True), rows)
+    limits = {
+        unit: [AMOUNTS.flow_limit(plant.units[unit], flow)[:2] for flow in (ELECTRICITY, ARGON)]
+        for unit in set(heats.unit)
+    }
     classes = [plant.materials[name].material_class if name in plant.materials else None for name in materials]
     return LadleLog(
         heats=heats,
@@ -186,6 +178,7 @@ def read_log(heats: Heats, plant: PlantDescription) -> LadleLog:
         material_class=np.array([MATERIAL_CLASSES.index(name or "unlisted") for name in classes], np.int64),
         nominal_mass_t=mass_t,
         arc_power_mw=np.array([plant.settings_of(name, LadleUnit).arc_power_mw for name in heats.unit], float),
+        flow_limits=np.array([limits[name] for name in heats.unit], float).reshape(len(heats), 2, 2),
     )
 
 
@@ -215,6 +208,18 @@ def grade_name(heat: Heats) -> str:
 
 
 @compiled
+def ladle_flows(
+    electricity: NDArray[np.int8], argon: NDArray[np.int8], known: Mask, start_min: Floats, end_min: Floats,
+    value: Floats, signal: NDArray[np.int8], limits: Floats,
+) -> tuple[Floats, Floats, Floats]:  # fmt: skip
+    """Return one heat's spans of accepted electricity, of rejected electricity and of accepted argon."""
+    arc_limit = FlowLimit(limits[0, 0], limits[0, 1], may_begin_earlier=False, stops_with_arc=True)
+    argon_limit = FlowLimit(limits[1, 0], limits[1, 1], may_begin_earlier=False, stops_with_arc=False)
+    arcs, rejected_arcs = plausible_spans(electricity, known, start_min, end_min, value, signal, arc_limit)
+    return arcs, rejected_arcs, plausible_spans(argon, known, start_min, end_min, value, signal, argon_limit)[0]
+
+
+@compiled
 def vacuum_until_min(role: NDArray[np.int8], known: Mask, start_min: Floats, at_min: float) -> float:
     """Return when the last vacuum that began before `at_min` ended or will lapse, or -inf if there was none.
 
@@ -237,16 +242,15 @@ def _event_names(heats: Heats, among: Mask) -> list[str]:
     return [texts[code] for code in np.unique(names.codes[among])]
 
 
-def _event_rows(heats: Heats, materials: tuple[str, ...], mass_t: Floats, upstream: bool) -> LadleEventRows:
+def _event_rows(heats: Heats, materials: tuple[str, ...], checked: CheckedEvents, upstream: bool) -> LadleEventRows:
     """Give each event its role, and return the events as arrays.
 
     With `upstream`, the events are the arc furnace's, and only those that matter to the ladle are kept.
     """
     events, heat = heats.events, heats.of_event
-    texts: list[Any] = [events[column].array for column in ("kind", "name", "where", "id")]
-    kind, name, where, record = texts
-    value = events["value"].to_numpy()
-    kinds, names, wheres = (each.categories.tolist() for each in texts[:3])
+    texts: list[Any] = [events[column].array for column in ("kind", "name", "id")]
+    kind, name, record = texts
+    value, kinds, names = checked.value, kind.categories.tolist(), name.categories.tolist()
     # Look each distinct name up once, and spread the results over the events by their category codes.
     material_by_key = {setting_key(f"{each}.")[0]: index for index, each in enumerate(materials)}
     material_by_name = {each: index for index, each in enumerate(materials)}
@@ -259,51 +263,32 @@ def _event_rows(heats: Heats, materials: tuple[str, ...], mass_t: Floats, upstre
     ]
     role = np.array(role_table, np.int8).reshape(len(role_table), len(names))[kind.codes, name.codes]
 
-    in_ladle, in_slag, in_bath = (_has_text(where.codes, wheres, each) for each in ("ladle", "slag", "bath"))
+    in_ladle, in_slag = (has_label(events, "where", {place}) for place in ("ladle", "slag"))
     role[(role == BACKGROUND) & (assayed_material >= 0) & (species >= 0)] = ASSAY
     role[(role == SAMPLE) & in_slag] = SLAG
     role[(role == VACUUM_OFF) & (value < _VACUUM_KPA)] = VACUUM_ON
-    in_steel = in_bath | in_ladle
-    plausible = {
-        DIP: in_steel & _between(value, DIP_RANGE_C),
-        MASS: _between(value / mass_t[heat], _MASS_RANGE),
-        ADDITION: np.isfinite(value),
-        SAMPLE: in_steel
-        & (value >= _MIN_PCT[species])
-        & (value < _MAX_PCT[species])
-        & (value != _NO_READING).all(axis=0),
-        SLAG: _between(value, _SLAG_RANGE_PCT),
-        OXYGEN: in_steel & _between(value, _OXYGEN_RANGE_PPM),
-    }
-    for each, is_plausible in plausible.items():
-        role[(role == each) & ~is_plausible] = OTHER
+    is_rejected = checked.verdict != ACCEPTED
+    role[_has_role(role, _READING_ROLES) & (is_rejected | ~checked.is_reading)] = OTHER
+    role[checked.verdict == NOTHING_TO_REVERSE] = OTHER
     kept = np.ones(len(role), bool)
     if upstream:
-        kept = np.isin(role, _ROLES_FROM_ARC_FURNACE) | ((role == ADDITION) & in_ladle)
-    form = np.array([_FLOW_FORM_BY_KIND.get(each, NONE) for each in kinds], np.int8)[kind.codes] * (value >= 0)
-    flows = (form * _has_text(name.codes, names, each) for each in ("electricity_kwh", "argon_nm3"))
+        kept = _has_role(role, _ROLES_FROM_ARC_FURNACE) | ((role == ADDITION) & in_ladle)
+    role[(role == ADDITION) & is_rejected] = REJECTED_ADDITION
+    flows = (checked.form * has_label(events, "name", {flow}) for flow in (ELECTRICITY, ARGON))
     times = (events[column].to_numpy() for column in ("time_ms", "end_ms", "received_ms", "until_ms"))
     columns: tuple[Any, ...] = (
-        heat, *times, record.codes.astype(np.int64), value, role, *flows,
+        heat, *times, record.codes.astype(np.int64), value, role, *flows, checked.signal * (not upstream),
         np.where(role == ASSAY, assayed_material, added_material), species, in_ladle, np.full(len(role), upstream),
     )  # fmt: skip
     # Indexing copies them, and Numba compiles again for each mix of read-only and writable arrays.
     return LadleEventRows(*(column[kept] for column in columns))
 
 
-def _has_text(codes: Indices, texts: list[str], text: str) -> Mask:
-    """Return which category codes stand for `text`.
-
-    This is several times faster than comparing a pandas Categorical, which matters when a user tries a what-if.
-    """
-    return np.asarray(codes == (texts.index(text) if text in texts else -2))
+def _has_role(role: NDArray[np.int8], wanted: tuple[int, ...]) -> Mask:
+    return np.array([each in wanted for each in range(ASSAY + 1)])[role]
 
 
 def _merged_rows(first: LadleEventRows, second: LadleEventRows) -> LadleEventRows:
     columns = {name: np.concatenate([column, getattr(second, name)]) for name, column in vars(first).items()}
     order = np.lexsort((columns["time_ms"], columns["heat"]))
     return LadleEventRows(**{name: column[order] for name, column in columns.items()})
-
-
-def _between(values: Floats, limits: tuple[float, float]) -> Mask:
-    return (values > limits[0]) & (values < limits[1])

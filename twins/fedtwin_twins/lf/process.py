@@ -8,10 +8,11 @@ from pydantic import Field, model_validator
 
 from fedtwin_twins.lf import unit_advice, unit_trajectory
 from fedtwin_twins.plant_description import SPECIES, AllowedRange, Analysis, Grade
-from fedtwin_twins.process import Process, Reading, SetPoint, Target, Window
-from fedtwin_twins.steel_readings import IN_STEEL, STEEL_MASS, element_readings
+from fedtwin_twins.process import ELECTRICITY, AmountLimits, FlowLimit, Process, Reading, SetPoint, Target, Window
+from fedtwin_twins.steel_readings import IN_STEEL, STEEL_DIP, STEEL_MASS, element_readings
 from fedtwin_twins.unit_settings import HeatedUnit
 
+ARGON: Final = "argon_nm3"
 TOLERANCE_K: Final = 5.0  # The usual tolerance at the caster.
 HORIZON_MIN: Final = 120.0  # No ladle is planned further ahead, and no dip is trusted for longer.
 
@@ -45,8 +46,7 @@ class LadleUnit(HeatedUnit):
         return self
 
 
-# Outside this range the probe was not in liquid steel.
-DIP: Final = Reading("temperature_c", "temperature", "°C", 1450.0, 1800.0, inclusive="neither", places=IN_STEEL)
+DIP: Final = STEEL_DIP
 OXYGEN: Final = Reading("oxygen_ppm", "oxygen", "ppm", 0.0, 2500.0, inclusive="neither", places=IN_STEEL)
 SLAG_ANALYSIS: Final = tuple(
     Reading(name, f"{name} in the slag", "%", 0.0, 80.0, inclusive="neither", places=("slag",))
@@ -66,12 +66,24 @@ def exit_window_c(settings: Mapping[str, float], grade: Grade, unit: LadleUnit) 
     return None if aim_c is None else (aim_c - TOLERANCE_K, aim_c + TOLERANCE_K)
 
 
+def flow_limits(unit: LadleUnit) -> dict[str, FlowLimit]:
+    """Return the limits of electricity and argon, which are several times what any ladle takes."""
+    mass_t = unit.steel_mass_t or math.inf
+    return {
+        ELECTRICITY: FlowLimit(at_once=80.0 * mass_t, per_min=6.0 * mass_t),
+        ARGON: FlowLimit(at_once=1.0 * mass_t, per_min=0.05 * mass_t),
+    }
+
+
+AMOUNTS: Final = AmountLimits(kg_per_t=AmountLimits.into_ladle_kg_per_t, flows=flow_limits, longest_arc_min=20.0)
 PROCESS: Final = Process(
     "lf",
     "Ladle furnace",
     settings=LadleUnit,
     twins=("lf-temperature", "lf-chemistry"),
+    fed_by="eaf",
     readings=(DIP, OXYGEN, STEEL_MASS, *element_readings(), *SLAG_ANALYSIS),
+    amounts=AMOUNTS,
     aims=(AIM_TEMPERATURE, AIM_TIME),
     targets=(
         Target(

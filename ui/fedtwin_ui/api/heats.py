@@ -7,10 +7,10 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from fedtwin.heat_advice import HeatAdvice, advice_requests, advise_open_plant
-from fedtwin.shop.heat_accounts import HeatAccount, account_from_totals, heats_between
+from fedtwin.shop.heat_accounts import HeatAccount, account_from_totals, record_of
+from fedtwin.shop.stored_records import records_between
 from fedtwin_connectors.native_files import native_rows
 from fedtwin_twins.carbon_footprint import Footprint, footprint
-from fedtwin_twins.heat_totals import totals_of
 from fedtwin_ui.access.permissions import reads
 from fedtwin_ui.api.lookup import PlantName, Time, heat_of, unit_of
 from fedtwin_ui.pages.page_shell import Plants
@@ -55,8 +55,8 @@ def router(plants: Plants) -> APIRouter:
         To get the next page, pass the last heat's `first_ms` as `before_ms`.
         """
         live, unit = unit_of(plants, plant, unit)
-        heat_totals = totals_of(heats_between(live.plant, unit, since_ms, before_ms, limit))
-        return [account_from_totals(totals, live.plant.config) for totals in reversed(heat_totals)]
+        records = records_between(live.plant, unit, since_ms, before_ms, live.clock(), limit).records
+        return [account_from_totals(record, live.plant.config) for record in reversed(records)]
 
     @routes.get("/{heat:path}/events")
     @reads
@@ -100,6 +100,6 @@ def router(plants: Plants) -> APIRouter:
         Each emission factor comes with its source. Effects other than on the climate are not covered.
         """
         live, _, found_heat = heat_of(plants, plant, unit, heat)
-        return footprint(totals_of(found_heat.heat)[0], live.plant.config)
+        return footprint(record_of(live, found_heat), live.plant.config)
 
     return routes

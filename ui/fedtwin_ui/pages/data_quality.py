@@ -91,11 +91,11 @@ def _page_contents(live: LivePlant) -> tuple[Any, ...]:
     units = [
         [
             unit,
-            active[unit][0] if unit in active else "",
-            local_text(active[unit][1], config.timezone, "%Y-%m-%d %H:%M:%S") if unit in active else "none yet",
+            heat,
+            "none yet" if last_ms is None else local_text(last_ms, config.timezone, "%Y-%m-%d %H:%M:%S"),
             "" if unit in config.units else "Not in plant.toml: its events are stored, and no twin reads them",
         ]
-        for unit in {**config.units, **active}
+        for unit, (heat, last_ms) in (dict.fromkeys(config.units, ("", None)) | active).items()
     ]
     head = ["Reason", "Messages", "First", "Last", "The newest"]
     tables = [forms.table(head, [_row(live, each) for each in groups])] if groups else []

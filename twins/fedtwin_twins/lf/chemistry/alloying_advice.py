@@ -37,10 +37,10 @@ from fedtwin_twins.lf.chemistry.prices_and_stock import PricesAndStock, objectiv
 from fedtwin_twins.lf.chemistry.result_types import AdvisedDose, ChemistryAdvice, PredictedOutcome
 from fedtwin_twins.lf.chemistry.state_estimate import AnalysisForecast, LadleChemistryState, estimate_state
 from fedtwin_twins.lf.event_log import ADDITION, SAMPLE, grade_name
-from fedtwin_twins.lf.process import AIM_TEMPERATURE, HORIZON_MIN, TOLERANCE_K, LadleUnit
+from fedtwin_twins.lf.process import AIM_TEMPERATURE, AMOUNTS, HORIZON_MIN, TOLERANCE_K, LadleUnit
 from fedtwin_twins.lf.temperature import arcing_advice
 from fedtwin_twins.lf.temperature import state_estimate as temperature_state
-from fedtwin_twins.lf.temperature.input_windows import MAX_KG, nan_to_zero
+from fedtwin_twins.lf.temperature.input_windows import nan_to_zero
 from fedtwin_twins.lf.temperature.result_types import TemperatureAdvice
 from fedtwin_twins.lf.temperature.twin import TWIN as TEMPERATURE
 from fedtwin_twins.messages import Message
@@ -116,7 +116,7 @@ def _plan_additions(state: LadleChemistryState, market: PricesAndStock, grade_la
         detail = Message("There is no material {material!r}.", material=market.unknown_materials[0])
         return ChemistryAdvice("out_of_reach", Message("Check the fixed dose"), detail)
     fixed_kg = {each: offer.fixed_kg for each, offer in market.offers.items() if offer.fixed_kg}
-    if implausible := [each for each, kg in fixed_kg.items() if kg > MAX_KG * before.inputs["mass_t"][0]]:
+    if implausible := [each for each, kg in fixed_kg.items() if kg > AMOUNTS.kg_per_t * before.inputs["mass_t"][0]]:
         detail = Message(
             "No ladle takes {kg:.0f} kg of {material}.", kg=fixed_kg[implausible[0]], material=implausible[0]
         )
@@ -382,7 +382,7 @@ def _cheapest_doses(
     offers = [market.offers[name] for name in materials]
     stock_kg = np.array([np.inf if offer.stock_kg is None else offer.stock_kg for offer in offers])
     fixed_kg = np.array([offer.fixed_kg for offer in offers], float)
-    most_kg = np.minimum(stock_kg, mass_t * np.where(fluxes, _MAX_FLUX_KG_PER_T, MAX_KG - 1)) * usable
+    most_kg = np.minimum(stock_kg, mass_t * np.where(fluxes, _MAX_FLUX_KG_PER_T, AMOUNTS.kg_per_t - 1)) * usable
     least_kg, most_kg = nan_to_zero(fixed_kg), np.where(np.isnan(fixed_kg), most_kg, fixed_kg)
     if not (used := np.flatnonzero(most_kg > 0)).size:
         return {}

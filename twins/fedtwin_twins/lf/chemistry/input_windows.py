@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedtwin_twins.contract import Floats, Mask
-from fedtwin_twins.flow_amounts import amount_within, flow_spans, share_within
+from fedtwin_twins.flow_amounts import amount_within, any_within, share_within
 from fedtwin_twins.heats import Indices
 from fedtwin_twins.lf.chemistry.material_analyses import SHARE_JOINING_STEEL, analysis_table
 from fedtwin_twins.lf.chemistry.parameters import (
@@ -31,20 +31,18 @@ from fedtwin_twins.lf.event_log import (
     DIP,
     MASS,
     OXYGEN,
+    REJECTED_ADDITION,
     SAMPLE,
     SLAG,
     SPECIES_NAMES,
     TAP,
     LadleLog,
+    ladle_flows,
     vacuum_until_min,
 )
 from fedtwin_twins.lf.temperature.input_windows import (
-    MAX_KG,
-    MAX_KWH,
-    MAX_NM3,
     STALE_AT_TAP_MIN,
     sparse_from_sorted_rows,
-    split_implausible_flows,
 )
 from fedtwin_twins.lf.temperature.parameters import DISSOLVING_MIN
 from fedtwin_twins.numba_compilation import compiled
@@ -86,8 +84,9 @@ def chemistry_inputs(
     rows = log.rows
     start, start_pct, window, state, mass_t, entries, doses_pct = _fill_windows(
         log.offsets, *log.spans_min, rows.value, rows.received_ms, rows.until_ms, rows.role, rows.electricity,
-        rows.argon, rows.material, rows.species, rows.in_ladle, rows.upstream, analysis_table(plant, log.materials),
-        log.nominal_mass_t, heat, element, log.minutes(at_ms, heat), known_ms, log.minutes(known_ms, heat), first_only,
+        rows.argon, rows.signal, rows.material, rows.species, rows.in_ladle, rows.upstream,
+        analysis_table(plant, log.materials), log.nominal_mass_t, log.flow_limits, heat, element,
+        log.minutes(at_ms, heat), known_ms, log.minutes(known_ms, heat), first_only,
     )  # fmt: skip
     doses = sparse_from_sorted_rows(
         entries[0], entries[1], doses_pct, (len(heat), len(ADDITION_KINDS) * len(log.materials))
@@ -131,14 +130,14 @@ def apply_heat_assays(
 
 
 @compiled
-def _reversed_addition(event: int, added: list[int], material: Indices, value: Floats) -> int:
+def _reversed_addition(event: int, added: list[int], start_min: Floats, material: Indices, value: Floats) -> int:
     """Return the addition that the negative addition `event` takes back, or -1 if there is none.
 
     It is the last earlier addition of that material that is at least as large, or else simply the last.
     """
     match = -1
     for other in added:
-        if other < event and material[other] == material[event] and value[other] > 0:
+        if start_min[other] <= start_min[event] and material[other] == material[event] and value[other] > 0:
             match = other if match < 0 or value[other] >= -value[event] or value[match] < -value[event] else match
     return match
 
@@ -147,9 +146,9 @@ def _reversed_addition(event: int, added: list[int], material: Indices, value: F
 def _fill_windows(
     offsets: Indices, all_start_min: Floats, all_end_min: Floats, all_values: Floats, received_ms: Indices,
     until_ms: Indices, all_roles: NDArray[np.int8], electricity: NDArray[np.int8], argon: NDArray[np.int8],
-    all_materials: Indices, all_species: Indices, in_ladle: Mask, upstream: Mask, listed: Floats,
-    nominal_mass_t: Floats, heats: Indices, elements: Indices, at_min: Floats, known_ms: Indices, known_min: Floats,
-    first_only: Mask,
+    signal: NDArray[np.int8], all_materials: Indices, all_species: Indices, in_ladle: Mask, upstream: Mask,
+    listed: Floats, nominal_mass_t: Floats, flow_limits: Floats, heats: Indices, elements: Indices, at_min: Floats,
+    known_ms: Indices, known_min: Floats, first_only: Mask,
 ) -> tuple[Indices, Floats, Floats, NDArray[np.float32], Floats, Indices, Floats]:  # fmt: skip
     """Run the loops of `chemistry_inputs`, on the log's columns as separate arrays, which Numba needs.
 
@@ -214,14 +213,13 @@ def _fill_windows(
         killed = start[_SI] == FROM_TAP or not state[_SI] < _KILLED_SI_PCT or state[_AL] > _KILLED_AL_PCT
 
         heat_analyses = apply_heat_assays(listed, known, role, material, species, value)
-        arcs, implausible_arcs = split_implausible_flows(
-            flow_spans(electricity[first:stop], known, start_min, end_min, value), mass_t, MAX_KWH
-        )
-        stirring, _ = split_implausible_flows(
-            flow_spans(argon[first:stop], known, start_min, end_min, value), mass_t, MAX_NM3
-        )
+        arcs, rejected_arcs, stirring = ladle_flows(
+            electricity[first:stop], argon[first:stop], known, start_min, end_min, value, signal[first:stop],
+            flow_limits[heats[row]],
+        )  # fmt: skip
         vacuum_min = vacuum_until_min(role, known, start_min, at)
         added = [event for event in range(stop - first) if known[event] and role[event] == ADDITION]
+        rejected = [event for event in range(stop - first) if known[event] and role[event] == REJECTED_ADDITION]
 
         # Then fill the windows. Consecutive rows that differ only in their element share the work above.
         first_row = row
@@ -236,11 +234,12 @@ def _fill_windows(
             amounts[ARGON_NM3_PER_T] = amount_within(stirring, since, at) / mass_t
             if tapped or (start[element] == FROM_FIRST and not killed):
                 amounts[OXYGEN_PPM] = min(oxygen_ppm, _MAX_OXYGEN_PPM)
-            amounts[INVALID] = since < vacuum_min or amount_within(implausible_arcs, since, at) > 0
-            for event in added:
+            amounts[INVALID] = since < vacuum_min or any_within(rejected_arcs, since, at)
+            for event in added + rejected:
                 # A negative addition reverses an earlier booking. Nothing comes out of the steel, so it counts only
                 # as far as that booking does.
-                booked = event if value[event] >= 0 else _reversed_addition(event, added, material, value)
+                is_reversal = value[event] < 0 and role[event] == ADDITION
+                booked = _reversed_addition(event, added, start_min, material, value) if is_reversal else event
                 if booked < 0:
                     continue
                 dissolved_min = max(end_min[booked], start_min[booked] + DISSOLVING_MIN)
@@ -248,10 +247,11 @@ def _fill_windows(
                 if upstream[first + booked] and (tapped or not sampled_upstream[element]):
                     # An addition at tapping came before this unit's samples, whenever it was booked.
                     share = 1.0 if tapped else 0.0
+                if role[event] == REJECTED_ADDITION:
+                    amounts[INVALID] = max(amounts[INVALID], share > 0)
+                    continue
                 kg_per_t = share * value[event] / mass_t
                 analysis = heat_analyses[material[event]]
-                if kg_per_t and abs(value[event]) > MAX_KG * mass_t:
-                    amounts[INVALID], kg_per_t = 1, 0.0
                 addition_kind = AT_TAP if in_ladle[first + booked] else IN_BATH
                 content = analysis[SPECIES_OF_ELEMENT[element]]
                 if np.isnan(content):

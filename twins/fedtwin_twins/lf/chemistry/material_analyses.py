@@ -1,4 +1,4 @@
-"""Build the table of the materials' analyses from plant.toml, with defaults by material class.
+"""Build the table of the materials' analyses that the chemistry's balance reads.
 
 A species is an element or an oxide.
 """
@@ -14,13 +14,7 @@ from fedtwin_twins.lf.event_log import SPECIES_NAMES
 from fedtwin_twins.plant_description import Material, PlantDescription
 
 IRON: Final = SPECIES_NAMES.index("Fe")
-_DEFAULT_ANALYSIS_PCT_BY_CLASS: Final[dict[str | None, dict[str, float]]] = {
-    "aluminium": {"Al": 98},
-    "carbon": {"C": 85},
-    "lime": {"CaO": 93},
-    "flux": {},
-    "scrap": {},
-}
+_WITHOUT_ALLOYS: Final = ("flux", "scrap")  # Without an analysis, these are known to add no element.
 _REST_IS_IRON: Final = ("alloy", "scrap", "dri", "hot_metal")
 _MIN_ALLOY_FRACTION: Final = 0.3  # A material without a class is an alloy if its elements besides carbon exceed this.
 
@@ -37,8 +31,8 @@ def analysis_table(plant: PlantDescription, names: Sequence[str]) -> Floats:
     table = np.zeros((len(names), len(SPECIES_NAMES)))
     for row, name in zip(table, names, strict=True):
         material = plant.materials.get(name) or Material()
-        analysis = material.analysis_pct or _DEFAULT_ANALYSIS_PCT_BY_CLASS.get(material.material_class)
-        if analysis is None:
+        analysis = material.contents_pct
+        if not analysis and material.material_class not in _WITHOUT_ALLOYS:
             row[:] = np.nan
             continue
         for species in analysis.keys() & SPECIES_NAMES:

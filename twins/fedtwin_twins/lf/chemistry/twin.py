@@ -13,6 +13,7 @@ from fedtwin_twins.lf.chemistry import alloying_advice, hybrid_model, page_data,
 from fedtwin_twins.lf.chemistry.input_windows import MASS_GAIN
 from fedtwin_twins.lf.chemistry.parameters import MAX_RECOVERY, MIN_RECOVERY
 from fedtwin_twins.lf.earlier_readings import HEATS_BEFORE
+from fedtwin_twins.lf.process import PROCESS
 from fedtwin_twins.lf.temperature.twin import TWIN as TEMPERATURE
 
 _MIN_HEATS_TO_EXPECT_A_DOSE: Final = 5
@@ -29,7 +30,7 @@ class LadleChemistry:
     version = 1
     # Each element's error is counted in that element's own tolerance.
     tolerance, error_unit = 1.0, "tolerances"
-    process, fed_by, heats_before = "lf", "eaf", HEATS_BEFORE
+    process, fed_by, heats_before = PROCESS.name, PROCESS.fed_by, HEATS_BEFORE
     consults = (TEMPERATURE,)
     longest_gap_ms = REUSE_GAP_MS
     stages = (hybrid_model.BALANCE_STAGE, hybrid_model.NETWORK_STAGE)

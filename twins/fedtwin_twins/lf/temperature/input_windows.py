@@ -4,7 +4,7 @@ A window is a stretch of time, such as that from one dip to the next. It is stor
 energy in kWh/t, the minutes of holding and of lining loss, the argon in Nm3, and the kg/t of each material class.
 Holding, lining and argon are scaled by (130 t / steel mass)^(1/3), since a smaller ladle has more surface per tonne.
 
-The chemistry twin uses this module's limits of plausibility and its small array helpers too.
+The chemistry twin uses this module's small array helpers too.
 """
 
 from typing import Any, Final
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from fedtwin_twins.contract import Floats, Mask
-from fedtwin_twins.flow_amounts import amount_within, flow_spans, share_within
+from fedtwin_twins.flow_amounts import amount_within, any_within, share_within, unreported_arcs
 from fedtwin_twins.heats import Indices
 from fedtwin_twins.lf.event_log import (
     ADDITION,
@@ -23,12 +23,13 @@ from fedtwin_twins.lf.event_log import (
     EMPTY_MIN,
     LINING_AGE,
     MASS,
-    POWER_OFF,
-    POWER_ON,
+    REJECTED_ADDITION,
     TAP,
     LadleLog,
+    ladle_flows,
     vacuum_until_min,
 )
+from fedtwin_twins.lf.process import AMOUNTS
 from fedtwin_twins.lf.temperature.parameters import (
     ARGON,
     BALANCE_PARAMETERS,
@@ -38,7 +39,6 @@ from fedtwin_twins.lf.temperature.parameters import (
     HOLDING,
     LINING,
     LINING_SOAK_MIN,
-    LONGEST_ARC_MIN,
     REFERENCE_MASS_T,
 )
 from fedtwin_twins.numba_compilation import compiled
@@ -52,9 +52,7 @@ _JUST_BEFORE_MIN: Final = 2.0
 # whether an amount was left out of it as implausible.
 MINUTES, UNREPORTED, IMPLAUSIBLE = range(len(BALANCE_PARAMETERS), len(BALANCE_PARAMETERS) + 3)
 
-# The largest plausible amounts per tonne. Each pair is an amount at once and a further amount per minute. They are
-# several times what any ladle takes, so a larger number is a placeholder value or is mistyped.
-MAX_KWH, MAX_NM3, MAX_KG = (80.0, 6.0), (1.0, 0.05), 80.0
+LONGEST_ARC_MIN: Final = AMOUNTS.longest_arc_min
 # An arc furnace's dip or sample says nothing of a tap that comes this much later.
 STALE_AT_TAP_MIN: Final = 15.0
 
@@ -80,8 +78,8 @@ def temperature_inputs(
     log_rows = log.rows
     dips_c, from_tap, windows, mass_t, arc_kwh_per_t_min, rows, columns, amounts = _fill_windows(
         log.offsets, *log.spans_min, log_rows.value, log_rows.received_ms, log_rows.until_ms, log_rows.role,
-        log_rows.electricity, log_rows.argon, log_rows.material, log_rows.in_ladle, log_rows.upstream,
-        log.material_class, log.nominal_mass_t,
+        log_rows.electricity, log_rows.argon, log_rows.signal, log_rows.material, log_rows.in_ladle, log_rows.upstream,
+        log.material_class, log.nominal_mass_t, log.flow_limits,
         heat, log.minutes(at_ms, heat), known_ms, log.minutes(known_ms, heat), first_only,
     )  # fmt: skip
     return {
@@ -111,44 +109,6 @@ def sparse_from_sorted_rows(rows: Indices, columns: Indices, values: Floats, sha
 
 
 @compiled
-def unreported_arcs(role: NDArray[np.int8], known: Mask, start_min: Floats, reported: Floats, now_min: float) -> Floats:
-    """Return a row of (start, end, minutes) for each time that power came on and no energy was reported for it.
-
-    `reported` has a row of (start, end, kWh) for each report. All times are in minutes.
-    """
-    arcs = np.empty((np.sum(role == POWER_ON), 3))
-    count, busy_until = 0, -np.inf
-    for event in range(len(role)):
-        on_min = start_min[event]
-        if role[event] != POWER_ON or not known[event] or on_min < busy_until:
-            continue
-        off_min = min(on_min + LONGEST_ARC_MIN, now_min)
-        for later in range(len(role)):
-            if role[later] == POWER_OFF and known[later] and start_min[later] > on_min:
-                off_min = min(off_min, start_min[later])
-                break
-        has_report = False
-        for row in range(len(reported)):
-            if reported[row, 2] > 0 and reported[row, 1] > on_min and reported[row, 0] <= off_min:
-                # A report that merely begins as this arc ends belongs to the next one.
-                has_report |= reported[row, 0] < off_min or reported[row, 1] <= off_min
-        if not has_report and off_min > on_min:
-            arcs[count] = on_min, off_min, off_min - on_min
-            count, busy_until = count + 1, off_min
-    return arcs[:count]
-
-
-@compiled
-def split_implausible_flows(flows: Floats, mass_t: float, limit: tuple[float, float]) -> tuple[Floats, Floats]:
-    """Split rows of (start, end, amount) into the plausible ones and the implausible ones.
-
-    `limit` is the largest amount per tonne at once, and the further amount per tonne and minute.
-    """
-    possible = flows[:, 2] <= (limit[0] + limit[1] * (flows[:, 1] - flows[:, 0])) * mass_t
-    return flows[possible], flows[~possible]
-
-
-@compiled
 def _lining_factor(empty_min: float, lining_heats: float) -> float:
     """Return how many times more heat the lining takes than that of a ladle in normal rotation.
 
@@ -164,8 +124,9 @@ def _lining_factor(empty_min: float, lining_heats: float) -> float:
 def _fill_windows(
     offsets: Indices, all_start_min: Floats, all_end_min: Floats, all_values: Floats, received_ms: Indices,
     until_ms: Indices, all_roles: NDArray[np.int8], electricity: NDArray[np.int8], argon: NDArray[np.int8],
-    material: Indices, in_ladle: Mask, upstream: Mask, material_class: Indices, nominal_mass_t: Floats,
-    heats: Indices, at_min: Floats, known_ms: Indices, known_min: Floats, first_only: Mask,
+    all_signals: NDArray[np.int8], material: Indices, in_ladle: Mask, upstream: Mask, material_class: Indices,
+    nominal_mass_t: Floats, flow_limits: Floats, heats: Indices, at_min: Floats, known_ms: Indices, known_min: Floats,
+    first_only: Mask,
 ) -> tuple[Floats, Mask, NDArray[np.float32], Floats, Floats, Indices, Indices, Floats]:  # fmt: skip
     """Run the loops of `temperature_inputs`, on the log's columns as separate arrays, which Numba needs.
 
@@ -231,13 +192,11 @@ def _fill_windows(
         edges[JUST_BEFORE] = max(dip_min - _JUST_BEFORE_MIN, began_min), dip_min
 
         # Collect the arcs and the stirring, and find the mean power of the arcs that have ended.
-        arcs, implausible_arcs = split_implausible_flows(
-            flow_spans(electricity[first:stop], known, start_min, end_min, value), mass_t, MAX_KWH
+        form, signal = electricity[first:stop], all_signals[first:stop]
+        arcs, rejected_arcs, stirring = ladle_flows(
+            form, argon[first:stop], known, start_min, end_min, value, signal, flow_limits[heats[row]]
         )
-        stirring, _ = split_implausible_flows(
-            flow_spans(argon[first:stop], known, start_min, end_min, value), mass_t, MAX_NM3
-        )
-        unreported = unreported_arcs(role, known, start_min, arcs, known_min[row])
+        unreported = unreported_arcs(form, known, start_min, signal, arcs, LONGEST_ARC_MIN, known_min[row])
         arc_min, arc_kwh = 0.0, 0.0
         for arc in range(len(arcs)):
             if arcs[arc, 2] > 0 and arcs[arc, 0] < arcs[arc, 1] <= min(at, known_min[row]):
@@ -254,22 +213,24 @@ def _fill_windows(
             window_amounts = windows[row, window]
             window_amounts[ENERGY] = amount_within(arcs, since, min(until, known_min[row])) / mass_t
             window_amounts[UNREPORTED] = amount_within(unreported, since, until)
-            window_amounts[IMPLAUSIBLE] = amount_within(implausible_arcs, since, until) > 0
+            window_amounts[IMPLAUSIBLE] = any_within(rejected_arcs, since, until)
             window_amounts[MINUTES] = until - since
             window_amounts[HOLDING] = (until - since) * surface
             soaked = np.exp((began_min - since) / LINING_SOAK_MIN) - np.exp((began_min - until) / LINING_SOAK_MIN)
             window_amounts[LINING] = LINING_SOAK_MIN * soaked * surface * _lining_factor(empty_min, lining_heats)
             window_amounts[ARGON] = amount_within(stirring, since, until) * surface
             for event in range(stop - first):
-                if role[event] == ADDITION and known[event]:
+                if role[event] in (ADDITION, REJECTED_ADDITION) and known[event]:
                     # A total that was fed over the whole heat has dissolved when it ends.
                     dissolved_min = max(end_min[event], start_min[event] + DISSOLVING_MIN)
-                    kg_per_t = value[event] / mass_t * share_within(start_min[event], dissolved_min, since, until)
+                    share = share_within(start_min[event], dissolved_min, since, until)
                     # An addition at tapping came between the tap and the first dip, whenever it was booked.
                     if upstream[first + event]:
-                        kg_per_t = value[event] / mass_t * (from_tap[row] and window == SINCE_DIP)
-                    if kg_per_t and abs(value[event]) > MAX_KG * mass_t:
-                        window_amounts[IMPLAUSIBLE], kg_per_t = 1, 0.0
+                        share = 1.0 if from_tap[row] and window == SINCE_DIP else 0.0
+                    if role[event] == REJECTED_ADDITION:
+                        window_amounts[IMPLAUSIBLE] = max(window_amounts[IMPLAUSIBLE], share > 0)
+                        continue
+                    kg_per_t = value[event] / mass_t * share
                     window_amounts[FIRST_CLASS + material_class[material[first + event]]] += kg_per_t
                     if kg_per_t and window == SINCE_DIP:
                         rows.append(row)

@@ -20,7 +20,6 @@ LINING_SOAK_MIN: Final = 20.0
 # The time that an addition takes to dissolve.
 DISSOLVING_MIN: Final = 1.5
 ARC_KWH_PER_T_MIN: Final = 2.3  # The arc's power where nothing else is known: 18 MW on 130 t.
-LONGEST_ARC_MIN: Final = 20.0  # An arc that is still unreported after this long has lost its messages.
 DIP_RANGE_C: Final = (1450.0, 1800.0)  # Outside this range the probe was not in liquid steel.
 # The standard deviation of a dip, at best.
 PROBE_NOISE_FLOOR_K: Final = 3.0

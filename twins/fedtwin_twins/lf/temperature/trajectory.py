@@ -10,13 +10,13 @@ import numpy as np
 
 from fedtwin_twins.contract import Floats, Model
 from fedtwin_twins.events import MINUTE_MS
-from fedtwin_twins.flow_amounts import flow_spans
+from fedtwin_twins.flow_amounts import unreported_arcs
 from fedtwin_twins.heats import Heats, Indices
-from fedtwin_twins.lf.event_log import ADDITION, DIP
+from fedtwin_twins.lf.event_log import ADDITION, DIP, ladle_flows
 from fedtwin_twins.lf.temperature import hybrid_model
 from fedtwin_twins.lf.temperature.arcing_advice import advice_for_state
 from fedtwin_twins.lf.temperature.energy_balance import evaluate_balance
-from fedtwin_twins.lf.temperature.input_windows import MINUTES, SINCE_DIP, unreported_arcs
+from fedtwin_twins.lf.temperature.input_windows import LONGEST_ARC_MIN, MINUTES, SINCE_DIP
 from fedtwin_twins.lf.temperature.result_types import TemperatureAdvice
 from fedtwin_twins.lf.temperature.state_estimate import LadleTemperatureState, estimate_state
 from fedtwin_twins.plant_description import PlantDescription
@@ -137,7 +137,9 @@ def _arcs(state: LadleTemperatureState) -> list[PlottedArc]:
     log, origin_ms = state.log, int(state.log.origin_ms[0])
     rows, (starts_min, ends_min) = log.rows, log.spans_min
     known, now_min = np.ones(len(rows.role), bool), (state.now_ms - origin_ms) / MINUTE_MS
-    reported = flow_spans(rows.electricity, known, starts_min, ends_min, rows.value)
+    reported = ladle_flows(
+        rows.electricity, rows.argon, known, starts_min, ends_min, rows.value, rows.signal, log.flow_limits[0]
+    )[0]
     periods: list[list[float]] = []
     for start_min, end_min, energy_kwh in reported[reported[:, 2] > 0]:
         if end_min > now_min > start_min:  # A rate that still runs counts only until now.
@@ -146,7 +148,8 @@ def _arcs(state: LadleTemperatureState) -> list[PlottedArc]:
             periods[-1] = [periods[-1][0], max(end_min, periods[-1][1]), periods[-1][2] + energy_kwh]
         else:
             periods.append([start_min, end_min, energy_kwh])
-    running = unreported_arcs(rows.role, known, starts_min, reported, now_min) * [1, 1, state.arc_kwh_per_min]
+    running = unreported_arcs(rows.electricity, known, starts_min, rows.signal, reported, LONGEST_ARC_MIN, now_min)
+    running[:, 2] *= state.arc_kwh_per_min
     return [
         PlottedArc(
             origin_ms + round(start * MINUTE_MS), origin_ms + round(end * MINUTE_MS), float(round(kwh)), is_reported

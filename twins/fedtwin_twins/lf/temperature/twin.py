@@ -10,7 +10,7 @@ import numpy as np
 from fedtwin_twins.contract import Examples, Floats, Model, Prediction
 from fedtwin_twins.events import REUSE_GAP_MS
 from fedtwin_twins.lf.earlier_readings import HEATS_BEFORE
-from fedtwin_twins.lf.process import TOLERANCE_K
+from fedtwin_twins.lf.process import PROCESS, TOLERANCE_K
 from fedtwin_twins.lf.temperature import arcing_advice, hybrid_model, model_migrations, training_examples, trajectory
 from fedtwin_twins.lf.temperature.input_windows import SINCE_DIP, UNREPORTED
 from fedtwin_twins.lf.temperature.parameters import EFFICIENCY_RANGE, ENERGY, HOLDING, STEEL_KWH_PER_T_K
@@ -25,7 +25,7 @@ class LadleTemperature:
     name = "lf-temperature"
     version = 1
     tolerance, error_unit = TOLERANCE_K, "K"
-    process, fed_by, heats_before = "lf", "eaf", HEATS_BEFORE
+    process, fed_by, heats_before = PROCESS.name, PROCESS.fed_by, HEATS_BEFORE
     migrations = ((2, model_migrations.to_format_2),)
     longest_gap_ms = REUSE_GAP_MS
     stages = (hybrid_model.BALANCE_STAGE, hybrid_model.TRAITS_STAGE, hybrid_model.NETWORK_STAGE)
