@@ -23,11 +23,12 @@ import pandas as pd
 from sqlalchemy import insert, select
 
 from fedtwin.live.live_plant import LivePlant
+from fedtwin.live.screen_state import read_screen_state
 from fedtwin.plant import Plant, open_plant
 from fedtwin.server.advice_worker import Worker
 from fedtwin.shop.heat_summaries import summarise
 from fedtwin.simulator import SHOPS, future_heats, plant_history, plant_toml
-from fedtwin.store.schema import heats, states, summaries
+from fedtwin.store.schema import heats, summaries
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, concat_events, event_table
 from fedtwin_ui.cli.printing import table
 from tests.support import servers
@@ -114,9 +115,8 @@ def serve_briefly(folder: Path, from_ms: int, server: servers.Postgres | None, t
                 plant.store.append(new_events)
             with timed(times_s["an update of both furnaces"], server):
                 update_all()
-        with plant.store.engine.connect() as connection:
-            shown = connection.scalars(select(states.c.body)).all()
-        assert shown and all(state["status"] == "running" and state["advice"] for state in shown), shown
+        shown = [state for unit in (FURNACE, LADLE) for state in read_screen_state(worker.live, unit).twins.values()]
+        assert shown and all(state.status == "running" and state.advice for state in shown), shown
 
 
 def main() -> None:

@@ -77,8 +77,8 @@ def _find_heats(store: Store, *conditions: ColumnElement[bool], most: int | None
 
 @lru_cache(maxsize=128)
 def _events(store: Store, use: _StoredHeat) -> pd.DataFrame:
-    """Return the stored events of a heat number."""
-    return store.heat_events(use.unit, use.heat)
+    """Return the stored events of a heat number, from this use of it on."""
+    return store.heat_events(use.unit, use.heat, use.start_ms)
 
 
 @lru_cache(maxsize=16)

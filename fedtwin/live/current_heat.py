@@ -97,7 +97,7 @@ def next_heat_ms(store: Store, unit: str, name: str, times: HeatTimes, now_ms: i
     with store.engine.connect() as connection:
         numbers = connection.scalars(may_follow.order_by(heats.c.start_ms).limit(MOST_PLANNED_HEATS)).all()
     for number in numbers:
-        events = store.heat_events(unit, number)
+        events = store.heat_events(unit, number, times.stage_start_ms)
         uses = gather_heats(events[events["received_ms"] <= now_ms], [unit], REUSE_GAP_MS)
         for other in heat_times(uses, now_ms):
             if other.stage_start_ms is not None and other.stage_start_ms > times.stage_start_ms:

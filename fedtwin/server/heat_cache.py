@@ -70,7 +70,7 @@ class HeatSnapshotCache:
 
     def _read(self, name: str, now_ms: int) -> _CacheEntry:
         """Read a heat from the store, and work out until when the snapshot holds if no event arrives."""
-        events = self._store.heat_events(self._unit, name)
+        events = self._store.heat_events(self._unit, name, now_ms, self._gap_ms)
         time_ms, received_ms, until_ms = (events[each].to_numpy() for each in ("time_ms", "received_ms", "until_ms"))
         silent_ms = events["end_ms"].to_numpy() + SILENT_AFTER_MS + 1
         # The snapshot changes when an event becomes known, is withdrawn or comes due, and when the heat falls silent.

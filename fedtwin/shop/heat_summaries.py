@@ -93,7 +93,7 @@ def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
         period = begun.where(on_unit, heats.c.start_ms.between(due[-1].start_ms, due[0].start_ms))
         rows = connection.execute(period.limit(_HEATS_AT_ONCE)).all()
     if len(rows) == 1:  # as a rule the running heat, of which the store need read only the end
-        events = plant.store.heat_events(unit, rows[0].heat)
+        events = plant.store.heat_events(unit, rows[0].heat, rows[0].start_ms)
     else:
         events = plant.store.period_events(unit, rows[-1].start_ms, rows[0].start_ms)
     records = heat_records(with_stored_upstream(plant, current_heats(events, [unit])), plant.config)

@@ -44,14 +44,19 @@ from fedtwin.store.schema import entries, events, heats, superseded
 from fedtwin.store.standing_settings import standing_positions
 from fedtwin_connectors.event_rows import as_rows
 from fedtwin_twins.events import COLUMNS, NEVER_MS, REUSE_GAP_MS, categorical_from_codes, concat_events, event_table
-from fedtwin_twins.heats import LOOK_BACK_MS
+from fedtwin_twins.heats import LOOK_BACK_MS, PLANNING_LEAD_MS
 
 # Reading costs by the cell, so these columns, which have few combinations, are fetched as one.
 _LABELS: Final = ("unit", "kind", "name", "where", "text")
 _SEPARATOR: Final = "\x1f"
 _FETCHED: Final = {name: dtype for name, dtype in COLUMNS.items() if name not in _LABELS} | {"label": "category"}
 _POSITION: Final = select(func.max(events.c.position))
-_STARTS: Final = select(heats.c.start_ms).filter_by(unit=bindparam("unit"), heat=bindparam("heat"))
+_USES: Final = (
+    select(heats.c.start_ms, heats.c.last_ms)
+    .filter_by(unit=bindparam("unit"), heat=bindparam("heat"))
+    .where(heats.c.start_ms.is_not(None))
+    .order_by(heats.c.start_ms + 0)  # Adding 0 keeps the database from going through the unit's heats by their start.
+)
 _CACHED_RESULTS: Final = 32  # how many query results a store keeps in memory
 _MAX_NEW_EVENTS: Final = (
     20_000  # With more new events than this, looking through them takes longer than reading a heat again.
@@ -129,10 +134,14 @@ class Store:
             table = apply_renumberings(_read_events(connection, *conditions), read_corrections(connection, RENUMBER))
             return apply_strikes(table, read_corrections(connection, STRIKE))
 
-    def heat_events(self, unit: str, heat: str) -> pd.DataFrame:
+    def heat_events(
+        self, unit: str, heat: str, from_use_at_ms: int | None = None, gap_ms: int = REUSE_GAP_MS
+    ) -> pd.DataFrame:
         """Return the events with this heat number, and those of the unit that have none and can belong to it.
 
-        They are corrected, and include the set-points that the heat took over.
+        They are corrected, and include the set-points that the heat took over. Plants reuse their heat numbers. With
+        `from_use_at_ms`, the heats that had this number before the one of that time are left out, where a new heat
+        begins after a silence of `gap_ms`.
         """
         with transaction(self.engine, write=False) as connection:
             position = log_position_in(connection)
@@ -140,15 +149,13 @@ class Store:
                 partial(self._read_cached, connection, position),
                 self._corrections.read(connection, position),
             )
-            parts = [_events_of_heats(connection, unit, [heat], corrections[RENUMBER], read)]
-            starts = (
-                connection.scalars(_STARTS, {"unit": unit, "heat": heat})
-                if has_events_without_heat(connection, unit)
-                else ()
-            )
+            uses = connection.execute(_USES, {"unit": unit, "heat": heat}).all()
+            since_ms = None if from_use_at_ms is None else _first_needed_ms(uses, from_use_at_ms, gap_ms)
+            parts = [_events_of_heats(connection, unit, [heat], corrections[RENUMBER], read, since_ms)]
+            starts_ms = [use.start_ms for use in uses if since_ms is None or use.start_ms >= since_ms]
             # For each use of the number, add the events without a heat number up to the start of the next heat.
             from_ms = 0
-            for start_ms in sorted(ms for ms in starts if ms is not None):
+            for start_ms in starts_ms if has_events_without_heat(connection, unit) else ():
                 next_ms = _next_heat_start_ms(connection, unit, heat, start_ms)
                 span_ms = max(from_ms, start_ms - LOOK_BACK_MS), next_ms - 1
                 without_heat = events.c.unit == unit, events.c.heat == "", events.c.time_ms.between(*span_ms)
@@ -282,6 +289,19 @@ def log_position_in(connection: Connection) -> int:
     return connection.scalar(_POSITION) or 0
 
 
+def _first_needed_ms(uses: Sequence[Any], at_ms: int, gap_ms: int) -> int | None:
+    """Return when the first use of a number began that is part of the heat of `at_ms`, or None if all may be.
+
+    The `uses` are in the order of time. The one before a heat may be its plan, such as a grade that was sent early.
+    """
+    first = max((index for index, use in enumerate(uses) if use.start_ms <= at_ms), default=0)
+    while first and uses[first].start_ms - uses[first - 1].last_ms <= gap_ms:
+        first -= 1
+    if first and uses[first].start_ms - uses[first - 1].last_ms <= PLANNING_LEAD_MS:
+        first -= 1
+    return uses[first].start_ms if first else None
+
+
 def _next_heat_start_ms(connection: Connection, unit: str, heat: str, start_ms: int) -> int:
     """Return the time by which the unit has turned from this heat to another.
 
@@ -314,13 +334,20 @@ def _for_heat_index(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _events_of_heats(
-    connection: Connection, unit: str, names: Collection[str], renumberings: Corrections, read: _Read | None = None
+    connection: Connection,
+    unit: str,
+    names: Collection[str],
+    renumberings: Corrections,
+    read: _Read | None = None,
+    since_ms: int | None = None,
 ) -> pd.DataFrame:
     """Return the events that have one of these heat numbers once the renumberings are applied."""
     others = {heat for _, heat in linked_heat_numbers(renumberings, {(unit, name) for name in names})}
     numbers = frozenset({*names, *others})
-    conditions = events.c.unit == unit, events.c.heat.in_(numbers)
-    table = read((unit, numbers), *conditions) if read else _read_events(connection, *conditions)
+    conditions = [events.c.unit == unit, events.c.heat.in_(numbers)]
+    if since_ms is not None:
+        conditions.append(events.c.time_ms >= since_ms)
+    table = read((unit, numbers, since_ms), *conditions) if read else _read_events(connection, *conditions)
     if not others:
         return table
     table = apply_renumberings(table, renumberings)

@@ -50,3 +50,23 @@ def test_sqlite_takes_as_many_steps_after_a_long_history_as_after_a_short_one(tm
         return len(steps)
 
     assert 0 < steps_to_read(tmp_path / "long", 3000) < 1.05 * steps_to_read(tmp_path / "short", 100)
+
+
+def test_earlier_heats_with_the_same_number_are_left_out_but_not_an_early_plan(tmp_path):
+    hours_ago = [400, 200, 20, 0]  # Two old heats, then the grade of the present one, and then its dip.
+    times_ms, kinds = (
+        NOON - 60 * MINUTE_MS * np.array(hours_ago),
+        ["measurement", "measurement", "setting", "measurement"],
+    )
+    with empty_plant(tmp_path) as plant:
+        plant.store.append(event_table(time_ms=times_ms, unit="LF1", heat="7", kind=kinds, name="x", value=hours_ago))
+        plant.store.append(
+            event_table(time_ms=times_ms + 1, unit="LF1", heat="", kind="rate", name="y", value=hours_ago)
+        )
+
+        def read(*arguments):
+            return sorted(set(plant.store.heat_events("LF1", "7", *arguments)["value"]))
+
+        assert read() == read(0) == read(NOON, 12_000 * MINUTE_MS) == [0, 20, 200, 400]
+        assert read(NOON) == [0, 20]
+        assert read(times_ms[1].item()) == [0, 20, 200]
