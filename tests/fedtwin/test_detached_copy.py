@@ -36,7 +36,7 @@ name = "C"
 value = "pct"
 watermark = "time"
 """
-INSIDE_JOBS = {"worker", "database", "historian", "learner"}
+INSIDE_JOBS = {"worker", "database", "historian", "learner", "copying of prices to new units"}
 
 
 def jobs_and_banners(folder):
