@@ -24,6 +24,7 @@ nav:
       - Optimise a schedule: guides/optimise.md
       - Measure Vickers hardness: guides/vickers.md
       - Federate plants: guides/federation.md
+      - Run as a Flower app: guides/flower-app.md
       - Operate a server: guides/operating.md
       - Accounts and the audit log: guides/access.md
       - Back up and upgrade: guides/backup.md

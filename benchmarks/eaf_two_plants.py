@@ -1,20 +1,26 @@
 """Two real arc furnaces federate their physical parameters: python -m benchmarks.eaf_two_plants DATA [DRAWS]
 
-A newcomer has some heats in a row. It holds the rounds with the other furnace, which has 300 heats, and
-is scored on its own last quarter. Writes eaf-two-plants.png to the temporary folder.
+A newcomer has some heats in a row. It takes the shared part that the rounds gave on 300 heats of the other furnace,
+judges it at its gate, and is scored on its own last quarter. In one more run, both furnaces give 300 heats to the
+rounds. Writes eaf-two-plants.png to the temporary folder.
 """
 
 import sys
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Final
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from benchmarks.federation_harm import remembered
 from benchmarks.ladle_plants import empty_plant
 from benchmarks.real_heats import in_time, real_events
 from fedtwin.learning.challenger import challenge_for
@@ -22,8 +28,8 @@ from fedtwin.learning.federated_gate import judge_federated_model, withheld_heat
 from fedtwin.model_versions import version_in_use
 from fedtwin.plant_config import PlantConfig
 from fedtwin_federation.aggregation import fit_shared_part
-from fedtwin_federation.settings import FederationPolicy
 from fedtwin_twins.contract import Arrays, Examples, Model
+from fedtwin_twins.eaf import fitting
 from fedtwin_twins.eaf.twin import TWIN
 from fedtwin_twins.heat_context import heats_for
 from fedtwin_twins.heats import Heats
@@ -35,7 +41,6 @@ QUANTITIES: Final = {"electricity_kwh": "electricity of the heat, kWh", "tempera
 WAYS: Final = ("alone", "federated", "federated, no gate")
 FITTED_SHARE: Final = 0.75
 PARTNER_HEATS: Final = 300  # the newest of its first three quarters
-MIN_HEATS: Final = FederationPolicy().min_heats
 RULE_HEATS: Final = 16  # The simple rule is the median of this many heats before.
 
 
@@ -49,14 +54,8 @@ class Furnace:
         return in_time(TWIN.prepare(self.heats, self.config), FITTED_SHARE)
 
     @cached_property
-    def as_partner(self) -> Examples:
-        earlier = self.split[0]
-        return in_updates(earlier.of(earlier.groups[-PARTNER_HEATS:]))
-
-    @cached_property
-    def shared_alone(self) -> Arrays:
-        """The result of the rounds if the newcomer has too few heats for an update."""
-        return fit_shared_part(TWIN, [self.as_partner])
+    def newest(self) -> Examples:
+        return TWIN.prepare(self.heats.take(self.split[0].groups[-PARTNER_HEATS:]), self.config)
 
     def some(self, count: int, rng: np.random.Generator) -> Examples:
         """So many heats in a row, from anywhere before the scored ones, and nothing of the heats before them."""
@@ -74,17 +73,12 @@ class Furnace:
         return float(errors[-np.sum(self.split[1].name == name) :].mean())
 
 
-def in_updates(examples: Examples) -> Examples:
-    """The heats that a plant gives to its first run under the default policy."""
-    offered = examples.without(withheld_heats(examples)).groups
-    return examples.of(offered[: len(offered) // MIN_HEATS * MIN_HEATS])
+def taught_by(furnaces: Sequence[Furnace]) -> Arrays:
+    return fit_shared_part(TWIN, [each.newest.without(withheld_heats(each.newest)) for each in furnaces])
 
 
-def one_draw(furnace: Furnace, partner: Furnace, count: int, draw: int) -> pd.DataFrame:
+def one_draw(furnace: Furnace, own: Examples, shared: Arrays) -> pd.DataFrame:
     """The errors of each of `WAYS`, with a row for each quantity."""
-    own = furnace.some(count, np.random.default_rng([draw, count]))
-    given = in_updates(own)
-    shared = fit_shared_part(TWIN, [given, partner.as_partner]) if len(given) else partner.shared_alone
     with empty_plant(furnace.config) as plant:
         outcome = judge_federated_model(challenge_for(plant, TWIN, own), shared, 0, simulated=False)
         models = TWIN.fit(own, 0), version_in_use(plant, TWIN).model, TWIN.adapt(shared, own, 0)
@@ -92,23 +86,27 @@ def one_draw(furnace: Furnace, partner: Furnace, count: int, draw: int) -> pd.Da
     return errors.loc[list(QUANTITIES)].rename_axis("quantity").reset_index().assign(adopted=outcome.adopted)
 
 
-def measure(data: Path, draws: int) -> pd.DataFrame:
-    loaded, found = {name: real_events(data, name) for name in PLANTS}, []
-    furnaces = [Furnace(heats_for(TWIN, events, config), config) for events, config in loaded.values()]
-    for name, furnace, partner in zip(PLANTS, furnaces, reversed(furnaces), strict=True):
-        rule_errors = [furnace.rule_error(quantity) for quantity in QUANTITIES]
+def measure(loaded: dict[str, tuple[pd.DataFrame, PlantConfig]], draws: int, name: str) -> pd.DataFrame:
+    furnaces = {key: Furnace(heats_for(TWIN, events, config), config) for key, (events, config) in loaded.items()}
+    furnace = furnaces.pop(name)
+    (partner,), found = furnaces.values(), []
+    with patch.object(fitting, "fit", remembered(fitting.fit)):
+        shared = taught_by([partner])
         for count in SIZES:
-            labels = {"plant": name, "own heats": count, "rule": rule_errors}
-            found += [one_draw(furnace, partner, count, draw).assign(**labels) for draw in range(draws if count else 1)]
+            for draw in range(draws if count else 1):
+                own = furnace.some(count, np.random.default_rng([draw, count]))
+                found.append(one_draw(furnace, own, shared).assign(heats=count, rounds="partner"))
             print(f"{name}, {count} heats: done", file=sys.stderr)
-    return pd.concat(found)
+        together = one_draw(furnace, furnace.newest, taught_by([furnace, partner]))
+    rows = pd.concat([*found, together.assign(heats=PARTNER_HEATS, rounds="both")])
+    return rows.assign(plant=name, rule=rows["quantity"].map({key: furnace.rule_error(key) for key in QUANTITIES}))
 
 
 def plot(found: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(9, 6), layout="constrained")
     panels = found.groupby(["quantity", "plant"])
     for axes, ((quantity, plant), rows) in zip(figure.subplots(2, 2).flat, panels, strict=True):
-        by_size = rows.groupby("own heats")
+        by_size = rows.groupby("heats")
         for way, colour, line in zip(WAYS, ("#555555", "#0072b2", "#0072b2"), ("-", "-", ":"), strict=True):
             means, errors = by_size[way].mean(), by_size[way].sem() if line == "-" else None
             axes.errorbar(range(len(SIZES)), means, errors, color=colour, linestyle=line, marker="o", ms=3, label=way)
@@ -121,12 +119,14 @@ def plot(found: pd.DataFrame, path: Path) -> None:
 
 
 def main(data: Path, draws: int) -> None:
-    found = measure(data, draws)
+    loaded = {name: real_events(data, name) for name in PLANTS}
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        found = pd.concat(pool.map(partial(measure, loaded, draws), PLANTS))
     found["over 1 % worse"] = found["federated"] > 1.01 * found["alone"]
-    means = found.groupby(["quantity", "plant", "own heats"]).mean().reset_index()
+    means = found.groupby(["quantity", "plant", "rounds", "heats"]).mean().reset_index()
     print(f"MAE on each plant's last quarter, mean of {draws} draws of its heats:")
     table(list(means.columns), means.to_numpy().tolist())
-    plot(found, path := Path(gettempdir()) / "eaf-two-plants.png")
+    plot(found[found["rounds"] == "partner"], path := Path(gettempdir()) / "eaf-two-plants.png")
     print(f"The plot is in {path}")
 
 

@@ -10,13 +10,14 @@ A last round delivers the result to every plant.
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
+from fedtwin_federation import messages
 from fedtwin_federation.aggregation import (
     aggregate,
     gradient_is_reversed,
@@ -25,7 +26,7 @@ from fedtwin_federation.aggregation import (
     update_weights,
 )
 from fedtwin_federation.masked_rounds import MaskedRounds
-from fedtwin_federation.messages import CoordinatorRequest
+from fedtwin_federation.messages import CoordinatorRequest, WireFormat
 from fedtwin_federation.plant_answers import LATE, PlantsAbsentError, RoundAnswers, ask_plants
 from fedtwin_federation.run_checkpoints import FederationRun, RoundLog
 from fedtwin_federation.settings import MIN_MASKED_PLANTS, RoundRules
@@ -33,6 +34,7 @@ from fedtwin_twins.contract import Arrays, Learnable, Round, Update
 from fedtwin_twins.errors import InputError
 
 PlantNodes = Callable[[], Mapping[str, int]]  # returns the node id of each plant that is enrolled at present
+Combine = Callable[[Arrays, Sequence[Update], Round, float], Arrays]  # takes and returns what `aggregate` does
 
 RESULT_STAGE: Final = "result"
 _REVERSED: Final = "its updates contradict each other, as if reversed"
@@ -46,19 +48,21 @@ def server_app(
     plants: PlantNodes,
     rules: RoundRules,
     save: Callable[[FederationRun, Arrays], None],
+    wire: WireFormat = messages,
+    combine: Combine = aggregate,
 ) -> ServerApp:
     """Return the ServerApp that holds the rounds which `run` has not held yet, and adds their logs to it.
 
     `shared` is the model after the run's last round, or the starting model of a new run. `save` is called with the run
     and the model after each round. The app raises `InputError` if a round fails. That is a `PlantsAbsentError` if a new
-    app can go on with the run once those plants are back.
+    app can go on with the run once those plants are back. `combine` gets the open updates that pass their checks.
     """
     app = ServerApp()
     rounds = [(stage, number) for stage in learnable.stages for number in range(stage.rounds)]
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        holder = _RoundHolder(grid, run, shared, plants, rules)
+        holder = _RoundHolder(grid, run, shared, plants, rules, wire, combine)
         for index, (stage, number) in list(enumerate(rounds))[len(run.rounds) :]:
             run.rounds.append(holder.hold(Round(stage, number, run.strategy, run.seed * len(rounds) + index)))
             save(run, holder.model)
@@ -79,6 +83,8 @@ class _RoundHolder:
     model: Arrays
     plants: PlantNodes
     rules: RoundRules
+    wire: WireFormat
+    combine: Combine
     _masked_rounds: MaskedRounds | None = None
     _previous_model: Arrays = field(default_factory=dict)
     _previous_updates: dict[str, Update] = field(default_factory=dict)
@@ -139,7 +145,7 @@ class _RoundHolder:
             offline = [name for name in answers.absent if answers.dropped[name] != LATE]
             raise PlantsAbsentError(message, offline) if offline else InputError(message)
         self._previous_model, self._previous_updates = model, accepted
-        self.model = aggregate(model, list(accepted.values()), asked, rules.weight_cap)
+        self.model = self.combine(model, list(accepted.values()), asked, rules.weight_cap)
         claimed, granted = update_weights(list(accepted.values()), asked, rules.weight_cap)
         shares = dict(zip(accepted, (granted / (granted.sum() or 1)).tolist(), strict=True))
         capped = [name for name, cut in zip(accepted, granted < claimed, strict=True) if cut]
@@ -147,7 +153,7 @@ class _RoundHolder:
         return RoundLog(stage.name, time.monotonic() - began_s, shares, capped, answers.without_update, answers.dropped)
 
     def _ask(self, requests: Mapping[str, CoordinatorRequest], shared: Arrays) -> RoundAnswers:
-        return ask_plants(self.grid, self.plants(), requests, shared, self.rules.timeout_s)
+        return ask_plants(self.grid, self.plants(), requests, shared, self.rules.timeout_s, self.wire)
 
     def _request(self, seed: int, stage: str | None = None, number: int = 0) -> CoordinatorRequest:
         run = self.run

@@ -1,10 +1,10 @@
 """The messages between a coordinator and a plant, and their encoding. Nothing else enters or leaves a plant.
 
 Each message is one JSON header and one block of arrays in the safetensors format, neither of which can hold code.
-Flower's own ArrayRecord is not used, because it takes two HTTP requests for every array.
+Flower's own ArrayRecord is not used here, because it takes two HTTP requests for every array.
 """
 
-from typing import Final, Literal, TypeVar, cast
+from typing import Final, Literal, Protocol, TypeVar, cast
 
 import numpy as np
 from flwr.app import ConfigRecord, RecordDict
@@ -57,6 +57,16 @@ class PlantReply(BaseModel):
 
 
 Header = TypeVar("Header", CoordinatorRequest, PlantReply)
+
+
+class WireFormat(Protocol):
+    """A way to put a header and arrays into a Flower message. This module is one, and `standard_records` another."""
+
+    def pack(self, header: CoordinatorRequest | PlantReply, arrays: Arrays) -> RecordDict:
+        """Return the content of a message."""
+
+    def unpack(self, kind: type[Header], content: RecordDict) -> tuple[Header, Arrays]:
+        """Return the header and the arrays from the content of a message."""
 
 
 def pack(header: CoordinatorRequest | PlantReply, arrays: Arrays) -> RecordDict:

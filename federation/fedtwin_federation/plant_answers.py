@@ -8,7 +8,7 @@ from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
 from fedtwin_federation import messages
-from fedtwin_federation.messages import CoordinatorRequest, PlantReply
+from fedtwin_federation.messages import CoordinatorRequest, PlantReply, WireFormat
 from fedtwin_twins.contract import Arrays, Update
 from fedtwin_twins.errors import InputError
 
@@ -45,11 +45,16 @@ class RoundAnswers:
 
 
 def ask_plants(
-    grid: Grid, plants: Mapping[str, int], requests: Mapping[str, CoordinatorRequest], shared: Arrays, timeout_s: float
+    grid: Grid,
+    plants: Mapping[str, int],
+    requests: Mapping[str, CoordinatorRequest],
+    shared: Arrays,
+    timeout_s: float,
+    wire: WireFormat,
 ) -> RoundAnswers:
     """Send each plant in `requests` its request, and collect the answers. `plants` has each plant's node."""
     online, answers, sent = set(grid.get_node_ids()), RoundAnswers(), dict[str, Message]()
-    contents = {request: messages.pack(request, shared) for request in set(requests.values())}
+    contents = {request: wire.pack(request, shared) for request in set(requests.values())}
     for name, request in requests.items():
         if plants.get(name) in online:
             kind = MessageType.TRAIN if request.stage else MessageType.EVALUATE
@@ -61,12 +66,12 @@ def ask_plants(
         each.metadata.reply_to_message_id: each for each in grid.send_and_receive(sent.values(), timeout=timeout_s)
     }
     for name, message in sent.items():
-        if (reply := replies.get(message.metadata.message_id)) is None:
+        if (reply := replies.get(message.object_id)) is None:
             _note_absence(name, LATE, answers)
         elif reply.has_error():
             _note_absence(name, _printable(reply.error.reason or "it gave no reason"), answers)
         else:
-            _read_reply(name, reply.content, answers)
+            _read_reply(name, wire, reply.content, answers)
     # Sorting by content, and not by name or address, makes the sums come out the same to the last bit everywhere.
     answers.updates = dict(
         sorted(answers.updates.items(), key=lambda pair: messages.to_safetensors(messages.update_to_arrays(pair[1])))
@@ -79,10 +84,10 @@ def _note_absence(name: str, reason: str, answers: RoundAnswers) -> None:
     answers.absent.append(name)
 
 
-def _read_reply(name: str, content: RecordDict, answers: RoundAnswers) -> None:
+def _read_reply(name: str, wire: WireFormat, content: RecordDict, answers: RoundAnswers) -> None:
     """Add one plant's reply to `answers`."""
     try:
-        reply, arrays = messages.unpack(PlantReply, content)
+        reply, arrays = wire.unpack(PlantReply, content)
         if reply.refused == messages.KEYS_LOST:
             _note_absence(name, reply.refused, answers)
         elif reply.refused:

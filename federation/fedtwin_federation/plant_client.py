@@ -14,7 +14,7 @@ from flwr.clientapp import ClientApp
 
 from fedtwin_federation import messages
 from fedtwin_federation.aggregation import array_mismatch
-from fedtwin_federation.messages import CoordinatorRequest, PlantReply
+from fedtwin_federation.messages import CoordinatorRequest, PlantReply, WireFormat
 from fedtwin_twins.contract import Arrays, Examples, Learnable, Round, Update, rounds_version
 
 LearnableT = TypeVar("LearnableT", bound=Learnable)
@@ -108,7 +108,7 @@ class Participant(Protocol[LearnableT]):
         """Record a reply before it leaves. If this raises an error, the reply is not sent."""
 
 
-def client_app(participant_of: Callable[[Context], Participant[Any]]) -> ClientApp:
+def client_app(participant_of: Callable[[Context], Participant[Any]], wire: WireFormat = messages) -> ClientApp:
     """Return the ClientApp that answers each request for the plant that `participant_of` finds."""
     app = ClientApp()
 
@@ -117,21 +117,23 @@ def client_app(participant_of: Callable[[Context], Participant[Any]]) -> ClientA
     def answer(message: Message, context: Context) -> Message:
         plant, outgoing = participant_of(context), OutgoingReply()
         try:
-            outgoing = _prepare_reply(plant, message.content, outgoing)
+            outgoing = _prepare_reply(plant, wire, message.content, outgoing)
         except RequestRefusedError as refusal:
             outgoing.reply, outgoing.cause = PlantReply(refused=str(refusal)), str(refusal.__cause__ or "")
         except Exception as error:
             outgoing.reply, outgoing.cause = PlantReply(refused=PLANT_FAILED), f"{type(error).__name__}: {error}"
         plant.record(outgoing)
-        return Message(messages.pack(outgoing.reply, outgoing.arrays), reply_to=message)
+        return Message(wire.pack(outgoing.reply, outgoing.arrays), reply_to=message)
 
     return app
 
 
-def _prepare_reply(plant: Participant[Learnable], content: RecordDict, outgoing: OutgoingReply) -> OutgoingReply:
+def _prepare_reply(
+    plant: Participant[Learnable], wire: WireFormat, content: RecordDict, outgoing: OutgoingReply
+) -> OutgoingReply:
     """Check a request, do what it asks, and return the reply. `outgoing` gets its notes, even if this raises."""
     try:
-        request, shared = messages.unpack(CoordinatorRequest, content)
+        request, shared = wire.unpack(CoordinatorRequest, content)
     except Exception:
         raise RequestRefusedError("the plant cannot read the request") from None
     learnable = plant.learnable(request.twin)

@@ -21,7 +21,7 @@ from fedtwin.learning.training_examples import load_examples
 from fedtwin.plant import Plant, open_plant
 from fedtwin.plant_config import FILE_NAME, load_config
 from fedtwin.sharing import disclosure
-from fedtwin.sharing.participant import PlantParticipant
+from fedtwin.sharing.participant import NOT_SHARED, PlantParticipant, require_policy_allows
 from fedtwin.sharing.partners import PARTNERS_NEEDED, PlantWithPartners, lacks_partners, read_partners
 from fedtwin.sharing.sent_replies import count_replies_in_last_day
 from fedtwin.stop_signals import until_stopped
@@ -192,11 +192,9 @@ class _PolicyBoundParticipant(PlantParticipant):
         """Return the twin of this name, or raise `RequestRefusedError` if the policy forbids a reply for it."""
         # plant.toml is read for every request, so that a stricter policy holds at once.
         self.plant = replace(self.plant, config=load_config(self.plant.directory))
-        policy = self.plant.config.federation or FederationPolicy()
-        if name not in policy.twins or policy.coordinator != self.recipient:
-            raise RequestRefusedError("the plant does not share this twin")
-        if count_replies_in_last_day(self.plant, name, self.recipient) >= policy.max_replies_per_day:
-            raise RequestRefusedError("the plant has given as many replies in a day as its policy allows")
+        policy = require_policy_allows(self.plant, name, self.recipient)
+        if policy.coordinator != self.recipient:
+            raise RequestRefusedError(NOT_SHARED)
         self.masking = self.masked_replies if policy.sharing == "masked" else None
         if self.masking:
             self.partners.partner_keys()  # A plant without partners refuses a result too.

@@ -6,15 +6,19 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Final
 
 from fedtwin.learning.challenger import challenge_for
 from fedtwin.learning.federated_gate import PlantOutcome, judge_federated_model, offered_heats
 from fedtwin.learning.shared_heats import record_shared_heats
 from fedtwin.plant import Plant
-from fedtwin.sharing.sent_replies import store_reply
+from fedtwin.sharing.sent_replies import count_replies_in_last_day, store_reply
 from fedtwin_federation.messages import CoordinatorRequest, to_safetensors
-from fedtwin_federation.plant_client import Masking, OutgoingReply
+from fedtwin_federation.plant_client import Masking, OutgoingReply, RequestRefusedError
+from fedtwin_federation.settings import FederationPolicy
 from fedtwin_twins.contract import Arrays, Examples, Twin
+
+NOT_SHARED: Final = "the plant does not share this twin"
 
 
 @dataclass
@@ -74,6 +78,16 @@ class PlantParticipant:
             header=outgoing.reply.model_dump_json(), arrays=to_safetensors(outgoing.arrays), cause=outgoing.cause,
             unmasked=to_safetensors(outgoing.unmasked), parameters=json.dumps(outgoing.parameters),
         )  # fmt: skip
+
+
+def require_policy_allows(plant: Plant, twin: str, recipient: str) -> FederationPolicy:
+    """Return the plant's policy, or raise `RequestRefusedError` if that forbids another reply for this twin."""
+    policy = plant.config.federation or FederationPolicy()
+    if twin not in policy.twins:
+        raise RequestRefusedError(NOT_SHARED)
+    if count_replies_in_last_day(plant, twin, recipient) >= policy.max_replies_per_day:
+        raise RequestRefusedError("the plant has given as many replies in a day as its policy allows")
+    return policy
 
 
 def examples_to_share(plant: Plant, twin: Twin, examples: Examples) -> Examples:

@@ -88,7 +88,7 @@ class TestOnLoopback(CheatingTests):
             sent = {index: Message(content, nodes[index], "train") for index, content in contents.items()}
             replies = grids[0].send_and_receive(sent.values(), timeout=PATIENCE_S)
             by_request = {reply.metadata.reply_to_message_id: reply.content for reply in replies}
-            return {index: by_request[message.metadata.message_id] for index, message in sent.items()}
+            return {index: by_request[message.object_id] for index, message in sent.items()}
 
         def grow(index):
             name = list(HEATS)[index]

@@ -3,6 +3,7 @@
 test_deployed.py runs the same calls against a real SuperLink.
 """
 
+import json
 import ssl
 import threading
 from contextlib import contextmanager
@@ -11,17 +12,30 @@ from importlib.metadata import requires, version
 
 import httpx
 import pytest
-from flwr.app import ConfigRecord, Message, MessageType, RecordDict
+from flwr.app import ConfigRecord, Error, Message, MessageType, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import ServerApp
 
-from fedtwin_federation import keys
+from fedtwin_federation import flower_internals, keys
 from fedtwin_federation.flower_internals import MAX_MESSAGE_BYTES, connect_to_coordinator, run_in_process
+from tests.federation import flower_dependences
 
 
 def test_fedtwin_requires_exactly_the_version_of_flower_that_is_tested():
     """Flower's internals can change in any release."""
     assert f"flwr=={version('flwr')}" in requires("fedtwin")
+
+
+def test_no_private_part_of_flower_that_fedtwin_uses_has_changed():
+    """A difference names the part to read again. flower_dependences.py says how to renew the fingerprints then."""
+    assert flower_dependences.fingerprints() == json.loads(flower_dependences.STORED.read_text())
+
+
+def test_a_changed_constant_of_flower_changes_its_fingerprint_alone(monkeypatch):
+    before = flower_dependences.fingerprints()
+    monkeypatch.setattr("flwr.common.constant.SUPERLINK_NODE_ID", 2)
+    changed = [name for name, fingerprint in flower_dependences.fingerprints().items() if fingerprint != before[name]]
+    assert changed == ["flwr.common.constant.SUPERLINK_NODE_ID"]
 
 
 def replies_in_process(answer, nodes):
@@ -57,6 +71,14 @@ def test_in_one_process_a_failing_plant_gives_an_error_reply_and_the_others_answ
     replies = replies_in_process(fail_on_the_first_node, [2, 3])
     assert "the disk is full" in replies[2].error.reason
     assert not replies[3].has_error()
+
+
+@pytest.mark.parametrize("body", [RecordDict(), Error(4, "gone")])
+def test_an_error_in_place_of_a_reply_still_answers_its_request(body):
+    def replace_reply(message, context):
+        return flower_internals._as_error(Message(body, reply_to=message), "it went offline")
+
+    assert replies_in_process(replace_reply, [2])[2].error.reason == "it went offline"
 
 
 @contextmanager
