@@ -29,6 +29,7 @@ from fedtwin_connectors.text_cells import Integers, Mask
 from fedtwin_twins.events import REUSE_GAP_MS
 
 _LONGEST_HEAT_MS: Final = 14 * REUSE_GAP_MS
+_MOST_DELETED_AT_END: Final = 10  # events of one signal. If more are gone after its last one, the file was cut short.
 _DESCRIPTION: Final = ("heat", "name", "value", "id")  # A correction changes one of these fingerprints' columns.
 
 
@@ -116,8 +117,14 @@ def compare(stored: pd.DataFrame, now: SourceContents) -> Verdict:
     if now.whole and len(given) and missing.any():
         # A file that shares nothing with the earlier ones holds further rows, and is no new export of the same.
         overlaps = bool((own & (~missing | row_was_read | (corrected & ~has_id))).any())
-        corrected |= _is_corrected(stored, now, new, overlaps, missing, row_was_read)
-        inside, covered = _coverage(stored, now)
+        has_moved = _has_other_times(stored, now)
+        corrected |= _is_corrected(stored, now, new, overlaps, missing, row_was_read) & ~has_moved
+        inside, covered = _coverage(stored, given, now)
+        if has_moved.any():  # The source's edges on the old time scale show in the rows that were read again.
+            on_old_scale = _coverage(stored, stored[has_moved & row_was_read], now)
+            inside, covered = np.where(has_moved, on_old_scale, (inside, covered))
+        if not now.replaces:
+            covered = covered & ~_after_end_of_signal(stored, given, covered & missing)
         is_new_export = overlaps or now.replaces or now.settings.makes_up_times
         covered = _whole_rows(stored, covered | ~missing) & own & is_new_export
         cut_records = _cut_records(stored[revised & missing].assign(inside=inside[revised & missing]), now)
@@ -143,13 +150,37 @@ def _is_corrected(
     return corrected
 
 
-def _coverage(stored: pd.DataFrame, now: SourceContents) -> tuple[Mask, Mask]:
-    """Return which stored events lie inside the source's edges on their unit, and which of those it covers."""
+def _has_other_times(stored: pd.DataFrame, now: SourceContents) -> Mask:
+    """Return which stored events an earlier mapping has dated differently, as with another time zone."""
+    earlier = stored["remapped"].to_numpy() & stored["own"].to_numpy()
+    if now.replaces or now.settings.makes_up_times or not earlier.any():
+        return np.zeros(len(stored), bool)
+    old = stored[earlier]
+    same_row = _among(old, now.given, "row_key", "time_ms")
+    same_event = _among(old, now.given, "time_ms", "heat", "name", "value") & old["has_heat"].to_numpy()
+    return np.asarray(earlier & ~(same_row | same_event).any())
+
+
+def _after_end_of_signal(stored: pd.DataFrame, given: pd.DataFrame, chosen: Mask) -> Mask:
+    """Return which chosen events follow the last one of their signal in the source, if there are many such.
+
+    A file that is sorted by signal ends like that when it is cut short.
+    """
+    signals = pd.MultiIndex.from_frame(stored.loc[chosen, ["unit", "name"]])
+    last_ms = given.groupby(["unit", "name"])["time_ms"].max().reindex(signals, fill_value=0).to_numpy()
+    is_later = pd.Series(stored["time_ms"][chosen].to_numpy() > last_ms, signals)
+    found = np.zeros(len(stored), bool)
+    found[chosen] = is_later & (is_later.groupby(level=["unit", "name"]).transform("sum") > _MOST_DELETED_AT_END)
+    return found
+
+
+def _coverage(stored: pd.DataFrame, extent: pd.DataFrame, now: SourceContents) -> tuple[Mask, Mask]:
+    """Return which stored events lie inside the edges of the events in `extent`, and which of those are covered."""
     if now.settings.makes_up_times:  # Such times say nothing, and nor do heats that are named after their lines.
         covered = _among(stored, now.given, "heat") | (now.replaces and now.settings.heat is None)
         return covered, covered
     inside, covered = np.zeros(len(stored), bool), np.zeros(len(stored), bool)
-    for unit, given in now.given.groupby("unit"):
+    for unit, given in extent.groupby("unit"):
         on_unit = (stored["unit"] == unit).to_numpy()
         old, times_ms = stored[on_unit], np.unique(given["time_ms"])
         within = old["time_ms"].between(times_ms[0], times_ms[-1], "both" if now.replaces else "neither")

@@ -118,7 +118,7 @@ def plan_update(
     stored["own"], row_was_read = stored["source"] == 0, stored["row_key"].isin(rows_read)
     takes_over = is_first_import or not (stored["own"] & row_was_read).any()
     stored = stored[~stored["source"].between(1, len(predecessors)) | (row_was_read & takes_over)]
-    earlier_mappings = [run.number for run in own_runs if run.mapping != staged.mapping and run.number]
+    earlier_mappings = [run.number for run in own_runs if run.mapping != staged.mapping]
     stored["remapped"] = remapped | ~stored["own"] | stored.pop("import_number").isin(earlier_mappings)
     given = _with_known_first_scans(staged, given, stored)
 

@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from typer.testing import CliRunner
 
 import fedtwin
 from fedtwin.clock import utc_text
@@ -12,6 +13,7 @@ from fedtwin.live.live_plant import LivePlant
 from fedtwin_connectors.message_brokers import MessageBatch
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import MINUTE_MS, NEVER_MS
+from fedtwin_ui.cli import app
 
 PLANT = 'name = "p"\ntimezone = "UTC"\n[units.LF1]\nprocess = "lf"\nsteel_mass_t = 100\n'
 SOURCE = '[sources.{0}]\nfile = "{0}.csv"\nunit = "LF1"\nheat = "no"\ntime = "at"\nvalue = "kg"\n'
@@ -89,6 +91,19 @@ def test_a_mistyped_date_and_an_overlapping_heat_cost_no_history(tmp_path):
     load(tmp_path, DOSES, [*ROWS, row(6, 2, 122, 60)])
     assert load(tmp_path, DOSES, ROWS[3:]).removed == 0
     assert load(tmp_path, DOSES, [row(7, 3, -100_000, 70), *ROWS[3:]]).removed == 0
+
+
+def test_a_mended_clock_moves_the_edges_with_the_rows(tmp_path):
+    load(tmp_path, DOSES, [*ROWS[:4], row(6, 3, 122, 350), ROWS[4]])
+    for _ in range(2):
+        load(tmp_path, DOSES + "clock_ahead_s = 3660", [ROWS[3], row(6, 3, 122, 305), ROWS[4], row(7, 4, 180, 70)])
+        assert values(tmp_path) == [10, 30, 40, 50, 70, 305, 350]
+
+
+def test_a_file_that_is_sorted_by_signal_and_cut_short_withdraws_nothing(tmp_path):
+    rows = [row(0, minute, minute, 1, what) for what in ("Al", "Lime", "SiMn") for minute in range(20)]
+    load(tmp_path, DOSES, rows)
+    assert load(tmp_path, DOSES, rows[:25]).removed == 0
 
 
 def test_a_record_that_an_edge_cuts_through_stays_whole(tmp_path):
@@ -250,7 +265,7 @@ class Shop:
 def test_any_history_ends_as_one_clean_import_does(tmp_path, seed):
     shop, folder, first_heat = Shop(seed), tmp_path / "plant", 1
     choice, right = shop.random.choice, [DOSES, WITH_ID][seed % 2]
-    mappings = [right, right, DOSES, WITH_ID, right + "scale = 10\n", right + "clock_ahead_s = 30\n"]
+    mappings = [right, right, DOSES, WITH_ID, right + "scale = 10\n", right + "clock_ahead_s = 3600\n"]
     mappings += [right + 'aliases.SiMn = "FeMn"\n', right.replace('heat = "no"', 'heat = "key"')]
     load(folder, right, shop.export(first_heat))
     messages = []
@@ -273,8 +288,9 @@ def test_any_history_ends_as_one_clean_import_does(tmp_path, seed):
         if step == "undo" and report.number:
             fedtwin.imports(folder, undo=report.number)
             assert events(folder) == before
-        if step == "mapping":  # A wrong mapping is mended before its rows roll out of the export.
-            load(folder, right, [text])
+        if step == "mapping":  # A wrong mapping is mended before its rows roll out, but they may have been edited.
+            shop.edit()
+            load(folder, right, shop.export(first_heat))
 
     def split(found):
         is_covered = [heat == "M" or int(heat) >= first_heat for heat, *_ in found]
@@ -286,3 +302,14 @@ def test_any_history_ends_as_one_clean_import_does(tmp_path, seed):
     fedtwin.dead_letters(folder, retry=True)
     send(tmp_path / "clean", *messages)
     assert split(events(folder)) == [events(tmp_path / "clean"), older]
+
+
+def test_the_commands_show_a_correction_and_undo_it(tmp_path):
+    def run(*arguments):
+        return " ".join(CliRunner().invoke(app, [*arguments, "-p", str(tmp_path)]).output.split())
+
+    load(tmp_path, DOSES, ROWS)
+    (tmp_path / "log.csv").write_text(HEADER + "".join(ROWS).replace(",350", ",305"))
+    assert "addition SiMn 350 305 `fedtwin imports --undo 2`" in run("import")
+    assert "log 1 1 undone" in run("imports", "--undo", "2")
+    assert values(tmp_path) == [10, 30, 40, 50, 350]
