@@ -52,6 +52,8 @@ def _arcing_followed(plant: Plant, heat: Heats, mass_t: float) -> bool | None:
     decision_min = acted_min[-1] if acted_min else dips_min[0]
     spent_kwh = amount_within(flows, decision_min, heat.events["end_ms"].max() / MINUTE_MS + 1e-6)
     shown = _advice_on_screen(plant, heat, round(decision_min * MINUTE_MS))
+    # An arcing plan that allows for the advised additions was on screen in place of any other.
+    shown = [body for body in shown if body.get("arcing")] or shown
     advised = [body["energy_kwh"] for body in shown if isinstance(body.get("energy_kwh"), int | float)]
     close_enough = [
         abs(spent_kwh - kwh) <= max(TOLERANCE_SHARE * kwh, MIN_TOLERANCE_KWH_PER_T * mass_t) for kwh in advised

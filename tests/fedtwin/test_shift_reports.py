@@ -75,6 +75,17 @@ def test_a_grade_sent_early_does_not_move_a_heat_to_the_shift_before(live):
         assert [each.account.totals.heat for each in report.units[0].heats] == names
 
 
+def test_arcing_is_judged_against_the_kwh_that_allow_for_the_additions(live):
+    live, _ = live
+    treat(live, "1", 0, kwh=1000)
+    bodies = {"temperature": {"energy_kwh": 1000}, "chemistry": {"energy_kwh": 2000, "arcing": {"energy_kwh": 2000}}}
+    with live.plant.store.engine.begin() as connection:
+        for twin, body in bodies.items():
+            log_advice(connection, ShownAdvice("LF", "1", twin, "v1", SIX + 4 * MINUTE_MS, 0, body))
+    (heat,) = shift_report(live, latest_shift(live)).units[0].heats
+    assert heat.electricity_followed is False
+
+
 def test_a_shift_by_hand(live):
     live, _ = live
     treat(live, "before", -1)

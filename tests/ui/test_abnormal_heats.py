@@ -74,6 +74,9 @@ class Shop:
 
     def __post_init__(self):
         self.live = LivePlant(self.plant, clock=lambda: self.now_ms)
+        self.start()
+
+    def start(self):
         (self.updater,) = [each for each in Worker(self.live).updaters if each.unit == self.unit]
         self.client = TestClient(create_unguarded_application({"north": self.live}), base_url="http://localhost")
 
@@ -243,6 +246,35 @@ def test_advice_is_not_to_be_acted_on_under_a_banner_or_once_the_heat_is_over(la
     assert from_api() == ("ended", False, False, ["The heat has left the unit."])
     print_advice(fedtwin.advise(ladle.plant.directory, "LF1", "A", at="2026-03-01T10:01"))
     assert "Do not act on this. The heat has left the unit." in capsys.readouterr().out
+
+
+def test_after_a_restart_a_silent_feed_still_greys_the_advice(ladle, monkeypatch):
+    def restart():
+        ladle.live = LivePlant(ladle.plant, clock=clock, opened_ms=clock())
+        ladle.start()
+
+    def clock():
+        return ladle.now_ms
+
+    for module in ("server.advice_worker", "live.live_plant", "live.screen_state", "heat_advice"):
+        monkeypatch.setattr(f"fedtwin.{module}.wall_ms", clock)
+    restart()
+    ladle.arrive()
+    for second in range(1, 13):
+        ladle.now_ms = START_MS + 1000 * second
+        ladle.send(second / 60, "rate", argon_nm3=20 + second)
+        ladle.updater.update()
+    assert ladle.advice_at(0.25).urgency == "act"
+    assert not ladle.advice_at(1).may_act
+
+    restart()
+    advice = ladle.advice_at(2)
+    assert (advice.action, advice.urgency, advice.may_act) == ("arc", "idle", False)
+    assert "The feed is silent" in (banner := ladle.view("temperature")["alarm"]["children"])
+    from_command = fedtwin.advise(ladle.plant.directory, "LF1", "A")
+    assert (from_command.advice, from_command.problems) == (advice, [banner])
+    ladle.send(3, "rate", argon_nm3=20)
+    assert ladle.advice_at(3).may_act
 
 
 def test_the_temperature_is_advised_with_a_warning_while_the_chemistry_fails(ladle, monkeypatch):

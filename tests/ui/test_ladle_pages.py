@@ -97,5 +97,7 @@ def test_from_the_shop_to_a_past_heat_and_a_silent_feed(page, shop):
     server.plants[0].report("feed", "The feed is silent.")
     expect(page.locator("#alarm")).to_have_text("The feed is silent.")
     expect(page.locator("#advice")).to_have_css("background-color", "rgb(241, 241, 242)")
+    go(page, "What-if")
+    expect(page.locator("#outcome")).to_have_css("opacity", "0.4")
     server.plants[0].report("feed", None)
     expect(page.locator("#alarm")).to_be_hidden()

@@ -44,8 +44,10 @@ def merge_advice(results: UnitResults) -> Advice:
     if alloying.urgency == "warn" or chemistry.doses or (arcing.urgency == "info" and _has_a_task(chemistry)):
         merged = _with_arcing(alloying, arcing, chemistry.arcing_sentence(plan), results)
     else:
-        analysis = Message("Analysis: {advice}.", advice=alloying.headline)
-        merged = replace(arcing, reasons=(*arcing.reasons, analysis, *alloying.reasons), warnings=alloying.warnings)
+        # The wait for sulphur has a sentence of its own among the reasons.
+        is_told = chemistry.action == "hold" and chemistry.stirring_min > 0
+        analysis = () if is_told else (Message("Analysis: {advice}.", advice=alloying.headline),)
+        merged = replace(arcing, reasons=(*arcing.reasons, *analysis, *alloying.reasons), warnings=alloying.warnings)
     return replace(
         merged,
         amounts=(*alloying.amounts, *arcing.amounts),
