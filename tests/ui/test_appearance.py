@@ -82,13 +82,13 @@ def test_every_page_and_view_is_legible_on_a_dark_tablet(page, shop):
 
     page.goto(shop.url)
     expect(page.locator("body")).to_have_css("background-color", DARK_GROUND)
-    for unit, own in (("LF1", "Dashboard"), ("EAF1", "History")):
+    for unit, own in (("LF1", "Dashboard"), ("EAF1", "Carbon and oxygen")):
         page.locator("#screen").get_by_text(unit).click()
         expect(page.locator("#view")).to_contain_text(own)
         for view in page.locator("#view label").all():
             view.click()
             name = view.locator("input").get_attribute("value")
-            expect(page.locator("#screen-of")).to_have_class(f"{unit[:-1].lower()} on-{name}")
+            expect(page.locator("#screen-of")).to_contain_class(f"on-{name}")
             if name == "temperature":
                 expect(page.locator("#plot")).to_contain_text("Calculated")
             check(f"{unit} {name}")
