@@ -4,6 +4,7 @@ The heat is read from the plant's store as it was known at that moment. The API 
 functions on a plant that is already open.
 """
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -131,7 +132,8 @@ def advise(
     Raises
     ------
     InputError
-        If the unit, the heat or a setting is unknown, or the heat had not begun at that time.
+        If the unit, the heat or a setting is unknown, a setting is out of its range, or the heat had not begun at that
+        time.
 
     Examples
     --------
@@ -223,6 +225,20 @@ def advice_requests(
             AdviceRequest(twin, version_in_use(plant, twin, unit, heat), known_heat, plant.config, as_of_ms)
         )
     return requests
+
+
+def followed_results(requests: list[AdviceRequest], timezone: str, *, running: bool) -> UnitResults:
+    """Return each twin's advice and state, from which the process can make its advice and its trajectory."""
+    answers = {}
+    for request in requests:
+        twin, heat = request.twin, request.heat
+        try:
+            advice, state = twin.advise(*request.arguments), twin.follow(*request.arguments)
+        except Exception as error:
+            logging.getLogger(__name__).exception("%s failed on heat %r of %s", twin.name, heat.heat[0], heat.unit[0])
+            raise InputError("the twin failed on this heat; the server's log says why") from error
+        answers[twin.name] = TwinResult(request.version.model, heat, advice, state)
+    return UnitResults(answers, requests[0].plant, requests[0].as_of_ms, running, timezone)
 
 
 def with_settings(heat: Heats, settings: Mapping[str, float], as_of_ms: int) -> Heats:

@@ -13,7 +13,7 @@ import pandas as pd
 from fedtwin.installed_twins import load_twin
 from fedtwin.learning.challenger import heats_unseen_by
 from fedtwin.learning.predicting import prediction_table
-from fedtwin.learning.savings_back_test import ALLOYING_TWIN, SavingsReport, back_test_savings
+from fedtwin.learning.savings_back_test import SavingsReport, back_test_savings
 from fedtwin.learning.training_examples import load_examples, require_heats
 from fedtwin.model_versions import PRIORS, version_in_use
 from fedtwin.plant import open_plant
@@ -129,7 +129,7 @@ def evaluate(
         if np.isnan(from_file[unseen.main]).any():
             rivals[f"{FITTED_HERE}, on the file's readings"] = np.where(np.isnan(from_file), np.nan, fitted.value)
     savings = None
-    if chosen.name == ALLOYING_TWIN:
+    if getattr(chosen, "advises_additions", False):
         with open_plant(directory) as plant:
             savings = back_test_savings(
                 plant, chosen, replace(model, consulted=version.model.consulted), main, progress

@@ -25,7 +25,6 @@ from fedtwin_twins.heat_record import heat_records
 from fedtwin_twins.heats import heat_at
 from fedtwin_twins.plant_description import SPECIES, Material
 
-ALLOYING_TWIN: Final = "lf-chemistry"
 _MAX_HEATS: Final = 200
 _SKIP_REASONS: Final = {
     "hold": "no sample has an element of the grade",

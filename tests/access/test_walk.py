@@ -95,6 +95,7 @@ CALLBACKS = {
     "history": {"show": READS, "choose": READS, "balance": READS, "export": READS},
     "corrections": {"open_heat": READS, "form": READS, "show": READS, "correct": OPERATES},
     "what_if": {"form": READS, "show": READS, "fix": OPERATES},
+    "trial": {"form": READS, "show": READS},
     "prices": {"form": READS, "show": READS, "store": OPERATES},
     "shift_report": {"show": READS},
     "heat_treatment": {"offer": READS, "ask": READS, "find": READS},

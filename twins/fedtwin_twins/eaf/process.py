@@ -137,6 +137,7 @@ PROCESS: Final = Process(
     merge_advice=unit_advice.unit_advice,
     trajectory=unit_trajectory.trajectory,
     views=unit_trajectory.VIEWS,
+    declares_all_settings=True,
     targets=(
         Target("On temperature", DIP.name, tap_window_c, f"The last dip is within {TAP_TOLERANCE_K:g} K of the aim."),
     ),

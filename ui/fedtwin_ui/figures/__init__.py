@@ -5,6 +5,5 @@ the twin. A "lane" is one of several plots that are stacked over the same time a
 """
 
 from fedtwin_ui.figures.common import Figure, empty_figure
-from fedtwin_ui.figures.energy_balance import energy_balance
 
-__all__ = ["Figure", "empty_figure", "energy_balance"]
+__all__ = ["Figure", "empty_figure"]

@@ -30,11 +30,19 @@ from fedtwin_ui.pages.unit_views import (
     history,
     prices,
     set_points,
+    trial,
 )
 from fedtwin_ui.translations import _, all_in_words, in_words
 
 _AIMS_IN_TILE: Final = {"aim_temperature_c", "aim_time"}  # A process with both has their form in the tile of the aim.
 _COMMON_VIEWS: Final = (
+    UnitView(
+        trial.NAME,
+        Message("What-if"),
+        trial.layout,
+        add_callbacks=trial.add_callbacks,
+        applies=lambda process: bool(process.settable),
+    ),
     UnitView(
         "analysis",
         Message("Analysis"),
@@ -57,13 +65,7 @@ _COMMON_VIEWS: Final = (
         add_callbacks=set_points.add_callbacks,
         applies=lambda process: bool(process.set_points or {aim.name for aim in process.aims} - _AIMS_IN_TILE),
     ),
-    UnitView(
-        "history",
-        Message("History"),
-        history.layout,
-        add_callbacks=history.add_callbacks,
-        applies=lambda process: process.name == "eaf",
-    ),
+    UnitView("history", Message("History"), history.layout, add_callbacks=history.add_callbacks),
     UnitView("corrections", Message("Corrections"), corrections.layout, add_callbacks=corrections.add_callbacks),
 )
 _OWN_VIEWS: Final[dict[str, tuple[UnitView, ...]]] = collect_by_module("fedtwin_ui.pages.process_views", "VIEWS")
@@ -74,11 +76,15 @@ _PLOT_CONFIG: Final[Any] = {"displaylogo": False, "modeBarButtons": [["autoScale
 
 
 def views_of(live: LivePlant, unit: str) -> dict[str, UnitView]:
-    """Return a unit's views by name, beginning with the one to open on."""
+    """Return a unit's views by name, beginning with the one to open on.
+
+    A process's own view replaces the common one of the same title.
+    """
     config = live.plant.config
     process = config.process_of(unit)
-    declared = [UnitView(view.name, view.title) for view in process.views]
-    views = [view for view in (*declared, *_OWN_VIEWS.get(process.name, ()), *_COMMON_VIEWS) if view.applies(process)]
+    own = [*(UnitView(view.name, view.title) for view in process.views), *_OWN_VIEWS.get(process.name, ())]
+    common = [view for view in _COMMON_VIEWS if all(view.title != each.title for each in own)]
+    views = [view for view in (*own, *common) if view.applies(process)]
     return {view.name: view for view in sorted(views, key=lambda view: not view.opens_first(config))}
 
 

@@ -27,6 +27,7 @@ class LadleChemistry:
     """
 
     name = "lf-chemistry"
+    advises_additions = True  # So `evaluate` also back-tests what its advice would have saved.
     version = 1
     # Each element's error is counted in that element's own tolerance.
     tolerance, error_unit = 1.0, "tolerances"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from dash import Dash, html
 
+from fedtwin_ui.figures import Figure
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.live.screen_state import ScreenState
 from fedtwin.plant_config import PlantConfig
@@ -26,6 +27,14 @@ class OpenView(NamedTuple):
     unit: str
     screen: ScreenState
     other_heat: str  # the number of a past heat that the viewer has typed, if any
+
+
+class PastHeatView(NamedTuple):
+    """What History shows of the chosen heat. A process's folder may make its own, with a function `SHOW_PAST_HEAT`."""
+
+    title: str
+    note: str
+    figure: Figure
 
 
 @dataclass(frozen=True)

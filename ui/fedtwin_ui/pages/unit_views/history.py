@@ -1,15 +1,25 @@
-"""The History view of an arc furnace: past heats to search and export, and the energy balance of a chosen one."""
+"""The History view: a unit's past heats to search and export, and the course of a chosen one.
+
+The unit's process declares the columns.
+"""
 
 import json
 import math
 import re
-from typing import Any, Final
+from collections.abc import Callable
+from typing import Any, Final, NamedTuple
 
 from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
+from fedtwin.past_heats import PastHeat, follow_past_heat
+from fedtwin_twins.process import ELECTRICITY, Process, SetPoint
+from fedtwin_ui.figures.trajectory import trajectory_plot
+from fedtwin_ui.module_discovery import collect_by_module
+from fedtwin_ui.pages.unit_views import PastHeatView
+from fedtwin_ui.translations import _, all_in_words
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.shop.heat_search import count_heats, find_heats, heats_csv, past_heat_curves
+from fedtwin.shop.heat_search import count_heats, find_heats, heats_csv
 from fedtwin_twins.errors import InputError
 from fedtwin_ui import figures
 from fedtwin_ui.access.permissions import reads
@@ -17,21 +27,26 @@ from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.unit_readout import NO_VALUE
 
 _ROWS_PER_PAGE: Final = 14
-# The title and number format of each column.
-_NUMBER_COLUMNS: Final = {
-    "duration_min": ("min", ".0f"),
-    "steel_mass_t": ("Steel, t", ".1f"),
-    "temperature_c": ("Last dip, °C", ".0f"),
-    "electricity_kwh_per_t": ("kWh/t", ".0f"),
-    "gas_nm3": ("Gas, Nm³", ".0f"),
-    "oxygen_nm3": ("Oxygen, Nm³", ".0f"),
-}
+_KWH_PER_T: Final = "electricity_kwh_per_t"
+_FLOW_UNITS: Final = {"kwh": "kWh", "nm3": "Nm³"}  # by the end of a flow's name, where that is not the unit itself
+_OWN_PAST_HEAT_VIEWS: Final[dict[str, Callable[[PastHeat], PastHeatView]]] = collect_by_module(
+    "fedtwin_ui.pages.process_views", "SHOW_PAST_HEAT"
+)
+
+
+class _Column(NamedTuple):
+    """One column of numbers in the list of heats."""
+
+    name: str  # in the table that `find_heats` returns
+    title: str
+    number_format: str
+    factor: float = 1.0
 
 
 def layout() -> html.Div:
-    """Return the empty list of heats beside the empty plot of the energy balance."""
+    """Return the empty list of heats beside the empty plot of the chosen one."""
     tools = [
-        forms.text_field("Search", "search", "number, grade or yyyy-mm-dd", debounce=0.3),
+        forms.text_field("Search", "search", "number, grade, day or month", debounce=0.3),
         *(html.Button(text, id=name) for text, name in (("Newer", "newer"), ("Older", "older"), ("CSV", "export"))),
     ]
     heats = [html.Div(tools, className="row"), html.Div(id="found"), html.Div(id="heats", className="scrolls")]
@@ -104,13 +119,12 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
     )
     @reads
     async def balance(chosen: tuple[str, int] | None, screen: str) -> Any:
-        """Plot the energy balance of the chosen heat."""
+        """Plot the chosen heat."""
         if not chosen:
-            return "Energy balance", "Choose a heat by its number.", figures.empty_figure()
-        shown, refusal = await forms.run_on_unit(screens, screen, lambda live, unit: _balance(live, unit, *chosen))
-        return f"Energy balance of heat {chosen[0]}", *(
-            shown or (forms.status_message(None, refusal), figures.empty_figure())
-        )
+            return PastHeatView(_("Past heat"), _("Choose a heat by its number."), figures.empty_figure())
+        shown, refusal = await forms.run_on_unit(screens, screen, lambda live, unit: _past_heat(live, unit, *chosen))
+        title = _("Heat {number}").format(number=chosen[0])
+        return shown or (title, forms.status_message(None, refusal), figures.empty_figure())
 
     @app.callback(
         Output("download", "data"),
@@ -121,7 +135,7 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
         prevent_initial_call=True,
     )
     @reads
-    async def export(_: int, screen: str, search: str | None) -> Any:
+    async def export(clicks: int, screen: str, search: str | None) -> Any:
         """Download all matching heats as CSV."""
         text, refusal = await forms.run_on_unit(
             screens, screen, lambda live, unit: heats_csv(live.plant, unit, search or "")
@@ -142,9 +156,10 @@ def _page_of_heats(live: LivePlant, unit: str, search: str, skipped: int) -> dic
     ]
     summary += [f"mean {found.kwh_per_t:.0f} kWh/t"] if found.kwh_per_t else []
     summary += [f"the totals of {found.pending:,} are still being worked out"] if found.pending else []
-    head = ["Heat", "Began", "Grade", *(title for title, _ in _NUMBER_COLUMNS.values())]
+    columns = _columns(live.plant.config.process_of(unit))
+    head = [_("Heat"), _("Began"), _("Grade"), *(column.title for column in columns)]
     return {
-        "table": forms.table(head, [_row(live, heat) for heat in heats.to_dict("records")]),
+        "table": forms.table(head, [_row(live, heat, columns) for heat in heats.to_dict("records")]),
         "found": " · ".join(summary),
         "skipped": skipped,
         "listed": heats.to_json(),
@@ -152,23 +167,53 @@ def _page_of_heats(live: LivePlant, unit: str, search: str, skipped: int) -> dic
     }
 
 
-def _row(live: LivePlant, heat: dict[Any, Any]) -> list[Any]:
+def _columns(process: Process) -> list[_Column]:
+    """Return the duration and the columns that the process declares. Electricity is shown per tonne."""
+    columns = [_Column("duration_min", "min", ".0f")]
+    for name in process.history_columns:
+        declared = next((each for each in (*process.readings, *process.settable) if each.name == name), None)
+        if name == ELECTRICITY:
+            columns.append(_Column(_KWH_PER_T, "kWh/t", ".0f"))
+        elif declared:
+            factor = declared.shown_per_stored if isinstance(declared, SetPoint) else 1.0
+            columns.append(_Column(name, _title(declared.label, declared.unit), ".4g", factor))
+        else:
+            label, _separator, ending = name.rpartition("_")
+            columns.append(_Column(name, _title(label.replace("_", " "), _FLOW_UNITS.get(ending, ending)), ".0f"))
+    return columns
+
+
+def _title(label: str, unit: str) -> str:
+    return ", ".join(filter(None, [label[:1].upper() + label[1:], unit]))
+
+
+def _row(live: LivePlant, heat: dict[Any, Any], columns: list[_Column]) -> list[Any]:
     """Return one heat's table row. Its kWh/t are marked as approximate if the steel's mass is unknown."""
     cells = {
-        name: NO_VALUE if math.isnan(heat[name]) else f"{heat[name]:{form}}"
-        for name, (_, form) in _NUMBER_COLUMNS.items()
+        each.name: NO_VALUE if math.isnan(heat[each.name]) else f"{heat[each.name] * each.factor:{each.number_format}}"
+        for each in columns
     }
-    if cells["steel_mass_t"] == NO_VALUE != cells["electricity_kwh_per_t"]:
-        cells["electricity_kwh_per_t"] = f"≈ {cells['electricity_kwh_per_t']}"
+    if math.isnan(heat["steel_mass_t"]) and cells.get(_KWH_PER_T, NO_VALUE) != NO_VALUE:
+        cells[_KWH_PER_T] = f"≈ {cells[_KWH_PER_T]}"
     button = html.Button(heat["heat"], id={"heat": forms.encode_id(json.dumps([heat["heat"], heat["start_ms"]]))})
     return [button, forms.format_time(live, heat["start_ms"]), heat["grade"], *cells.values()]
 
 
-def _balance(live: LivePlant, unit: str, heat: str, start_ms: int) -> tuple[str, figures.Figure]:
-    """Run the twin on a past heat, and return a note and the plot of its energy balance."""
-    model, course = past_heat_curves(live, unit, heat, start_ms)
-    if not course["steel_mass_t"]:
-        raise InputError("it has no steel yet")
-    until = "the tap" if course["tapped"] else "its last event"
-    note = f"Calculated with model {model}, until {until}, for {course['steel_mass_t']:.1f} t."
-    return " ".join([note, *course["degraded"]]), figures.energy_balance(course["balance"], course["steel_mass_t"])
+def _past_heat(live: LivePlant, unit: str, heat: str, start_ms: int) -> PastHeatView:
+    """Run the twins on a past heat, and return its process's own view of it, or else the first plot of its course."""
+    past, config = follow_past_heat(live, unit, heat, start_ms), live.plant.config
+    if own_view := _OWN_PAST_HEAT_VIEWS.get(config.units[unit].process):
+        return own_view(past)
+    title = _("Heat {number}").format(number=heat)
+    if (panel := next((panel for panel in past.trajectory.panels.values() if panel.lanes), None)) is None:
+        return PastHeatView(title, _("The twin has no course of this heat to plot."), figures.empty_figure())
+    figure = trajectory_plot(
+        panel,
+        start_ms=start_ms,
+        now_ms=past.results.as_of_ms,
+        running=False,
+        timezone=config.timezone,
+        key=f"{config.name} {unit} {heat} {start_ms}",
+    )
+    note = _("Calculated with model {model}.").format(model=past.model)
+    return PastHeatView(title, f"{note} {all_in_words(past.trajectory.assumptions)}".rstrip(), figure)

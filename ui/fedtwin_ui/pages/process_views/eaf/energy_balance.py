@@ -1,10 +1,32 @@
 """The plot of a heat's energy balance."""
 
+from typing import cast
+from fedtwin.past_heats import PastHeat
+from fedtwin_twins.eaf.result_types import EafTrajectory, EnergyBalance
+from fedtwin_twins.errors import InputError
+from fedtwin_ui.pages.unit_views import PastHeatView
+from fedtwin_ui.translations import _, all_in_words
 from fedtwin_ui.figures import common
 from fedtwin_ui.figures.common import BLANK_COLOUR, MUTED_COLOUR, TEXT_COLOUR, Figure, Record
 
 
-def energy_balance(balance: Record, mass_t: float) -> Figure:
+def show_energy_balance(past: PastHeat) -> PastHeatView:
+    """Return the energy balance of a past heat, with a note on how it was calculated."""
+    course = cast(EafTrajectory, past.results.first.state)
+    if not course.steel_mass_t:
+        raise InputError(_("it has no steel yet"))
+    if course.tapped:
+        note = _("Calculated with model {model}, until the tap, for {mass_t:.1f} t.")
+    else:
+        note = _("Calculated with model {model}, until its last event, for {mass_t:.1f} t.")
+    return PastHeatView(
+        _("Energy balance of heat {number}").format(number=past.name),
+        f"{note.format(model=past.model, mass_t=course.steel_mass_t)} {all_in_words(course.degraded)}".rstrip(),
+        energy_balance(course.balance, course.steel_mass_t),
+    )
+
+
+def energy_balance(balance: EnergyBalance, mass_t: float) -> Figure:
     """Plot the energy that came in above where it went, as bars in kWh per tonne tapped."""
     data = [
         {
@@ -22,8 +44,8 @@ def energy_balance(balance: Record, mass_t: float) -> Figure:
             "hoverinfo": "skip",
         }
         for side, all_terms, colour in (
-            ("In", balance["in_kwh"], MUTED_COLOUR),
-            ("Out", balance["out_kwh"], BLANK_COLOUR),
+            ("In", balance.in_kwh, MUTED_COLOUR),
+            ("Out", balance.out_kwh, BLANK_COLOUR),
         )
         if (terms := {name: kwh for name, kwh in all_terms.items() if kwh})
     ]
