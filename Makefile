@@ -35,6 +35,7 @@ lint: .venv/installed-test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m scripts.check_process_names
 
 reference: .venv/installed-test
 	$(BIN)/python -m scripts.generate_reference
