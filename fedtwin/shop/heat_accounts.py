@@ -20,15 +20,25 @@ from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import REUSE_GAP_MS
 from fedtwin_twins.heat_record import HeatRecord
 from fedtwin_twins.plant_description import Grade, Material, PlantDescription
+from fedtwin_twins.process import Target
 
 _MAX_HEAT_NUMBER_LENGTH: Final = 1000  # A sending system may use a long identifier, such as a URN.
-# By process, how far the last dip may be from the aim to count as a hit, where the grade sets no limits.
-TEMPERATURE_TOLERANCES_K: Final = {"lf": 5.0, "eaf": 15.0}
+
+
+@dataclass(frozen=True)
+class TargetResult:
+    """How one heat did on one of its process's targets."""
+
+    label: str
+    reading: str
+    value: float | None  # the heat's last plausible one
+    unit: str
+    hit: bool | None  # None without a value, or without an aim
 
 
 @dataclass(frozen=True)
 class HeatAccount:
-    """The totals, carbon footprint and cost of one heat, and whether it met its temperature and its grade."""
+    """The totals, carbon footprint and cost of one heat, and whether it met its targets and its grade."""
 
     totals: HeatRecord
     footprint: Footprint
@@ -36,6 +46,7 @@ class HeatAccount:
     without_price: list[str]  # the materials that the cost leaves out
     temperature_hit: bool | None  # by the last dip; None without one, or without an aim
     missed: list[str] | None  # the elements outside the grade at their last sample; None if none can be judged
+    targets: list[TargetResult]
 
 
 def account_from_totals(totals: HeatRecord, plant: PlantDescription) -> HeatAccount:
@@ -44,13 +55,16 @@ def account_from_totals(totals: HeatRecord, plant: PlantDescription) -> HeatAcco
     cost = sum(price * totals.added_kg[name] for name, price in prices.items() if price is not None)
     per_kwh = _setting(totals, "electricity_price_per_kwh", plant.electricity_price_per_kwh) or 0
     grade = plant.grade(totals.grade or "") or Grade()
+    process = plant.process_of(totals.unit)
+    targets = [_judge(target, totals, plant, grade) for target in process.targets]
     return HeatAccount(
         totals,
         footprint(totals, plant),
         cost + per_kwh * totals.flows.get(ELECTRICITY, 0),
         [name for name, price in prices.items() if price is None],
-        _temperature_hit(totals, plant, grade),
-        _elements_out_of_grade(totals, grade) if plant.units[totals.unit].process == "lf" else None,
+        next((each.hit for each in targets if each.reading == "temperature_c"), None),
+        _elements_out_of_grade(totals, grade) if process.makes_grade else None,
+        targets,
     )
 
 
@@ -96,19 +110,15 @@ def _setting(totals: HeatRecord, name: str, default: float | None) -> float | No
     return value if (value := totals.settings.get(name, math.nan)) >= 0 else default
 
 
-def _temperature_hit(totals: HeatRecord, plant: PlantDescription, grade: Grade) -> bool | None:
-    """Return whether the last dip was within the grade's limits, or else near the aim. None means it is unknown."""
-    unit, dip_c = plant.units[totals.unit], totals.temperature_c
-    if dip_c is None or unit.process not in TEMPERATURE_TOLERANCES_K:
-        return None
-    exit_grade = grade if unit.process == "lf" else Grade()  # A grade's temperatures are for leaving the ladle.
-    low_c, high_c = exit_grade.temperature_c.min, exit_grade.temperature_c.max
-    if low_c is not None or high_c is not None:
-        return (low_c or 0) <= dip_c <= (high_c or math.inf)
-    aim_c = _setting(
-        totals, "aim_temperature_c", exit_grade.aim_temperature_c or getattr(unit, "aim_temperature_c", None)
+def _judge(target: Target, record: HeatRecord, plant: PlantDescription, grade: Grade) -> TargetResult:
+    """Return whether the heat's last value of the target's reading lies in the target's window."""
+    reading = next(each for each in plant.process_of(record.unit).readings if each.name == target.reading)
+    value, window = (
+        record.last_readings.get(reading.name),
+        target.window(record.settings, grade, plant.units[record.unit]),
     )
-    return None if aim_c is None else abs(dip_c - aim_c) <= TEMPERATURE_TOLERANCES_K[unit.process]
+    hit = None if value is None or window is None else bool(window[0] <= value <= window[1])
+    return TargetResult(target.label, reading.name, value, reading.unit, hit)
 
 
 def _elements_out_of_grade(totals: HeatRecord, grade: Grade) -> list[str] | None:

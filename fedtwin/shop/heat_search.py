@@ -18,7 +18,7 @@ from fedtwin.live.current_heat import heat_snapshot
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.model_versions import version_in_use
 from fedtwin.plant import Plant
-from fedtwin.shop.heat_summaries import FLOWS, HEATS_WITH_SUMMARIES, rules_of
+from fedtwin.shop.heat_summaries import HEATS_WITH_SUMMARIES, OWN_COLUMNS, further_columns, rules_of
 from fedtwin.store.schema import heats, summaries
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import REUSE_GAP_MS
@@ -55,10 +55,8 @@ def find_heats(plant: Plant, unit: str, search: str, offset: int = 0, limit: int
 
     For a heat that was not weighed, the kWh per tonne are based on the unit's nominal mass.
     """
-    numbers = ("duration_min", "steel_mass_t", "temperature_c", *FLOWS)
-    query = select(heats.c.heat, _START_MS.label("start_ms"), *summaries.c["grade", *numbers]).select_from(
-        HEATS_WITH_SUMMARIES
-    )
+    columns = summaries.c["grade", *OWN_COLUMNS, "further_values"]
+    query = select(heats.c.heat, _START_MS.label("start_ms"), *columns).select_from(HEATS_WITH_SUMMARIES)
     query = (
         query.where(*_search_conditions(plant, unit, search))
         .order_by(_START_MS.desc(), heats.c.heat.desc())
@@ -66,14 +64,18 @@ def find_heats(plant: Plant, unit: str, search: str, offset: int = 0, limit: int
         .limit(limit)
     )
     with plant.store.engine.connect() as connection:
-        table = pd.read_sql(query, connection, dtype=dict.fromkeys(numbers, float) | {"start_ms": int})
+        table = pd.read_sql(query, connection, dtype=dict.fromkeys(OWN_COLUMNS, float) | {"start_ms": int})
     mass_t = table["steel_mass_t"].fillna(plant.config.units[unit].steel_mass_t or float("nan"))
-    return table.assign(grade=table["grade"].fillna(""), electricity_kwh_per_t=table["electricity_kwh"] / mass_t)
+    table = table.assign(grade=table["grade"].fillna(""), electricity_kwh_per_t=table["electricity_kwh"] / mass_t)
+    further = [values or {} for values in table.pop("further_values")]
+    return table.join(pd.DataFrame(further, columns=further_columns(plant, unit), dtype=float))
 
 
 def heats_csv(plant: Plant, unit: str, search: str) -> str:
     """Return the totals of all heats that match the search, as the text of a CSV file."""
-    table, zone = find_heats(plant, unit, search).round(2), ZoneInfo(plant.config.timezone)
+    table, zone = find_heats(plant, unit, search), ZoneInfo(plant.config.timezone)
+    decimals = dict.fromkeys(table.columns, 2) | dict.fromkeys(further_columns(plant, unit), 5)  # A content needs five.
+    table = table.round(decimals)
     starts = [datetime.fromtimestamp(ms // 1000, zone).isoformat() for ms in table["start_ms"]]
     table = table.assign(start_ms=starts).rename(columns={"start_ms": "start", "temperature_c": "last_dip_c"})
     table.insert(0, "unit", unit)

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Row, delete, func, insert, or_, select
 
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import Plant
-from fedtwin.shop.stored_records import current_heats, feeding_units, with_stored_upstream
+from fedtwin.shop.stored_records import current_heats, enter_set_points, feeding_units, with_stored_upstream
 from fedtwin.store.database import transaction
 from fedtwin.store.heat_index import changed_since
 from fedtwin.store.schema import heats, summaries
@@ -22,6 +22,7 @@ from fedtwin_twins.heat_record import HeatRecord, heat_records
 
 ROLE: Final = "historian"
 FLOWS: Final = ("electricity_kwh", "gas_nm3", "oxygen_nm3", "carbon_kg")
+OWN_COLUMNS: Final = ("duration_min", "steel_mass_t", "temperature_c", *FLOWS)  # the numbers that every summary has
 # Every heat, with its summary if it has one.
 HEATS_WITH_SUMMARIES: Final = heats.outerjoin(
     summaries,
@@ -54,7 +55,13 @@ def rules_of(plant: Plant, unit: str) -> str:
     """Return a digest of all that the unit's summaries depend on besides events."""
     config = plant.config
     units = [config.units[name].model_dump_json() for name in (unit, *feeding_units(plant, unit))]
-    return hashlib.sha256(repr((_RULES_VERSION, units)).encode()).hexdigest()[:16]
+    declared = config.process_of(unit).readings, further_columns(plant, unit)
+    return hashlib.sha256(repr((_RULES_VERSION, units, declared)).encode()).hexdigest()[:16]
+
+
+def further_columns(plant: Plant, unit: str) -> list[str]:
+    """Return the columns of the unit's History beyond those that every summary has."""
+    return [name for name in plant.config.process_of(unit).history_columns if name not in OWN_COLUMNS]
 
 
 def _last_change(feeding: list[str]) -> ColumnElement[int]:
@@ -96,8 +103,10 @@ def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
         events = plant.store.heat_events(unit, rows[0].heat, rows[0].start_ms)
     else:
         events = plant.store.period_events(unit, rows[-1].start_ms, rows[0].start_ms)
-    records = heat_records(with_stored_upstream(plant, current_heats(events, [unit])), plant.config)
-    totals = [summary | {"rules": rules} for summary in _summary_rows(rows, records)]
+    found = current_heats(events, [unit])
+    records = heat_records(with_stored_upstream(plant, found), plant.config)
+    enter_set_points(plant, found, records)
+    totals = [summary | {"rules": rules} for summary in _summary_rows(rows, records, further_columns(plant, unit))]
     with transaction(plant.store.engine, write=True) as connection:
         within = (
             summaries.c.heat.in_({row.heat for row in rows}),
@@ -108,7 +117,9 @@ def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
     return not set(due) <= set(rows)
 
 
-def _summary_rows(rows: Sequence[Row[*tuple[Any, ...]]], records: Sequence[HeatRecord]) -> list[dict[str, Any]]:
+def _summary_rows(
+    rows: Sequence[Row[*tuple[Any, ...]]], records: Sequence[HeatRecord], further: Sequence[str]
+) -> list[dict[str, Any]]:
     """Return a row of `summaries` for each row of `heats`, from the record of the heat that lies within its times.
 
     The starts need not be equal: a heat whose first event was struck begins later than its row says.
@@ -124,6 +135,8 @@ def _summary_rows(rows: Sequence[Row[*tuple[Any, ...]]], records: Sequence[HeatR
             if record.start_ms is not None and row.start_ms <= record.start_ms <= row.last_ms:
                 summary |= {name: getattr(record, name) for name in ("grade", "steel_mass_t", "temperature_c")}
                 summary |= {name: record.flows.get(name) for name in FLOWS}
+                values = record.settings | record.flows | record.last_readings
+                summary["further_values"] = {name: values[name] for name in further if name in values}
                 summary["began_ms"] = record.start_ms
                 summary["duration_min"] = ((record.stop_ms or record.start_ms) - record.start_ms) / MINUTE_MS
                 summary["search_text"] = f"{record.heat} {record.grade or ''}".casefold()

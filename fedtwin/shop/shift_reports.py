@@ -55,6 +55,7 @@ class UnitReport:
     unit: str
     steel_mass_t: float  # nominal for a heat that was not weighed
     temperature: HitRate
+    targets: dict[str, HitRate]  # by the label of each target of the unit's process
     analysis: HitRate
     electricity_followed: HitRate
     additions_followed: HitRate
@@ -158,6 +159,10 @@ def _unit_report(live: LivePlant, unit: str, shift: Shift) -> UnitReport:
         unit=unit,
         steel_mass_t=sum(each.footprint.steel_mass_t or 0 for each in accounts),
         temperature=_rate(each.temperature_hit for each in accounts),
+        targets={
+            target.label: _rate(each.targets[index].hit for each in accounts)
+            for index, target in enumerate(live.plant.config.process_of(unit).targets)
+        },
         analysis=_rate(None if each.missed is None else not each.missed for each in accounts),
         electricity_followed=_rate(row.electricity_followed for row in rows),
         additions_followed=_rate(row.additions_followed for row in rows),

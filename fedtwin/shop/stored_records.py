@@ -1,7 +1,7 @@
 """Read heats from the plant's store as `HeatRecord`s, which is how every report and the API get them.
 
 A heat's own events do not tell all. Its unit's next heat may have ended it, and its grade and its weighing may be those
-of the unit that it came from. Both are looked up here.
+of the unit that it came from. Its unit's set-points may hold for it. All of these are looked up here.
 """
 
 from bisect import bisect_right
@@ -13,11 +13,13 @@ from sqlalchemy import func, select
 
 from fedtwin.live.current_heat import next_heat_ms
 from fedtwin.plant import Plant
+from fedtwin.store.operator_corrections import SET_POINT, carried_set_points, read_corrections
 from fedtwin.store.schema import heats
 from fedtwin_twins.events import NEVER_MS, REUSE_GAP_MS, concat_events
 from fedtwin_twins.heat_context import with_upstream
 from fedtwin_twins.heat_record import HeatRecord, heat_records
 from fedtwin_twins.heats import Heats, gather_heats, heat_times
+from fedtwin_twins.process import settings_of_heat
 
 
 class RecordedHeats(NamedTuple):
@@ -51,7 +53,19 @@ def records_of(plant: Plant, found: Heats, now_ms: int) -> list[HeatRecord]:
             followed_ms.append(stages_ms[later])
         else:
             followed_ms.append(next_heat_ms(plant.store, unit, name, times, now_ms))
-    return heat_records(with_stored_upstream(plant, found), plant.config, now_ms, followed_ms)
+    records = heat_records(with_stored_upstream(plant, found), plant.config, now_ms, followed_ms)
+    enter_set_points(plant, found, records)
+    return records
+
+
+def enter_set_points(plant: Plant, found: Heats, records: list[HeatRecord]) -> None:
+    """Add to each record's settings the set-points that stood on its unit when it began, unless it has its own."""
+    with plant.store.engine.connect() as connection:
+        set_points = read_corrections(connection, SET_POINT)
+    for index, record in enumerate(records if set_points else ()):
+        if record.start_ms is not None:
+            own_settings = settings_of_heat(found.one(index))
+            record.settings |= carried_set_points(set_points, record.unit, record.start_ms, own_settings)
 
 
 def current_heats(events: pd.DataFrame, units: list[str]) -> Heats:

@@ -125,8 +125,15 @@ def with_set_points(table: pd.DataFrame, unit: str, heat: str, set_points: Corre
     parts = [table]
     for start_ms in times_ms[np.diff(times_ms, prepend=-2 * REUSE_GAP_MS) > REUSE_GAP_MS]:
         own_settings = set(settings["name"][settings["time_ms"].between(start_ms - REUSE_GAP_MS, start_ms)])
-        in_force = {each.name: each.value for each in set_points if each.time_ms <= start_ms}
-        carried = {name: value for name, value in in_force.items() if value is not None and name not in own_settings}
+        carried = carried_set_points(set_points, unit, start_ms, own_settings)
         columns = {"time_ms": [start_ms] * len(carried), "name": list(carried), "value": list(carried.values())}
         parts.append(event_table(unit=unit, heat=heat, kind="setting", **columns))
     return concat_events(parts)
+
+
+def carried_set_points(
+    set_points: Corrections, unit: str, start_ms: int, own_settings: Collection[str]
+) -> dict[str, float]:
+    """Return the unit's set-points that hold for a heat which began at `start_ms` and has these settings of its own."""
+    in_force = {each.name: each.value for each in set_points if each.unit == unit and each.time_ms <= start_ms}
+    return {name: value for name, value in in_force.items() if value is not None and name not in own_settings}

@@ -165,6 +165,7 @@ summaries: Final = Table(
     Column("began_ms", BigInteger),  # the time of the heat's first process event; null while it is only planned
     Column("search_text", Text),  # its number and grade in lower case, which SQLite cannot make beyond ASCII
     Column("rules", Text),  # a digest of the rules and the keys of plant.toml that it was worked out by
+    Column("further_values", JSON),  # by name, the columns of the process's History that have none of their own here
 )
 
 # Dead letters: messages of which something could not be stored. `dead_letter_cap` limits their space.

@@ -1,9 +1,11 @@
 import csv
 import io
+import math
 
 import pytest
 
 from fedtwin.live.live_plant import LivePlant
+from fedtwin.plant import open_plant
 from fedtwin.shop import heat_summaries
 from fedtwin.shop.heat_corrections import heat_corrector
 from fedtwin.shop.heat_search import count_heats, find_heats, heats_csv
@@ -76,3 +78,18 @@ def test_a_heat_with_no_weight_and_energy_without_a_number(plant):
     kinds = {"kind": ["marker", "counter", "counter"], "name": ["start", "electricity_kwh", "electricity_kwh"]}
     plant.store.append(event_table(time_ms=times_ms, unit="EAF1", heat=["N", "", ""], value=[0, 500, 44_500], **kinds))
     assert find_heats(summarised(plant), "EAF1", "", limit=1)["electricity_kwh_per_t"].tolist() == [400]
+
+
+def test_a_process_lists_the_columns_that_it_declares(tmp_path):
+    (tmp_path / "plant.toml").write_text('name = "north"\ntimezone = "UTC"\nunits.T1.process = "temper"')
+    rows = {
+        "kind": ["setting", "marker", "marker", "measurement", "measurement"],
+        "name": ["temper_c", "start", "end", "hardness_hrc", "hardness_hrc"],
+        "value": [560, 0, 0, 34.125, 999],
+    }
+    with open_plant(tmp_path) as plant:
+        plant.store.append(event_table(time_ms=[EVENING + n * HOUR_MS for n in range(5)], unit="T1", heat="B1", **rows))
+        assert math.isnan(find_heats(plant, "T1", "")["hardness_hrc"].item())
+        heat_summaries.summarise(plant, "T1")
+        (row,) = csv.DictReader(io.StringIO(heats_csv(plant, "T1", "")))
+    assert (row["temper_c"], row["temper_min"], row["hardness_hrc"]) == ("560.0", "", "34.125")

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant import open_plant
 from fedtwin.shop import operator_entries, prices_and_doses
+from fedtwin.shop.aims_and_set_points import change_set_points
 from fedtwin.shop.heat_accounts import account_of
 from fedtwin.shop.shift_reports import HitRate, first_shift_of, latest_shift, shift_at, shift_report
 from fedtwin.store.advice_log import ShownAdvice, log_advice
@@ -103,6 +104,20 @@ def test_a_shift_by_hand(live):
     assert (unit.kwh_per_t, unit.cost_per_t) == pytest.approx((5000 / 400, (1100 + 500) / 400))
     assert unit.without_price == ["Al"]
     assert (idle.heats, idle.kwh_per_t, idle.temperature) == ([], None, HitRate(0, 0))
+
+
+def test_a_tap_is_judged_by_the_set_point_that_stood_when_its_heat_began(tmp_path):
+    (tmp_path / "plant.toml").write_text(f'{TOML}units.EAF = {{ process = "eaf", aim_temperature_c = 1600 }}')
+    with open_plant(tmp_path) as plant:
+        for hour, heat in enumerate(("before", "after")):
+            time_ms = [SIX + hour * HOUR_MS + minutes * MINUTE_MS for minutes in (0, 30, 31)]
+            rows = {"kind": ["marker", "measurement", "marker"], "name": ["start", "temperature_c", "tap"]}
+            plant.store.append(event_table(time_ms=time_ms, unit="EAF", heat=heat, value=1650, **rows))
+        between_them = LivePlant(plant, clock=lambda: SIX + 45 * MINUTE_MS)
+        change_set_points(between_them, "EAF", "Ada", None, {"aim_temperature_c": "1645"})
+        unit = shift_report(LivePlant(plant), shift_at(plant.config, SIX)).units[-1]
+    assert [each.account.temperature_hit for each in unit.heats] == [False, True]
+    assert unit.targets == {"On temperature": HitRate(1, 2)}
 
 
 def test_the_report_opens_on_a_shift_that_has_something_to_show(live):

@@ -16,7 +16,9 @@ from fedtwin_twins.emission_factors import (
     CO2_PER_CARBON,
     GRID_SOURCE,
     GRIDS,
+    LADLE_CARBON_YIELD,
     WORLD_GRID,
+    ChargedCarbon,
     EmissionFactor,
     FactorsByScope,
 )
@@ -29,8 +31,6 @@ COVERAGE_NOTE: Final = "This covers climate only, and is no full life-cycle asse
 ELECTRODES: Final = "electrodes_kg"
 KEPT_CARBON: Final = "carbon kept in the steel"
 
-_LADLE_CARBON_YIELD: Final = 0.9  # the share of the carbon added to a ladle that dissolves
-_TAP_CARBON_PCT: Final = 0.06  # assumed for an arc furnace heat without a carbon sample
 _PIG_IRON_CARBON_PCT: Final = 3  # Scrap with more carbon than this is taken for pig iron.
 _FESI_SILICON_PCT: Final = 75  # of the grade that the built-in factor is for
 _CARBON_BEARING: Final = ("carbon", "scrap", "dri", "hot_metal")
@@ -87,11 +87,9 @@ def footprint(totals: HeatRecord, plant: PlantDescription) -> Footprint:
     mass_t = totals.steel_mass_t or unit.steel_mass_t
     amounts = {name: (amount, _UNITS.get(name.rpartition("_")[2], "kg")) for name, amount in totals.flows.items()}
     amounts |= {name: (mass_kg, "kg") for name, mass_kg in totals.added_kg.items()}
-    wear_g_per_kwh = {"lf": plant.footprint.lf_electrodes_g_per_kwh, "eaf": plant.footprint.eaf_electrodes_g_per_kwh}
+    wear_g_per_kwh = plant.process_of(totals.unit).electrodes_g_per_kwh(plant.footprint)
     reported = set(amounts)
-    amounts.setdefault(
-        ELECTRODES, (wear_g_per_kwh.get(unit.process, 0) * totals.flows.get(ELECTRICITY, 0) / 1000, "kg")
-    )
+    amounts.setdefault(ELECTRODES, (wear_g_per_kwh * totals.flows.get(ELECTRICITY, 0) / 1000, "kg"))
     factors = {name: factors_of(plant, name) for name, (amount, _) in amounts.items() if amount > 0}
     lines = [
         FootprintLine(name, *amounts[name], scope, *factor, amounts[name][0] * factor.kg_co2e, name not in reported)
@@ -160,7 +158,7 @@ def _factors_without_overrides(plant: PlantDescription, name: str) -> FactorsByS
 
 def material_kg_co2e_per_kg(plant: PlantDescription, material: str) -> float:
     """Return the emissions of adding 1 kg to a ladle: all scopes, less the carbon kept. It is 0 without a factor."""
-    return _total_factor(plant, material) - _LADLE_CARBON_YIELD * CO2_PER_CARBON * _soluble_carbon(plant, material)
+    return _total_factor(plant, material) - LADLE_CARBON_YIELD * CO2_PER_CARBON * _soluble_carbon(plant, material)
 
 
 def electricity_kg_co2e_per_kwh(plant: PlantDescription) -> float:
@@ -217,18 +215,15 @@ def _soluble_carbon(plant: PlantDescription, name: str) -> float:
 
 
 def _kept_carbon_kg(totals: HeatRecord, plant: PlantDescription) -> float:
-    """Return the carbon that stays in the steel and so is not emitted.
-
-    Most of what is added to a ladle dissolves. Of its charge, an arc furnace keeps what its last sample shows.
-    """
+    """Return the carbon that stays in the steel and so is not emitted."""
 
     def carbon_kg(amounts: Mapping[str, float]) -> float:
         return sum(max(amount, 0) * _soluble_carbon(plant, name) for name, amount in amounts.items())
 
-    unit = plant.units[totals.unit]
-    charged_kg = carbon_kg({**totals.added_kg, "carbon_kg": totals.flows.get("carbon_kg", 0.0)})
-    if unit.process != "eaf":
-        return _LADLE_CARBON_YIELD * charged_kg if unit.process == "lf" else 0.0
-    at_tap_kg = carbon_kg(totals.into_ladle_kg)
-    bath_kg = 10 * totals.last_pct.get("C", _TAP_CARBON_PCT) * (totals.steel_mass_t or unit.steel_mass_t or 0)
-    return _LADLE_CARBON_YIELD * at_tap_kg + max(min(bath_kg, charged_kg - at_tap_kg), 0)
+    charged = ChargedCarbon(
+        all_kg=carbon_kg({**totals.added_kg, "carbon_kg": totals.flows.get("carbon_kg", 0.0)}),
+        into_ladle_kg=carbon_kg(totals.into_ladle_kg),
+        steel_mass_t=totals.steel_mass_t or plant.units[totals.unit].steel_mass_t or 0,
+        sampled_pct=totals.last_pct.get("C"),
+    )
+    return plant.process_of(totals.unit).kept_carbon_kg(charged)

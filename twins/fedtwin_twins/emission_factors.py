@@ -17,6 +17,7 @@ class EmissionFactor(NamedTuple):
 
 FactorsByScope = dict[int, EmissionFactor]  # by scope
 
+LADLE_CARBON_YIELD: Final = 0.9  # the share of the carbon added to a ladle that dissolves
 CO2_PER_CARBON: Final = 3.664  # kg of CO2 from burning 1 kg of carbon
 _EU_SOURCE: Final = "Regulation (EU) 2025/2547, Annex II"
 _ROUGH_ESTIMATE: Final = "estimate, cradle to gate, ±50 %, no checked source"
@@ -84,6 +85,15 @@ class FactorOverride(_Table):
     scope_2: _Amount | None = None
     scope_3: _Amount | None = None
     source: str = "plant.toml"
+
+
+class ChargedCarbon(NamedTuple):
+    """The carbon that went into one heat and can dissolve, from which its process says how much stays in the steel."""
+
+    all_kg: float
+    into_ladle_kg: float  # the part of it that was added at tapping
+    steel_mass_t: float
+    sampled_pct: float | None  # the steel's carbon at its last sample
 
 
 class FootprintSettings(_Table):

@@ -174,8 +174,7 @@ def _enter(record: HeatRecord, event: _Event, plant: PlantDescription) -> None:
 
 def _enter_setting(record: HeatRecord, event: _Event, process: Process, mass_t: float | None) -> None:
     """Enter a setting. One that is empty or implausible takes the earlier ones of its name back."""
-    declared = (*process.set_points, *process.aims, *process.start_conditions)
-    ranged = next((each for each in declared if each.name == event.name and not each.is_time), None)
+    ranged = next((each for each in process.settable if each.name == event.name and not each.is_time), None)
     if event.name == "grade":
         record.grade = event.text
     elif not math.isfinite(event.value):

@@ -69,7 +69,8 @@ def load_process(name: str) -> Process:
 @cache
 def _load(name: str) -> Process:
     if name not in process_names():
-        return Process(name, name, settings=HeatedUnit, readings=(STEEL_DIP, STEEL_MASS, *element_readings()))
+        readings = STEEL_DIP, STEEL_MASS, *element_readings()
+        return Process(name, name, settings=HeatedUnit, readings=readings, history=(STEEL_MASS.name, STEEL_DIP.name))
     if not isinstance(process := load_entry_point(ENTRY_POINT_GROUP, "process", name), Process):
         raise InputError(f"the entry point of the process {name!r} must name a fedtwin.Process")
     return process

@@ -20,10 +20,12 @@ from fedtwin_twins.twin_results import UnitResults
 from fedtwin_twins.unit_settings import Unit
 
 if TYPE_CHECKING:
+    from fedtwin_twins.emission_factors import ChargedCarbon, FootprintSettings
     from fedtwin_twins.heats import Heats
     from fedtwin_twins.plant_description import Grade, PlantDescription
 
 ELECTRICITY: Final = "electricity_kwh"
+_DEFAULT_HISTORY_COLUMNS: Final = 6
 Window = tuple[float, float]  # The lowest and the highest value. An open end is infinite.
 
 
@@ -277,6 +279,14 @@ class Process:
         twin's.
     views : tuple of View
         The tabs that show the trajectory's panels.
+    history : tuple of str
+        The columns of History, by the name of a reading, a set-point, a start condition or a flow such as `gas_nm3`.
+        By default they are the first six of its start conditions and readings.
+    electrodes_g_per_kwh : callable
+        It is given the plant's `[footprint]`, and returns the electrode wear of a heat that reports none.
+    kept_carbon_kg : callable
+        It is given the carbon that went into a heat, and returns how much of it stays in the steel. By default none
+        does, so that the footprint counts all of it as emitted.
 
     Examples
     --------
@@ -303,6 +313,9 @@ class Process:
     merge_advice: Callable[[UnitResults], Advice] = most_urgent_advice
     trajectory: Callable[[UnitResults], Trajectory] = first_twins_trajectory
     views: tuple[View, ...] = (ADVICE_VIEW,)
+    history: tuple[str, ...] = ()
+    electrodes_g_per_kwh: Callable[["FootprintSettings"], float] = lambda _: 0.0
+    kept_carbon_kg: Callable[["ChargedCarbon"], float] = lambda _: 0.0
 
     def __post_init__(self) -> None:
         if not (isinstance(self.settings, type) and issubclass(self.settings, Unit)):
@@ -314,6 +327,17 @@ class Process:
     def reading(self, name: str, where: str = "bath") -> Reading | None:
         """Return the reading of this name and place, or None if the process does not read it."""
         return self._readings_by_name_and_place.get((name, where))
+
+    @property
+    def settable(self) -> tuple[SetPoint, ...]:
+        """All that an operator can set or try: its set-points, its aims and its start conditions."""
+        return *self.set_points, *self.aims, *self.start_conditions
+
+    @property
+    def history_columns(self) -> tuple[str, ...]:
+        """The names in `history`, or else the default ones."""
+        names = dict.fromkeys(each.name for each in (*self.start_conditions, *self.readings))
+        return self.history or tuple(names)[:_DEFAULT_HISTORY_COLUMNS]
 
     @cached_property
     def _readings_by_name_and_place(self) -> dict[tuple[str, str], Reading]:

@@ -13,7 +13,7 @@ SPECIES: Final = {name.casefold(): name for name in _SPECIES.split()}
 
 IN_STEEL: Final = ("bath", "ladle")
 # Outside this range the probe was not in liquid steel.
-STEEL_DIP: Final = Reading("temperature_c", "temperature", "°C", 1450.0, 1800.0, inclusive="neither", places=IN_STEEL)
+STEEL_DIP: Final = Reading("temperature_c", "last dip", "°C", 1450.0, 1800.0, inclusive="neither", places=IN_STEEL)
 # A weighing outside this range is a placeholder value, or is in kg.
 STEEL_MASS: Final = Reading(
     "steel_mass_t", "steel", "t", 0.4, 2.5, inclusive="neither", per_nominal_t=True, places=(*IN_STEEL, "furnace")

@@ -6,12 +6,14 @@ from typing import Annotated, Final
 from pydantic import Field
 
 from fedtwin_twins.eaf import unit_advice, unit_trajectory
+from fedtwin_twins.emission_factors import LADLE_CARBON_YIELD, ChargedCarbon
 from fedtwin_twins.plant_description import Grade
 from fedtwin_twins.process import ELECTRICITY, AmountLimits, FlowLimit, Process, Reading, SetPoint, Target, Window
 from fedtwin_twins.steel_readings import STEEL_MASS, element_readings
 from fedtwin_twins.unit_settings import HeatedUnit, Section
 
 TAP_TOLERANCE_K: Final = 15.0
+_USUAL_TAP_CARBON_PCT: Final = 0.06  # It is assumed for a heat without a carbon sample.
 FLOWS: Final = (ELECTRICITY, "gas_nm3", "oxygen_nm3", "post_combustion_oxygen_nm3", "carbon_kg")
 # The flows of a typical scrap furnace while they run, per tonne tapped.
 ARC_MW, GAS_NM3_PER_H, OXYGEN_NM3_PER_H, CARBON_KG_PER_H = 0.57, 11.0, 53.0, 37.0
@@ -85,7 +87,7 @@ class EafUnit(HeatedUnit):
     practice: EafPractice = EafPractice()
 
 
-DIP: Final = Reading("temperature_c", "temperature", "°C", 1480.0, 1750.0, inclusive="neither")
+DIP: Final = Reading("temperature_c", "last dip", "°C", 1480.0, 1750.0, inclusive="neither")
 OXYGEN: Final = Reading("oxygen_ppm", "oxygen", "ppm", 1.0, 2500.0, inclusive="neither")
 CARBON: Final = Reading("C", "C", "%", 0.005, 5.0, inclusive="neither")
 
@@ -119,6 +121,14 @@ def flow_limits(unit: EafUnit) -> dict[str, FlowLimit]:
     return limits
 
 
+def kept_carbon_kg(charged: ChargedCarbon) -> float:
+    """Return the carbon that stays in the steel: what the last sample shows, and most of that added at tapping."""
+    sampled_pct = _USUAL_TAP_CARBON_PCT if charged.sampled_pct is None else charged.sampled_pct
+    in_bath_kg = sampled_pct / 100 * 1000 * charged.steel_mass_t
+    into_furnace_kg = charged.all_kg - charged.into_ladle_kg
+    return LADLE_CARBON_YIELD * charged.into_ladle_kg + max(min(in_bath_kg, into_furnace_kg), 0)
+
+
 AMOUNTS: Final = AmountLimits(
     kg_per_t=2000.0,
     kg_per_t_by_class={"lime": 250.0, "flux": 250.0, "carbon": 60.0},
@@ -138,6 +148,9 @@ PROCESS: Final = Process(
     trajectory=unit_trajectory.trajectory,
     views=unit_trajectory.VIEWS,
     declares_all_settings=True,
+    history=(STEEL_MASS.name, DIP.name, "electricity_kwh", "gas_nm3", "oxygen_nm3"),
+    electrodes_g_per_kwh=lambda footprint: footprint.eaf_electrodes_g_per_kwh,
+    kept_carbon_kg=kept_carbon_kg,
     targets=(
         Target("On temperature", DIP.name, tap_window_c, f"The last dip is within {TAP_TOLERANCE_K:g} K of the aim."),
     ),

@@ -7,6 +7,7 @@ from typing import Final, Self
 from pydantic import Field, model_validator
 
 from fedtwin_twins.lf import unit_advice, unit_trajectory
+from fedtwin_twins.emission_factors import LADLE_CARBON_YIELD
 from fedtwin_twins.plant_description import SPECIES, AllowedRange, Analysis, Grade
 from fedtwin_twins.process import ELECTRICITY, AmountLimits, FlowLimit, Process, Reading, SetPoint, Target, Window
 from fedtwin_twins.steel_readings import IN_STEEL, STEEL_DIP, STEEL_MASS, element_readings
@@ -98,4 +99,7 @@ PROCESS: Final = Process(
     merge_advice=unit_advice.merge_advice,
     trajectory=unit_trajectory.trajectory,
     views=(unit_trajectory.TEMPERATURE_VIEW,),
+    history=(STEEL_MASS.name, DIP.name, ELECTRICITY, ARGON, "C", "Mn", "S"),
+    electrodes_g_per_kwh=lambda footprint: footprint.lf_electrodes_g_per_kwh,
+    kept_carbon_kg=lambda charged: LADLE_CARBON_YIELD * charged.all_kg,
 )

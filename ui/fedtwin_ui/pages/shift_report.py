@@ -1,4 +1,4 @@
-"""The Shift report page: how each unit and each heat of a shift did on temperature, grade, cost and CO2e."""
+"""The Shift report page: how each unit and each heat of a shift did on its targets, grade, cost and CO2e."""
 
 from collections.abc import Iterable, Iterator
 from itertools import compress
@@ -10,7 +10,7 @@ from fedtwin.clock import local_text
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant_config import PlantConfig
 from fedtwin.shop import advice_adherence, shift_reports
-from fedtwin.shop.heat_accounts import TEMPERATURE_TOLERANCES_K
+from fedtwin.shop.heat_accounts import TargetResult
 from fedtwin.shop.shift_reports import HeatReport, HitRate, ShiftReport, UnitReport
 from fedtwin_twins.carbon_footprint import COVERAGE_NOTE, ELECTRICITY
 from fedtwin_ui.access.permissions import reads
@@ -23,14 +23,11 @@ _REFRESH_MS: Final = 30_000
 _COUNTING_HINT: Final = (
     "Counted are the heats that began in the shift and are over. Cost is of materials and electricity."
 )
-_MELT_SHOP_COLUMNS: Final = ("On temperature", "In grade", "Arcing followed", "Additions followed")
-_COLUMNS_HINT: Final = (
-    "On temperature: the last dip is within the grade's "
-    f"limits, or else within {TEMPERATURE_TOLERANCES_K['lf']:g} K of the aim "
-    f"({TEMPERATURE_TOLERANCES_K['eaf']:g} K at an arc furnace). In grade: by "
-    f"the last sample. Followed: the last arcing, or the last additions, came within "
-    f"{100 * advice_adherence.TOLERANCE_SHARE:g} % of "
-    "the advice then on screen; heats without such advice are not counted. "
+_IN_GRADE, _ARCING_FOLLOWED, _ADDITIONS_FOLLOWED = "In grade", "Arcing followed", "Additions followed"
+_GRADE_HINT: Final = "In grade: by the last sample."
+_FOLLOWED_HINT: Final = (
+    f"Followed: the last arcing, or the last additions, came within {100 * advice_adherence.TOLERANCE_SHARE:g} % of "
+    "the advice then on screen; heats without such advice are not counted."
 )
 
 
@@ -79,32 +76,43 @@ def _build(app: Dash, plants: Plants) -> html.Section:
 def _report(report: ShiftReport, config: PlantConfig) -> Iterator[Any]:
     """Yield the table of units, notes on what is left out, and the table of heats.
 
-    A plant without an arc or ladle furnace does not get the columns that apply only to those.
+    The plant's processes decide the columns. Each of their targets has one.
     """
-    has_melt_shop = any(unit.process in TEMPERATURE_TOLERANCES_K for unit in config.units.values())
+    processes = list({unit.process: config.process_of(name) for name, unit in config.units.items()}.values())
+    targets = list(dict.fromkeys(target.label for process in processes for target in process.targets))
+    makes_grade = any(process.makes_grade for process in processes)
+    arcs = any(ELECTRICITY in process.history_columns for process in processes)
+    is_shown = {_IN_GRADE: makes_grade, _ARCING_FOLLOWED: arcs, _ADDITIONS_FOLLOWED: makes_grade}
 
     def table(head: list[str], rows: Iterable[list[Any]]) -> html.Table:
-        kept = [has_melt_shop or title not in _MELT_SHOP_COLUMNS for title in head]
+        kept = [is_shown.get(title, True) for title in head]
         return forms.table([*compress(head, kept)], ([*compress(row, kept)] for row in rows))
 
-    result_columns = [*_MELT_SHOP_COLUMNS[:2], "kWh/t", f"{report.currency}/t", "kg CO2e/t", *_MELT_SHOP_COLUMNS[2:]]
-    yield html.Div(
-        table(["Unit", "Heats", "Steel, t", *result_columns], map(_unit_row, report.units)), className="large"
-    )
+    amounts = ["kWh/t", f"{report.currency}/t", "kg CO2e/t"]
+    result_columns = [*targets, _IN_GRADE, *amounts, _ARCING_FOLLOWED, _ADDITIONS_FOLLOWED]
+    unit_rows = [_unit_row(unit, targets) for unit in report.units]
+    yield html.Div(table(["Unit", "Heats", "Steel, t", *result_columns], unit_rows), className="large")
     for unit in report.units:
         lacking = {"price": unit.without_price, "CO2e factor": unit.without_factor}
         notes = [f"no {what} for {', '.join(map(input_label, names))}" for what, names in lacking.items() if names]
         if notes:
             yield forms.hint(f"Left out at {unit.unit}: {'; '.join(notes)}.")
-    rows = [_heat_row(heat, config.timezone) for unit in report.units for heat in unit.heats]
+    rows = [_heat_row(heat, targets, config.timezone) for unit in report.units for heat in unit.heats]
     if rows:
         yield table(["Unit", "Heat", "Began", "Grade", *result_columns], rows)
     else:
         yield html.Div("This shift has no finished heat.", className="note")
-    yield forms.hint(f"{_COUNTING_HINT} {_COLUMNS_HINT * has_melt_shop}{COVERAGE_NOTE.replace('This', 'CO2e')}")
+    hints = [
+        f"{target.label} ({process.title}): {target.explanation}"
+        for process in processes
+        for target in process.targets
+        if target.explanation
+    ]
+    hints += compress((_GRADE_HINT, _FOLLOWED_HINT), (makes_grade, arcs or makes_grade))
+    yield forms.hint(" ".join([_COUNTING_HINT, *hints, COVERAGE_NOTE.replace("This", "CO2e")]))
 
 
-def _unit_row(unit: UnitReport) -> list[Any]:
+def _unit_row(unit: UnitReport, targets: list[str]) -> list[Any]:
     """Return the table row with a unit's totals for the shift."""
 
     def rate(share: HitRate) -> Any:
@@ -116,21 +124,18 @@ def _unit_row(unit: UnitReport) -> list[Any]:
         unit.unit,
         len(unit.heats),
         f"{unit.steel_mass_t:,.0f}",
-        *map(rate, (unit.temperature, unit.analysis)),
+        *(rate(unit.targets.get(label, HitRate(0, 0))) for label in targets),
+        rate(unit.analysis),
         *map(_format_number, (unit.kwh_per_t, unit.cost_per_t, unit.kg_co2e_per_t)),
         *map(rate, (unit.electricity_followed, unit.additions_followed)),
     ]
 
 
-def _heat_row(heat: HeatReport, timezone: str) -> list[Any]:
+def _heat_row(heat: HeatReport, targets: list[str], timezone: str) -> list[Any]:
     """Return the table row of one heat."""
     account, totals, mass_t = heat.account, heat.account.totals, heat.account.footprint.steel_mass_t
-    dip = NO_VALUE if totals.temperature_c is None else f"{totals.temperature_c:.0f} °C"
+    results = {each.label: each for each in account.targets}
     amounts = totals.flows.get(ELECTRICITY), account.cost, account.footprint.kg_co2e
-    if account.temperature_hit is False:
-        on_temperature: Any = forms.warning(f"no, {dip}")
-    else:
-        on_temperature = f"{'yes, ' * bool(account.temperature_hit)}{dip}"
     if account.missed:
         in_grade: Any = forms.warning(f"no, {', '.join(account.missed)}")
     else:
@@ -140,7 +145,7 @@ def _heat_row(heat: HeatReport, timezone: str) -> list[Any]:
         totals.heat,
         local_text(totals.start_ms or totals.first_ms, timezone),
         totals.grade or "",
-        on_temperature,
+        *(_target_cell(results.get(label)) for label in targets),
         in_grade,
         *(_format_number(None if amount is None or not mass_t else amount / mass_t) for amount in amounts),
         *(
@@ -148,6 +153,16 @@ def _heat_row(heat: HeatReport, timezone: str) -> list[Any]:
             for each in (heat.electricity_followed, heat.additions_followed)
         ),
     ]
+
+
+def _target_cell(result: TargetResult | None) -> Any:
+    """Return a heat's last value of a target's reading, after "yes" or "no" if it can be judged."""
+    if result is None or result.value is None:
+        return NO_VALUE
+    value = f"{result.value:.4g} {result.unit}".rstrip()
+    if result.hit is None:
+        return value
+    return f"yes, {value}" if result.hit else forms.warning(f"no, {value}")
 
 
 def _format_number(value: float | None) -> str:
