@@ -1,6 +1,5 @@
 """Run a unit's twins on a heat that is over, so that History can show its course."""
 
-import logging
 from typing import NamedTuple
 
 from fedtwin.heat_advice import AdviceRequest, followed_results
@@ -36,7 +35,11 @@ def follow_past_heat(live: LivePlant, unit: str, heat: str, start_ms: int) -> Pa
     as_of_ms = snapshot.as_of_ms
     requests = [
         AdviceRequest(
-            twin, version_in_use(plant, twin), with_context(plant, twin, snapshot.heat, as_of_ms), plant.config, as_of_ms
+            twin,
+            version_in_use(plant, twin),
+            with_context(plant, twin, snapshot.heat, as_of_ms),
+            plant.config,
+            as_of_ms,
         )
         for twin in twins
     ]

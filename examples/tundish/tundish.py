@@ -23,7 +23,7 @@ MINUTE_MS, HOUR_MS = 60_000, 3_600_000
 MIXING_MIN = 8
 STEEL_KWH_PER_T_K = 0.229
 
-DIP = fedtwin.Reading("temperature_c", "temperature", "°C", 1450, 1750, inclusive="neither")
+DIP = fedtwin.Reading("temperature_c", "last dip", "°C", 1450, 1750, inclusive="neither")
 STEEL_MASS = fedtwin.Reading("steel_mass_t", "steel", "t", 0.4, 2.5, per_nominal_t=True)
 LEAST_SUPERHEAT = fedtwin.SetPoint("least_superheat_k", "least superheat", "K", 5, 50)
 LIQUIDUS = fedtwin.SetPoint("liquidus_c", "liquidus", "°C", 1400, 1540)

@@ -17,7 +17,6 @@ from fedtwin.shop.stored_records import records_of
 from fedtwin.store import Store
 from fedtwin_twins.carbon_footprint import ELECTRICITY, Footprint, footprint
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.events import REUSE_GAP_MS
 from fedtwin_twins.heat_record import HeatRecord
 from fedtwin_twins.plant_description import Grade, Material, PlantDescription
 from fedtwin_twins.process import Target
@@ -77,9 +76,10 @@ def find_heat(live: LivePlant, unit: str, heat: str) -> HeatSnapshot:
     """Return the latest heat of this number as it is known at present, or raise `InputError` if there is none."""
     tidied = operator_input.parse_name(heat, "the heat's number", _MAX_HEAT_NUMBER_LENGTH)
     as_given = heat.strip() if heat.isprintable() else tidied  # A plant's own number may have two spaces in a row.
+    gap_ms = live.plant.config.process_of(unit).longest_gap_ms
     for number in dict.fromkeys([as_given, tidied]):
         events = stored_events(live.plant.store, unit, number)
-        if snapshot := stored_heat_snapshot(live.plant.store, events, unit, number, live.clock(), REUSE_GAP_MS):
+        if snapshot := stored_heat_snapshot(live.plant.store, events, unit, number, live.clock(), gap_ms):
             return snapshot
     raise InputError(f"{unit} has no heat {tidied}")
 

@@ -1,27 +1,19 @@
 """Search a unit's past heats by number, grade, day or month, and export them. The History view shows the results."""
 
-import logging
 import re
 from calendar import monthrange
-from dataclasses import asdict
 from datetime import date, datetime, time, timedelta
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 from zoneinfo import ZoneInfo
 
 import pandas as pd
 from sqlalchemy import ColumnElement, func, select
 
 from fedtwin.csv_formula_escaping import escape_formulas
-from fedtwin.heat_context import with_context
-from fedtwin.installed_twins import load_twin
-from fedtwin.live.current_heat import heat_snapshot
-from fedtwin.live.live_plant import LivePlant
-from fedtwin.model_versions import version_in_use
 from fedtwin.plant import Plant
 from fedtwin.shop.heat_summaries import HEATS_WITH_SUMMARIES, OWN_COLUMNS, further_columns, rules_of
 from fedtwin.store.schema import heats, summaries
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.events import REUSE_GAP_MS
 
 _MAX_SEARCH_WORDS: Final = 10
 _BYTE_ORDER_MARK: Final = "\ufeff"  # Without it, Excel does not read a CSV file as UTF-8.
@@ -81,23 +73,6 @@ def heats_csv(plant: Plant, unit: str, search: str) -> str:
     table.insert(0, "unit", unit)
     texts = {name: escape_formulas(table[name].astype("str")) for name in ("unit", "heat", "grade")}
     return _BYTE_ORDER_MARK + table.assign(**texts, simulated=plant.config.simulated).to_csv(index=False)
-
-
-def past_heat_curves(live: LivePlant, unit: str, heat: str, start_ms: int) -> tuple[str, dict[str, Any]]:
-    """Run the `eaf` twin on the heat that began at `start_ms`, and return the model's label and the heat's curves."""
-    twin, events = load_twin("eaf"), live.plant.store.heat_events(unit, heat)
-    events = events[events["time_ms"] <= start_ms + REUSE_GAP_MS]  # A later heat may have the same number.
-    if (snapshot := heat_snapshot(events, unit, heat, live.clock(), twin.longest_gap_ms)) is None:
-        raise InputError(f"heat {heat} has not begun")
-    version = version_in_use(live.plant, twin)
-    try:
-        heat_with_context = with_context(live.plant, twin, snapshot.heat, snapshot.as_of_ms)
-        return version.label, asdict(
-            twin.follow(version.model, heat_with_context, live.plant.config, snapshot.as_of_ms)
-        )
-    except Exception as error:
-        logging.getLogger(__name__).exception("%s failed on heat %r of %s", twin.name, heat, unit)
-        raise InputError("the twin failed on this heat; the server's log says why") from error
 
 
 def _is_pending(plant: Plant, unit: str) -> ColumnElement[bool]:

@@ -55,7 +55,8 @@ def rules_of(plant: Plant, unit: str) -> str:
     """Return a digest of all that the unit's summaries depend on besides events."""
     config = plant.config
     units = [config.units[name].model_dump_json() for name in (unit, *feeding_units(plant, unit))]
-    declared = config.process_of(unit).readings, further_columns(plant, unit)
+    process = config.process_of(unit)
+    declared = process.readings, process.longest_gap_ms, further_columns(plant, unit)
     return hashlib.sha256(repr((_RULES_VERSION, units, declared)).encode()).hexdigest()[:16]
 
 
@@ -64,13 +65,17 @@ def further_columns(plant: Plant, unit: str) -> list[str]:
     return [name for name in plant.config.process_of(unit).history_columns if name not in OWN_COLUMNS]
 
 
-def _last_change(feeding: list[str]) -> ColumnElement[int]:
-    """Return in SQL the log's position when a heat last changed, on its own unit or on those that feed it."""
-    if not feeding:
+def _last_change(plant: Plant, unit: str) -> ColumnElement[int]:
+    """Return in SQL the log's position when a heat last changed, on its own unit or on those that feed it.
+
+    A result that comes after more than `REUSE_GAP_MS` has a row of its own in `heats`, which counts too.
+    """
+    gap_ms = plant.config.process_of(unit).longest_gap_ms
+    if not (units := [*feeding_units(plant, unit), *[unit] * (gap_ms > REUSE_GAP_MS)]):
         return heats.c.changed
     source = heats.alias("source")
-    same_steel = source.c.unit.in_(feeding), source.c.heat == heats.c.heat, source.c.changed > heats.c.changed
-    near = source.c.start_ms.between(heats.c.start_ms - REUSE_GAP_MS, heats.c.start_ms + REUSE_GAP_MS)
+    same_steel = source.c.unit.in_(units), source.c.heat == heats.c.heat, source.c.changed > heats.c.changed
+    near = source.c.start_ms.between(heats.c.start_ms - gap_ms, heats.c.start_ms + gap_ms)
     return func.coalesce(select(func.max(source.c.changed)).where(*same_steel, near).scalar_subquery(), heats.c.changed)
 
 
@@ -80,7 +85,7 @@ def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
     Only heats that have changed after the position `since` of the event log are considered.
     """
     on_unit, feeding, rules = heats.c.unit == unit, feeding_units(plant, unit), rules_of(plant, unit)
-    last_change = _last_change(feeding)
+    last_change = _last_change(plant, unit)
     begun = select(*heats.c["unit", "heat", "start_ms", "last_ms"], last_change.label("changed"))
     begun = begun.where(heats.c.start_ms.is_not(None)).order_by(heats.c.start_ms.desc())
     outdated = [on_unit, summaries.c.changed.is_distinct_from(last_change) | summaries.c.rules.is_distinct_from(rules)]
@@ -103,7 +108,7 @@ def summarise(plant: Plant, unit: str, since: int = 0) -> bool:
         events = plant.store.heat_events(unit, rows[0].heat, rows[0].start_ms)
     else:
         events = plant.store.period_events(unit, rows[-1].start_ms, rows[0].start_ms)
-    found = current_heats(events, [unit])
+    found = current_heats(plant, events, [unit])
     records = heat_records(with_stored_upstream(plant, found), plant.config)
     enter_set_points(plant, found, records)
     totals = [summary | {"rules": rules} for summary in _summary_rows(rows, records, further_columns(plant, unit))]

@@ -36,7 +36,7 @@ def records_between(
     begun = select(heats.c.start_ms).where(heats.c.unit == unit, heats.c.start_ms.between(first_ms, stop_ms - 1))
     with plant.store.engine.connect() as connection:
         starts_ms = connection.scalars(begun.order_by(heats.c.start_ms.desc()).limit(limit)).all() or [stop_ms]
-    found = current_heats(plant.store.period_events(unit, starts_ms[-1], stop_ms - 1), [unit])
+    found = current_heats(plant, plant.store.period_events(unit, starts_ms[-1], stop_ms - 1), [unit])
     # Heat numbers are used again, so the events may include heats of the same numbers from other times.
     found = found.take(np.flatnonzero((starts_ms[-1] <= found.start_ms) & (found.start_ms < stop_ms)))
     return RecordedHeats(found, records_of(plant, found, now_ms))
@@ -68,9 +68,9 @@ def enter_set_points(plant: Plant, found: Heats, records: list[HeatRecord]) -> N
             record.settings |= carried_set_points(set_points, record.unit, record.start_ms, own_settings)
 
 
-def current_heats(events: pd.DataFrame, units: list[str]) -> Heats:
-    """Group the events that no correction has replaced into the heats of these units."""
-    return gather_heats(events[events["until_ms"] == NEVER_MS], units, REUSE_GAP_MS)
+def current_heats(plant: Plant, events: pd.DataFrame, units: list[str]) -> Heats:
+    """Group the events that no correction has replaced into the heats of these units, which have one process."""
+    return gather_heats(events[events["until_ms"] == NEVER_MS], units, plant.config.process_of(units[0]).longest_gap_ms)
 
 
 def feeding_units(plant: Plant, unit: str) -> list[str]:
@@ -91,4 +91,4 @@ def with_stored_upstream(plant: Plant, found: Heats) -> Heats:
     if not rows:
         return found
     events = concat_events([plant.store.period_events(*row) for row in rows])
-    return with_upstream(found, current_heats(events, feeding), REUSE_GAP_MS)
+    return with_upstream(found, current_heats(plant, events, feeding), REUSE_GAP_MS)

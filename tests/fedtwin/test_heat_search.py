@@ -80,16 +80,23 @@ def test_a_heat_with_no_weight_and_energy_without_a_number(plant):
     assert find_heats(summarised(plant), "EAF1", "", limit=1)["electricity_kwh_per_t"].tolist() == [400]
 
 
-def test_a_process_lists_the_columns_that_it_declares(tmp_path):
+def test_a_process_lists_the_columns_that_it_declares_and_a_result_that_comes_days_later(tmp_path):
     (tmp_path / "plant.toml").write_text('name = "north"\ntimezone = "UTC"\nunits.T1.process = "temper"')
-    rows = {
-        "kind": ["setting", "marker", "marker", "measurement", "measurement"],
-        "name": ["temper_c", "start", "end", "hardness_hrc", "hardness_hrc"],
-        "value": [560, 0, 0, 34.125, 999],
-    }
+    events = event_table(
+        time_ms=[EVENING + hours * HOUR_MS for hours in (0, 1, 20, 72, 73)],
+        unit="T1",
+        heat="B1",
+        kind=["setting", "marker", "marker", "measurement", "measurement"],
+        name=["temper_c", "start", "end", "hardness_hrc", "hardness_hrc"],
+        value=[560, 0, 0, 34.125, 999],
+    )
     with open_plant(tmp_path) as plant:
-        plant.store.append(event_table(time_ms=[EVENING + n * HOUR_MS for n in range(5)], unit="T1", heat="B1", **rows))
-        assert math.isnan(find_heats(plant, "T1", "")["hardness_hrc"].item())
+        plant.store.append(events[:3])
         heat_summaries.summarise(plant, "T1")
+        assert math.isnan(find_heats(plant, "T1", "")["hardness_hrc"].item())
+        position = plant.store.position()
+        plant.store.append(events[3:])
+        heat_summaries.summarise(plant, "T1", position)
         (row,) = csv.DictReader(io.StringIO(heats_csv(plant, "T1", "")))
+    assert row["duration_min"] == "1140.0"
     assert (row["temper_c"], row["temper_min"], row["hardness_hrc"]) == ("560.0", "", "34.125")

@@ -127,7 +127,7 @@ def test_a_ladle_operator_strikes_a_dip_and_takes_that_back(page, tmp_path):
         page.goto(server.url)
         expect(page.locator(".tile.measured .value")).to_contain_text("1501")
         expect(page.locator("#view label")).to_have_text(
-            ["Temperature", "Dashboard", "What-if", "Analysis", "Prices", "Footprint", "Corrections"]
+            ["Temperature", "Dashboard", "What-if", "Analysis", "Prices", "Footprint", "History", "Corrections"]
         )
         go(page, "Corrections")
         page.locator("#reading").get_by_text("1501 °C").click()

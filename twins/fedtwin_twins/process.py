@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
 from fedtwin_twins.advice import Advice
 from fedtwin_twins.default_presentation import first_twins_trajectory, most_urgent_advice
+from fedtwin_twins.events import REUSE_GAP_MS
 from fedtwin_twins.trajectory import ADVICE_VIEW, Trajectory, View
 from fedtwin_twins.twin_results import UnitResults
 from fedtwin_twins.unit_settings import Unit
@@ -254,6 +255,9 @@ class Process:
         after them.
     fed_by : str
         The process that its steel comes from. A heat without a grade or a weighing has those that it had there.
+    longest_gap_ms : int
+        For reports, the longest silence within a heat, including the wait for its laboratory results. A number that
+        comes back after more than this is a new heat. It is 12 hours by default, and should be that of the twins.
     readings : tuple of Reading
         The measurements that it reads.
     amounts : AmountLimits
@@ -302,6 +306,7 @@ class Process:
     settings: type[Unit] = Unit
     twins: tuple[str, ...] = ()
     fed_by: str = ""
+    longest_gap_ms: int = REUSE_GAP_MS
     readings: tuple[Reading, ...] = ()
     amounts: AmountLimits = field(default_factory=AmountLimits)
     set_points: tuple[SetPoint, ...] = ()

@@ -16,7 +16,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from fedtwin_twins.contract import Examples, Floats, Mask, Model, Prediction, Quantity
 from fedtwin_twins.errors import InputError
-from fedtwin_twins.events import HOUR_MS, NEVER_MS
+from fedtwin_twins.events import NEVER_MS
+from fedtwin_twins.heat_treatment.processes import LONGEST_GAP_MS
 from fedtwin_twins.heat_treatment.soak_tracking import PlannedSoak, SoakProgress, Status, follow_soak
 from fedtwin_twins.heats import Heats, Indices
 from fedtwin_twins.learning.adoption_gate import MIN_VALIDATION_HEATS
@@ -120,7 +121,7 @@ class BatchTwin(ABC):
     """
 
     schema: BatchSchema
-    longest_gap_ms = 30 * 24 * HOUR_MS  # the laboratory may take weeks
+    longest_gap_ms = LONGEST_GAP_MS
 
     @abstractmethod
     def predict(self, model: Model, examples: Examples, /) -> Prediction:

@@ -2,10 +2,12 @@
 
 from typing import Final
 
-from fedtwin_twins.events import PLACES
+from fedtwin_twins.events import HOUR_MS, PLACES
 from fedtwin_twins.heat_treatment import batch_presentation
 from fedtwin_twins.process import Process, Reading, SetPoint
 from fedtwin_twins.unit_settings import UnitWithOptions
+
+LONGEST_GAP_MS: Final = 30 * 24 * HOUR_MS  # The laboratory may take weeks.
 
 
 def _result(name: str, label: str, unit: str, low: float, high: float) -> Reading:
@@ -19,6 +21,7 @@ def _batch_process(name: str, title: str, schedule: tuple[SetPoint, ...], *resul
         title,
         settings=UnitWithOptions,
         twins=(name,),
+        longest_gap_ms=LONGEST_GAP_MS,
         start_conditions=schedule,
         readings=results,
         merge_advice=batch_presentation.unit_advice,

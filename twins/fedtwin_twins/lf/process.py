@@ -6,8 +6,8 @@ from typing import Final, Self
 
 from pydantic import Field, model_validator
 
-from fedtwin_twins.lf import unit_advice, unit_trajectory
 from fedtwin_twins.emission_factors import LADLE_CARBON_YIELD
+from fedtwin_twins.lf import unit_advice, unit_trajectory
 from fedtwin_twins.plant_description import SPECIES, AllowedRange, Analysis, Grade
 from fedtwin_twins.process import ELECTRICITY, AmountLimits, FlowLimit, Process, Reading, SetPoint, Target, Window
 from fedtwin_twins.steel_readings import IN_STEEL, STEEL_DIP, STEEL_MASS, element_readings

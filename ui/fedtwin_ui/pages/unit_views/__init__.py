@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from dash import Dash, html
 
-from fedtwin_ui.figures import Figure
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.live.screen_state import ScreenState
 from fedtwin.plant_config import PlantConfig
 from fedtwin_twins.messages import Message
 from fedtwin_twins.process import Process
+from fedtwin_ui.figures import Figure
 from fedtwin_ui.pages.forms import UnitScreens
 
 

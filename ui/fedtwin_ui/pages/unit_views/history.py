@@ -12,19 +12,18 @@ from typing import Any, Final, NamedTuple
 from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
-from fedtwin.past_heats import PastHeat, follow_past_heat
-from fedtwin_twins.process import ELECTRICITY, Process, SetPoint
-from fedtwin_ui.figures.trajectory import trajectory_plot
-from fedtwin_ui.module_discovery import collect_by_module
-from fedtwin_ui.pages.unit_views import PastHeatView
-from fedtwin_ui.translations import _, all_in_words
 from fedtwin.live.live_plant import LivePlant
+from fedtwin.past_heats import PastHeat, follow_past_heat
 from fedtwin.shop.heat_search import count_heats, find_heats, heats_csv
-from fedtwin_twins.errors import InputError
+from fedtwin_twins.process import ELECTRICITY, Process, SetPoint
 from fedtwin_ui import figures
 from fedtwin_ui.access.permissions import reads
+from fedtwin_ui.figures.trajectory import trajectory_plot
+from fedtwin_ui.module_discovery import collect_by_module
 from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.unit_readout import NO_VALUE
+from fedtwin_ui.pages.unit_views import PastHeatView
+from fedtwin_ui.translations import _, all_in_words
 
 _ROWS_PER_PAGE: Final = 14
 _KWH_PER_T: Final = "electricity_kwh_per_t"

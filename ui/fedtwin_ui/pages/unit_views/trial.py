@@ -76,7 +76,9 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
             raise PreventUpdate
         texts = forms.values_by_name(ctx.inputs_list[0], "trial")
         shown, refusal = await forms.run_on_unit(screens, screen, lambda live, unit: compare(live, unit, texts))
-        present, outcome = shown or ({}, [_refusal(refusal)])
+        if refusal:
+            return [NO_VALUE] * len(texts), [_refusal(refusal)]
+        present, outcome = shown
         return [present.get(name, NO_VALUE) for name in texts], outcome
 
 

@@ -1,13 +1,14 @@
 """The plot of a heat's energy balance."""
 
 from typing import cast
+
 from fedtwin.past_heats import PastHeat
 from fedtwin_twins.eaf.result_types import EafTrajectory, EnergyBalance
 from fedtwin_twins.errors import InputError
+from fedtwin_ui.figures import common
+from fedtwin_ui.figures.common import BLANK_COLOUR, MUTED_COLOUR, TEXT_COLOUR, Figure
 from fedtwin_ui.pages.unit_views import PastHeatView
 from fedtwin_ui.translations import _, all_in_words
-from fedtwin_ui.figures import common
-from fedtwin_ui.figures.common import BLANK_COLOUR, MUTED_COLOUR, TEXT_COLOUR, Figure, Record
 
 
 def show_energy_balance(past: PastHeat) -> PastHeatView:

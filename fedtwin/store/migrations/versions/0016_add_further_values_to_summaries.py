@@ -1,10 +1,10 @@
-"""Migration 0012 lets a heat's summary hold the columns that its process declares for History."""
+"""Migration 0016 lets a heat's summary hold the columns that its process declares for History."""
 
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0012"
-down_revision = "0011"
+revision = "0016"
+down_revision = "0015"
 
 
 def upgrade() -> None:
