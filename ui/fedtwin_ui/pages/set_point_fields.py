@@ -12,6 +12,7 @@ from fedtwin.shop.aims_and_set_points import format_value
 from fedtwin_twins.process import SetPoint
 from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.unit_readout import NO_VALUE
+from fedtwin_ui.translations import _
 
 
 def set_point_input(set_point: SetPoint, kind: str) -> dcc.Input:
@@ -24,7 +25,13 @@ def set_point_input(set_point: SetPoint, kind: str) -> dcc.Input:
 def set_point_label(set_point: SetPoint, kind: str) -> html.Label:
     """Return the label of that field."""
     id_in_browser = json.dumps({kind: forms.encode_id(set_point.name)}, separators=(",", ":"))
-    return html.Label(set_point.label[:1].upper() + set_point.label[1:], htmlFor=id_in_browser)
+    return html.Label(as_heading(set_point.label), htmlFor=id_in_browser)
+
+
+def as_heading(label: str) -> str:
+    """Return a declared label in the operator's language, with a capital first letter."""
+    translated = _(label)
+    return translated[:1].upper() + translated[1:]
 
 
 def shown_value(set_point: SetPoint, value: float | None, config: PlantConfig) -> str:

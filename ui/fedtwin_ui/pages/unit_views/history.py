@@ -21,6 +21,7 @@ from fedtwin_ui.access.permissions import reads
 from fedtwin_ui.figures.trajectory import trajectory_plot
 from fedtwin_ui.module_discovery import collect_by_module
 from fedtwin_ui.pages import forms
+from fedtwin_ui.pages.set_point_fields import as_heading
 from fedtwin_ui.pages.unit_readout import NO_VALUE
 from fedtwin_ui.pages.unit_views import PastHeatView
 from fedtwin_ui.translations import _, all_in_words
@@ -45,8 +46,11 @@ class _Column(NamedTuple):
 def layout() -> html.Div:
     """Return the empty list of heats beside the empty plot of the chosen one."""
     tools = [
-        forms.text_field("Search", "search", "number, grade, day or month", debounce=0.3),
-        *(html.Button(text, id=name) for text, name in (("Newer", "newer"), ("Older", "older"), ("CSV", "export"))),
+        forms.text_field(_("Search"), "search", _("number, grade, day or month"), debounce=0.3),
+        *(
+            html.Button(text, id=name)
+            for text, name in ((_("Newer"), "newer"), (_("Older"), "older"), ("CSV", "export"))
+        ),
     ]
     heats = [html.Div(tools, className="row"), html.Div(id="found"), html.Div(id="heats", className="scrolls")]
     plot = dcc.Graph(id="balance", figure=figures.empty_figure(), config={"displayModeBar": False}, responsive=True)
@@ -151,7 +155,7 @@ def _page_of_heats(live: LivePlant, unit: str, search: str, skipped: int) -> dic
     skipped = max(min(skipped, (found.heats - 1) // _ROWS_PER_PAGE * _ROWS_PER_PAGE), 0)
     heats = find_heats(live.plant, unit, search, skipped, _ROWS_PER_PAGE)
     summary = [
-        f"Heats {skipped + 1:,} to {skipped + len(heats):,} of {found.heats:,}" if found.heats else "No heat found"
+        f"Heats {skipped + 1:,} to {skipped + len(heats):,} of {found.heats:,}" if found.heats else _("No heat found")
     ]
     summary += [f"mean {found.kwh_per_t:.0f} kWh/t"] if found.kwh_per_t else []
     summary += [f"the totals of {found.pending:,} are still being worked out"] if found.pending else []
@@ -183,7 +187,7 @@ def _columns(process: Process) -> list[_Column]:
 
 
 def _title(label: str, unit: str) -> str:
-    return ", ".join(filter(None, [label[:1].upper() + label[1:], unit]))
+    return ", ".join(filter(None, [as_heading(label), unit]))
 
 
 def _row(live: LivePlant, heat: dict[Any, Any], columns: list[_Column]) -> list[Any]:

@@ -9,15 +9,17 @@ from fedtwin.access.current_actor import current_actor
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.aims_and_set_points import BACK_TO_DEFAULT, change_set_points, current_set_points
 from fedtwin.shop.heat_accounts import find_heat
+from fedtwin_twins.messages import Message
 from fedtwin_twins.process import settings_of_heat
 from fedtwin_ui.access.permissions import operates, reads
 from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.set_point_fields import set_point_input, set_point_label, shown_value
+from fedtwin_ui.translations import _, in_words
 
-_HINT: Final = (
+_HINT: Final = Message(
     "A set-point holds for the running heat, and for later heats that bring no value of their own. "
-    f"An aim holds for the running heat alone. An empty field changes nothing, and {BACK_TO_DEFAULT} goes back to "
-    "the usual value."
+    "An aim holds for the running heat alone. An empty field changes nothing, and {sign} goes back to the usual value.",
+    sign=BACK_TO_DEFAULT,
 )
 
 
@@ -25,10 +27,10 @@ def layout() -> html.Div:
     """Return the empty form beside the empty log of changes."""
     form = [
         html.Div(id="set-points-form"),
-        html.Div([forms.hint(_HINT), forms.submit_button("Store", "store-set-points")], className="row"),
+        html.Div([forms.hint(in_words(_HINT)), forms.submit_button(_("Store"), "store-set-points")], className="row"),
         forms.answer_line("set-points-answer"),
     ]
-    changes = [html.H2("Changes"), html.Div(id="set-points-log", className="scrolls")]
+    changes = [html.H2(_("Changes")), html.Div(id="set-points-log", className="scrolls")]
     return html.Div(
         [html.Section(form, **forms.form_of(forms.UNIT, forms.HEAT)), html.Section(changes)],
         id="set-points",
@@ -55,7 +57,7 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
             ]
             for each in (*process.set_points, *process.aims)
         ]
-        return forms.table(["Set-point", "This heat", "Later heats", "New"], rows)
+        return forms.table([_("Set-point"), _("This heat"), _("Later heats"), _("New")], rows)
 
     @app.callback(
         Output({"this-heat": ALL}, "children"),
@@ -73,7 +75,7 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
         if view != "set-points":
             raise PreventUpdate
         names = list(forms.values_by_name(ctx.inputs_list[1], "set-point"))
-        shown, _ = await forms.run_on_unit(screens, screen, lambda live, unit: _present_values(live, unit, heat))
+        shown, _refusal = await forms.run_on_unit(screens, screen, lambda live, unit: _present_values(live, unit, heat))
         if not shown:
             raise PreventUpdate
         *columns, log = shown
