@@ -257,15 +257,18 @@ def _check_settings(settings: Mapping[str, float], config: PlantDescription, uni
 
     Names can be checked only where the process declares set-points or aims, and has no twin but its own.
     """
-    process = config.process_of(unit)
-    declared = [each.name for each in (*process.aims, *process.set_points)]
-    can_check_names = declared and len(twins_of(process.name)) == len(process.twins)
-    own_keys = dict.fromkeys([*declared, *(each.name for each in process.start_conditions), *NUMERIC_SETTINGS])
+    process, nominal_mass_t = config.process_of(unit), config.units[unit].steel_mass_t
+    ranged = {each.name: each for each in process.settable if not each.is_time}
+    can_check_names = (process.aims or process.set_points) and len(twins_of(process.name)) == len(process.twins)
+    own_keys = [*(each.name for each in process.settable), *NUMERIC_SETTINGS]
     sent_names = set(events["name"][events["kind"] == "setting"])
     materials = {comparable_name(each) for each in (*config.materials, *events["name"][events["kind"] == "addition"])}
     for name, value in settings.items():
         if not abs(value) < _LARGEST_SETTING:
             raise InputError(f"{name} must be a finite number, below {_LARGEST_SETTING:g}")
+        if (set_point := ranged.get(name)) and not set_point.accepts(value, nominal_mass_t):
+            low, high = set_point.limits(nominal_mass_t)
+            raise InputError(f"{name} must be from {low:g} to {high:g}, and is {value:g}")
         if not can_check_names or name in sent_names:
             continue
         material, _, key = name.rpartition(".")

@@ -51,7 +51,6 @@ PROCESS = fedtwin.Process(
     readings=(DIP, STEEL_MASS),
     set_points=(LEAST_SUPERHEAT,),
     start_conditions=(LIQUIDUS,),
-    declares_all_settings=True,
     targets=(fedtwin.Target("Hot enough", DIP.name, hot_enough_c, "The last dip has the least superheat or more."),),
 )
 

@@ -86,3 +86,11 @@ def test_the_processes_load_without_numba_torch_or_dash():
     code = "import sys, fedtwin.plant_config, fedtwin_twins.installed_processes as found; found.installed_processes()"
     code += "; print({'numba', 'torch', 'dash'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_what_if_takes_only_the_range_that_the_form_takes(tmp_path):
+    unit_of(tmp_path, 'process = "eaf"\nsteel_mass_t = 100')
+    with fedtwin.open_plant(tmp_path) as plant:
+        plant.store.append(fedtwin.event_table(time_ms=[60_000], unit="U1", heat="A", kind="marker", name="start"))
+    with pytest.raises(fedtwin.InputError, match=r"basket_meltdown must be from 0\.3 to 1, and is 70"):
+        fedtwin.advise(tmp_path, "U1", "A", settings={"basket_meltdown": 70})

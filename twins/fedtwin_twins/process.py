@@ -268,9 +268,6 @@ class Process:
         What an operator sets for the running heat alone.
     start_conditions : tuple of SetPoint
         What was fixed when a heat began, such as the hot heel or a batch's schedule. It can be corrected afterwards.
-    declares_all_settings : bool
-        Whether its twins read no settings but these and the standard ones, such as prices. A what-if then refuses any
-        other name, since it is probably mistyped.
     targets : tuple of Target
         What counts as a hit.
     makes_grade : bool
@@ -312,7 +309,6 @@ class Process:
     set_points: tuple[SetPoint, ...] = ()
     aims: tuple[SetPoint, ...] = ()
     start_conditions: tuple[SetPoint, ...] = ()
-    declares_all_settings: bool = False
     targets: tuple[Target, ...] = ()
     makes_grade: bool = False
     merge_advice: Callable[[UnitResults], Advice] = most_urgent_advice

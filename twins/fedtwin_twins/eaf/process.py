@@ -147,7 +147,6 @@ PROCESS: Final = Process(
     merge_advice=unit_advice.unit_advice,
     trajectory=unit_trajectory.trajectory,
     views=unit_trajectory.VIEWS,
-    declares_all_settings=True,
     history=(STEEL_MASS.name, DIP.name, ELECTRICITY, "gas_nm3", "oxygen_nm3"),
     electrodes_g_per_kwh=lambda footprint: footprint.eaf_electrodes_g_per_kwh,
     kept_carbon_kg=kept_carbon_kg,

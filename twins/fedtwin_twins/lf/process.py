@@ -86,7 +86,6 @@ PROCESS: Final = Process(
     readings=(DIP, OXYGEN, STEEL_MASS, *element_readings(), *SLAG_ANALYSIS),
     amounts=AMOUNTS,
     aims=(AIM_TEMPERATURE, AIM_TIME),
-    declares_all_settings=True,
     targets=(
         Target(
             "On temperature",

@@ -1,10 +1,10 @@
-"""Migration 0016 lets a heat's summary hold the columns that its process declares for History."""
+"""Migration 0017 lets a heat's summary hold the columns that its process declares for History."""
 
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0016"
-down_revision = "0015"
+revision = "0017"
+down_revision = "0016"
 
 
 def upgrade() -> None:
