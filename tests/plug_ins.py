@@ -1,5 +1,6 @@
 """Install a plug-in for the length of one test."""
 
+import os
 import shutil
 import tomllib
 from functools import cache
@@ -20,6 +21,7 @@ def install_package(package, site, monkeypatch):
     (info / "entry_points.txt").write_text("\n".join(groups))
     shutil.copy(package / f"{project['name']}.py", site)
     monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)  # The server starts child processes.
     cached = {installed_twins: ("twin_names", "_load_entry_point"), installed_processes: ("process_names", "_load")}
     for module, names in cached.items():
         for name in names:

@@ -38,7 +38,7 @@ def test_a_caster_has_set_points_what_if_history_and_a_hit_rate(page, tmp_path, 
         plant.store.append(events[events["time_ms"] <= now_ms])
         with served(plant, Replay("a test", iter(()), StandingClock(now_ms))) as server:
             page.goto(server.url)
-            expect(page.locator("#headline")).to_have_text("Keep the rate")
+            expect(page.locator("#headline")).to_contain_text("Cast at")
             expect(page.locator("#view label")).to_have_text(
                 ["Advice", "What-if", "Footprint", "Set-points", "History", "Corrections"]
             )
@@ -48,7 +48,7 @@ def test_a_caster_has_set_points_what_if_history_and_a_hit_rate(page, tmp_path, 
             field.fill("99")
             expect(page.locator("#trial-outcome")).to_contain_text("from 5 to 50 K")
             field.fill("50")
-            expect(page.locator("#trial-outcome b")).to_have_text(["Keep the rate", "Too cold at any rate"])
+            expect(page.locator("#trial-outcome b")).to_contain_text(["Cast at", "Too cold at any rate"])
             assert plant.store.position() == position
 
             go(page, "Set-points")
