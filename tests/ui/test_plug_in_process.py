@@ -63,7 +63,7 @@ def test_a_caster_has_set_points_what_if_history_and_a_hit_rate(page, tmp_path, 
             page.locator("#heats").get_by_role("button", name="1").click()
             expect(page.locator("#balance")).to_contain_text("Tundish, °C")
 
-            page.goto(f"{server.url}/shift/")
+            page.goto(f"{server.url}shift/")
             expect(page.locator("#shift-report th").nth(3)).to_have_text("Hot enough")
             dips = events.query("unit == 'CC1' and name == 'temperature_c' and heat != '3'")
             hits = (dips.groupby("heat", observed=True)["value"].last() >= 1515 + 5).sum()
