@@ -14,6 +14,7 @@ from fedtwin.importing.import_history import imports as imports
 from fedtwin.importing.init_plant_toml import init as init
 from fedtwin.lab.adapt_vickers_weights import vickers_adapt as vickers_adapt
 from fedtwin.lab.measure_hardness import vickers as vickers
+from fedtwin.learning.data_check import check as check
 from fedtwin.learning.evaluating import evaluate as evaluate
 from fedtwin.learning.fitting import fit as fit
 from fedtwin.learning.predicting import predict as predict

@@ -6,6 +6,6 @@ Every format takes the same three steps:
 2. The plant's mapping in `plant.toml` picks the event table's columns from it (`source_settings`, `source_mapping`).
 3. One set of rules parses and checks those columns, and sets faulty rows aside with a reason (`event_parsing`).
 
-`kafka` and `mqtt` fetch messages from a broker, and `draft_mapping` proposes a mapping for files that have none.
+`kafka` and `mqtt` fetch messages from a broker, and `drafting` proposes a mapping for files that have none.
 Nothing here writes to the store.
 """

@@ -47,6 +47,7 @@ from fedtwin_connectors.text_cells import (
     normalise_keys,
 )
 from fedtwin_connectors.time_parsing import parse_times
+from fedtwin_connectors.title_rows import sum_rows
 from fedtwin_twins.errors import InputError
 from fedtwin_twins.events import HOUR_MS
 
@@ -204,8 +205,11 @@ def map_table(
         for event in source.event_mappings()
         for unit in ([event.unit] if event.unit else vocabulary.units)
     ]
-    chosen = [_matching_rows(table, event) for event in events]
+    is_sum = sum_rows(table) if any(event.when for event in events) else np.zeros(len(table), bool)
+    chosen = [_matching_rows(table, event) & ~is_sum for event in events]
     set_aside = [*table.set_aside, *(times.set_aside if source.times else ())]
+    if is_sum.any():
+        set_aside += table.set_aside_entry(is_sum, "a row of sums or means", next(iter(table.columns.values())))
     if filters := [key for event in events for key in event.only]:
         set_aside += table.set_aside_entry(~np.any(chosen, axis=0), NOT_MAPPED, table[filters[0]])
     event_texts = []

@@ -10,7 +10,7 @@ import io
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -34,6 +34,7 @@ from fedtwin_connectors.size_limits import (
     check_column_count,
 )
 from fedtwin_connectors.text_cells import Cells, Integers, Mask, as_cells, constant_cells, is_filled
+from fedtwin_connectors.title_rows import completes_header, joined_headers
 from fedtwin_connectors.workbook_sheets import SUFFIXES, column_cells, read_sheets
 from fedtwin_twins.errors import InputError
 
@@ -93,6 +94,7 @@ class TextTable:
     context: ReadContext = field(default_factory=ReadContext)
     tags: dict[str, NDArray[Any]] = field(default_factory=dict)  # numbers that each row hands on to its event
     names: Sequence[str] = ()  # as the header spells them
+    group_headers: Sequence[str] = ()  # for each of `names`, what the row above the header says of it
     ambiguous_numbers: Collection[str] = ()  # a sheet's texts such as 1.234, whose point may group thousands
 
     def __len__(self) -> int:
@@ -377,7 +379,12 @@ def _csv_pieces(
     separator = spelling.separator or _detect_separator(header)
     check_column_count(path.name, header.count(separator) + 1)
     quotes = QuoteChecker(separator)
-    names = _cells_of_line(quotes.escape_stray_marks(header)[0], separator)
+
+    def cells_of(line: int) -> list[str]:
+        in_one_line = re.sub(r"[\r\n]+", " ", top[line][1]) if 0 <= line < len(top) else ""
+        return _cells_of_line(quotes.escape_stray_marks(in_one_line)[0], separator)
+
+    title_lines, names, groups = _whole_header(title_lines, cells_of)
     _check_header(path.name, names, needed, optional)
     used = {comparable_name(name) for name in (*needed, *optional)}
     used_columns = {column for column, key in enumerate(column_keys(names)) if comparable_name(key) in used}
@@ -386,6 +393,7 @@ def _csv_pieces(
         table, rows = _csv_table(
             path.name, block, names, spelling.model_copy(update={"separator": separator}), lines_above
         )
+        table = replace(table, group_headers=groups)
         lines_above += rows
         yield _with_cells_checked(table)
 
@@ -467,15 +475,29 @@ def _sheet_table(path: Path, needed: Collection[str], spelling: Spelling, option
     else:
         sheet = max(sheets, key=lambda name: len(sheets[name]) * len(sheets[name][0]))
         title_lines = _likely_header(sheets[sheet][:_MAX_TITLE_LINES])
+
+    def cells_of(line: int) -> list[str]:
+        row = sheets[sheet][line] if 0 <= line < len(sheets[sheet]) else []
+        return list(column_cells(row, None).fill_null("").to_pylist())
+
+    title_lines, names, groups = _whole_header(title_lines, cells_of)
     columns = list(zip(*sheets[sheet][title_lines:], strict=True))
     arrow = pa.table(
         [column_cells(column[1:], spelling.decimal) for column in columns],
-        names=column_cells([column[0] for column in columns], None).fill_null("").to_pylist(),
+        names=names,
     )
     spelling = spelling.model_copy(update={"sheet": sheet})
     table = table_from_arrow(f"{path.name} (sheet {sheet})", arrow, needed, spelling, optional, title_lines + 1)
     texts = {cell.strip() for column in columns for cell in column[1:] if isinstance(cell, str)}
-    return _without_empty_rows(replace(table, ambiguous_numbers=ambiguous_numbers(texts, spelling)))
+    return _without_empty_rows(
+        replace(table, group_headers=groups, ambiguous_numbers=ambiguous_numbers(texts, spelling))
+    )
+
+
+def _whole_header(line: int, cells_of: Callable[[int], list[str]]) -> tuple[int, list[str], list[str]]:
+    """Return the last line of a header that may have two, with the name and the group of each column."""
+    line += completes_header(cells_of(line), cells_of(line + 1))
+    return line, *joined_headers(cells_of(line - 1), cells_of(line))
 
 
 def _likely_header(top: Sequence[Sequence[Any]]) -> int:

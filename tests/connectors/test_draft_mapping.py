@@ -116,7 +116,7 @@ def test_a_historians_tags_in_american_units_with_a_heat_list(tmp_path):
         ("counter", "electricity_kwh"): (60, 8_059_000),
         ("counter", "oxygen_nm3"): (60, pytest.approx(59 * 26.79, abs=0.1)),
         ("measurement", "temperature_c"): (1, pytest.approx(1600)),
-        ("measurement", "steel_mass_t"): (1, 108),
+        ("measurement", "steel_mass_t"): (1, pytest.approx(108 * 0.90718474)),
         ("marker", "start"): (1, None),
         ("marker", "tap"): (1, None),
     }

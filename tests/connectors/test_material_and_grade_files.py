@@ -61,6 +61,29 @@ def test_a_fault_is_named(tmp_path, table, text, cause):
         loaded(tmp_path, table, text)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Grade Name,Limit,%C,%Mn\nG1,Min,0.15,0.5\nG1,Max,0.20,0.7\n",
+        "Stahlsorte;;C;Mn\nG1;min.;0,15;0,5\n;max.;0,20;0,7\n",
+        "Grade,C,,Mn,\n,min,max,min,max\nG1,0.15,0.2,0.5,0.7\n",
+        ",Minimum,,Maximum,\nGrade,C,Mn,C,Mn\nG1,0.15,0.5,0.2,0.7\n",
+        "Grade,Cmin,Cmax,Mn min,Mn max\nG1,0.15,0.2,0.5,0.7\n",
+        "Grade,C,Mn\nG1,0.15-0.20,0.50 - 0.70\n",
+    ],
+)
+def test_grades_as_plants_keep_them(tmp_path, text):
+    (grade,) = loaded(tmp_path, "grades", text).values()
+    assert (grade.min_pct, grade.max_pct) == ({"C": 0.15, "Mn": 0.5}, {"C": 0.2, "Mn": 0.7})
+
+
+def test_a_cell_with_one_limit_and_a_price_by_the_tonne(tmp_path):
+    grade = loaded(tmp_path, "grades", "grade,S,P,Al\nG1,max 0.03,≤0.025,0.02 min\n")["G1"]
+    assert (grade.min_pct, grade.max_pct) == ({"Al": 0.02}, {"S": 0.03, "P": 0.025})
+    found = loaded(tmp_path, "materials", "Material-Nr.;Bezeichnung;Mn;Preis (€/t)\n4711;SiMn;65;1050\n")
+    assert (found["SiMn"].analysis_pct, found["SiMn"].price_per_kg) == ({"Mn": 65}, 1.05)
+
+
 def test_rows_of_units_and_sums_are_no_materials(tmp_path):
     found = loaded(tmp_path, "materials", "material,Ca O,stock_kg\n,%,kg\nLime,93,400\nTotal,93,400\n")
     assert {name: each.analysis_pct for name, each in found.items()} == {"Lime": {"CaO": 93}}

@@ -18,6 +18,7 @@ from fedtwin_twins.default_presentation import first_twins_trajectory, most_urge
 from fedtwin_twins.events import REUSE_GAP_MS
 from fedtwin_twins.trajectory import ADVICE_VIEW, Trajectory, View
 from fedtwin_twins.twin_results import UnitResults
+from fedtwin_twins.typical_data import TypicalBatches, TypicalHeat
 from fedtwin_twins.unit_settings import Unit
 
 if TYPE_CHECKING:
@@ -270,6 +271,11 @@ class Process:
         What was fixed when a heat began, such as the hot heel or a batch's schedule. It can be corrected afterwards.
     targets : tuple of Target
         What counts as a hit.
+    typical_heat : TypicalHeat
+        For a process that treats liquid steel, the amounts of a usual heat. With it, `init` can draft the mapping of
+        the process's tables, and amounts in a wrong unit of measure are refused.
+    typical_batches : TypicalBatches
+        For a heat treatment, the columns by which `init` recognises a table of its batches.
     makes_grade : bool
         Whether a heat should leave within its grade's analysis, so that reports judge it by that.
     merge_advice : callable
@@ -310,6 +316,8 @@ class Process:
     aims: tuple[SetPoint, ...] = ()
     start_conditions: tuple[SetPoint, ...] = ()
     targets: tuple[Target, ...] = ()
+    typical_heat: TypicalHeat | None = None
+    typical_batches: TypicalBatches | None = None
     makes_grade: bool = False
     merge_advice: Callable[[UnitResults], Advice] = most_urgent_advice
     trajectory: Callable[[UnitResults], Trajectory] = first_twins_trajectory

@@ -10,6 +10,7 @@ from fedtwin_twins.emission_factors import LADLE_CARBON_YIELD, ChargedCarbon
 from fedtwin_twins.plant_description import Grade
 from fedtwin_twins.process import ELECTRICITY, AmountLimits, FlowLimit, Process, Reading, SetPoint, Target, Window
 from fedtwin_twins.steel_readings import STEEL_MASS, element_readings
+from fedtwin_twins.typical_data import TypicalHeat
 from fedtwin_twins.unit_settings import HeatedUnit, Section
 
 TAP_TOLERANCE_K: Final = 15.0
@@ -135,6 +136,21 @@ AMOUNTS: Final = AmountLimits(
     flows=flow_limits,
     longest_arc_min=35.0,
 )
+TYPICAL_HEAT: Final = TypicalHeat(
+    # A charge of mostly hot metal needs the least electricity, and one of cold DRI the most.
+    {"electricity_kwh": (100, 900), "oxygen_nm3": (5, 90), "gas_nm3": (0.2, 25), "carbon_kg": (0.3, 50)},
+    most_addition_kg_per_t=150,
+    aim_temperature_c=1630,
+    melts_charge=True,
+    end_marker="tap",
+    header_words="~eaf|~e?lbo~|~hea~|~fea~|дсп|电炉|电弧炉|basket|bucket|~korb|cesta|~heel|burner|brenner|o2.?(lance|side)",
+    draft_remarks=(
+        "# heel_mass_t = 15\n"
+        "# CONFIRM: what the files do not report is taken to be as usual. Without burners or charge carbon, set:\n"
+        "# practice = { gas_nm3_per_h = 0, charge_carbon_kg = 0 }"
+    ),
+)
+
 PROCESS: Final = Process(
     "eaf",
     "Arc furnace",
@@ -150,6 +166,7 @@ PROCESS: Final = Process(
     history=(STEEL_MASS.name, DIP.name, ELECTRICITY, "gas_nm3", "oxygen_nm3"),
     electrodes_g_per_kwh=lambda footprint: footprint.eaf_electrodes_g_per_kwh,
     kept_carbon_kg=kept_carbon_kg,
+    typical_heat=TYPICAL_HEAT,
     targets=(
         Target("On temperature", DIP.name, tap_window_c, f"The last dip is within {TAP_TOLERANCE_K:g} K of the aim."),
     ),

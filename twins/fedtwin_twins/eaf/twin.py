@@ -9,6 +9,7 @@ from typing import Final
 from fedtwin_twins.contract import Arrays, Examples, Model, Round, Stage, Update
 from fedtwin_twins.eaf import advice, fitting, model_migrations, recent_heats, training_examples, trajectory
 from fedtwin_twins.eaf.parameters import PARAMETERS, SHARED
+from fedtwin_twins.eaf.process import CARBON, DIP, OXYGEN
 from fedtwin_twins.eaf.training_examples import NAMES, QUANTITIES, TEMPERATURE
 from fedtwin_twins.events import REUSE_GAP_MS
 from fedtwin_twins.learning import least_squares
@@ -21,6 +22,7 @@ class EafTwin:
 
     name = "eaf"
     version = 1
+    predicted_names = (DIP.name, OXYGEN.name, CARBON.name)
     tolerance, error_unit = QUANTITIES[NAMES[TEMPERATURE]].tolerance, QUANTITIES[NAMES[TEMPERATURE]].unit
     process = "eaf"
     longest_gap_ms = REUSE_GAP_MS

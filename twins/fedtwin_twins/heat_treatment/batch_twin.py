@@ -163,6 +163,16 @@ class BatchTwin(ABC):
         ).take(_usable_rows(schema, columns, len(rows)))
         return replace(examples, group=_validation_groups(schema, examples))
 
+    def missing_inputs(self, heats: Heats, plant: PlantDescription) -> NDArray[np.object_]:
+        """Return for each batch the first input that is missing or out of its range, in words, or ""."""
+        schema, latest_ms = self.schema_of(heats, plant), np.full(len(heats), NEVER_MS - 1)
+        known = _inputs_known_at(heats, schema, np.arange(len(heats)), latest_ms, latest_ms)
+        columns, reasons = self._complete_inputs(schema, known), np.full(len(heats), "", object)
+        for each in reversed(schema.inputs):
+            reasons[~each.allows(columns[each.name])] = f"{each.name} is not from {each.low:g} to {each.high:g}"
+            reasons[~each.allows(columns[each.name]) & np.isnan(columns[each.name])] = f"{each.name} is missing"
+        return reasons
+
     def examples_and_usable(self, values: Mapping[str, ArrayLike], name: str | Sequence[str]) -> tuple[Examples, Mask]:
         """Return examples without readings for predicting the result `name`, and a mask of those with valid inputs.
 

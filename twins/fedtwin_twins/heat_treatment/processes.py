@@ -3,8 +3,9 @@
 from typing import Final
 
 from fedtwin_twins.events import HOUR_MS, PLACES
-from fedtwin_twins.heat_treatment import batch_presentation
+from fedtwin_twins.heat_treatment import batch_presentation, typical_tables
 from fedtwin_twins.process import Process, Reading, SetPoint
+from fedtwin_twins.typical_data import TypicalBatches
 from fedtwin_twins.unit_settings import UnitWithOptions
 
 LONGEST_GAP_MS: Final = 30 * 24 * HOUR_MS  # The laboratory may take weeks.
@@ -15,7 +16,9 @@ def _result(name: str, label: str, unit: str, low: float, high: float) -> Readin
     return Reading(name, label, unit, low, high, places=PLACES)
 
 
-def _batch_process(name: str, title: str, schedule: tuple[SetPoint, ...], *results: Reading) -> Process:
+def _batch_process(
+    name: str, title: str, table: TypicalBatches, schedule: tuple[SetPoint, ...], *results: Reading
+) -> Process:
     return Process(
         name,
         title,
@@ -26,6 +29,7 @@ def _batch_process(name: str, title: str, schedule: tuple[SetPoint, ...], *resul
         readings=results,
         merge_advice=batch_presentation.unit_advice,
         trajectory=batch_presentation.trajectory,
+        typical_batches=table,
     )
 
 
@@ -46,6 +50,7 @@ ANNEAL_MIN: Final = SetPoint("anneal_min", "annealing time", "min", 0, 1e6)
 QUENCH: Final = _batch_process(
     "quench",
     "Hardening",
+    typical_tables.QUENCH_TABLE,
     (AUSTENITISE_C, AUSTENITISE_MIN),
     _result("hardness_hv", "hardness", "HV", 60, 1100),
     _result("hardness_hrc", "hardness", "HRC", 0, 72),
@@ -56,6 +61,7 @@ QUENCH: Final = _batch_process(
 TEMPER: Final = _batch_process(
     "temper",
     "Tempering",
+    typical_tables.TEMPER_TABLE,
     (TEMPER_C, TEMPER_MIN),
     _result("hardness_hrc", "hardness", "HRC", 0, 72),
     _result("hardness_hv", "hardness", "HV", 100, 1100),
@@ -63,6 +69,7 @@ TEMPER: Final = _batch_process(
 AGEING: Final = _batch_process(
     "ageing",
     "Aluminium T6",
+    typical_tables.AGEING_TABLE,
     T6_SCHEDULE,
     _result("yield_mpa", "yield strength", "MPa", 40, 450),
     _result("tensile_mpa", "tensile strength", "MPa", 60, 500),
@@ -72,8 +79,10 @@ AGEING: Final = _batch_process(
 RECRYSTALLISATION: Final = _batch_process(
     "recrystallisation",
     "Annealing",
+    typical_tables.RECRYSTALLISATION_TABLE,
     (ANNEAL_C, ANNEAL_MIN),
     _result("recrystallised_pct", "recrystallised", "%", -5, 105),
     _result("grain_size_um", "grain size", "µm", 0.05, 1e4),
 )
-RECIPE: Final = _batch_process("recipe", "Recipe", ())  # Its settings and results are whatever the plant has.
+# Its settings and results are whatever the plant has.
+RECIPE: Final = _batch_process("recipe", "Recipe", typical_tables.RECIPE_TABLE, ())

@@ -11,6 +11,7 @@ from fedtwin_twins.lf import unit_advice, unit_trajectory
 from fedtwin_twins.plant_description import SPECIES, AllowedRange, Analysis, Grade
 from fedtwin_twins.process import ELECTRICITY, AmountLimits, FlowLimit, Process, Reading, SetPoint, Target, Window
 from fedtwin_twins.steel_readings import IN_STEEL, STEEL_DIP, STEEL_MASS, element_readings
+from fedtwin_twins.typical_data import TypicalHeat
 from fedtwin_twins.unit_settings import HeatedUnit
 
 ARGON: Final = "argon_nm3"
@@ -93,6 +94,12 @@ PROCESS: Final = Process(
             exit_window_c,
             f"The last dip is inside the grade's limits, or else within {TOLERANCE_K:g} K of the aim.",
         ),
+    ),
+    typical_heat=TypicalHeat(
+        {"electricity_kwh": (2, 200), "argon_nm3": (0.005, 3)},
+        most_addition_kg_per_t=80,
+        aim_temperature_c=1590,
+        header_words="~l[mr]?f~|ladle furn|pfannenofen|horno cuchara|forno siviera|four poche|pota oca|ковш|精炼",
     ),
     makes_grade=True,
     merge_advice=unit_advice.merge_advice,

@@ -84,6 +84,7 @@ def demo(
 app.command()(init_and_import.init)
 app.command("import")(init_and_import.import_)
 app.command()(init_and_import.imports)
+app.command()(init_and_import.check)
 
 
 @app.command()

@@ -32,9 +32,9 @@ def init(
     process: Annotated[
         str | None,
         typer.Option(
-            metavar="lf|eaf",
-            help="The process that the files describe: lf (ladle furnace) or eaf (arc furnace). By default it is "
-            "guessed.",
+            metavar="NAME",
+            help="The process that the files describe, such as a furnace or a heat treatment. By default it is "
+            "guessed. A name that is not known is refused with the list of those that are.",
         ),
     ] = None,
 ) -> None:
@@ -50,7 +50,7 @@ def init(
         path = fedtwin.init(directory, files, process=process)
     if drafted:
         printing.print_remark(
-            f"Wrote {path}. Check the lines marked CONFIRM, then run `fedtwin import -p {directory} --dry-run`."
+            f"Wrote {path}. Check the lines marked CONFIRM, then run `fedtwin import -p {directory}`."
         )
     else:
         printing.print_remark(f"Wrote {path}. Set the time zone and the units, then run `fedtwin import`.")
@@ -73,6 +73,9 @@ def import_(
             "events if plant.toml does not list it. The option may be repeated.",
         ),
     ] = None,
+    then_check: Annotated[
+        bool, typer.Option("--check/--no-check", help="Afterwards, check the newest heats as `fedtwin check` does.")
+    ] = True,
     as_json: AsJson = False,
 ) -> None:
     """Load events into the plant's database.
@@ -83,6 +86,24 @@ def import_(
     with printing.progress() as progress:
         report = fedtwin.import_(plant, files or (), progress=progress, dry_run=dry_run, replace=replace or ())
     printing.print_result(report, as_json, _print_import_report)
+    if then_check and not dry_run:
+        with printing.progress() as progress:
+            sentences = fedtwin.check(plant, progress=progress).sentences()
+        for sentence in sentences:
+            (printing.print_remark if as_json else print)(sentence)
+
+
+def check(plant: PlantFolder = CURRENT_FOLDER, as_json: AsJson = False) -> None:
+    """Say how many of the newest heats each twin can use, and test their amounts against physics.
+
+    The exit status is 1 if amounts are in a wrong unit of measure. The key of plant.toml that mends them is named.
+    """
+    with printing.progress() as progress:
+        result = fedtwin.check(plant, progress=progress)
+    usual = [balance.finding for balance in result.balances if balance.is_usual]
+    printing.print_result(result, as_json, lambda _: print(*usual, *result.sentences(), sep="\n"))
+    if result.has_wrong_units:
+        raise typer.Exit(1)
 
 
 def imports(

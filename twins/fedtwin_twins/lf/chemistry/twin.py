@@ -11,7 +11,7 @@ from fedtwin_twins.contract import Examples, Model, Prediction
 from fedtwin_twins.events import REUSE_GAP_MS
 from fedtwin_twins.lf.chemistry import alloying_advice, hybrid_model, page_data, training_examples
 from fedtwin_twins.lf.chemistry.input_windows import MASS_GAIN
-from fedtwin_twins.lf.chemistry.parameters import MAX_RECOVERY, MIN_RECOVERY
+from fedtwin_twins.lf.chemistry.parameters import ELEMENTS, MAX_RECOVERY, MIN_RECOVERY
 from fedtwin_twins.lf.earlier_readings import HEATS_BEFORE
 from fedtwin_twins.lf.process import PROCESS
 from fedtwin_twins.lf.temperature.twin import TWIN as TEMPERATURE
@@ -29,6 +29,7 @@ class LadleChemistry:
     name = "lf-chemistry"
     advises_additions = True  # So `evaluate` also back-tests what its advice would have saved.
     version = 1
+    predicted_names = ELEMENTS
     # Each element's error is counted in that element's own tolerance.
     tolerance, error_unit = 1.0, "tolerances"
     process, fed_by, heats_before = PROCESS.name, PROCESS.fed_by, HEATS_BEFORE

@@ -24,6 +24,7 @@ class LadleTemperature:
 
     name = "lf-temperature"
     version = 1
+    predicted_names = ("temperature_c",)
     tolerance, error_unit = TOLERANCE_K, "K"
     process, fed_by, heats_before = PROCESS.name, PROCESS.fed_by, HEATS_BEFORE
     migrations = ((2, model_migrations.to_format_2),)

@@ -1,0 +1,154 @@
+"""`fedtwin check`: how many stored heats each twin can use, and whether their amounts are physically possible."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import select
+
+from fedtwin.installed_twins import twins_of
+from fedtwin.plant import Plant, open_plant
+from fedtwin.progress import Progress, no_progress
+from fedtwin.store import schema
+from fedtwin.wrong_units import remedy
+from fedtwin_twins.contract import Twin
+from fedtwin_twins.events import NEVER_MS, REUSE_GAP_MS, concat_events
+from fedtwin_twins.heat_context import feeding_units, heats_for
+from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.unit_check import balances
+from fedtwin_twins.unusable_heats import never_predicted, reasons_unusable
+
+NEWEST_HEATS: Final = 1000  # of each unit, so that a check takes no longer as the history grows
+
+
+@dataclass(frozen=True)
+class TwinCheck:
+    """What one twin can do with the checked heats."""
+
+    twin: str
+    heats: int
+    usable: int  # those with a reading that the twin can predict
+    unusable: dict[str, int]  # the number of the others, by reason
+    not_predicted: list[str]  # names that were measured, but of which the twin can predict no reading
+
+    def __str__(self) -> str:
+        sentences = [f"{self.twin} can use {self.usable:,} of {self.heats:,} heats."]
+        sentences += [f"In {count:,}, {reason}." for reason, count in self.unusable.items()]
+        if self.not_predicted and self.usable:
+            names = ", ".join(self.not_predicted)
+            sentences.append(f"It cannot score {names}, since no heat has an earlier reading to start from.")
+        return " ".join(sentences)
+
+
+@dataclass(frozen=True)
+class BalanceCheck:
+    """One physical balance of a unit's median heat."""
+
+    unit: str
+    names: tuple[str, ...]  # of the events that it rests on
+    finding: str
+    is_usual: bool
+    really_in: str  # the unit of measure that the numbers seem to be in, if that is a wrong one
+    remedy: str
+
+
+@dataclass(frozen=True)
+class DataCheck:
+    """The result of `check`."""
+
+    twins: list[TwinCheck]
+    balances: list[BalanceCheck]
+
+    @property
+    def has_wrong_units(self) -> bool:
+        """Whether `fit` and the advice refuse the data."""
+        return any(balance.really_in for balance in self.balances)
+
+    def sentences(self) -> list[str]:
+        """Return a line for each twin, and one for each balance that is off."""
+        odd = [f"{each.finding} {each.remedy}".strip() for each in self.balances if not each.is_usual]
+        refusal = ["Until that is mended, no twin is fitted to these heats or advises on them."]
+        return [*map(str, self.twins), *odd, *(refusal if self.has_wrong_units else [])]
+
+
+def check(directory: str | Path = ".", *, progress: Progress = no_progress) -> DataCheck:
+    """Check the newest 1,000 heats of each unit, as the command `import` does after it has stored them.
+
+    For each twin it counts the heats that can be used, and says why the others cannot. It also tests the median heat
+    against physics: the energy for each tonne, the charge against the tapped mass, and the recovery of alloys. Where a
+    wrong unit of measure explains a result, it names the key of `plant.toml` that mends it.
+
+    Parameters
+    ----------
+    directory : str or Path
+        The plant's folder.
+    progress : callable, optional
+        It is called with a few words at each step.
+
+    Returns
+    -------
+    DataCheck
+        `twins` has each twin's count of `usable` heats and the reasons for the `unusable` ones. `balances` has each
+        physical test with its `finding`, and `has_wrong_units` says whether `fit` and the advice refuse the data.
+
+    Examples
+    --------
+    >>> result = fedtwin.check("north")
+    >>> result.has_wrong_units
+    False
+    >>> print(next(each for each in result.twins if each.twin == "lf-temperature"))
+    lf-temperature can use 25 of 25 heats.
+    """
+    with open_plant(directory) as plant:
+        return check_plant(plant, progress)
+
+
+def check_plant(plant: Plant, progress: Progress = no_progress) -> DataCheck:
+    """Check the newest heats of a plant that is open."""
+    config = plant.config
+    events = _newest_events(plant, list(config.units))
+    twins = []
+    for process in dict.fromkeys(unit.process for unit in config.units.values()):
+        for twin in twins_of(process):
+            progress(f"checking the heats for {twin.name}")
+            twins.append(_check_twin(plant, twin, events))
+    all_heats = gather_heats(events, list(config.units), REUSE_GAP_MS)
+    found = [
+        BalanceCheck(it.unit, it.names, str(it), it.is_usual, it.really_in, remedy(it, config) if it.really_in else "")
+        for it in balances(all_heats, config)
+    ]
+    return DataCheck(twins, found)
+
+
+def check_twin_data(plant: Plant, twin: Twin) -> TwinCheck:
+    """Return what one twin can do with the plant's newest heats."""
+    units = plant.config.units_of(twin.process) + feeding_units(twin, plant.config)
+    return _check_twin(plant, twin, _newest_events(plant, units))
+
+
+def _newest_events(plant: Plant, units: list[str]) -> pd.DataFrame:
+    return concat_events(
+        [plant.store.period_events(it, _start_of_newest_heats_ms(plant, it), NEVER_MS - 1) for it in units]
+    )
+
+
+def _start_of_newest_heats_ms(plant: Plant, unit: str) -> int:
+    heats = schema.heats
+    begun = select(heats.c.start_ms).where(heats.c.unit == unit, heats.c.heat != "", heats.c.start_ms.is_not(None))
+    with plant.store.engine.connect() as connection:
+        return connection.scalar(begun.order_by(heats.c.start_ms.desc()).offset(NEWEST_HEATS - 1).limit(1)) or 0
+
+
+def _check_twin(plant: Plant, twin: Twin, events: pd.DataFrame) -> TwinCheck:
+    heats = heats_for(twin, events, plant.config)
+    if not len(heats):
+        return TwinCheck(twin.name, 0, 0, {}, [])
+    examples = twin.prepare(heats, plant.config)
+    reasons = reasons_unusable(twin, heats, examples, plant.config)
+    unusable = dict(Counter(reason for reason in reasons if reason).most_common())
+    return TwinCheck(
+        twin.name, len(heats), int(np.sum(reasons == "")), unusable, never_predicted(twin, heats, examples)
+    )

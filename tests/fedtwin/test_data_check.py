@@ -1,0 +1,124 @@
+"""`check` says what each twin can use, and a wrong unit of measure is named, refused and mended by its line."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fedtwin
+
+HEATS = 14
+PLANT = """name = "p"
+timezone = "UTC"
+[units.F1]
+process = "{process}"
+steel_mass_t = 100
+aim_temperature_c = 1600
+[materials]
+SiMn = {{ class = "alloy", analysis_pct = {{ Mn = 65 }} }}
+Scrap = {{ class = "scrap" }}
+[sources.log]
+file = "log.csv"
+unit = "F1"
+heat = "Heat"
+duration_min = 45
+events = [
+{events}
+]
+"""
+LINES = {
+    "Energy": 'kind = "input", name = "electricity_kwh", when = "during"',
+    "SiMn": 'kind = "addition", name = "SiMn", when = "during"',
+    "Scrap": 'kind = "addition", name = "Scrap", when = "before"',
+    "T0": 'kind = "measurement", name = "temperature_c", when = "before"',
+    "T1": 'kind = "measurement", name = "temperature_c", when = "after"',
+    "Mn0": 'kind = "measurement", name = "Mn", when = "before"',
+    "Mn1": 'kind = "measurement", name = "Mn", when = "after"',
+    "Cr1": 'kind = "measurement", name = "Cr", when = "after"',
+}
+
+
+def heats_of(process):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"Heat": range(HEATS), "T1": random.normal(1600, 5, HEATS).round()})
+    if process == "eaf":
+        return table.assign(Energy=random.normal(40_000, 900, HEATS), Scrap=random.normal(110_000, 900, HEATS))
+    alloy_kg = random.uniform(200, 500, HEATS).round()
+    energy_kwh = random.uniform(2000, 4000, HEATS)
+    return table.assign(Energy=energy_kwh, SiMn=alloy_kg, T0=1570, Mn0=0.5, Mn1=0.5 + 0.95 * 0.65 * alloy_kg / 1000)
+
+
+def imported(folder, process, table):
+    table.to_csv(folder / "log.csv", index=False)
+    events = "\n".join(f'{{ columns = ["{name}"], {LINES[name]} }},' for name in table.columns[1:])
+    (folder / "plant.toml").write_text(PLANT.format(process=process, events=events))
+    fedtwin.import_(folder)
+    return fedtwin.check(folder)
+
+
+@pytest.mark.parametrize(
+    ("process", "column", "factor", "unit"),
+    [
+        ("lf", "Energy", 1e-3, "MWh"),
+        ("lf", "Energy", 1e3, "Wh"),
+        ("lf", "SiMn", 1e-3, "t"),
+        ("lf", "SiMn", 2.2046, "lb"),
+        ("eaf", "Energy", 1e-3, "MWh"),
+        ("eaf", "Scrap", 1e-3, "t"),
+        ("eaf", "Scrap", 2.2046, "lb"),
+    ],
+)
+def test_a_wrong_unit_is_refused_until_the_named_key_mends_it(tmp_path, process, column, factor, unit):
+    table, twin = heats_of(process), {"lf": "lf-temperature", "eaf": "eaf"}[process]
+    result = imported(tmp_path, process, table.assign(**{column: table[column] * factor}))
+    (fault,) = [balance for balance in result.balances if not balance.is_usual]
+    assert fault.really_in == unit and f"[sources.log] give {column!r} the key" in fault.remedy
+    with pytest.raises(fedtwin.InputError, match=f"look like {unit}"):
+        fedtwin.fit(tmp_path, twin)
+
+    key = re.search(r'given_in = "\w+"', fault.remedy)[0]
+    toml = tmp_path / "plant.toml"
+    toml.write_text(toml.read_text().replace(f'["{column}"],', f'["{column}"], {key},'))
+    fedtwin.import_(tmp_path)
+    assert all(balance.is_usual for balance in fedtwin.check(tmp_path).balances)
+    assert len(fedtwin.predict(tmp_path, twin)) == HEATS
+
+
+def test_a_few_absurd_heats_and_a_missing_charge_refuse_nothing(tmp_path):
+    table = heats_of("eaf")
+    table.loc[:2, "Energy"] = 40
+    result = imported(tmp_path, "eaf", table.assign(Scrap=table["Scrap"] / 3))
+    assert not result.has_wrong_units
+    assert "the charge is 0.3" in result.sentences()[-1]
+
+
+def test_each_heat_that_cannot_be_used_has_its_reason(tmp_path):
+    table = heats_of("lf").assign(Cr1=0.2)
+    table.loc[:1, ["T0", "T1"]] = np.nan
+    table.loc[2, "T0"] = np.nan
+    table.loc[3, ["T0", "T1"]] = 9999
+    twins = {each.twin: each for each in imported(tmp_path, "lf", table).twins}
+    assert (twins["lf-temperature"].usable, twins["lf-temperature"].unusable) == (
+        HEATS - 4,
+        {
+            "there is no reading of temperature_c": 2,
+            "there is only one reading of temperature_c, and so none to start from": 1,
+            "no reading of temperature_c is in its plausible range": 1,
+        },
+    )
+    assert (twins["lf-chemistry"].usable, twins["lf-chemistry"].not_predicted) == (HEATS, ["Cr"])
+
+
+def test_a_missing_input_of_batches_is_the_cause_that_evaluate_names(tmp_path):
+    rows = "".join(f"0.4,{500 + 5 * batch},{400 - 4 * batch}\n" for batch in range(30))
+    (tmp_path / "t.csv").write_text("C,Tempering temperature,Hardness HV\n" + rows)
+    assert "In 30, temper_min is missing" in fedtwin.init(tmp_path / "p", [tmp_path / "t.csv"]).read_text()
+    fedtwin.import_(tmp_path / "p")
+    with pytest.raises(fedtwin.InputError, match="In 30, temper_min is missing"):
+        fedtwin.evaluate(tmp_path / "p", "temper")
+
+
+def test_a_plant_without_heats_passes(tmp_path):
+    fedtwin.init(tmp_path)
+    assert fedtwin.check(tmp_path).sentences()[0].endswith("can use 0 of 0 heats.")
