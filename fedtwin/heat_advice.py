@@ -27,6 +27,7 @@ from fedtwin.live.screen_state import banners_of_running_server, read_screen_sta
 from fedtwin.model_versions import ModelVersion, version_in_use
 from fedtwin.plant import Plant, open_plant
 from fedtwin.shop.heat_accounts import stored_events
+from fedtwin.wrong_units import require_right_units_before
 from fedtwin_connectors.event_names import MATERIAL_SETTINGS, NUMERIC_SETTINGS, comparable_name
 from fedtwin_twins.advice import Advice
 from fedtwin_twins.contract import Model, Twin
@@ -221,6 +222,7 @@ def advice_requests(
         if (known_heat := heat_by_gap[twin.longest_gap_ms]) is None:
             raise InputError(f"heat {heat!r} had not begun on {unit} at that time")
         known_heat = with_settings(with_context(plant, twin, known_heat, as_of_ms), settings or {}, as_of_ms)
+        require_right_units_before(known_heat, twin, plant.config)
         requests.append(
             AdviceRequest(twin, version_in_use(plant, twin, unit, heat), known_heat, plant.config, as_of_ms)
         )

@@ -200,7 +200,7 @@ def _grade_values(column: _ListColumn, limit_column: str | None) -> dict[KeyPath
         return {}
     if limits:
         by_limit = {limits[0]: column.cells}
-    elif limit_column:
+    elif limit_column is not None:
         of_row = np.array([_limit_named(text or "") for text in column.table[limit_column].to_pylist()])
         by_limit = {limit: blank_where(column.cells, of_row != limit) for limit in _LIMITS}
     else:

@@ -18,8 +18,10 @@ from fedtwin_twins.contract import Twin
 from fedtwin_twins.events import NEVER_MS, REUSE_GAP_MS, concat_events
 from fedtwin_twins.heat_context import feeding_units, heats_for
 from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.installed_processes import load_process
+from fedtwin_twins.plant_description import SPECIES
 from fedtwin_twins.unit_check import balances
-from fedtwin_twins.unusable_heats import never_predicted, reasons_unusable
+from fedtwin_twins.unusable_heats import reasons_unusable
 
 NEWEST_HEATS: Final = 1000  # of each unit, so that a check takes no longer as the history grows
 
@@ -32,14 +34,11 @@ class TwinCheck:
     heats: int
     usable: int  # those with a reading that the twin can predict
     unusable: dict[str, int]  # the number of the others, by reason
-    not_predicted: list[str]  # names that were measured, but of which the twin can predict no reading
+    scored_names: list[str]  # those of which it can predict a reading
 
     def __str__(self) -> str:
         sentences = [f"{self.twin} can use {self.usable:,} of {self.heats:,} heats."]
         sentences += [f"In {count:,}, {reason}." for reason, count in self.unusable.items()]
-        if self.not_predicted and self.usable:
-            names = ", ".join(self.not_predicted)
-            sentences.append(f"It cannot score {names}, since no heat has an earlier reading to start from.")
         return " ".join(sentences)
 
 
@@ -61,17 +60,24 @@ class DataCheck:
 
     twins: list[TwinCheck]
     balances: list[BalanceCheck]
+    unscored_elements: list[str]  # those that are in the steel's samples, but that no twin can predict
 
     @property
     def has_wrong_units(self) -> bool:
         """Whether `fit` and the advice refuse the data."""
         return any(balance.really_in for balance in self.balances)
 
+    def twin_sentences(self) -> list[str]:
+        """Return a line for each twin, and one for the elements that none of them scores."""
+        names = ", ".join(self.unscored_elements)
+        unscored = f"No twin scores {names}: an element needs a twin that follows it, and a value to start from."
+        return [*map(str, self.twins), *([unscored] if names else [])]
+
     def sentences(self) -> list[str]:
-        """Return a line for each twin, and one for each balance that is off."""
+        """Return the lines on the twins, and one for each balance that is off."""
         odd = [f"{each.finding} {each.remedy}".strip() for each in self.balances if not each.is_usual]
         refusal = ["Until that is mended, no twin is fitted to these heats or advises on them."]
-        return [*map(str, self.twins), *odd, *(refusal if self.has_wrong_units else [])]
+        return [*self.twin_sentences(), *odd, *(refusal if self.has_wrong_units else [])]
 
 
 def check(directory: str | Path = ".", *, progress: Progress = no_progress) -> DataCheck:
@@ -120,7 +126,10 @@ def check_plant(plant: Plant, progress: Progress = no_progress) -> DataCheck:
         BalanceCheck(it.unit, it.names, str(it), it.is_usual, it.really_in, remedy(it, config) if it.really_in else "")
         for it in balances(all_heats, config)
     ]
-    return DataCheck(twins, found)
+    sampled = set(events["name"][(events["kind"] == "measurement") & (events["where"] == "bath")])
+    scored = {name for each in twins for name in each.scored_names}
+    has_samples = any(load_process(unit.process).typical_heat for unit in config.units.values())
+    return DataCheck(twins, found, [it for it in SPECIES.values() if it in sampled - scored and has_samples])
 
 
 def check_twin_data(plant: Plant, twin: Twin) -> TwinCheck:
@@ -149,6 +158,4 @@ def _check_twin(plant: Plant, twin: Twin, events: pd.DataFrame) -> TwinCheck:
     examples = twin.prepare(heats, plant.config)
     reasons = reasons_unusable(twin, heats, examples, plant.config)
     unusable = dict(Counter(reason for reason in reasons if reason).most_common())
-    return TwinCheck(
-        twin.name, len(heats), int(np.sum(reasons == "")), unusable, never_predicted(twin, heats, examples)
-    )
+    return TwinCheck(twin.name, len(heats), int(np.sum(reasons == "")), unusable, sorted(set(examples.name)))

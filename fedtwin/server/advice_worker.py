@@ -30,6 +30,7 @@ from fedtwin.server.unit_scheduler import UnitScheduler
 from fedtwin.store.database import error_summary
 from fedtwin.store.heat_index import changed_since
 from fedtwin.store.schema import heats, models
+from fedtwin.wrong_units import WrongUnitError, require_right_units_before
 from fedtwin_twins.advice import no_advice
 from fedtwin_twins.contract import Twin
 from fedtwin_twins.heat_state import is_process_event
@@ -45,6 +46,7 @@ _BEFORE_ANY_TIME_MS: Final = -(2**62)
 _FUTURE_WARNING: Final = (
     "Events arrive with times in the future, and are not shown. Check the sender's clock and time zone."
 )
+_WRONG_UNITS: Final = "No advice: amounts arrive in a wrong unit of measure. The page Data quality says which."
 _FUTURE_WARNING_MS: Final = 60_000
 _SCALAR_TYPES: Final = {float, int, bool, str, type(None)}
 _log: Final = logging.getLogger(__name__)
@@ -66,6 +68,10 @@ class _TwinRunner:
             try:
                 version = self._model_version(shown.name if shown else "")
                 heat = with_context(self.live.plant, self.twin, shown.heat, shown.as_of_ms) if shown else None
+                if heat:
+                    require_right_units_before(heat, self.twin, self.live.plant.config)
+            except WrongUnitError:
+                return UnitState(fault=_WRONG_UNITS), None
             except Exception as error:
                 return self.fault(error), None
             state = replace(state, model=version.label, origin=version.origin)

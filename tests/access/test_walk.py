@@ -79,6 +79,7 @@ PAGES = {
     "/models": READS,
     "/hardness": OPERATES,
     "/data-quality": READS_ALL,
+    "/set-up": DEVELOPS_ALL,
     "/people": ADMINISTERS,
     "/audit": AUDITS,
 }
@@ -101,7 +102,8 @@ CALLBACKS = {
     "heat_treatment": {"offer": READS, "ask": READS, "find": READS},
     "models": {"choose": READS, "show": READS, "download": READS, "change": DEVELOPS},
     "hardness": {"upload": OPERATES, "drag": OPERATES, "show": OPERATES, "accept": OPERATES},
-    "data_quality": {"refresh": READS_ALL, "act": DEVELOPS_ALL},
+    "data_quality": {"refresh": READS_ALL, "check": READS_ALL, "act": DEVELOPS_ALL},
+    "set_up": {"draft": DEVELOPS_ALL},
     "people": {"show": ADMINISTERS, "act": ADMINISTERS, "change": ADMINISTERS},
     "audit_log": {"show": AUDITS, "export": AUDITS},
 }

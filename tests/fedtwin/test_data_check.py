@@ -35,7 +35,7 @@ LINES = {
     "T1": 'kind = "measurement", name = "temperature_c", when = "after"',
     "Mn0": 'kind = "measurement", name = "Mn", when = "before"',
     "Mn1": 'kind = "measurement", name = "Mn", when = "after"',
-    "Cr1": 'kind = "measurement", name = "Cr", when = "after"',
+    "Pb1": 'kind = "measurement", name = "Pb", when = "after"',
 }
 
 
@@ -76,6 +76,8 @@ def test_a_wrong_unit_is_refused_until_the_named_key_mends_it(tmp_path, process,
     assert fault.really_in == unit and f"[sources.log] give {column!r} the key" in fault.remedy
     with pytest.raises(fedtwin.InputError, match=f"look like {unit}"):
         fedtwin.fit(tmp_path, twin)
+    with pytest.raises(fedtwin.InputError, match=f"look like {unit}"):
+        fedtwin.advise(tmp_path, "F1", str(HEATS - 1))
 
     key = re.search(r'given_in = "\w+"', fault.remedy)[0]
     toml = tmp_path / "plant.toml"
@@ -94,11 +96,12 @@ def test_a_few_absurd_heats_and_a_missing_charge_refuse_nothing(tmp_path):
 
 
 def test_each_heat_that_cannot_be_used_has_its_reason(tmp_path):
-    table = heats_of("lf").assign(Cr1=0.2)
+    table = heats_of("lf").assign(Pb1=0.2)
     table.loc[:1, ["T0", "T1"]] = np.nan
     table.loc[2, "T0"] = np.nan
     table.loc[3, ["T0", "T1"]] = 9999
-    twins = {each.twin: each for each in imported(tmp_path, "lf", table).twins}
+    result = imported(tmp_path, "lf", table)
+    twins = {each.twin: each for each in result.twins}
     assert (twins["lf-temperature"].usable, twins["lf-temperature"].unusable) == (
         HEATS - 4,
         {
@@ -107,7 +110,7 @@ def test_each_heat_that_cannot_be_used_has_its_reason(tmp_path):
             "no reading of temperature_c is in its plausible range": 1,
         },
     )
-    assert (twins["lf-chemistry"].usable, twins["lf-chemistry"].not_predicted) == (HEATS, ["Cr"])
+    assert (twins["lf-chemistry"].usable, result.unscored_elements) == (HEATS, ["Pb"])
 
 
 def test_a_missing_input_of_batches_is_the_cause_that_evaluate_names(tmp_path):

@@ -26,7 +26,9 @@ _LEAST_ADDITION_KG_PER_T: Final = 0.02  # No feeder doses less, so a smaller med
 _LEAST_CHARGE_KG_PER_T: Final = 2.0
 # These elements do not burn in killed steel, so nearly all that is added arrives, in any plant.
 _FULLY_RECOVERED: Final = ("Mn", "Cr", "Ni", "Mo")
-_RECOVERY_RANGE: Final = (0.56, 1.6)
+_RECOVERY_PCT: Final = (56.0, 160.0)
+_LIKELIEST_RECOVERY_PCT: Final = (78.0, 112.0)
+_LIKELIEST_CHARGE_PER_T: Final = (0.95, 1.35)
 _LEAST_RISE_PCT: Final = 0.05  # A smaller dose is lost in the scatter of the laboratory.
 _FEWEST_HEATS_FOR_RECOVERY: Final = 10
 # An oxidised bath has little manganese, and some steels hardly any carbon, but none lacks both.
@@ -138,13 +140,13 @@ class _UnitBalances:
         names: tuple[str, ...],
         stored_unit: str,
         *,
-        finds_pounds: bool = False,
+        if_pounds: Range = (0, 0),
         is_reciprocal: bool = False,
     ) -> Iterator[Balance]:
         """Yield the balance of these values, with the first mistaken unit that would bring it into the range.
 
-        Pounds differ so little from kg that only a narrow balance `finds_pounds`. A figure `is_reciprocal` if the
-        amounts stand in its denominator.
+        Pounds differ so little from kg that they must bring it into the narrower range `if_pounds`. A figure
+        `is_reciprocal` if the amounts stand in its denominator.
         """
         if len(values := values[values > 0]) < FEWEST_HEATS:
             return
@@ -152,7 +154,7 @@ class _UnitBalances:
         median, really_in, factor = float(values.median()), "", 1.0
         for mistaken, (scale, offset) in () if _within(median, usual) else _MISTAKES[stored_unit].items():
             converted = median / scale if is_reciprocal else median * scale + offset
-            if _within(converted, usual) and (finds_pounds or mistaken != "lb"):
+            if _within(converted, if_pounds if mistaken == "lb" else usual):
                 really_in, factor = mistaken, scale
                 break
         yield Balance(self._unit, label, median, shown_unit, usual, len(values), kind, names, really_in, factor)
@@ -194,7 +196,7 @@ class _UnitBalances:
         charge_t = into_furnace[into_furnace["name"].isin(materials)].groupby("group")["value"].sum() / 1000
         usual = CHARGE_PER_TONNE_TAPPED
         yield from self._balance(
-            "the charge", charge_t / mass_t, "t/t tapped", usual, materials, "kg", finds_pounds=True
+            "the charge", charge_t / mass_t, "t/t tapped", usual, materials, "kg", if_pounds=_LIKELIEST_CHARGE_PER_T
         )
 
     def _recoveries(self, mass_t: float) -> Iterator[Balance]:
@@ -216,10 +218,10 @@ class _UnitBalances:
             rise_pct = (last["value"] - first["value"]).reindex(added_pct.index)
             recovery = (rise_pct / added_pct)[np.maximum(rise_pct, added_pct) > _LEAST_RISE_PCT]
             if len(recovery) >= _FEWEST_HEATS_FOR_RECOVERY:
-                usual, materials = (100 * _RECOVERY_RANGE[0], 100 * _RECOVERY_RANGE[1]), tuple(doses["name"].unique())
+                usual, materials = _RECOVERY_PCT, tuple(doses["name"].unique())
                 yield from self._balance(
                     f"the recovery of {element}", 100 * recovery, "%", usual, materials, "kg",
-                    finds_pounds=True, is_reciprocal=True,
+                    if_pounds=_LIKELIEST_RECOVERY_PCT, is_reciprocal=True,
                 )  # fmt: skip
 
 

@@ -40,12 +40,6 @@ def reasons_unusable(twin: Twin, heats: Heats, examples: Examples, plant: PlantD
     return reasons
 
 
-def never_predicted(twin: Twin, heats: Heats, examples: Examples) -> list[str]:
-    """Return the names that the twin predicts and the heats have, but that are in none of the examples."""
-    measured = set(heats.events["name"][_is_predicted_reading(twin, heats)])
-    return [name for name in _predicted_names(twin) if name in measured and name not in set(examples.name)]
-
-
 def _predicted_names(twin: Twin) -> list[str]:
     declared = [reading.name for reading in load_process(twin.process).readings]
     return list(dict.fromkeys(getattr(twin, "predicted_names", declared)))

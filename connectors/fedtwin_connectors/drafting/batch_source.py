@@ -46,7 +46,9 @@ def draft_batch_source(
     elif sample.is_newest_first:
         source.lines.append("newest_first = true  # CONFIRM: the numbers fall from row to row")
     source.lines.append("duration_min = 60  # This only puts the results after the settings.")
-    guesses = {header: answers.get(header, guess) for header, guess in _guess_columns(sample, typical).items()}
+    guesses = {
+        header: guess.corrected(answers.get(header)) for header, guess in _guess_columns(sample, typical).items()
+    }
     for header, guess in guesses.items():
         when = guess.stage or ("before" if guess.kind == "setting" else "after")
         keys = {"columns": [header], "kind": guess.kind, "name": guess.name} | guess.keys | {"when": when}

@@ -73,6 +73,14 @@ class FileSample:
         """Whether it has the columns of the event table, and so needs no mapping."""
         return set(NEEDED_COLUMNS) - {"value"} <= set(self.table.columns)
 
+    def use_as_heat(self, header: str | None) -> None:
+        """Take the heat numbers from this column, or from none. Call it before anything is drafted."""
+        if self.heat and self.heat != header:
+            self.texts.append(self.heat)
+        self.heat = header
+        self.numbers.pop(header or "", None)
+        self.texts = [name for name in self.texts if name != header]
+
     def location(self) -> dict[str, str]:
         """Return the keys of plant.toml that say where the table is."""
         return {"file": self.path} | ({"sheet": sheet} if (sheet := self.table.spelling.sheet) else {})
@@ -183,15 +191,23 @@ def first_header(meaning: str, headers: Iterable[str]) -> str | None:
     return next((name for name in headers if header_means(name, meaning)), None)
 
 
-def samples_of(shown: str, path: Path) -> Iterator[FileSample]:
-    """Yield one sample for a file, or one for each sheet of a workbook. `shown` is its path for `plant.toml`."""
+def samples_of(shown: str, path: Path, stated: Spelling = Spelling()) -> Iterator[FileSample]:  # noqa: B008
+    """Yield one sample for a file, or one for each sheet of a workbook. `shown` is its path for `plant.toml`.
+
+    `stated` is what a person has said of the dates and the decimal mark.
+    """
     sheets = read_sheets(path, None) if path.suffix.lower() in SUFFIXES and path.is_file() else {}
     for sheet in [name for name, rows in sheets.items() if len(rows) > 1] or [None]:  # type: ignore[list-item]
-        table = next(read_pieces(path, (), Spelling(sheet=sheet), (), RowLayout(native=True)), None)
+        table = next(
+            read_pieces(path, (), stated.model_copy(update={"sheet": sheet}), (), RowLayout(native=True)), None
+        )
         if table is None or not len(table):  # A JSON row with a type and an id need not be a FIWARE entity.
-            table = next(read_pieces(path, (), Spelling(sheet=sheet)))
+            table = next(read_pieces(path, (), stated.model_copy(update={"sheet": sheet})))
         table, units = without_units_and_sums(table)
         sample = _classify_columns(FileSample(shown, table))
+        sample.spelling |= {
+            key: f"{key} = {toml_value(it)}" for key in ("dates", "decimal") if (it := getattr(stated, key))
+        }
         groups = dict(zip(_headers(table), table.group_headers, strict=False))
         for header in [*sample.numbers, *sample.texts]:
             unit = units[header][0].as_py() if len(units) else None

@@ -90,7 +90,7 @@ def draft_furnace_source(
         source.lines += _time_lines(sample, role, duration)
 
     columns = [
-        replace(column, guess=answers.get(column.header, column.guess))
+        replace(column, guess=column.guess.corrected(answers.get(column.header)))
         for column in _guess_columns(sample, role, furnace, {duration if has_own_times else None, row_id})
     ]
     # Where two columns give one signal, the one whose header says when it was taken has the better claim.

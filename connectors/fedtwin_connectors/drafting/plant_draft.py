@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final
 
@@ -61,7 +61,7 @@ def draft_plant(samples: list[FileSample], process: str | None, answers: Answers
     if process is not None and process.casefold() not in processes:
         raise InputError(f"there is no process {process!r} to draft for; there are: {', '.join(processes)}")
     chosen = processes[process.casefold()] if process else None
-    plant, names = PlantDraft(), _source_names(samples)
+    plant, names = PlantDraft(), source_names(samples)
     samples = [sample for sample in samples if not plant.lists.take(sample)]
     plant.materials = plant.lists.material_classes()
     furnace_tables = []
@@ -84,7 +84,8 @@ def draft_plant(samples: list[FileSample], process: str | None, answers: Answers
     return plant
 
 
-def _source_names(samples: list[FileSample]) -> dict[FileSample, str]:
+def source_names(samples: list[FileSample]) -> dict[FileSample, str]:
+    """Return the name of each table's source, from that of its file or sheet."""
     names: dict[FileSample, str] = {}
     for sample in samples:
         has_several_sheets = sum(other.path == sample.path for other in samples) > 1
@@ -202,7 +203,7 @@ def _draft_furnace(
         own_answers = dict(answers.get(names[sample], {}))
         if _is_other_process(sample):
             unknown = ColumnGuess("measurement", "", doubt=NOT_RECOGNISED)
-            own_answers = {it: replace(unknown, name=it) for it in [*sample.numbers, *sample.texts]} | own_answers
+            own_answers = dict.fromkeys([*sample.numbers, *sample.texts], unknown) | own_answers
         source = draft_furnace_source(
             names[sample], sample, times_samples.get(sample), roles[sample], furnace, own_answers
         )
@@ -216,7 +217,7 @@ def _draft_furnace(
 def _is_known_signal(guess: ColumnGuess) -> bool:
     """Return whether a guess that is in doubt is at least about something that a furnace has."""
     if guess.kind == "addition":
-        return guess.doubt == "say which material" or bool(named_material_class(guess.name))
+        return header_means(guess.name, "added") or named_material_class(guess.name) is not None
     return guess.name != "grade" and guess.doubt not in (NOT_RECOGNISED, "not that of liquid steel")
 
 

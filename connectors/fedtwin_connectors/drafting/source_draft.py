@@ -32,6 +32,16 @@ class ColumnGuess:
         """The factor that converts the table's unit to the event's."""
         return (unit_conversion(str(self.keys.get("given_in")), self.kind, self.name) or (1, 0))[0]
 
+    def corrected(self, answer: "ColumnGuess | None") -> "ColumnGuess":
+        """Return a person's answer in place of the guess. If it is the same signal, the other keys are kept."""
+        if answer is None:
+            return self
+        if answer.doubt:
+            return replace(self, doubt=answer.doubt)
+        is_same = (answer.kind, answer.name) == (self.kind, self.name) or (answer.kind == self.kind and not self.name)
+        kept = {key: it for key, it in self.keys.items() if is_same and not (key == "given_in" and isinstance(it, str))}
+        return replace(answer, name=self.name if is_same else answer.name, keys=kept | answer.keys)
+
     def doubted(self, reason: str) -> "ColumnGuess":
         """Return the guess commented out for this reason, unless it has an earlier reason or this one is empty."""
         return replace(self, doubt=self.doubt or reason)

@@ -1,4 +1,4 @@
-"""The Data quality page: when each unit last sent an event, and the dead letters.
+"""The Data quality page: when each unit last sent an event, the check of its heats, and the dead letters.
 
 A dead letter is a message that could not be stored. A developer can retry or discard them here.
 """
@@ -14,6 +14,7 @@ from fedtwin.importing.dead_letters import (
     retry_dead_letters,
     summarise_dead_letters,
 )
+from fedtwin.learning.data_check import check_plant
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.store.dead_letter_cap import DroppedLetters, read_dropped
 from fedtwin.store.heat_index import unit_activity
@@ -47,6 +48,13 @@ def build(app: Dash, plants: Plants) -> list[Any]:
         *parts, reasons = found
         return *parts, no_update if reasons == listed else reasons
 
+    @app.callback(Output("check", "children"), Input("plant", "value"))
+    @reads_all
+    async def check(plant: str) -> Any:
+        """Check the newest heats, as `fedtwin check` does."""
+        found, refusal = await forms.run_on_plant(plants, plant, _check_lines)
+        return f"Not known: {refusal}." if refusal else found
+
     @app.callback(
         Output("answer", "children"),
         Input("retry", "n_clicks"),
@@ -69,13 +77,14 @@ def build(app: Dash, plants: Plants) -> list[Any]:
         forms.submit_button("Discard", "discard", confirm=question, confirm_fields=["reason"]),
     ]
     hint = "Mend plant.toml, then retry: it is read anew. Restart the server to use it for new messages too."
+    check_part = [html.H2("What the twins can use"), html.Div("Checking the newest heats…", id="check")]
     letter_controls = [
         html.Div(id="waiting"),
         html.Div(choice, className="row for-developers"),
         html.Div(hint, className="hint for-developers"),
     ]
     return [
-        html.Section([html.H2("Units"), html.Div(id="units")], id="heard"),
+        html.Section([html.H2("Units"), html.Div(id="units"), *check_part], id="heard"),
         html.Section(
             [html.H2("Dead letters"), *letter_controls, forms.answer_line("answer"), html.Div(id="letters")],
             **forms.form_of(forms.PLANT),
@@ -108,6 +117,14 @@ def _page_contents(live: LivePlant) -> tuple[Any, ...]:
         tables,
         sorted(each.reason for each in groups),
     )
+
+
+def _check_lines(live: LivePlant) -> list[Any]:
+    """Return a paragraph for each twin, and a warning for each balance that is off."""
+    result = check_plant(live.plant)
+    odd = [forms.warning(f"{each.finding} {each.remedy}") for each in result.balances if not each.is_usual]
+    usual = " ".join(each.finding for each in result.balances if each.is_usual)
+    return [*(html.P(line) for line in [*result.twin_sentences(), *odd]), forms.hint(usual)]
 
 
 def _row(live: LivePlant, group: DeadLetterGroup) -> list[Any]:
