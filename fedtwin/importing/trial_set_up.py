@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Final
 
-from fedtwin.child_process import Send
+from fedtwin.child_process import SendToParent
 from fedtwin.importing.drafted_plant_toml import CheckedDraft, checked_draft, trial_plant
 from fedtwin.installed_twins import twins_of
 from fedtwin.learning.evaluating import Evaluation, evaluate
@@ -48,7 +48,7 @@ class SetUpResult:
     scores: dict[str, Evaluation]  # by twin
 
 
-def try_set_up(send: Send, request: SetUpRequest) -> None:
+def try_set_up(send: SendToParent, request: SetUpRequest) -> None:
     """Send a `SetUpResult`, or the `InputError` that prevents one. This runs in a child process."""
     try:
         with tempfile.TemporaryDirectory(prefix="fedtwin-set-up-") as scratch:

@@ -216,7 +216,7 @@ def _draft_furnace(
 
 def _is_known_signal(guess: ColumnGuess) -> bool:
     """Return whether a guess that is in doubt is at least about something that a furnace has."""
-    if guess.kind == "addition":
+    if guess.kind == "addition" and guess.doubt != NOT_RECOGNISED:
         return header_means(guess.name, "added") or named_material_class(guess.name) is not None
     return guess.name != "grade" and guess.doubt not in (NOT_RECOGNISED, "not that of liquid steel")
 

@@ -122,7 +122,7 @@ def _page_contents(live: LivePlant) -> tuple[Any, ...]:
 def _check_lines(live: LivePlant) -> list[Any]:
     """Return a paragraph for each twin, and a warning for each balance that is off."""
     result = check_plant(live.plant)
-    odd = [forms.warning(f"{each.finding} {each.remedy}") for each in result.balances if not each.is_usual]
+    odd: list[Any] = [forms.warning(f"{each.finding} {each.remedy}") for each in result.balances if not each.is_usual]
     usual = " ".join(each.finding for each in result.balances if each.is_usual)
     return [*(html.P(line) for line in [*result.twin_sentences(), *odd]), forms.hint(usual)]
 

@@ -172,8 +172,8 @@ def _corrections(shown: Shown, heat_columns: list[str], fields: list[list[str | 
     for (source, before), now in zip(shown["heats"], heat_columns, strict=False):
         if now != before:
             heats[source] = "" if now == _NO_COLUMN else now
-    for (source, header, before), *now in zip(shown["columns"], *fields, strict=False):
-        if (choice := [(each or "").strip() for each in now]) != before:
+    for (source, header, before), *controls in zip(shown["columns"], *fields, strict=False):
+        if (choice := [(each or "").strip() for each in controls]) != before:
             columns[source] = columns.get(source, {}) | {header: choice}
     return {"heats": heats, "columns": columns}
 
