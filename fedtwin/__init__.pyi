@@ -2,7 +2,7 @@
 from fedtwin.access.account_commands import tokens as tokens
 from fedtwin.access.account_commands import users as users
 from fedtwin.access.audit_log import audit as audit
-from fedtwin.backups.attach_copy import attach as attach
+from fedtwin.backups.connect_restored_plant import attach as attach
 from fedtwin.backups.create_backup import backup as backup
 from fedtwin.backups.restore_backup import restore as restore
 from fedtwin.clusters.enrolment import cluster_enrol as cluster_enrol

@@ -21,7 +21,7 @@ class HeldValues:
 
     def __init__(self) -> None:
         self.rows: pd.DataFrame | None = None
-        self.since_ms = NEVER_MS  # the time of the oldest scan that was added since this was last set
+        self.since_ms = NEVER_MS  # the time of the oldest scan added since the caller last reset this to NEVER_MS
 
     def add(self, scans: pd.DataFrame) -> None:
         """Merge these scans with the earlier ones, and keep only the first and the last of each run of equal values."""
@@ -36,8 +36,8 @@ class HeldValues:
     def changes(self) -> pd.DataFrame | None:
         """Return the scans that are events, or None if there were no scans.
 
-        The first scan of a setting is an event. That of a measurement is not, since it was taken at some earlier time,
-        maybe in another heat.
+        The first scan of a setting is an event. A measurement's first scan is not an event, since the value was
+        measured earlier, maybe in another heat.
         """
         if (rows := self.rows) is None:
             return None
@@ -61,7 +61,8 @@ class HeldValues:
 
 def _signal_numbers(rows: pd.DataFrame, by_heat: bool = True) -> Integers:
     """Return a number for each row's signal. With `by_heat`, a setting is a new signal in each heat."""
-    heat = np.where(by_heat & (rows["kind"] == "setting"), rows["heat"].cat.codes, -1)  # such as its grade
+    # A setting, such as the grade, counts anew in each heat even if it is unchanged.
+    heat = np.where(by_heat & (rows["kind"] == "setting"), rows["heat"].cat.codes, -1)
     keys = rows[["unit", "kind", "name", "where"]].assign(heat=heat)
     return np.asarray(keys.groupby(list(keys.columns), observed=True).ngroup(), np.int64)
 

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from sqlalchemy import func, insert, select
 
 from fedtwin.backups import access_after_restore
-from fedtwin.backups.attach_copy import mark_attached
+from fedtwin.backups.connect_restored_plant import mark_attached
 from fedtwin.backups.file_format import BackupManifest, is_inside_folder, open_backup_file
 from fedtwin.clock import utc_text, wall_ms
 from fedtwin.plant import database_location

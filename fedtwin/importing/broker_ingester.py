@@ -18,7 +18,7 @@ from sqlalchemy import Connection
 from fedtwin.access.audit_log import log_action
 from fedtwin.clock import utc_text, wall_ms
 from fedtwin.importing.held_value_scans import StoredScans
-from fedtwin.importing.topic_messages import MessageKeeper
+from fedtwin.importing.reread_broker_messages import MessageKeeper
 from fedtwin.live import prometheus_metrics
 from fedtwin.live.live_plant import LivePlant
 from fedtwin.shop.sent_changes import log_price_messages

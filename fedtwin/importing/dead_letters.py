@@ -19,8 +19,8 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, 
 
 from fedtwin.access.audit_log import log_action
 from fedtwin.clock import utc_text, wall_ms
+from fedtwin.importing.reread_broker_messages import MessageKeeper
 from fedtwin.importing.source_comparison import event_keys
-from fedtwin.importing.topic_messages import MessageKeeper
 from fedtwin.plant import Plant, open_plant
 from fedtwin.plant_config import PlantConfig, load_config
 from fedtwin.progress import Progress, no_progress

@@ -22,9 +22,9 @@ from fedtwin.importing.import_report import ImportReport as ImportReport
 from fedtwin.importing.import_report import ImportTally, SourceReport
 from fedtwin.importing.import_writer import count_new_events, new_pieces, write_import
 from fedtwin.importing.mapping_fingerprint import mapping_fingerprint
+from fedtwin.importing.reread_broker_messages import reread_source, sources_to_reread
 from fedtwin.importing.source_update import SourceUpdate, mapping_has_changed, plan_removal, plan_update
 from fedtwin.importing.staged_source import NATIVE_FILE, StagedSource
-from fedtwin.importing.topic_messages import read_topic, topics_to_mend
 from fedtwin.plant import Plant, open_plant
 from fedtwin.progress import Progress, no_progress
 from fedtwin.store import Store
@@ -97,7 +97,7 @@ def import_(
     with open_plant(directory) as plant:
         if files and replace:
             raise InputError("--replace takes a source of plant.toml, and goes without files")
-        topics = {} if files else topics_to_mend(plant)
+        topics = {} if files else sources_to_reread(plant)
         if files:
             sources = {str(file): Source(file=str(file), native=True) for file in files}
         else:
@@ -128,7 +128,7 @@ def import_sources(
     tables = {name: source for name, source in sources.items() if not source.topic}
     readings = chain(
         read_sources(tables, folder, config.vocabulary, config.files, context),
-        *(read_topic(plant, name) for name in sources if name not in tables),
+        *(reread_source(plant, name) for name in sources if name not in tables),
     )
     return store_readings(plant, sources, readings, progress, files=files, dry_run=dry_run, replace=replace)
 

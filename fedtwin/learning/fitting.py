@@ -40,8 +40,9 @@ def fit(directory: str | Path, twin: str | Twin, *, seed: int = 0, progress: Pro
     """Fit a twin to a plant's heats, and put the model in use if it is better than the present one.
 
     The new model must predict the newest heats better than the model in use, in a trial that keeps those heats out of
-    the fit. Its physical responses must also be right. It is stored as a version either way. The same heats are never
-    fitted twice. A federated model that waits in shadow is judged first, if enough heats have come.
+    the fit. It must also respond to its inputs as physics requires. It is stored as a version either way. If the data
+    have not changed since an earlier fit, nothing is fitted. If a federated model is on trial beside the model in use,
+    it is judged first, once enough new heats have come.
 
     Parameters
     ----------

@@ -26,7 +26,7 @@ class HeatCount(NamedTuple):
 
     heats: int
     pending: int  # the number of heats whose totals are not yet worked out
-    kwh_per_t: float | None  # over the heats that were weighed
+    kwh_per_t: float | None  # the total kWh over the total tonnes, of the heats that were weighed
 
 
 def count_heats(plant: Plant, unit: str, search: str) -> HeatCount:
@@ -66,7 +66,7 @@ def find_heats(plant: Plant, unit: str, search: str, offset: int = 0, limit: int
 def heats_csv(plant: Plant, unit: str, search: str) -> str:
     """Return the totals of all heats that match the search, as the text of a CSV file."""
     table, zone = find_heats(plant, unit, search), ZoneInfo(plant.config.timezone)
-    decimals = dict.fromkeys(table.columns, 2) | dict.fromkeys(further_columns(plant, unit), 5)  # A content needs five.
+    decimals = dict.fromkeys(table.columns, 2) | dict.fromkeys(further_columns(plant, unit), 5)  # for contents in %
     table = table.round(decimals)
     starts = [datetime.fromtimestamp(ms // 1000, zone).isoformat() for ms in table["start_ms"]]
     table = table.assign(start_ms=starts).rename(columns={"start_ms": "start", "temperature_c": "last_dip_c"})
@@ -83,7 +83,7 @@ def _is_pending(plant: Plant, unit: str) -> ColumnElement[bool]:
 def _search_conditions(plant: Plant, unit: str, search: str) -> list[ColumnElement[bool]]:
     """Return the SQL conditions of a search among the heats that have begun.
 
-    Each word must be part of the number or the grade, or be the day or the month in which the heat began.
+    Each of the first ten words must be part of the number or the grade, or the day or month in which the heat began.
     """
     has_begun = summaries.c.began_ms.is_not(None) | _is_pending(plant, unit)
     conditions = [heats.c.unit == unit, heats.c.start_ms.is_not(None), has_begun]

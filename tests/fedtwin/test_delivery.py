@@ -189,7 +189,7 @@ def test_a_topic_s_mapping_is_mended_by_an_import_which_can_be_undone(tmp_path, 
 def test_a_mended_topic_keeps_the_dip_of_its_oldest_kept_message(tmp_path, monkeypatch):
     with empty_plant(tmp_path, toml=GATEWAY.replace('id = "sample"', "held = true")) as plant:
         with monkeypatch.context() as patch:
-            patch.setattr("fedtwin.importing.topic_messages.wall_ms", lambda: 0)
+            patch.setattr("fedtwin.importing.reread_broker_messages.wall_ms", lambda: 0)
             deliver(plant, sample(1, 1500))
         deliver(plant, sample(2, 1510), sample(3, 1510), sample(4, 1520))
         with (tmp_path / "plant.toml").open("a") as file:

@@ -31,7 +31,7 @@ def _normalise_species(analysis: dict[str, float]) -> dict[str, float]:
     """Return the analysis with its elements and oxides in their usual spelling, such as `Mn` for `MN`."""
     respelt = {SPECIES.get(name.strip().casefold(), name): value for name, value in analysis.items()}
     if len(respelt) < len(analysis):
-        raise ValueError("names an element twice")
+        raise ValueError("names an element or oxide twice")
     return respelt
 
 
@@ -65,7 +65,8 @@ class Material(Section):
     Attributes
     ----------
     material_class
-        What kind of material it is. An arc furnace treats a material as scrap unless its class, or else its name, is
+        What kind of material it is. In plant.toml this key is written `class`.
+        An arc furnace treats a material as scrap unless its class, or else its name, is
         `dri`, `hot_metal`, `lime`, `flux` or `carbon`.
     analysis_pct
         Its contents in mass %, by element or oxide, such as `{ Mn = 65, Si = 17 }`.
@@ -157,7 +158,7 @@ class PlantDescription(Section):
     footprint
         The settings of the carbon footprint.
     co2_price_per_t
-        The price of a tonne of CO2e. It weighs in the ladle furnace's advice, but is in no cost that is shown.
+        The price of a tonne of CO2e. The ladle furnace's advice counts it, but the costs shown leave it out.
 
     Examples
     --------

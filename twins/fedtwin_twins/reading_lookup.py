@@ -25,7 +25,8 @@ class KnownValues(NamedTuple):
 def readings(heats: Heats, name: str, where: str = "bath") -> Examples:
     """Return an example for each measurement of one name, as yet without inputs.
 
-    A measurement that was later corrected or withdrawn is left out. Add the inputs with `dataclasses.replace`.
+    Of a corrected measurement only the final value is used, and a withdrawn one is left out.
+    Add the inputs with `dataclasses.replace`.
 
     Parameters
     ----------
@@ -114,9 +115,11 @@ def last_known(
 
     # The events are in order of heat and time, so the newest of those that have arrived is the one with the last row.
     never_replaced = np.flatnonzero(until_ms == NEVER_MS)
+    # One sortable number stands for the heat and the time known, so that one search serves all heats.
     keys = of_heat[never_replaced] * SPAN_MS + known_from_ms[never_replaced]
     order = np.argsort(keys, kind="stable")
     arrived_count = np.searchsorted(keys[order], group * SPAN_MS + time_ms, side="right")
+    # For each time, this is the highest row among the events known by then, or -1 if there is none.
     newest = np.append(-1, np.maximum.accumulate(never_replaced[order]))[arrived_count]
     newest[np.append(of_heat, -1)[newest] != group] = -1  # An event of an earlier heat does not count.
     for row in np.flatnonzero(until_ms != NEVER_MS):  # A version that was replaced counts until its successor came.

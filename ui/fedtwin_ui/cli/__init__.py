@@ -22,7 +22,7 @@ from fedtwin_ui.cli.cluster import cluster
 from fedtwin_ui.cli.federation import Strategy, coordinator, join, sent
 from fedtwin_ui.cli.hardness import vickers, vickers_adapt
 from fedtwin_ui.cli.live_operation import dead_letters, move_store, serve
-from fedtwin_ui.cli.optimisation import optimise
+from fedtwin_ui.cli.optimise_heat_treatment import optimise
 from fedtwin_ui.cli.options import CURRENT_FOLDER, AsJson, PlantFolder, Port, Seed, Speed, TwinName
 from fedtwin_ui.cli.quenching import quench
 

@@ -230,7 +230,7 @@ def _result_components(optimum: Optimum, image: list[Any]) -> list[Any]:
         *([forms.table(["If this changes", "by", *optimum.drivers[0].effects], effects)] if effects else []),
         *([html.H2("Trials to run next"), _trials_table(optimum.trials)] if optimum.trials else []),
         html.Div(
-            [f"Held by {'; '.join(optimum.binding)}. " * bool(optimum.binding), f"Model: {optimum.model}."],
+            [f"Limited by {'; '.join(optimum.binding)}. " * bool(optimum.binding), f"Model: {optimum.model}."],
             className="hint",
         ),
     ]

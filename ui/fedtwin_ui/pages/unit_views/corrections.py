@@ -1,7 +1,7 @@
 """The Corrections view of a unit's screen, in which an operator mends a heat's data.
 
-They can strike a bad reading, add a missed basket or addition, set a start condition such as the hot heel, or change
-a wrong heat number. Each correction is listed, and can be taken back.
+They can strike out a bad reading, add a missed basket or addition, set a start condition such as the hot heel, or
+change a wrong heat number. Each correction is listed, and can be taken back.
 """
 
 from collections.abc import Callable

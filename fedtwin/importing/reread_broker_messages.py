@@ -1,4 +1,4 @@
-"""Keep the messages of the topics that plant.toml maps, and read them again when a mapping has been mended."""
+"""Keep each source's raw broker messages, so that they can be read again after its mapping has changed."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -25,14 +25,17 @@ class MessageKeeper:
     def keep(
         self, connection: Connection, messages: Sequence[Message], mapped: Mapping[str, list[int]], span: range
     ) -> None:
-        """Keep the messages whose indices are in `span`. `mapped` has by source the indices of those that it read."""
+        """Keep the messages whose indices are in `span`.
+
+        `mapped` gives, for each source, the indices in `messages` of those that the source has read.
+        """
         for name, indices in mapped.items():
             own = [messages[index] for index in indices if index in span]
             keep_ms = round(self._sources[name].keep_days * 24 * HOUR_MS)
             keep_messages(connection, name, self._mappings[name], own, wall_ms(), keep_ms)
 
 
-def topics_to_mend(plant: Plant) -> dict[str, int]:
+def sources_to_reread(plant: Plant) -> dict[str, int]:
     """Return the sources that have kept messages from another mapping, each with the number of the last of these."""
     with plant.store.engine.connect() as connection:
         last = {
@@ -43,7 +46,7 @@ def topics_to_mend(plant: Plant) -> dict[str, int]:
     return {name: number for name, number in last.items() if number is not None}
 
 
-def read_topic(plant: Plant, name: str) -> Iterator[tuple[str, ParsedEvents]]:
+def reread_source(plant: Plant, name: str) -> Iterator[tuple[str, ParsedEvents]]:
     """Yield the source's name with the events that its present mapping makes of its kept messages, piece by piece."""
     reader = MessageReader(plant.config.sources, plant.config.vocabulary)
     for reading in reader.read_as_source(name, read_kept_messages(plant.store.engine, name), wall_ms()):

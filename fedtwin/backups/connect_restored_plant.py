@@ -36,7 +36,7 @@ def attach(directory: str | Path = ".") -> bool:
     """
     with open_plant(directory) as plant:
         location = database_location(plant.directory, plant.config.database)
-    # The open plant's own connections would refuse this change, as those of a running server will.
+    # An open plant's connections refuse this change, so it gets its own. A server on the copy stops after it.
     with open_unmigrated(location, "was left as it is") as engine, transaction(engine, write=True) as connection:
         if was_detached := is_detached(connection):
             mark_attached(connection)

@@ -67,7 +67,7 @@ def optimise(
     micrographs: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="For recrystallisation: a table of your micrographs, of which the nearest is named."
+            metavar="FILE", help="For recrystallisation: your table of micrographs. The most similar one is named."
         ),
     ] = None,
     output: Annotated[
@@ -161,7 +161,7 @@ def _print_optimum(optimum: Optimum) -> None:
         name for name, item in optimum.best.outputs.items() if item.limits != (None, None) or name in goal_names
     ]
     if optimum.binding:
-        print(f"Held by {'; '.join(optimum.binding)}.")
+        print(f"Limited by {'; '.join(optimum.binding)}.")
     if optimum.drivers:
         rows = (
             [item.name, f"{item.change:+g}", *(f"{item.effects[name]:+.3g}" for name in shown_outputs)]
@@ -187,7 +187,7 @@ def _print_extras(extras: dict[str, Any]) -> None:
     if checks := extras.get("checks"):
         columns = ("left_out", "groups", "rmse", "mean_rmse", "r2", "beats_mean")
         printing.table(
-            ["surrogate of", "checked on unseen", "count", "RMSE", "RMSE of the mean", "R²", "beats the mean"],
+            ["surrogate of", "checked on unseen", "count", "RMSE", "RMSE if always the mean", "R²", "beats the mean"],
             ([name, *(check[column] for column in columns)] for name, check in checks.items()),
         )
     if image := extras.get("micrograph"):
