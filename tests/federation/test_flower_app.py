@@ -30,7 +30,7 @@ from tests.support.servers import Daemon, free_port, until
 ROOT = Path(__file__).parents[2]
 APP = ROOT / "deploy" / "flower-app"
 DEFAULTS = tomllib.loads((APP / "pyproject.toml").read_text())["tool"]["flwr"]["app"]["config"]
-OPEN = '[federation]\nsharing = "open"\ntwins = ["cooling", "lf-temperature"]\n'
+OPEN = '[federation]\nsharing = "open"\ntwins = ["cooling"]\n'
 HEATS = (50, 60, 130)  # Each plant withholds 40 of them, and gives 10, 20 and 90 to the rounds.
 PATIENCE_S = 600
 
@@ -126,7 +126,9 @@ def test_a_run_that_cannot_start_says_why(config, message):
 @pytest.mark.slow
 def test_the_app_gives_the_ladle_model_of_federate_and_flowers_fedavg_gives_the_same_network(tmp_path):
     twin = flower_app.load_twin("lf-temperature")
-    folders = [make_plant(tmp_path / "app" / f"p{seed}", simulated(40, seed=seed), OPEN) for seed in range(2)]
+    policy = 'federation = { sharing = "open", twins = ["lf-temperature"] }\n'
+    (tmp_path / "app").mkdir()
+    folders = [make_plant(tmp_path / "app" / f"p{seed}", simulated(40, seed=seed), policy) for seed in range(2)]
     for way in ("federate", "FedAvg"):
         shutil.copytree(tmp_path / "app", tmp_path / way)
     run_app(folders, {"strategy": "fedavg"})
