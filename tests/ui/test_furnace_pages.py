@@ -95,6 +95,18 @@ def test_the_history_is_searched_explained_and_exported(page, tmp_path):
             assert [row["heat"] for row in csv.DictReader(file)] == [f"'{MARKED_UP}"]
 
 
+def test_a_ladle_has_a_history_with_its_own_columns_and_the_course_of_a_heat(page, tmp_path):
+    with empty_plant(tmp_path, SHOP) as plant:
+        plant.store.append(plant_history(replace(SHOP, history_heats=3), NOON))
+        with served(plant) as server:
+            page.goto(server.url)
+            go(page, "History")
+            expect(page.locator("#found")).to_have_text(re.compile(r"Heats 1 to 3 of 3( · mean \d+ kWh/t)?$"))
+            expect(page.locator("#heats th")).to_contain_text(["Last dip, °C", "kWh/t", "Argon, Nm³", "Mn, %"])
+            page.locator("#heats button").last.click()
+            expect(page.locator("#balance")).to_contain_text("Calculated, 90 %")
+
+
 def test_a_melter_corrects_a_heat(page, tmp_path):
     with at_the_last_dip(page, tmp_path) as (furnace, *_):
         page.on("dialog", lambda dialog: dialog.accept())

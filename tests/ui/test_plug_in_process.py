@@ -62,6 +62,9 @@ def test_a_caster_has_set_points_what_if_history_and_a_hit_rate(page, tmp_path, 
             expect(page.locator("#heats tbody tr").last).to_contain_text("1515")
             page.locator("#heats").get_by_role("button", name="1").click()
             expect(page.locator("#balance")).to_contain_text("Tundish, °C")
+            page.get_by_text("small · LF1").click()
+            expect(page.locator("#heats th")).to_contain_text(["Argon, Nm³"])
+            expect(page.locator("#balance-title")).to_have_text("Past heat")
 
             page.goto(f"{server.url}shift/")
             expect(page.locator("#shift-report th").nth(3)).to_have_text("Hot enough")
