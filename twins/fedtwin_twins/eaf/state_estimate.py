@@ -30,12 +30,12 @@ from fedtwin_twins.eaf.result_types import SetPoints
 from fedtwin_twins.eaf.schedule_building import live_schedule
 from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.flow_amounts import RATE
+from fedtwin_twins.heat_state import SILENT_AFTER_MS
 from fedtwin_twins.heats import Heats, heat_times
 from fedtwin_twins.messages import Message
 from fedtwin_twins.plant_description import PlantDescription
 from fedtwin_twins.process import settings_of_heat
 
-_LONGEST_SILENCE_MS: Final = 180 * MINUTE_MS
 _OVERDUE_MIN: Final = 5.0  # minutes of gas or oxygen without a report of electricity, before the meter is silent
 # For each input that may be assumed: the cause to tell, the unit to show, and the factor to that unit.
 _ASSUMPTION_MESSAGES: Final = {
@@ -216,7 +216,7 @@ def estimate_state(
     log, nominal = heat.remembered(to_event_arrays, plant), nominal_practice(plant, heat.unit[0])
     origin_ms, furnace = int(events.origins_ms(heat)[0]), parameters_of(fitted)
     # A heat that has been silent for so long is over, and a mistyped year must not be simulated.
-    as_of_ms = min(as_of_ms, int(heat.events["time_ms"].max()) + _LONGEST_SILENCE_MS)
+    as_of_ms = min(as_of_ms, int(heat.events["end_ms"].max()) + SILENT_AFTER_MS)
     # One millisecond is added, so that an event counts from its own moment.
     traced = live_schedule(log, nominal, (as_of_ms + 1 - origin_ms) / MINUTE_MS, as_of_ms, marks)
     rows, steps_k = traced[0], np.full(2, np.nan)
