@@ -244,7 +244,7 @@ class UnitUpdater:
             return ""  # A replay has no steady pace, and the heartbeat checks a limit that plant.toml states.
         newest = None
         if shown and shown.status == "running":
-            ends_ms = shown.heat.events["end_ms"].to_numpy()[is_process_event(shown.heat.events)]
+            ends_ms = shown.heat.events["end_ms"].to_numpy()[is_process_event(shown.heat.labels)]
             newest = shown.name, int(ends_ms.max()), len(ends_ms)
         if (since_ms := self._silence_detector.silent_since_ms(newest, wall_ms(), bool(self.live.problems))) is None:
             return ""

@@ -7,14 +7,14 @@ result, and so does the `HeatRecord` that all reports read. The columns cover ma
 
 import math
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedtwin_twins import flow_amounts
 from fedtwin_twins.contract import Floats, Mask
-from fedtwin_twins.events import SENTINELS, has_label
+from fedtwin_twins.events import SENTINELS
 from fedtwin_twins.heat_state import is_process_event
 from fedtwin_twins.heats import Heats
 from fedtwin_twins.plant_description import SPECIES, PlantDescription
@@ -59,7 +59,7 @@ def check_events(heats: Heats, plant: PlantDescription, read_on: NDArray[np.obje
     """
     events, units = heats.events, heats.unit if read_on is None else read_on
     value = events["value"].to_numpy(copy=True)
-    is_measurement, is_addition = (has_label(events, "kind", {kind}) for kind in ("measurement", "addition"))
+    is_measurement, is_addition = (heats.labels.has("kind", {kind}) for kind in ("measurement", "addition"))
     verdict, is_reading = np.full(len(value), ACCEPTED, np.int8), np.zeros(len(value), bool)
     for unit in set(units[np.diff(heats.offsets) > 0]):
         on_unit = np.repeat(units == unit, np.diff(heats.offsets))
@@ -71,24 +71,22 @@ def check_events(heats: Heats, plant: PlantDescription, read_on: NDArray[np.obje
         verdict[rows[np.abs(value[rows]) > _largest_additions_kg(heats, rows, plant, unit)]] = TOO_MUCH
 
     is_sentinel = _is_among(np.abs(value), SENTINELS)
-    in_steel = has_label(events, "name", _ELEMENTS) & ~has_label(events, "where", {"slag"})
+    in_steel = heats.labels.has("name", _ELEMENTS) & ~heats.labels.has("where", {"slag"})
     is_placeholder = is_sentinel | ~np.isfinite(value) | (in_steel & _is_among(value, _FIELDS_OF_NINES))
     verdict[(is_measurement | is_addition) & is_placeholder] = PLACEHOLDER
     _cut_reversals(heats, is_addition & (verdict == ACCEPTED), value, verdict)
 
     form = _by_label(heats, "kind", _FORM_OF_KIND) * (value >= 0)
     value[is_sentinel & (form != flow_amounts.NONE) & (form != flow_amounts.COUNTER)] = np.inf
-    of_marker = _by_label(heats, "name", _SIGNAL_OF_MARKER) * has_label(events, "kind", {"marker"})
-    signal = np.maximum(of_marker, is_process_event(events) * np.int8(flow_amounts.ACTIVITY))
+    of_marker = _by_label(heats, "name", _SIGNAL_OF_MARKER) * heats.labels.has("kind", {"marker"})
+    signal = np.maximum(of_marker, is_process_event(heats.labels) * np.int8(flow_amounts.ACTIVITY))
     return CheckedEvents(verdict, value, is_reading, form, signal)
 
 
 def _reading_ranges(heats: Heats, rows: NDArray[np.int64], process: Process, mass_t: float | None) -> Floats:
     """Return the lowest and the highest plausible value of these measurements. Both are NaN if one is not read."""
-    names: Any = heats.events["name"].array
-    places: Any = heats.events["where"].array
-    name_texts, place_texts = names.categories.tolist(), places.categories.tolist()
-    pairs = names.codes[rows].astype(np.int64) * len(place_texts) + places.codes[rows]
+    (name_texts, name_codes), (place_texts, place_codes) = heats.labels.of("name"), heats.labels.of("where")
+    pairs = name_codes[rows].astype(np.int64) * len(place_texts) + place_codes[rows]
     ranges = np.full((2, len(name_texts) * len(place_texts)), np.nan)
     for pair in np.flatnonzero(np.bincount(pairs)).tolist():
         name, place = divmod(pair, len(place_texts))
@@ -102,20 +100,19 @@ def _reading_ranges(heats: Heats, rows: NDArray[np.int64], process: Process, mas
 def _largest_additions_kg(heats: Heats, rows: NDArray[np.int64], plant: PlantDescription, unit: str) -> Floats:
     """Return the largest plausible amount of each of these additions."""
     limits, mass_t = plant.process_of(unit).amounts, plant.units[unit].steel_mass_t or math.inf
-    names: Any = heats.events["name"].array
-    texts, kg_per_t = names.categories.tolist(), np.zeros(len(names.categories))
-    for code in np.flatnonzero(np.bincount(names.codes[rows])).tolist():
+    texts, codes = heats.labels.of("name")
+    kg_per_t = np.zeros(len(texts))
+    for code in np.flatnonzero(np.bincount(codes[rows])).tolist():
         kg_per_t[code] = limits.kg_per_t_by_class.get(plant.material_class(texts[code]), limits.kg_per_t)
-    into_ladle = has_label(heats.events, "where", {"ladle"})[rows]
-    return mass_t * np.where(into_ladle, limits.into_ladle_kg_per_t, kg_per_t[names.codes[rows]])
+    into_ladle = heats.labels.has("where", {"ladle"})[rows]
+    return mass_t * np.where(into_ladle, limits.into_ladle_kg_per_t, kg_per_t[codes[rows]])
 
 
 def _cut_reversals(heats: Heats, is_addition: Mask, value: Floats, verdict: NDArray[np.int8]) -> None:
     """Cut each negative addition to what had been booked of its material by then, and reject it if that is nothing."""
     if not len(reversals := np.flatnonzero(is_addition & (value < 0))):
         return
-    names: Any = heats.events["name"].array
-    material, time_ms = names.codes, heats.events["time_ms"].to_numpy()
+    material, time_ms = heats.labels.of("name")[1], heats.events["time_ms"].to_numpy()
     for row, heat in zip(reversals.tolist(), heats.of_event[reversals].tolist(), strict=True):
         own = np.arange(*heats.offsets[heat : heat + 2])
         own = own[is_addition[own] & (material[own] == material[row]) & (time_ms[own] <= time_ms[row])]
@@ -128,8 +125,8 @@ def _cut_reversals(heats: Heats, is_addition: Mask, value: Floats, verdict: NDAr
 
 def _by_label(heats: Heats, column: str, numbers: dict[str, int]) -> NDArray[np.int8]:
     """Return for each event the number of its text in this column, or 0 if that has none."""
-    texts: Any = heats.events[column].array
-    return np.asarray(np.array([numbers.get(text, 0) for text in texts.categories.tolist()], np.int8)[texts.codes])
+    texts, codes = heats.labels.of(column)
+    return np.array([numbers.get(text, 0) for text in texts], np.int8)[codes]
 
 
 def _is_among(values: Floats, choices: tuple[float, ...]) -> Mask:

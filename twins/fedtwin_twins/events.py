@@ -95,14 +95,28 @@ def event_table(**columns: Any) -> pd.DataFrame:
     return pd.DataFrame({name: _column(given[name], dtype, rows) for name, dtype in COLUMNS.items()}, copy=False)
 
 
-def has_label(events: pd.DataFrame, column: str, labels: Collection[str]) -> NDArray[np.bool_]:
-    """Return a mask of the events whose text in this column is one of the labels.
+class EventLabels:
+    """The text columns of an event table as plain lists and arrays, each taken out of pandas only once.
 
-    On a single heat this is several times faster than pandas' `isin`, which matters in each live update.
+    On a single heat, pandas takes longer to hand over a column than all work on it takes, and each live update asks
+    many times.
     """
-    texts: Any = events[column].array
-    is_wanted = np.array([text in labels for text in texts.categories.tolist()], bool)
-    return np.asarray(is_wanted[texts.codes])
+
+    def __init__(self, events: pd.DataFrame) -> None:
+        self.events = events
+        self._columns: dict[str, tuple[list[str], NDArray[np.int64]]] = {}
+
+    def of(self, column: str) -> tuple[list[str], NDArray[np.int64]]:
+        """Return the distinct texts of a column, and each event's index into them."""
+        if column not in self._columns:
+            texts: Any = self.events[column].array
+            self._columns[column] = texts.categories.tolist(), texts.codes
+        return self._columns[column]
+
+    def has(self, column: str, labels: Collection[str]) -> NDArray[np.bool_]:
+        """Return a mask of the events whose text in this column is one of the labels."""
+        texts, codes = self.of(column)
+        return np.array([text in labels for text in texts], bool)[codes]
 
 
 def _column(values: Any, dtype: str, rows: int) -> Any:

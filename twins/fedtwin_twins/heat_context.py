@@ -57,12 +57,12 @@ def with_upstream(heats: Heats, feeding: Heats, longest_gap_ms: int) -> Heats:
 
     Each heat gets the one that has its number and began nearest in time, if that is within `longest_gap_ms`.
     """
-    ours, theirs = (
-        pd.DataFrame({"ms": each.start_ms, "heat": pd.array(each.heat, "str"), name: np.arange(len(each))})
-        for each, name in ((heats, "our"), (feeding, "their"))
-    )
-    pairs = pd.merge_asof(
-        ours.sort_values("ms"), theirs.sort_values("ms"), "ms", by="heat", tolerance=longest_gap_ms, direction="nearest"
-    )
-    index: Indices = pairs.sort_values("our")["their"].fillna(-1).to_numpy(np.int64)
-    return replace(heats, upstream=feeding.take(index))
+    uses_by_number: dict[str, list[tuple[int, int]]] = {}
+    for index, (number, start_ms) in enumerate(zip(feeding.heat, feeding.start_ms.tolist(), strict=True)):
+        uses_by_number.setdefault(number, []).append((start_ms, index))
+    nearest: Indices = np.full(len(heats), -1)
+    for index, (number, start_ms) in enumerate(zip(heats.heat, heats.start_ms.tolist(), strict=True)):
+        gaps = [(abs(their_ms - start_ms), their_index) for their_ms, their_index in uses_by_number.get(number, ())]
+        if gaps and min(gaps)[0] <= longest_gap_ms:
+            nearest[index] = min(gaps)[1]
+    return replace(heats, upstream=feeding.take(nearest))

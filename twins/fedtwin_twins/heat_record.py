@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from fedtwin_twins.checked_events import ACCEPTED, OUT_OF_RANGE, PLACEHOLDER, REASONS, TOO_MUCH, check_events
 from fedtwin_twins.contract import Floats
-from fedtwin_twins.events import MINUTE_MS, NEVER_MS, has_label
+from fedtwin_twins.events import MINUTE_MS, NEVER_MS
 from fedtwin_twins.flow_amounts import NONE, amount_within, plausible_spans, unreported_arcs
 from fedtwin_twins.heat_state import HeatState
 from fedtwin_twins.heats import Heats, heat_times
@@ -99,7 +99,7 @@ def heat_records(
     if heats.upstream is not None:
         _take_over_from_upstream(records, heats.upstream, plant)
 
-    rows = np.flatnonzero(has_label(events, "kind", {"setting", "addition", "measurement"}))
+    rows = np.flatnonzero(heats.labels.has("kind", {"setting", "addition", "measurement"}))
     columns = [events[name].to_numpy() for name in ("time_ms", "kind", "name", "where", "text")]
     columns += [checked.value, checked.verdict, checked.is_reading]
     for index, *event in zip(*(column[rows].tolist() for column in (heats.of_event, *columns)), strict=True):

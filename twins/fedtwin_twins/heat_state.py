@@ -12,10 +12,9 @@ from dataclasses import dataclass
 from typing import Final, Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from fedtwin_twins.events import MINUTE_MS, NEVER_MS, has_label
+from fedtwin_twins.events import MINUTE_MS, NEVER_MS, EventLabels
 from fedtwin_twins.plant_description import SPECIES
 
 HeatState = Literal["planned", "running", "ended", "silent"]
@@ -48,23 +47,24 @@ class HeatTimes:
         return "silent" if now_ms - self.last_activity_ms > SILENT_AFTER_MS else "running"
 
 
-def is_process_event(events: pd.DataFrame) -> NDArray[np.bool_]:
+def is_process_event(labels: EventLabels) -> NDArray[np.bool_]:
     """Return a mask of the events that show that a heat is on its unit.
 
     A table of totals lists only heats that have run, so its results count even if they are a laboratory's.
     """
-    from_laboratory = has_label(events, "kind", {"measurement"}) & has_label(events, "name", LABORATORY_RESULTS)
-    from_laboratory &= ~events["untimed"].to_numpy()
-    return ~(from_laboratory | has_label(events, "kind", {"setting"}))
+    from_laboratory = labels.has("kind", {"measurement"}) & labels.has("name", LABORATORY_RESULTS)
+    from_laboratory &= ~labels.events["untimed"].to_numpy()
+    return ~(from_laboratory | labels.has("kind", {"setting"}))
 
 
-def times_of_heats(events: pd.DataFrame, heat_of_event: _Integers, count: int, as_of_ms: int) -> list[HeatTimes]:
+def times_of_heats(labels: EventLabels, heat_of_event: _Integers, count: int, as_of_ms: int) -> list[HeatTimes]:
     """Return the times of `count` heats, from their events up to `as_of_ms` that had not been replaced by then."""
+    events = labels.events
     time_ms = events["time_ms"].to_numpy()
     in_force = (time_ms <= as_of_ms) & (as_of_ms < events["until_ms"].to_numpy())
-    is_activity = in_force & is_process_event(events)
-    is_marker = in_force & has_label(events, "kind", {"marker"})
-    is_start, is_end, is_tap = (is_marker & has_label(events, "name", {name}) for name in ("start", "end", "tap"))
+    is_activity = in_force & is_process_event(labels)
+    is_marker = in_force & labels.has("kind", {"marker"})
+    is_start, is_end, is_tap = (is_marker & labels.has("name", {name}) for name in ("start", "end", "tap"))
 
     def first_ms(among: NDArray[np.bool_]) -> _Integers:
         found = np.full(count, NEVER_MS)
@@ -77,7 +77,7 @@ def times_of_heats(events: pd.DataFrame, heat_of_event: _Integers, count: int, a
         return found
 
     # An event without a heat number belongs to a heat that has begun already, or is a meter's reading from before it.
-    start_ms = first_ms(is_activity & ~has_label(events, "heat", {""}))
+    start_ms = first_ms(is_activity & ~labels.has("heat", {""}))
     last_activity_ms = last_ms(is_activity, events["end_ms"].to_numpy())
     is_later = time_ms > start_ms[heat_of_event]
 

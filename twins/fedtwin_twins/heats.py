@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fedtwin_twins.events import HOUR_MS, MINUTE_MS, NEVER_MS, concat_events
+from fedtwin_twins.events import HOUR_MS, MINUTE_MS, NEVER_MS, EventLabels, concat_events
 from fedtwin_twins.heat_state import HeatTimes, is_process_event, times_of_heats
 
 Indices = NDArray[np.int64]
@@ -82,6 +82,11 @@ class Heats:
         """The unit's last few heats before this live heat, or None. They are loaded only if a twin asks for them."""
         return self.look_back()
 
+    @cached_property
+    def labels(self) -> EventLabels:
+        """The text columns of `events`, in a form that is quick to search again and again."""
+        return EventLabels(self.events)
+
     @property
     def of_event(self) -> Indices:
         """The index of each event's heat."""
@@ -95,7 +100,8 @@ class Heats:
 
     def is_a(self, kind: str, name: str | None = None) -> NDArray[np.bool_]:
         """Return a mask of the events that are of this kind and, if a name is given, of this name."""
-        return _is_a(self.events, kind, name)
+        found = self.labels.has("kind", {kind})
+        return found if name is None else found & self.labels.has("name", {name})
 
     def latest(self, kind: str, name: str) -> float | None:
         """Return the newest finite value of this kind and name, or None. Use it on a single heat."""
@@ -133,7 +139,7 @@ class Heats:
 
 def heat_times(heats: Heats, as_of_ms: int = NEVER_MS - 1) -> list[HeatTimes]:
     """Return when each heat began and ended, going by its events up to `as_of_ms`."""
-    return times_of_heats(heats.events, heats.of_event, len(heats), as_of_ms)
+    return times_of_heats(heats.labels, heats.of_event, len(heats), as_of_ms)
 
 
 def has_ended(heat: Heats) -> bool:
@@ -280,7 +286,7 @@ def _assign_by_time(
     if not assigned.any():
         return readings_before[0]
     # A setting or a laboratory's result begins no heat, since it may come while another heat is on the unit.
-    start_ms, begins = np.full(heat_index.max() + 1, NEVER_MS), assigned & is_process_event(events)
+    start_ms, begins = np.full(heat_index.max() + 1, NEVER_MS), assigned & is_process_event(EventLabels(events))
     np.minimum.at(start_ms, heat_index[begins], time_ms[begins])
     order = np.argsort(start_ms, kind="stable")
     owner = order[np.searchsorted(start_ms[order], time_ms[unassigned], side="right") - 1]

@@ -14,7 +14,7 @@ from fedtwin_twins.checked_events import ACCEPTED, check_events
 from fedtwin_twins.contract import Floats, Mask
 from fedtwin_twins.eaf import material_feeds
 from fedtwin_twins.eaf.process import FLOWS
-from fedtwin_twins.events import MINUTE_MS, has_label
+from fedtwin_twins.events import MINUTE_MS
 from fedtwin_twins.heats import Heats, Indices
 from fedtwin_twins.plant_description import PlantDescription
 
@@ -71,7 +71,7 @@ def to_event_arrays(heats: Heats, plant: PlantDescription) -> EafEvents:
     """Convert the events of these heats to arrays, and give each event its role."""
     events, origin_ms = heats.events, origins_ms(heats)[heats.of_event]
     checked = heats.remembered(check_events, plant)
-    (kinds, kind_code), (names, name_code) = (_labels(heats, column) for column in ("kind", "name"))
+    (kinds, kind_code), (names, name_code) = (heats.labels.of(column) for column in ("kind", "name"))
     # These are copied, since Numba compiles again for each mix of read-only and writable arrays.
     received_ms, until_ms, untimed = (
         events[column].to_numpy(copy=True) for column in ("received_ms", "until_ms", "untimed")
@@ -80,7 +80,7 @@ def to_event_arrays(heats: Heats, plant: PlantDescription) -> EafEvents:
     role = np.array(roles, np.int8).reshape(len(kinds), len(names))[kind_code, name_code]
     form, is_rejected = checked.form * (role < DIP), checked.verdict != ACCEPTED
     unusable = ((role < DIP) & (form == 0)) | ((role == HEEL) & ~(checked.value >= 0))
-    unusable |= (role == ADDITION) & ~has_label(events, "where", {"bath", "slag", "furnace"})
+    unusable |= (role == ADDITION) & ~heats.labels.has("where", {"bath", "slag", "furnace"})
     unusable |= (role >= DIP) & (role <= CARBON) & (is_rejected | ~checked.is_reading)
     role[unusable] = OTHER
     role[(role == ADDITION) & is_rejected] = REJECTED_ADDITION
@@ -111,9 +111,3 @@ def class_of(plant: PlantDescription, material: str) -> int | None:
     Callers treat a material without a class as scrap.
     """
     return _CLASSES.get(plant.material_class(material) or "")
-
-
-def _labels(heats: Heats, column: str) -> tuple[list[str], Indices]:
-    """Return the distinct texts of a column of the events, and each event's index into them."""
-    labels = heats.events[column].array
-    return labels.categories.tolist(), labels.codes

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from fedtwin_twins.checked_events import ACCEPTED, NOTHING_TO_REVERSE, CheckedEvents, check_events
 from fedtwin_twins.contract import Floats, Mask
-from fedtwin_twins.events import MINUTE_MS, NEVER_MS, has_label
+from fedtwin_twins.events import MINUTE_MS, NEVER_MS
 from fedtwin_twins.flow_amounts import plausible_spans
 from fedtwin_twins.heats import Heats, Indices
 from fedtwin_twins.lf.process import AMOUNTS, ARGON, LadleUnit
@@ -237,9 +237,8 @@ def vacuum_until_min(role: NDArray[np.int8], known: Mask, start_min: Floats, at_
 
 def _event_names(heats: Heats, among: Mask) -> list[str]:
     """Return the distinct names of the events that `among` selects."""
-    names: Any = heats.events["name"].array
-    texts = names.categories.tolist()
-    return [texts[code] for code in np.unique(names.codes[among])]
+    texts, codes = heats.labels.of("name")
+    return [texts[code] for code in np.unique(codes[among])]
 
 
 def _event_rows(heats: Heats, materials: tuple[str, ...], checked: CheckedEvents, upstream: bool) -> LadleEventRows:
@@ -248,22 +247,22 @@ def _event_rows(heats: Heats, materials: tuple[str, ...], checked: CheckedEvents
     With `upstream`, the events are the arc furnace's, and only those that matter to the ladle are kept.
     """
     events, heat = heats.events, heats.of_event
-    texts: list[Any] = [events[column].array for column in ("kind", "name", "id")]
-    kind, name, record = texts
-    value, kinds, names = checked.value, kind.categories.tolist(), name.categories.tolist()
+    (kinds, kind_code), (names, name_code) = heats.labels.of("kind"), heats.labels.of("name")
+    record: Any = events["id"].array
+    value = checked.value
     # Look each distinct name up once, and spread the results over the events by their category codes.
     material_by_key = {setting_key(f"{each}.")[0]: index for index, each in enumerate(materials)}
     material_by_name = {each: index for index, each in enumerate(materials)}
     keys = [setting_key(each) for each in names]
-    species = np.array([_SPECIES_INDEX.get(key, -1) for _, key in keys], np.int64)[name.codes]
-    assayed_material = np.array([material_by_key.get(material, -1) for material, _ in keys], np.int64)[name.codes]
-    added_material = np.array([material_by_name.get(each, -1) for each in names], np.int64)[name.codes]
+    species = np.array([_SPECIES_INDEX.get(key, -1) for _, key in keys], np.int64)[name_code]
+    assayed_material = np.array([material_by_key.get(material, -1) for material, _ in keys], np.int64)[name_code]
+    added_material = np.array([material_by_name.get(each, -1) for each in names], np.int64)[name_code]
     role_table = [
         [_ROLE_BY_KIND_AND_NAME.get(k, {}).get(each, _ROLE_BY_KIND.get(k, OTHER)) for each in names] for k in kinds
     ]
-    role = np.array(role_table, np.int8).reshape(len(role_table), len(names))[kind.codes, name.codes]
+    role = np.array(role_table, np.int8).reshape(len(role_table), len(names))[kind_code, name_code]
 
-    in_ladle, in_slag = (has_label(events, "where", {place}) for place in ("ladle", "slag"))
+    in_ladle, in_slag = (heats.labels.has("where", {place}) for place in ("ladle", "slag"))
     role[(role == BACKGROUND) & (assayed_material >= 0) & (species >= 0)] = ASSAY
     role[(role == SAMPLE) & in_slag] = SLAG
     role[(role == VACUUM_OFF) & (value < _VACUUM_KPA)] = VACUUM_ON
@@ -274,7 +273,7 @@ def _event_rows(heats: Heats, materials: tuple[str, ...], checked: CheckedEvents
     if upstream:
         kept = _has_role(role, _ROLES_FROM_ARC_FURNACE) | ((role == ADDITION) & in_ladle)
     role[(role == ADDITION) & is_rejected] = REJECTED_ADDITION
-    flows = (checked.form * has_label(events, "name", {flow}) for flow in (ELECTRICITY, ARGON))
+    flows = (checked.form * heats.labels.has("name", {flow}) for flow in (ELECTRICITY, ARGON))
     times = (events[column].to_numpy() for column in ("time_ms", "end_ms", "received_ms", "until_ms"))
     columns: tuple[Any, ...] = (
         heat, *times, record.codes.astype(np.int64), value, role, *flows, checked.signal * (not upstream),
