@@ -93,7 +93,9 @@ def deployed(root: Path) -> None:
     authority = hub.init(address)
     with (hub.folder / "coordinator.toml").open("a") as file:
         file.write(f"link_port = {free_port()}\n")
-    folders = make_plants(root, 3, HEATS, f'[federation]\ncoordinator = "{address}"\ntwins = ["{TWIN}"]\n')
+    folders = make_plants(
+        root, 3, HEATS, f'[federation]\ncoordinator = "{address}"\ntwins = ["{TWIN}"]\nsharing = "open"\n'
+    )
     for folder in folders:
         key = keys.load_or_create_private_key(folder / "federation.key")
         (folder / "openssh.key").write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()))

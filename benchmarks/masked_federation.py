@@ -10,7 +10,10 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
@@ -21,9 +24,9 @@ import pandas as pd
 
 import fedtwin
 from benchmarks.federation_speed import make_plants, online, running
-from benchmarks.lf_federation import mae_k
+from benchmarks.lf_federation import OWN_PROBE, mae_k
 from benchmarks.real_heats import real_plant
-from examples.deal_heats import deal, earlier_and_later, make_plant, with_weak_arc
+from examples.deal_heats import deal, earlier_and_later, make_plant, with_bad_probe, with_weak_arc
 from fedtwin.learning.training_examples import load_examples
 from fedtwin.sharing.local_federation import hold_rounds
 from fedtwin.sharing.participant import PlantParticipant
@@ -61,41 +64,44 @@ def participants(folders: Sequence[Path], way: str) -> Iterator[list[PlantPartic
         yield members
 
 
-def errors_of_one_seed(source: Path, seed: int) -> Iterator[tuple[str, str, float]]:
-    """Yield the way, the plant and its error on later heats. Every plant has the default policy."""
-    earlier, later = earlier_and_later(source)
-    root, tests = source.parent / str(seed), {"small": later, "good": later, "dirty": with_weak_arc(later)}
-    for name, events in deal(earlier, seed).items():
+def errors_of_one_seed(source: Path, seed: int) -> list[tuple[int, str, str, float]]:
+    """Return the seed, the way, the plant and its error on later heats. Every plant has the default policy."""
+    (earlier, later), root = earlier_and_later(source), source.parent / str(seed)
+    noisy = with_bad_probe(with_weak_arc(later), np.random.default_rng([seed, 1]))
+    tests, dealt = {"small": later, "good": later, "dirty": with_weak_arc(later), OWN_PROBE: noisy}, deal(earlier, seed)
+
+    def scored(way: str, folder: Path) -> list[tuple[int, str, str, float]]:
+        return [(seed, way, name, mae_k(folder / name.split(",")[0], events)) for name, events in tests.items()]
+
+    for name, events in dealt.items():
         with (make_plant(root / "alone" / name, events, source) / "plant.toml").open("a") as file:
             file.write("[federation]\n")
         fedtwin.fit(root / "alone" / name, TWIN, seed=seed)
-        yield "alone", name, mae_k(root / "alone" / name, tests[name])
-    exchange_keys([root / "alone" / name for name in tests])
+    exchange_keys([root / "alone" / name for name in dealt])
+    rows = scored("alone", root / "alone")
     for way in WAYS:
-        folders = [shutil.copytree(root / "alone" / name, root / way / name) for name in tests]
+        folders = [shutil.copytree(root / "alone" / name, root / way / name) for name in dealt]
         with participants(folders, way) as members:
             hold_rounds(TWIN, new_run(TWIN, "information", seed), members)
-        for folder, member in zip(folders, members, strict=True):
-            assert member.outcome
-            yield way, folder.name, mae_k(folder, tests[folder.name])
-            fedtwin.models(folder, promote=member.outcome.version)
-            yield f"{way}, no gate", folder.name, mae_k(folder, tests[folder.name])
+        assert all(member.outcome for member in members), [member.cause for member in members]
+        rows += scored(way, root / way)
+    return rows
 
 
 def accuracy(data: Path, seeds: int) -> None:
     """Print each plant's error alone, open and masked, after each further seed."""
     rows: list[tuple[int, str, str, float]] = []
-    with real_plant(data) as source:
-        for seed in range(seeds):
-            rows += [(seed, *row) for row in errors_of_one_seed(source, seed)]
+    with real_plant(data) as source, ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        for seed, of_seed in enumerate(pool.map(partial(errors_of_one_seed, source), range(seeds))):
+            rows += of_seed
             found = pd.DataFrame(rows, columns=["seed", "way", "plant", "mae"])
             errors = found.pivot_table("mae", ["way", "seed"], "plant", sort=False)
             means = errors.groupby("way", sort=False).mean()
             print(f"Next dip, MAE in K on the later heats, mean of {seed + 1} seeds:")
             table(["", *means], [[str(way), *(f"{mae:.3f}" for mae in row)] for way, row in means.iterrows()])
             for way in WAYS:
-                worst = (errors.xs(way) / errors.xs("alone") - 1).to_numpy().max()
-                print(f"The worst single plant and seed, {way}, against alone: {worst:+.2%}", flush=True)
+                worst = (errors.xs(way) / errors.xs("alone") - 1).max()
+                print(f"The worst seed, {way}, against alone:", *(f"{it:+.2%}" for it in np.ravel(worst)), flush=True)
 
 
 def speed(root: Path) -> None:
@@ -133,7 +139,7 @@ def deployed(root: Path) -> None:
     seconds: dict[str, list[float]] = {way: [] for way in WAYS}
     with running(commands + [[*command, "join", "-p", str(folder)] for folder in folders], dict(os.environ)):
         until(lambda: online(hub) == len(folders), 300)
-        for way in ("open", *WAYS, *WAYS, *WAYS):  # The first loads the libraries.
+        for way in ("open", *WAYS, *WAYS):  # The first loads the libraries.
             for path, text in policies.items():
                 path.write_text(f'{text}sharing = "{way}"\n')
             seconds[way].append(float(np.mean([log.seconds for log in hub.run(TWIN).rounds[:-1]])))

@@ -127,7 +127,7 @@ def test_check_names_the_one_cause_of_a_refusal(network, monkeypatch):
             fedtwin.join(folder, check=True, say=lambda _: None)
         return str(refusal.value).removeprefix("the coordinator refuses this plant: ")
 
-    east = network.plant("east", twins='["eaf"]')
+    east = network.plant("east", twins='["eaf"]', more="")
     assert cause(east).startswith("its key is not enrolled, so")
     shutil.copy(network.root / "north" / "federation.key", second_north := network.plant("north2", twins="[]"))
     assert cause(second_north).startswith("its key is connected already")

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import httpx
 import numpy as np
@@ -19,7 +20,7 @@ from fedtwin_federation import keys, run_requests
 from fedtwin_federation.run_checkpoints import RoundLog, new_run, save_checkpoint
 from fedtwin_twins.contract import Round
 from fedtwin_ui.cli import app
-from fedtwin_ui.coordinator_page import serve_status_page
+from fedtwin_ui.coordinator_page import render_status_page, serve_status_page
 from tests.cooling import cooling, cooling_plant
 from tests.support.servers import free_port, until
 
@@ -154,6 +155,15 @@ def test_the_page_shows_weights_and_keeps_a_plants_words_as_text(hub):
     assert "<script>" not in page
     shown = CliRunner().invoke(app, ["coordinator", "status", "-c", str(hub.folder), "--json"]).stdout
     assert json.loads(shown)["runs"][0]["rounds"][0]["dropped"] == {"c": "<script>"}
+
+
+def test_the_page_and_the_table_of_a_masked_run_show_who_took_part_and_no_weight(hub):
+    run = replace(new_run(TWIN, "information", 0), masked=True, repeats_heats=True)
+    run.rounds.append(RoundLog("shared", 0.5, {}, [], [], {"d": 'it has sharing = "open"'}, ["a", "b", "c"]))
+    save_checkpoint(hub.folder / "runs", run, TWIN.start(0))
+    assert render_status_page(hub).count("<td>masked</td>") == 6
+    shown = " ".join(CliRunner().invoke(app, ["coordinator", "status", "-c", str(hub.folder)]).stdout.split())
+    assert "masked, on the heats of an earlier run" in shown and "a 1 of 1 masked" in shown
 
 
 def test_the_log_has_the_very_numbers_that_left_and_they_rest_on_whole_steps_of_heats(tmp_path):
