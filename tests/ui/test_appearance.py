@@ -92,7 +92,8 @@ def test_every_page_and_view_is_legible_on_a_dark_tablet(page, shop):
             if name == "temperature":
                 expect(page.locator("#plot")).to_contain_text("Calculated")
             check(f"{unit} {name}")
-    links = page.locator("#pages a").evaluate_all("links => links.map(link => link.href)")
+    own_pages = page.locator('#pages a:not([href^="/api/"])')  # The API's page is Swagger's, and has no clock.
+    links = own_pages.evaluate_all("links => links.map(link => link.href)")
     assert len(links) >= 7
     for link in links[1:]:
         page.goto(link)
