@@ -41,7 +41,6 @@ class _RangedValue:
     low: float
     high: float
     _: KW_ONLY
-    inclusive: Literal["both", "left", "right", "neither"] = "both"
     per_nominal_t: bool = False
 
     def limits(self, nominal_mass_t: Any = None) -> tuple[Any, Any]:
@@ -55,9 +54,7 @@ class _RangedValue:
     def accepts(self, value: Any, nominal_mass_t: Any = None) -> Any:
         """Return whether a number, or each number of an array, lies in the range. NaN does not."""
         low, high = self.limits(nominal_mass_t)
-        above_low = value >= low if self.inclusive in ("both", "left") else value > low
-        below_high = value <= high if self.inclusive in ("both", "right") else value < high
-        return above_low & below_high
+        return (value >= low) & (value <= high)
 
 
 @dataclass(frozen=True)
@@ -91,7 +88,15 @@ class Reading(_RangedValue):
     """
 
     _: KW_ONLY
+    inclusive: Literal["both", "left", "right", "neither"] = "both"
     places: tuple[str, ...] = ("bath",)
+
+    def accepts(self, value: Any, nominal_mass_t: Any = None) -> Any:
+        """Return whether a number, or each number of an array, is plausible. NaN is not."""
+        low, high = self.limits(nominal_mass_t)
+        above_low = value >= low if self.inclusive in ("both", "left") else value > low
+        below_high = value <= high if self.inclusive in ("both", "right") else value < high
+        return above_low & below_high
 
 
 @dataclass(frozen=True)
