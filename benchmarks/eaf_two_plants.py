@@ -37,7 +37,7 @@ from fedtwin_ui.cli.printing import table
 
 PLANTS: Final = ("eaf-dri", "eaf-hotmetal-dri")
 SIZES: Final = (0, 10, 30, 100, 300)
-QUANTITIES: Final = {"electricity_kwh": "electricity of the heat, kWh", "temperature_c": "tap temperature, K"}
+QUANTITIES: Final = {"electricity_kwh": "electricity, kWh", "temperature_c": "tap temperature, K"}
 WAYS: Final = ("alone", "federated", "federated, no gate")
 FITTED_SHARE: Final = 0.75
 PARTNER_HEATS: Final = 300  # the newest of its first three quarters
