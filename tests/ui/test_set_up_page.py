@@ -31,7 +31,6 @@ def test_an_engineer_corrects_a_guess_and_gets_a_score(page, tmp_path):
         page.dblclick("#score")
         expect(page.locator("#scores")).to_contain_text("last dip")
         expect(unknown).to_contain_text("Used: electricity")
-        page.screenshot(path="/tmp/setup.png")
         with page.expect_download() as download:
             page.click("#save")
         events = tomllib.loads(download.value.path().read_text())["sources"]["log"]["events"]
@@ -47,4 +46,3 @@ def test_data_quality_names_a_wrong_unit_and_the_screen_gives_no_advice(page, tm
         expect(page.locator("#alarm")).to_contain_text("wrong unit of measure")
         page.goto(f"{server.url}data-quality/")
         expect(page.locator("#check")).to_contain_text("give 'Energy' the key given_in = \"MWh\"")
-        page.screenshot(path="/tmp/quality.png")
