@@ -100,15 +100,19 @@ def read_source(
     `read` returns the pieces of a table that must have the given columns. `spans` are those that the source borrows.
     """
     held = HeldValues()
-    first_lines: dict[int, int] = {}  # by row key
+    first_lines: dict[int, int] = {}  # by the hash of a row's mapped cells
+    has_heat_numbers = all(isinstance(event.heat, str) for event in source.event_mappings())
 
     def map_piece(table: TextTable, times: TextTable | None = None) -> ParsedEvents:
         """Return the events of one piece, each with the key of the row that it came from."""
         row_keys = row_hashes(table.columns, len(table))
         table = replace(table, context=context, tags={"row_key": row_keys})
-        if source.makes_up_times and isinstance(source.heat, str):
+        if source.makes_up_times and has_heat_numbers:
             # A row that comes twice must get the same times, or its heat number would seem to be used again.
-            lines = list(map(first_lines.setdefault, row_keys.tolist(), table.lines.tolist()))
+            # Only the mapped cells are compared, since a repeat may have another running number or remark.
+            mapped_cells = {column: normalise_keys(table[column]) for column in needed_columns(source)}
+            contents = row_hashes(mapped_cells, len(table))
+            lines = list(map(first_lines.setdefault, contents.tolist(), table.lines.tolist()))
             table = replace(table, lines=np.array(lines, np.int64))
         if spans is not None and isinstance(source.heat, str):
             # A row whose heat has no times in this import does not count as read, so that its stored totals stay.

@@ -136,9 +136,12 @@ def test_a_mend_keeps_the_dip_with_which_a_rolling_export_begins(tmp_path):
     assert values(tmp_path) == [1510, 1520]
 
 
-def test_rows_of_totals_that_come_twice_are_repeats(tmp_path):
-    totals = DOSES.replace('time = "at"', 'duration_min = 40\nwhen = "during"')
-    report = load(tmp_path, totals, 2 * [row(heat, heat, 0, heat) for heat in range(1, 9)])
+@pytest.mark.parametrize("heat_key", ['heat = "no"', 'events = [{ heat = "no" }]'])
+@pytest.mark.parametrize("repeat", ["{0},{0},,SiMn,{0}\n", "1{0},{0},again,SiMn,{0}\n", "{0},{0},,SiMn,{0}.0\n"])
+def test_rows_of_totals_that_come_twice_are_repeats(tmp_path, heat_key, repeat):
+    totals = DOSES.replace('time = "at"', 'duration_min = 40\nwhen = "during"').replace('heat = "no"', heat_key)
+    rows = [form.format(heat) for form in ("{0},{0},,SiMn,{0}\n", repeat) for heat in range(1, 9)]
+    report = load(tmp_path, totals, rows)
     assert (report.sources[0].new, report.sources[0].repeats, values(tmp_path)) == (8, 8, [*range(1, 9)])
 
 
