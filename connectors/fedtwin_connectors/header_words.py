@@ -19,7 +19,7 @@ _WORDS: Final = {
     "|colata|coulée|corrida|wytop|tavb[ay]|^ncol$|^nplv$|плавк[аи]$|炉号|炉次|熔炼号|溶番|d[öo]k[üu]m( ?no\\.?)?$",
     "grade": "grade|güte|sorte|stahlmarke|werkstoff|kalite|calidad|qualit[àéä]|nuance|gatunek|steel ?type|^steel$"
     "|^marca|марка|钢号|牌号|鋼種",
-    "material": "material|alloy|stoff|malzeme|legierung|ferroleg|ferroalea|matière|материал|物料|配料",
+    "material": "material|alloy|stoff|malzeme|legierung|ferroleg|ferroalea|matière|материал|物料|配料|dodatek",
     "description": "descri|name|text|bezeichnung|benennung|~ad.~|наимен|名称",
     "code": "~(code|no|nr|id|number|kodu?|sap)~",
     "tag": "^(tag|signal|variable|parameter|name|item|element|type|event)( ?name)?$",
@@ -27,7 +27,7 @@ _WORDS: Final = {
     "unit": "^(unit|station|furnace|aggregate?|ofen|horno|forno|anlage|ocak|агрегат)$",
     "id": "^((row|record|event) ?)?id$",
     "bookkeeping": "^(s ?r? ?no|no|nr|row|index|run|trial|specimen|sample|block|source|ref\\w*|std|cent(er|re) pt)~"
-    "|order",
+    "|order|^ensaio|^versuch",
     # When in a heat.
     "start": "start|begin|~on~|~from~|~in~|arriv|inici|inizio|début|начал|开始|进站|anfang|^von$|~ba.lang|~giri.~",
     "end": "~end|ende~|^bis$|~biti.~|abstich|~stop|~off~|~to~|~out~|depart|~tap(ping)?~|~fine?~|окончан|конец|结束"
@@ -41,22 +41,24 @@ _WORDS: Final = {
     "duration": "duration|time~|dauer|zeit~|duraci|duraç|tiempo|tempo~|durata|durée|temps~|süre|czas|^t обработк"
     "|длительн|время|时间|时长|power o(n|ff)|delay|~(sec|mins?|minutes|мин|dk)~",
     "treatment": "duration|treatment|process time|dauer|duraci|duraç|durata|durée|süre|обработк|длительн|周期",
+    "arcing": "power.?on|~p.?on~|~arc|enerjili|einschalt|под током|通电",
     # Numbers that were not measured on the steel.
     "aim": "~aim|target|soll|ziel|set ?point|objetivo|obiettivo|visée|~meta~|hedef|задан|目标",
-    "min": "~min(im\\w*)?~|lower|~мин|下限|最小",
-    "max": "~max(im\\w*)?~|upper|~макс|上限|最大",
+    "min": "~m[ií]n(im\\w*)?~|lower|~мин|下限|最小",
+    "max": "~m[aá]x(im\\w*)?~|upper|~макс|上限|最大",
     "derived": "~per (t|min|h~)|/ ?(t|ton|т)~|specific|spez|mean|~avg|average|~p\\d\\d|~sum$|~req|total charge"
     "|^tot.*dri"
     "|reactive|blind|chemical|theor|calc[u.]|predict|recover|yield|~loss|delta|~diff|~drop|~rise|pick ?up|superheat"
     "|überhitz|~ceq|интенс|чист |количество|удельн|吨钢|收得率",
-    "liquidus": "~t? ?l[ií]q(u[ií]dus)?~|ликвид|液相",
+    "liquidus": "~t? ?l[ií]q(u[ií]dus)?~|likwid|likid|ликвид|液相",
     "other_place": "tundish|verteiler|paniera|artesa|промков|中包|lining|shell|spout|panel|water|wasser|off ?gas|abgas"
     "|preheat|roof|ambient",
-    "price": "price|cost|preis|kosten|precio|pre[çz]|prix|fiyat|цена|стоим|价格|单价|€|\\$|~(eur|usd)~",
-    "not_a_material": "electrod|elektrod|électrod|электрод|电极|~tare|~tara|gross|brutto|refract"
+    "price": "price|c[ou]st(?!om)|coût|preis|kosten|precio|pre[çz]|prix|fiyat|цена|стоим|价格|单价|€|\\$|~(eur|usd)~",
+    "not_a_material": "electrod|elektro[dt]|électrod|электрод|电极|~tare|~tara|gross|brutto|refract"
     "|^slag( w\\w+)?\\W*\\w{1,2}\\W*$"
     "|stock|bestand|return|pour ?back",
-    "other_process": "billet|bloom|~slab|tundish|crystalli[sz]er|~mou?ld|strand|casting speed|kokille|knüppel|rolling",
+    "other_process": "billet|bloom|~slab|tundish|crystalli[sz]er|~mou?ld|strand|casting speed|kokille|knüppel|rolling"
+    "|~mpa~",
     # Amounts and readings.
     "amount": "mass|weight|~wt~|miktar|~a..rl.k|amount|qty|quantity|menge|gewicht|peso|poids|cantidad|~kg~|вес|масса"
     "|重",
@@ -68,19 +70,20 @@ _WORDS: Final = {
     "temperature_c": "temp(?!o~|s~|er(ing|ed)?~)|^t ?\\d*$|°|s.cakl|teplot|темпер|温度|~dip",
     "oxygen_ppm": "(o2?|oxygen).*ppm|ppm.*(o2?|oxygen)|celox|~a ?o~",
     "steel_mass_t": "steel.*(mass|weight|~wt~|~t~)|(tap|heat|melt|net) ?(weight|wt|size|mass)|tapped|tonnage"
-    "|liquid (steel|metal)"
-    "|(stahl|abstich|schmelz(en)?)(gewicht|masse|menge)|[çc]elik a..rl|tonaj|production ?[(\\[]|acero|acciaio|~acier"
-    "|~aço|masa stali|жидкая сталь|(вес|масса) (плавки|металла|стали)|钢水.*[重量]|出钢量",
+    "|liquid (steel|metal)|production ?[(\\[]|acero|acciaio"
+    "|(stahl|abstich|flüssig|schmelz(en)?)(gewicht|masse|menge)|[çc]elik a..rl|s.v. [çc]elik|tonaj"
+    "|~acier|~aço|masa stali|жидкая сталь|(вес|масса) (плавки|мет|стали)|钢水.*[重量]|出钢量",
     "heel_mass_t": "~heel|sumpf|болото|留钢",
     "electricity_kwh": "[km]wh?~|[eé]ner[gj]|power|[eé]l[eé][ck]tri|~ele~|strom|квт|мвт|энерги|电耗|电量|用电|電力",
     "nitrogen_nm3": "~n2~|nitrogen|stickstoff|азот~|氮气",
     "argon_nm3": "arg[oóô]n|~ar~|stir|аргон|氩",
     "oxygen_nm3": "~o2|ox[yií]g[eèê]n|sauerstoff|ossigeno|oksijen|tlen~|кислород|氧",
     "gas_nm3": "~gas|~gás|~ng~|~ch4|gaz~|erdgas|metano|газ|燃气|天然气",
-    "carbon_kg": "inj.*(carbon|coke|coal|~c~)|(carbon|coke|coal|~c~).*inj|total carbon|blaskohle|insuffl|喷碳",
+    "carbon_kg": "inj.*(carbon|coke|coal|~c~)|(carbon|coke|coal|~c~).*inj|total carbon|blaskohle|insuffl|喷碳"
+    "|~enj.*karbon",
     "per_hour": "flow|rate|caudal|portata|débit|/ ?(h|min)~|~[km]w~|scf[hm]",
     "pressure_kpa": "(vacu|vaku|vac[ií]o|vuoto|вакуум|真空)",
-    "ladle_heats": "(ladle|lining|refractory) ?(age|life)|^nusos$|pfannenreise|стойкост|包龄",
+    "ladle_heats": "(ladle|ldl|lining|refractory) ?(age|life|heats)|^nusos$|pf(annen|\\W+)reise|стойкост|包龄",
     "added": "~bulk|~mat~|addition|added|additive|zugabe|zusatz|adici|aggiunt|ajout|ilave|сыпуч|присад|расход|加入",
     "form": "~([hlm]c|bars?|ingots?|shots?|gran\\w*|metal|briq\\w*|lumps?|pellets?|cubes?|inj\\w*|barren|lingot\\w*)~",
     "count": "^#|~(type|kind|speed|count|number of|anzahl|no|nr)~",
@@ -89,12 +92,12 @@ _WORDS: Final = {
     # The classes of materials.
     "wire": "wire|draht|hilo|~filo?~|~пров|丝|线",
     "hot_metal": "hot ?metal|^hm\\W*(t|mt|qty|wt)\\W*$|roheisen fl|ghisa liquida|жидкий чугун|铁水",
-    "dri": "~[hc]?dri|~hbi|sponge|eisenschwamm|окатыш",
+    "dri": "~[hc]?dri|~hbi|sponge|s[üu]nger|eisenschwamm|окатыш",
     "scrap": "scrap|schrott|chatarra|rottame|ferraille|sucata|hurda|złom|pig ?iron|skull|shred|~hms|busheling|turnings"
-    "|basket|bucket|~korb|~cesta|~panier|~лом|废钢",
+    "|basket|bucket|~korb|~cesta|~panier|~ghisa~|~pik~|~лом|废钢",
     "lime": "lime|kalk|~cal~|calce|kire[cç]|chaux|wapno|извест|石灰",
     "flux": "dolo|spar|spat~|flu[xo]r?|bauxit|cac2|synth|долом|шпат|кварц|萤石|白云石",
-    "carbon": "coke|coque|carb[oóu][nr]|coal|kohl|koks|karbon|gra(ph|f)it|anth?ra[cs]|кокс|углерод|增碳",
+    "carbon": "coke|coque|carb[oóu][nr]|coal|kohl|koks|karbon|gra(ph|f)it|anth?ra[cs]|кокс|углерод|增碳|碳粉",
     "alloy": "~fe ?-?(si|mn|cr|mo|v|nb|ti|ni|b|al|p|s)(?![a-z]{3})|~(si ?-?mn|mn ?si|ca ?si|sic~)|ferro|alloy|silico"
     "|nickel|ферспл|ферро|~ф[смх]н? ?\\d|~(смн|мнс)|合金|[硅锰钒铬]",
     "aluminium": "alum[ií]n|alüm|allumin|~alu~|алюмин|铝",

@@ -230,3 +230,34 @@ def test_the_additions_of_real_files(real_data, data_set, expected):
     guesses = [column.guess for source in sources for column in source.columns if not column.guess.doubt]
     assert {guess.name for guess in guesses if guess.kind == "addition"} == expected
     assert not any(guess.name == "Mn" for guess in guesses)  # The one has none, and the other those of the ladle.
+
+
+@pytest.mark.parametrize(("spelling", "order"), [("%d/%m/%Y %H:%M", "day-first"), ("%m/%d/%Y %H:%M", "month-first")])
+def test_the_order_of_day_and_month_is_the_one_in_which_the_rows_run_through_midnight(tmp_path, spelling, order):
+    table = renamed("Heat;Energy kWh;SiMn kg;Entry temp;Exit temp;Mn%;F-Mn%")
+    day_and_night = pd.date_range("2025-03-04 06:00", periods=HEATS, freq="2h")
+    lines = drafted(tmp_path, table.assign(Start=day_and_night.strftime(spelling))).sources[0].lines
+    assert tomllib.loads("\n".join(lines))["dates"] == order
+
+    day_shifts = [f"0{1 + heat // 8}/03/2025 {8 + heat % 8}:00" for heat in range(HEATS)]
+    lines = drafted(tmp_path, table.assign(Start=day_shifts)).sources[0].lines
+    assert "dates" not in tomllib.loads("\n".join(lines))
+
+
+@pytest.mark.parametrize("headers", [("Soll [kg]", "Ist [kg]"), ("Target kg", "Weight kg")])
+def test_a_planned_amount_beside_the_weighed_one_is_not_read(tmp_path, headers):
+    planned_kg = np.random.default_rng(0).integers(10, 50, 3 * HEATS) * 10
+    table = pd.DataFrame({
+        "Heat": np.repeat(np.arange(7001, 7001 + HEATS), 3),
+        "Time": pd.date_range("2025-03-04 06:00", periods=3 * HEATS, freq="20min"),
+        "Material": ["Lime", "SiMn", "FeSi"] * HEATS,
+        headers[0]: planned_kg,
+        headers[1]: planned_kg + np.arange(3 * HEATS) % 7,
+    })  # fmt: skip
+    assert set(live(drafted(tmp_path, table))) == {headers[1]}
+
+
+def test_an_unnamed_second_time_before_the_next_heat_is_the_end(tmp_path):
+    starts = pd.date_range("2025-03-04 06:00", periods=HEATS, freq="70min")
+    table = arc_furnace_log()[0].assign(Alku=starts, Loppu=starts + pd.Timedelta("62min"))
+    assert tomllib.loads("\n".join(drafted(tmp_path, table).sources[0].lines))["end"] == "Loppu"

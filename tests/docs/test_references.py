@@ -122,12 +122,14 @@ def merged(under, over):
 
 @pytest.mark.parametrize("block", manual.blocks("toml"), ids=str)
 def test_toml_is_valid(block, tmp_path, monkeypatch):
-    """A snippet is laid over the smallest plant.toml, unless it is a pyproject.toml or a coordinator.toml."""
+    """A snippet is laid over the smallest plant.toml, unless it is a pyproject.toml, a coordinator.toml or Flower's."""
     snippet = tomllib.loads(block.text)
     if 'process = "caster"' in block.text:
         install_package(manual.ROOT / "examples/tundish", tmp_path, monkeypatch)
     if "project" in snippet:
         assert snippet["project"]["entry-points"]["fedtwin.twins"]
+    elif "superlink" in snippet:
+        assert all("address" in connection for connection in snippet["superlink"].values())
     elif snippet.keys() <= CoordinatorSettings.model_fields.keys():
         CoordinatorSettings.model_validate({"address": "hub:8443", "listen": "127.0.0.1:8443"} | snippet)
     else:

@@ -97,7 +97,7 @@ def _guess_columns(sample: FileSample, typical: TypicalBatches) -> dict[str, Col
 
 
 def _why_no_setting(header: str, values: Floats, typical: TypicalBatches) -> str:
-    if not typical.takes_any_column or header_means(header, "bookkeeping", "code"):
+    if not typical.takes_any_column or header_means(header, "bookkeeping", "code", "price"):
         return NOT_RECOGNISED
     if len(np.unique(values[np.isfinite(values)])) < 2:
         return "the same in every trial"

@@ -43,6 +43,7 @@ _MOST_FURNACES: Final = 20
 _SMALLEST_CODE: Final = 100  # Smaller numbers are more likely to be types or bins than the codes of materials.
 _OWN_HEAT_SHARE: Final = 0.8  # A table of totals may still have some heats twice.
 _SHORTEST_HEAT_MS: Final = 20 * MINUTE_MS
+_LONGEST_PERIOD_MS: Final = 5 * HOUR_MS  # of a heat, and of a pause between two rows that follow each other directly
 _COLUMNS_THAT_MAY_BE_THE_HEAT: Final = 4
 _MAJORITY: Final = 0.6  # More than this share of a column's cells must have a type to give it to the column.
 # The ways to write a time as a number, each with the range in which such numbers lie today.
@@ -62,6 +63,7 @@ class FileSample:
     heat: str | None = None
     captions: dict[str, str] = field(default_factory=dict)  # by header, its group's header and a unit below it
     spelling: dict[str, str] = field(default_factory=dict)  # lines of TOML, by their key
+    date_order: str | None = None  # of day and month, if only the sequence of the rows shows it
 
     @property
     def title(self) -> str:
@@ -177,8 +179,17 @@ class FileSample:
         after = {
             key: (ms >= times[start]) | (isinstance(key, tuple) and key[0] == start[0]) for key, ms in times.items()
         }
-        later = (key for key in times if key != start and np.mean(after[key]) > 0.8)
-        return start, next((key for key in later if header_means(time_header(key), "end")), None)
+        later = [key for key in times if key != start and np.mean(after[key]) > 0.8]
+        end = next((key for key in later if header_means(time_header(key), "end")), None)
+        if end is None and later and len(times) == 2 and not self.material_column:
+            # Whatever it is called, a second time is the end if it lies between the start and that of the next row.
+            order = np.argsort(times[start])
+            starts_ms, ends_ms = times[start][order], times[later[0]][order]
+            is_short = 0 < statistics.typical_size(ends_ms - starts_ms) < _LONGEST_PERIOD_MS
+            has_amounts = first_header("electricity_kwh", self.numbers) is not None
+            if is_short and has_amounts and np.mean(ends_ms[:-1] <= starts_ms[1:]) > 0.8:
+                end = later[0]
+        return start, end
 
 
 def time_header(moment: TimeColumns) -> str:
@@ -315,11 +326,27 @@ def _numbers(sample: FileSample, name: str, known_formats: set[str]) -> Floats:
 def _times(sample: FileSample, name: str, cells: Cells, known_formats: set[str]) -> Floats:
     """Return a column as ms since 1970, or NaN. If the order of day and month is open, ask for it in the draft."""
     spelling = sample.table.spelling
-    try:
-        times = parse_times(cells, spelling, "UTC", True, known_formats)
-    except AmbiguousCellError:
-        order = "month-first" if matches(cells, r"(?i)[AP]M$").any() else "day-first"
-        other = "day-first" if order == "month-first" else "month-first"
-        sample.spelling["dates"] = f'# dates = "{order}"  # CONFIRM this or "{other}": {name} reads both ways'
-        times = parse_times(cells, spelling.model_copy(update={"dates": order}), "UTC", True)
+    with suppress(AmbiguousCellError):
+        return _parsed_ms(cells, spelling, known_formats)
+    orders = ["month-first", "day-first"] if matches(cells, r"(?i)[AP]M$").any() else ["day-first", "month-first"]
+    readings = {order: _parsed_ms(cells, spelling.model_copy(update={"dates": order}), set()) for order in orders}
+    continuous = [order for order, ms in readings.items() if _runs_through_midnights(ms)]
+    if len(continuous) == 1 and not sample.date_order:
+        sample.date_order = continuous[0]
+        sample.spelling["dates"] = f'dates = "{continuous[0]}"  # Only so does {name} run on through each midnight.'
+    elif not sample.date_order:
+        sample.spelling["dates"] = f'# dates = "{orders[0]}"  # CONFIRM this or "{orders[1]}": {name} reads both ways'
+    return readings[sample.date_order or orders[0]]
+
+
+def _parsed_ms(cells: Cells, spelling: Spelling, known_formats: set[str]) -> Floats:
+    times = parse_times(cells, spelling, "UTC", True, known_formats)
     return np.where(times.given & ~np.any(list(times.faults.values()), axis=0), times.ms, np.nan)
+
+
+def _runs_through_midnights(times_ms: Floats) -> bool:
+    """Return whether the date changes at least twice between rows that are only hours apart, and mostly so."""
+    known_ms = times_ms[np.isfinite(times_ms)]
+    steps_ms = np.abs(np.diff(known_ms))[np.diff(known_ms // _DAY_MS) != 0]
+    short_steps = int(np.sum(steps_ms < _LONGEST_PERIOD_MS))
+    return short_steps >= 2 and short_steps > len(steps_ms) / 2

@@ -80,7 +80,7 @@ def draft_furnace_source(
         f"unit = {toml_value({'column': sample.furnace_column} if sample.furnace_column else furnace.default_unit)}"
     )
     source.lines += _heat_lines(sample, role)
-    durations = [it for it, values in sample.numbers.items() if 15 < statistics.typical_size(values) < 300]
+    durations = [it for it, size in sample.sizes.items() if 15 < size < 300 and not header_means(it, "arcing")]
     duration, row_id = first_header("treatment", durations), first_header("id", [*sample.numbers, *sample.texts])
     if row_id and row_id != sample.heat:
         source.lines.append(f"# id = {toml_value(row_id)}  # if it is the key of a row")
@@ -229,8 +229,9 @@ def _guess_columns(
         yield _Column(grade, {"value": grade}, ColumnGuess("setting", "grade", held), _NO_VALUES)
 
     material, tag, unit_column = sample.material_column, first_header("tag", sample.texts), sample.unit_column
-    amount = first_header("amount", numbers)
-    value = first_header("value", numbers) or amount
+    actual = [header for header in numbers if not header_means(header, "aim", "min", "max", "derived", "price")]
+    amount = first_header("amount", actual)
+    value = first_header("value", actual) or amount
     if material and amount and material != amount and facts.row_type != "heats":
         amounts = numbers.pop(amount)
         numbers.pop(first_header("material", numbers) or "", None)

@@ -9,7 +9,10 @@ _TIME: Final = (
     "time|~t~|~min|~h(ours?|rs?)?~|hold|soak|zeit|dauer|tiempo|tempo~|durata|durée|temps|süre|врем|выдерж|时间"
 )
 _HARDNESS: Final = "hard|härte|durez|dureté|sertlik|тверд|硬度"
-_AS_QUENCHED: Final = "quench|initial|before|~vor~|gehärtet|temple|закал|淬火"
+_YIELD: Final = "yield|~ys~|~rp ?0|~reh?~|^le~|streckgr|dehngr|snerv|límite el|escoamento|текуч|屈服"
+_TENSILE: Final = "tensile|~u?ts~|~rm~|^lr~|zugfest|rottura|tracci|tração|çekme|прочн|抗拉"
+_ELONGATION: Final = "elong|~el~|~a ?(5|50|80)~|dehnung|allung|al+ong|alarg|uzama|удлин|伸长"
+_AS_QUENCHED: Final = "quench|initial|before|~vor~|gehärtet|temple|tremp|закал|淬火"
 
 
 def _all_of(*words: str) -> str:
@@ -22,9 +25,9 @@ _HARDNESS_RESULTS: Final = (
     BatchColumn("hardness_hrc", "result", "~hrc|rockwell c", 10, 72),
 )
 _STRENGTH_RESULTS: Final = (
-    BatchColumn("yield_mpa", "result", "yield|~ys~|~rp ?0|~reh?~|streckgr|dehngr|snerv|límite el|текуч|屈服", 20, 3000),
-    BatchColumn("tensile_mpa", "result", "tensile|~u?ts~|~rm~|zugfest|rottura|tracci|çekme|прочн|抗拉", 20, 3500),
-    BatchColumn("elongation_pct", "result", "elong|~el~|~a ?(5|50|80)~|dehnung|allung|alarg|uzama|удлин|伸长", 0.1, 80),
+    BatchColumn("yield_mpa", "result", _YIELD, 20, 3000),
+    BatchColumn("tensile_mpa", "result", _TENSILE, 20, 3500),
+    BatchColumn("elongation_pct", "result", _ELONGATION, 0.1, 80),
 )
 _SIZE: Final = BatchColumn("size_mm", "setting", "diam|~dia~|ø|size|section|thick|durchm|dicke|диам|直径", 0.5, 1500)
 

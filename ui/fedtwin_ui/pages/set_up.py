@@ -31,7 +31,7 @@ _MOST_COLUMNS: Final = 300  # More would make the page slow. They are drafted al
 _SCORE_COLUMNS: Final = 4  # up to the mean absolute error
 _LEFT_OUT, _NO_COLUMN = "leave out", "none"
 _FIELDS: Final = ("meaning", "given-in", "when")
-_STAGES: Final = {"before": "at the start", "after": "at the end"}
+_STAGES: Final = {"before": "start", "after": "end"}
 _DATES: Final = {"day-first": "day, then month", "month-first": "month, then day"}
 _DECIMALS: Final = {".": "point", ",": "comma"}
 _HINT: Final = (
@@ -221,14 +221,19 @@ def _meanings(process_names: list[str]) -> dict[str, str]:
     for process in map(load_process, process_names) if process_names else installed_processes():
         if process.typical_heat:
             meanings["addition"] = "An addition"
-            meanings |= {f"input {it}": f"Used: {it.rpartition('_')[0]}" for it in process.typical_heat.inputs_per_t}
+            meanings |= {f"input {it}": f"Used: {_quantity(it)}" for it in process.typical_heat.inputs_per_t}
         elif process.typical_batches and process.typical_batches.takes_any_column:
             meanings |= {"setting": "A setting", "measurement": "A result"}
         readings = [each for each in process.readings if "bath" in each.places]
-        meanings |= {f"measurement {each.name}": f"Measured: {each.label}, {each.unit}" for each in readings}
+        meanings |= {f"measurement {each.name}": f"Measured: {_quantity(each.name)}, {each.unit}" for each in readings}
         settings = [it for it in (*process.aims, *process.set_points, *process.start_conditions) if not it.is_time]
         meanings |= {f"setting {each.name}": f"Set: {each.label}" for each in settings}
     return meanings | {"setting grade": "The grade"}
+
+
+def _quantity(name: str) -> str:
+    """Return an event's name as words and without its unit, such as "steel mass" for `steel_mass_t`."""
+    return name.rsplit("_", 1)[0].replace("_", " ")
 
 
 def _column_tables(result: SetUpResult) -> list[Any]:
