@@ -40,10 +40,16 @@ class HeatAgreement(BaseModel):
     agreed: HeatSelection = HeatSelection()
     offered: HeatSelection = HeatSelection()
 
-    def caught_up_with(self, newest: tuple[int, str]) -> "HeatAgreement":
-        """Return this record with its offer as the agreement, if `newest` shows that a partner has agreed to it."""
-        partners_agreed = newest == (self.offered.number, self.offered.session)
-        return HeatAgreement(agreed=self.offered, offered=self.offered) if partners_agreed else self
+    def selection_in(self, newest: tuple[int, str], present_heats: frozenset[str]) -> HeatSelection:
+        """Return the plant's heats in the `newest` agreement that any partner has announced.
+
+        A plant that was restored from a backup may have no record of that agreement. Any of its `present_heats` may
+        then have been in a sum, so none of them is new, and the plant cannot repeat the selection.
+        """
+        for selection in (self.agreed, self.offered):
+            if (selection.number, selection.session) == newest:
+                return selection
+        return HeatSelection(number=newest[0], session=newest[1], heats=self.agreed.heats | present_heats)
 
 
 def heat_hashes(examples: Examples) -> list[str]:

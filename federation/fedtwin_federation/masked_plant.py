@@ -43,6 +43,9 @@ _TOO_FEW_PLANTS: Final = "fewer than three plants have enough heats for an updat
 _HEATS_NOT_REPEATABLE: Final = (
     "the partners or a plant's earlier heats have changed since the last run, so three plants need new heats first"
 )
+# Weight decay makes a huge weight move in proportion to a plant's steps of training. By the size at which a plant then
+# refuses its own update as too large for the sum, a coordinator could measure that plant's share.
+_MAX_NETWORK_CHANGE: Final = 1e4
 
 
 class PartneredPlant(Protocol):
@@ -82,12 +85,15 @@ class MaskedReplies:
             strategy=request.strategy, plants=len(public_keys), roster=announcements.roster_digest(public_keys),
         )  # fmt: skip
         if request.masking is None:
-            self._sessions[request.twin] = session = _Session(self._plant, terms, public_keys)
+            self._sessions[request.twin] = session = _Session(self._plant, terms, public_keys, asked.plant.weight)
             return replace(outgoing, step="a fresh key", reply=PlantReply(announcement=session.announcement))
-        if request.twin not in self._sessions or self._sessions[request.twin].announcement.terms != terms:
+        held = self._sessions.get(request.twin)
+        # Two sums that differ only in one plant's weight would show that plant's update.
+        if held is None or held.terms != terms or held.set_weight != asked.plant.weight:
             raise RequestRefusedError(KEYS_LOST)
+        _require_plausible_network(asked)
         try:
-            return self._sessions[request.twin].answer(asked, outgoing)
+            return held.answer(asked, outgoing)
         except (NoiseError, OverflowError) as error:
             raise RequestRefusedError(str(error)) from None
 
@@ -121,6 +127,7 @@ class _Session:
     plant: PartneredPlant
     terms: RunTerms
     public_keys: Collection[bytes]
+    set_weight: float | None  # the weight that was set by hand when the session began
     _fresh_key: X25519PrivateKey = field(default_factory=X25519PrivateKey.generate)
     _round_digests: dict[tuple[str | None, int], bytes] = field(default_factory=dict)  # by stage and number
     _replies: dict[tuple[str | None, bytes], OutgoingReply] = field(default_factory=dict)  # by step and round digest
@@ -159,12 +166,11 @@ class _Session:
         if fault := announcements.announcements_fault(announced, self.announcement, self.public_keys):
             raise RequestRefusedError(fault)
         session, newest_agreement = announcements.session_id(announced), max(each.agreement for each in announced)
-        agreed = self.plant.read_agreement(self.terms.twin).caught_up_with(newest_agreement).agreed
         newest, earlier = asked.training_examples(), None
-        is_current = (agreed.number, agreed.session) == newest_agreement and agreed.roster == self.terms.roster
-        if is_current and not 0 < len(agreed.heats) < self.plant.min_heats:
-            earlier = selected_examples(agreed, asked.learnable, newest, asked.plant.weight)
         heats = frozenset(heat_hashes(newest))
+        agreed = self.plant.read_agreement(self.terms.twin).selection_in(newest_agreement, heats)
+        if agreed.roster == self.terms.roster and not 0 < len(agreed.heats) < self.plant.min_heats:
+            earlier = selected_examples(agreed, asked.learnable, newest, asked.plant.weight)
         is_new = len(heats - agreed.heats) >= self.plant.min_heats
         offered = HeatSelection(
             number=newest_agreement[0] + 1, session=session, roster=self.terms.roster, heats=heats,
@@ -211,6 +217,7 @@ class _Session:
             "weight": weight,
             "step_length": length,
             "adds_new_heats": bool(update) and self._counts_as_new,
+            "scale_part": masked_sums.scale_part(self._examples, asked.round),
             "heats_by_parameter": heats * bool(update),
         }
         outgoing = replace(outgoing, step=f"its weight in {outgoing.step}", heats=len(self._examples.groups))
@@ -228,7 +235,7 @@ class _Session:
             raise RequestRefusedError("the plants' weights in this round have not been summed")
         if weighing.totals is None:
             weighing.totals = _unsealed_sum(masks, asked.request.sealed, b"weight " + weighing.round_digest)
-        (total_weight, total_length, contributors), total_heats = weighing.totals[:3], weighing.totals[3:]
+        (total_weight, total_length, contributors, scale_parts), total_heats = weighing.totals[:4], weighing.totals[4:]
         added: Arrays = {}
         if weighing.update and contributors >= MIN_MASKED_PLANTS:
             if weighing.step_length > MAX_STEP_RATIO * (total_length - weighing.step_length) > 0:
@@ -238,7 +245,8 @@ class _Session:
             update = without_parameters(update, (total_heats > 0) & (total_heats < MIN_HEATS_FOR_A_PARAMETER), asked)
             partners_weight = max(total_weight - weighing.weight, 0.0)
             added = masked_sums.contribution(update, asked.round, weighing.weight, total_weight, partners_weight)
-        words = masked_sums.contribution_words(asked.shared, added, asked.round, masks.plants)
+        share_scale = masked_sums.secret_scale(scale_parts)
+        words = masked_sums.contribution_words(asked.shared, added, asked.round, masks.plants, share_scale)
         return replace(
             outgoing,
             heats=len(examples.groups) if added else 0,
@@ -247,6 +255,14 @@ class _Session:
             arrays={MASKED_WORDS: masks.mask(words, b"sum " + weighing.round_digest + digest)},
             unmasked=added,
         )
+
+
+def _require_plausible_network(asked: PlantRound) -> None:
+    """Refuse a model whose weights no training gives. Physical parameters have their bounds instead."""
+    physical = {stage.name for stage in asked.learnable.stages if stage.parameters}
+    for name, start in asked.learnable.start(0).items():
+        if name not in physical and (np.abs(asked.shared[name].astype(float) - start) > _MAX_NETWORK_CHANGE).any():
+            raise RequestRefusedError("the shared weights are further from their start than training takes them")
 
 
 def _checked_update(asked: PlantRound, examples: Examples) -> Update | None:

@@ -5,6 +5,7 @@ gradients. A weighted mean needs the sums of the weights and of each weight time
 parameters are counted in standard deviations of their priors, so that one resolution suits them all.
 """
 
+import hashlib
 from collections.abc import Sequence
 from typing import Final
 
@@ -13,13 +14,30 @@ import numpy as np
 from fedtwin_federation.aggregation import parameter_bounds, uses_gradients
 from fedtwin_federation.masks import NoiseError, Words, add_up, to_words
 from fedtwin_federation.messages import VALUES_PREFIX
-from fedtwin_twins.contract import Arrays, Floats, Round, Update
+from fedtwin_twins.contract import Arrays, Examples, Floats, Round, Update
 from fedtwin_twins.learning.least_squares import parameter_array
 
 # The prior has a weight of 1 for each parameter, so this is a millionth of the least weight that a step rests on.
 WEIGHT_RESOLUTION: Final = 2.0**-20
 _MEAN_RESOLUTION: Final = 2.0**-36  # This is finer than the single precision of a network's weights.
 _BOUND_TOLERANCE_SD: Final = 1e-4  # Rounding may carry a mean of values on a bound this far past it.
+_SCALE_BYTES: Final = 5
+_SCALE_STEPS: Final = 2 ** (8 * _SCALE_BYTES)
+
+
+def scale_part(examples: Examples, asked: Round) -> float:
+    """Return this plant's part of `secret_scale`. It is a hash of the readings, so that a run can be repeated."""
+    digest = hashlib.sha256(f"scale {asked.stage.name} {asked.strategy} ".encode() + examples.measured.tobytes())
+    return int.from_bytes(digest.digest()[:_SCALE_BYTES]) * WEIGHT_RESOLUTION
+
+
+def secret_scale(summed_parts: float) -> float:
+    """Return a factor between a half and 1 that only the plants know. All multiply their shares of a mean by it.
+
+    It cancels in the mean. Without it, the sum of the shares would be a ratio of whole numbers once a plant is cut to
+    half, from which the coordinator could work out that plant's count of readings.
+    """
+    return 1 - (summed_parts / WEIGHT_RESOLUTION % _SCALE_STEPS) / _SCALE_STEPS / 2
 
 
 def contribution(update: Update, asked: Round, weight: float, total_weight: float, own_limit: float) -> Arrays:
@@ -37,13 +55,13 @@ def contribution(update: Update, asked: Round, weight: float, total_weight: floa
     }
 
 
-def contribution_words(shared: Arrays, added: Arrays, asked: Round, plants: int) -> Words:
+def contribution_words(shared: Arrays, added: Arrays, asked: Round, plants: int, share_scale: float = 1.0) -> Words:
     """Return a contribution as fixed-point words. An empty one gives zeros, in the same form."""
     if uses_gradients(asked):
         sd = parameter_array(asked.stage.parameters, "sd")
         information, gradient = added.get("information", 0.0) * np.outer(sd, sd), added.get("gradient", 0.0) * sd
         return to_words(np.concatenate([gradient, information.ravel()]), WEIGHT_RESOLUTION, plants)
-    share = float(added.get("share", 0.0))
+    share = share_scale * float(added.get("share", 0.0))
     changes = [
         ((added.get(VALUES_PREFIX + name, array).astype(float) - array) / _scale(name, asked)).ravel()
         for name, array in sorted(shared.items())

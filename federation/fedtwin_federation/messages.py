@@ -16,7 +16,7 @@ from fedtwin_twins.contract import Arrays, Strategy, Update
 
 VALUES_PREFIX: Final = "values/"
 MASKED_WORDS: Final = "masked"  # the name of the one array in a masked reply
-KEYS_LOST: Final = "the plant was restarted or its partners have changed, so the run needs fresh keys"
+KEYS_LOST: Final = "the plant was restarted or its partners or its weight have changed, so the run needs fresh keys"
 
 MaskingStep = Literal["heats", "weight", "sum"]  # `masked_plant` describes them.
 

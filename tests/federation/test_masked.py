@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -152,6 +153,35 @@ def test_after_any_other_change_of_one_plant_there_is_no_sum_until_three_have_ne
     assert hold(plants).finished
 
 
+@pytest.mark.parametrize("has_backup", [True, False])
+def test_heats_are_not_new_because_their_plant_has_forgotten_that_they_were_used(has_backup):
+    hold(plants := make_partners(plants_of(20, 20, 20)))
+    backups = [dict(plant.partnership.agreements) if has_backup else {} for plant in plants]
+    for index in range(3):
+        plants[index].examples = oldest(index, 30)
+    hold(plants)
+    plants[0].partnership.agreements, plants[1].partnership.agreements = backups[:2]
+    plants[2].examples = oldest(2, 40)
+    for _ in range(2):
+        with pytest.raises(InputError, match="three plants need new heats first"):
+            hold(plants)
+    for index in range(2):
+        plants[index].examples = oldest(index, 40)
+    assert hold(plants).finished
+
+
+def test_the_sum_of_the_shares_does_not_give_away_the_count_of_a_plant_that_was_cut():
+    hold(plants := make_partners(plants_of(5, 11, 57)), "fedavg")
+    total_share = add_up([next(it.arrays["masked"] for it in each.sent if it.arrays) for each in plants], 2.0**-36)[0]
+    assert Fraction(total_share).limit_denominator(1000) != Fraction(2 * (5 + 11), 5 + 11 + 57)
+
+
+def test_a_network_with_huge_weights_is_refused_whatever_the_plants_data():
+    twin, plants = MeanTwin(), make_partners(plants_of(20, 20, 20, 0, twin=MeanTwin()))
+    with pytest.raises(InputError, match=r"0, 1, 2, 3: .* further from their start than training"):
+        hold(plants, twin=twin, shared=twin.start(0) | {"weights": np.full((40, 50), 1e9, np.float32)})
+
+
 def test_two_plants_with_heats_give_no_sum_though_they_have_a_third_partner():
     with pytest.raises(InputError, match="fewer than three plants have enough heats"):
         hold(plants := make_partners(plants_of(20, 20, 0)))
@@ -261,6 +291,15 @@ def cheating(plants):
 
     hold([])  # gives the process its identity
     return CheatingCoordinator(exchange, len(make_partners(plants)), grow)
+
+
+def test_a_session_that_is_held_open_ends_when_a_plant_changes_its_weight():
+    hub = cheating(plants := plants_of(20, 20, 20))
+    hub.step("heats", announcements=tuple(hub.announcements(strategy="fedavg")), strategy="fedavg")
+    hub.step("weight", strategy="fedavg")
+    hub.step("sum", strategy="fedavg")
+    set_a_weight(plants)
+    assert "needs fresh keys" in hub.step("weight", strategy="fedavg", number=1)[0][0].refused
 
 
 class TestInOneProcess(CheatingTests):
