@@ -16,7 +16,8 @@ _NUMBER: Final = r"([ .-]*(no|nr|n[°o]?|id|num|number|nummer|numero|número|#|�
 _WORDS: Final = {
     # What a column identifies.
     "heat": f"~heat{_NUMBER}$|^(key|batch|lot|chargen?|melt|cast|los|lote|lotto){_NUMBER}$|schmelz(e|en ?n)|colada"
-    "|colata|coulée|corrida|wytop|tavb[ay]|^ncol$|^nplv$|плавк[аи]$|炉号|炉次|熔炼号|溶番|d[öo]k[üu]m( ?no\\.?)?$",
+    "|colata|coulée|corrida|wytop|tavb[ay]|^ncol$|^nplv$"
+    "|^schm\\W+nr|チャージ|плавк[аи]$|炉号|炉次|熔炼号|溶番|d[öo]k[üu]m( ?no\\.?)?$",
     "grade": "grade|güte|sorte|stahlmarke|werkstoff|kalite|calidad|qualit[àéä]|nuance|gatunek|steel ?type|^steel$"
     "|^marca|марка|钢号|牌号|鋼種",
     "material": "material|alloy|stoff|malzeme|legierung|ferroleg|ferroalea|matière|материал|物料|配料|dodatek",
@@ -34,22 +35,25 @@ _WORDS: Final = {
     "|出站",
     "before": "first|~ini|~iní|start|~open|arriv|entry|~in~|~i~|before|~pre~|~ein|~erst|anfang|ankunft|~vor~|entr[aé]"
     "|llegada|chegada|~antes|~prim|ingresso|début|~giri.~|~ilk~|począt|перв|~нач|приход|прибыт|поступл|~до~|进站|到站"
-    "|处理前|转炉终点|~hm~",
+    "|处理前|转炉终点|~hm~|~прих|~före~|~před~",
     "after": "last|~fin|~end|exit|~out|leav|depart|after|~post~|~aus|letzt|abgang|abgabe|~nach~|salida|saída|[uú]ltim"
-    "|uscita|sortie|~..k..~|~son~|końc|послед|~кон|выход|отдач|после|出站|离站|处理后|连铸",
-    "tap": "~tap|abstich|vaciado|spillaggio|vazamento|выпуск|出钢",
+    "|uscita|sortie|~..k..~|~son~|końc|послед|~кон|выход|отдач|после|出站|离站|处理后|连铸"
+    "|~отд~|~efter~|出鋼",
+    "tap": "~tap|abstich|vaciado|spillaggio|vazamento|выпуск|出钢|出鋼",
     "duration": "duration|time~|dauer|zeit~|duraci|duraç|tiempo|tempo~|durata|durée|temps~|süre|czas|^t обработк"
     "|длительн|время|时间|时长|power o(n|ff)|delay|~(sec|mins?|minutes|мин|dk)~",
     "treatment": "duration|treatment|process time|dauer|duraci|duraç|durata|durée|süre|обработк|длительн|周期",
     "arcing": "power.?on|~p.?on~|~arc|enerjili|einschalt|под током|通电",
     # Numbers that were not measured on the steel.
-    "aim": "~aim|target|soll|ziel|set ?point|objetivo|obiettivo|visée|~meta~|hedef|задан|目标",
+    "aim": "~aim|target|soll|ziel|set ?point|objetivo|obiettivo|visée|~meta~|hedef|задан|目标"
+    "|~зад~|~plan(ned)?~|~prog~|~požad|předpis|目標",
     "min": "~m[ií]n(im\\w*)?~|lower|~мин|下限|最小",
     "max": "~m[aá]x(im\\w*)?~|upper|~макс|上限|最大",
     "derived": "~per (t|min|h~)|/ ?(t|ton|т)~|specific|spez|mean|~avg|average|~p\\d\\d|~sum$|~req|total charge"
     "|^tot.*dri"
     "|reactive|blind|chemical|theor|calc[u.]|predict|recover|yield|~loss|delta|~diff|~drop|~rise|pick ?up|superheat"
-    "|überhitz|~ceq|интенс|чист |количество|удельн|吨钢|收得率",
+    "|überhitz|~ceq|интенс|чист |количество|удельн|吨钢|收得率"
+    "|原単位|/ ?(mt|tal|tls)~",
     "liquidus": "~t? ?l[ií]q(u[ií]dus)?~|likwid|likid|ликвид|液相",
     "other_place": "tundish|verteiler|paniera|artesa|промков|中包|lining|shell|spout|panel|water|wasser|off ?gas|abgas"
     "|preheat|roof|ambient",
@@ -67,18 +71,19 @@ _WORDS: Final = {
     "american": "~(k?lbs?|k?scf[hm]?|short tons?)~|° ?f~|~deg ?f~|temp\\w*\\W+f~",
     "share": r"(?<!\d)(?<!\d )%|~ppm~",
     "coolant": "cool|kühl",
-    "temperature_c": "temp(?!o~|s~|er(ing|ed)?~)|^t ?\\d*$|°|s.cakl|teplot|темпер|温度|~dip",
+    "temperature_c": "temp(?!o~|s~|er(ing|ed)?~)|^[tт] ?\\d*$|^т |°|s.cakl|teplot|темпер|温度|~dip",
     "oxygen_ppm": "(o2?|oxygen).*ppm|ppm.*(o2?|oxygen)|celox|~a ?o~",
     "steel_mass_t": "steel.*(mass|weight|~wt~|~t~)|(tap|heat|melt|net) ?(weight|wt|size|mass)|tapped|tonnage"
     "|liquid (steel|metal)|production ?[(\\[]|acero|acciaio"
     "|(stahl|abstich|flüssig|schmelz(en)?)(gewicht|masse|menge)|[çc]elik a..rl|s.v. [çc]elik|tonaj"
-    "|~acier|~aço|masa stali|жидкая сталь|(вес|масса) (плавки|мет|стали)|钢水.*[重量]|出钢量",
+    "|~acier|~aço|masa stali|жидкая сталь|(вес|масса) (плавки|мет|стали)|钢水.*[重量]|出[钢鋼]量",
     "heel_mass_t": "~heel|sumpf|болото|留钢",
-    "electricity_kwh": "[km]wh?~|[eé]ner[gj]|power|[eé]l[eé][ck]tri|~ele~|strom|квт|мвт|энерги|电耗|电量|用电|電力",
+    "electricity_kwh": "[km]wh?~|[eé]ner[gj]|power|[eé]l[eé][ck]tri|~(ee|[eé]lec?)~|strom"
+    "|квт|мвт|энерги|电耗|电量|用电|電力",
     "nitrogen_nm3": "~n2~|nitrogen|stickstoff|азот~|氮气",
     "argon_nm3": "arg[oóô]n|~ar~|stir|аргон|氩",
-    "oxygen_nm3": "~o2|ox[yií]g[eèê]n|sauerstoff|ossigeno|oksijen|tlen~|кислород|氧",
-    "gas_nm3": "~gas|~gás|~ng~|~ch4|gaz~|erdgas|metano|газ|燃气|天然气",
+    "oxygen_nm3": "~o2|ox[yií]g[eèê]n|sauerstoff|ossigeno|oksijen|tlen~|кислород|氧|酸素",
+    "gas_nm3": "~gas|~gás|~ng~|~ch4|gaz~|~gn~|erdgas|metano|газ|燃气|天然气|ガス",
     "carbon_kg": "inj.*(carbon|coke|coal|~c~)|(carbon|coke|coal|~c~).*inj|total carbon|blaskohle|insuffl|喷碳"
     "|~enj.*karbon",
     "per_hour": "flow|rate|caudal|portata|débit|/ ?(h|min)~|~[km]w~|scf[hm]",
@@ -92,12 +97,12 @@ _WORDS: Final = {
     # The classes of materials.
     "wire": "wire|draht|hilo|~filo?~|~пров|丝|线",
     "hot_metal": "hot ?metal|^hm\\W*(t|mt|qty|wt)\\W*$|roheisen fl|ghisa liquida|жидкий чугун|铁水",
-    "dri": "~[hc]?dri|~hbi|sponge|s[üu]nger|eisenschwamm|окатыш",
+    "dri": "~[hc]?dri|~hrd~|~hbi|sponge|s[üu]nger|eisenschwamm|окатыш",
     "scrap": "scrap|schrott|chatarra|rottame|ferraille|sucata|hurda|złom|pig ?iron|skull|shred|~hms|busheling|turnings"
-    "|basket|bucket|~korb|~cesta|~panier|~ghisa~|~pik~|~лом|废钢",
+    "|basket|bucket|~korb|~cesta|~panier|~ghisa~|~pik~|~лом|废钢|arrabio|~fonte~|屑|銑鉄|シュレッダ",
     "lime": "lime|kalk|~cal~|calce|kire[cç]|chaux|wapno|извест|石灰",
     "flux": "dolo|spar|spat~|flu[xo]r?|bauxit|cac2|synth|долом|шпат|кварц|萤石|白云石",
-    "carbon": "coke|coque|carb[oóu][nr]|coal|kohl|koks|karbon|gra(ph|f)it|anth?ra[cs]|кокс|углерод|增碳|碳粉",
+    "carbon": "coke|coque|carb[oóu][nr]|coal|kohl|koks|karbon|gra(ph|f)it|anth?ra[cs]|кокс|углерод|增碳|碳粉|コークス",
     "alloy": "~fe ?-?(si|mn|cr|mo|v|nb|ti|ni|b|al|p|s)(?![a-z]{3})|~(si ?-?mn|mn ?si|ca ?si|sic~)|ferro|alloy|silico"
     "|nickel|ферспл|ферро|~ф[смх]н? ?\\d|~(смн|мнс)|合金|[硅锰钒铬]",
     "aluminium": "alum[ií]n|alüm|allumin|~alu~|алюмин|铝",
@@ -113,6 +118,7 @@ _CLASS_OF_SPECIES: Final = {
     "Al": "aluminium",
 }
 _NO_QUALIFIER: Final = {"pct", "wt", "ppm", "val", "percent"}
+_LATIN_LOOKALIKES: Final = str.maketrans("срвнома", "cpbhoma")  # Russian logs type C and P with Cyrillic letters.
 _GASES: Final = {"o2", "n2", "h2", "co2"}
 
 
@@ -161,7 +167,10 @@ def material_class(name: str) -> str | None:
 def species_in_header(header: str) -> SpeciesInHeader | None:
     """Return the one element or oxide of a header such as `C`, `F-Mn%`, `val_si` or `Al1`, or None."""
     species, qualifiers = [], []
-    for word in re.findall(r"[a-z0-9]+|[^\W_a-z0-9]+", comparable_name(header)):
+    plain = comparable_name(header)
+    if (in_latin := plain.translate(_LATIN_LOOKALIKES)).strip(" ,%") in SPECIES:
+        plain = in_latin
+    for word in re.findall(r"[a-z0-9]+|[^\W_a-z0-9]+", plain):
         formula = word.removeprefix("val") if word != "val" else word
         symbol = formula.rstrip("0123456789") if formula not in _GASES and len(formula) <= 3 else formula
         if formula in SPECIES:

@@ -1,6 +1,7 @@
 """`fedtwin check`: how many stored heats each twin can use, and whether their amounts are physically possible."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
@@ -17,9 +18,10 @@ from fedtwin.wrong_units import remedy
 from fedtwin_twins.contract import Twin
 from fedtwin_twins.events import NEVER_MS, REUSE_GAP_MS, concat_events
 from fedtwin_twins.heat_context import feeding_units, heats_for
-from fedtwin_twins.heats import gather_heats
+from fedtwin_twins.heats import Heats, gather_heats
 from fedtwin_twins.installed_processes import load_process
-from fedtwin_twins.plant_description import SPECIES
+from fedtwin_twins.plant_description import SPECIES, PlantDescription
+from fedtwin_twins.typical_data import CHARGE_CLASSES
 from fedtwin_twins.unit_check import balances
 from fedtwin_twins.unusable_heats import reasons_unusable
 
@@ -61,6 +63,7 @@ class DataCheck:
     twins: list[TwinCheck]
     balances: list[BalanceCheck]
     unscored_elements: list[str]  # those that are in the steel's samples, but that no twin can predict
+    missing_amounts: list[str]  # a sentence for each unit whose heats mostly lack their electricity or their charge
 
     @property
     def has_wrong_units(self) -> bool:
@@ -68,10 +71,10 @@ class DataCheck:
         return any(balance.really_in for balance in self.balances)
 
     def twin_sentences(self) -> list[str]:
-        """Return a line for each twin, and one for the elements that none of them scores."""
+        """Return a line for each twin, one for the elements that none of them scores, and those on missing amounts."""
         names = ", ".join(self.unscored_elements)
         unscored = f"No twin scores {names}: an element needs a twin that follows it, and a value to start from."
-        return [*map(str, self.twins), *([unscored] if names else [])]
+        return [*map(str, self.twins), *([unscored] if names else []), *self.missing_amounts]
 
     def sentences(self) -> list[str]:
         """Return the lines on the twins, and one for each balance that is off."""
@@ -129,7 +132,22 @@ def check_plant(plant: Plant, progress: Progress = no_progress) -> DataCheck:
     sampled = set(events["name"][(events["kind"] == "measurement") & (events["where"] == "bath")])
     scored = {name for each in twins for name in each.scored_names}
     has_samples = any(load_process(unit.process).typical_heat for unit in config.units.values())
-    return DataCheck(twins, found, [it for it in SPECIES.values() if it in sampled - scored and has_samples])
+    unscored = [it for it in SPECIES.values() if it in sampled - scored and has_samples]
+    return DataCheck(twins, found, unscored, list(_missing_amounts(all_heats, config)))
+
+
+def _missing_amounts(heats: Heats, plant: PlantDescription) -> Iterator[str]:
+    """Yield a sentence for each main amount that over half of a furnace's heats do not report."""
+    names = heats.events["name"]
+    others = [name for name, material in plant.materials.items() if material.material_class not in CHARGE_CLASSES]
+    charges = [name for name in names[heats.is_a("addition")].unique() if name not in others]
+    for unit in dict.fromkeys(heats.unit):
+        if typical := load_process(plant.units[unit].process).typical_heat:
+            needed = {"electricity": ["electricity_kwh"]} | ({"charge": charges} if typical.melts_charge else {})
+            for label, its_names in needed.items():
+                reports = np.bincount(heats.of_event[names.isin(its_names)], minlength=len(heats))[heats.unit == unit]
+                if (lacking := int(np.sum(reports == 0))) > len(reports) / 2:
+                    yield f"{unit}: {lacking:,} of {len(reports):,} heats have no {label}, so scores say little."
 
 
 def check_twin_data(plant: Plant, twin: Twin) -> TwinCheck:

@@ -261,3 +261,15 @@ def test_an_unnamed_second_time_before_the_next_heat_is_the_end(tmp_path):
     starts = pd.date_range("2025-03-04 06:00", periods=HEATS, freq="70min")
     table = arc_furnace_log()[0].assign(Alku=starts, Loppu=starts + pd.Timedelta("62min"))
     assert tomllib.loads("\n".join(drafted(tmp_path, table).sources[0].lines))["end"] == "Loppu"
+
+
+def test_an_unnamed_column_of_liquid_steel_is_a_dip_only_if_it_changes_within_heats(tmp_path):
+    random = np.random.default_rng(0)
+    minutes = np.cumsum(random.integers(6, 40, 3 * HEATS))
+    table = pd.DataFrame({
+        "Heat": np.repeat(np.arange(7001, 7001 + HEATS), 3),
+        "Time": pd.Timestamp("2025-03-04") + pd.to_timedelta(minutes, "min"),
+        "Lukema": random.normal(1570, 12, 3 * HEATS).round(),
+    })  # fmt: skip
+    assert live(drafted(tmp_path, table))["Lukema"][0] == "temperature_c"
+    assert not live(drafted(tmp_path, table.assign(Lukema=np.repeat(table["Lukema"][:HEATS].to_numpy(), 3))))

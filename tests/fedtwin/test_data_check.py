@@ -125,3 +125,9 @@ def test_a_missing_input_of_batches_is_the_cause_that_evaluate_names(tmp_path):
 def test_a_plant_without_heats_passes(tmp_path):
     fedtwin.init(tmp_path)
     assert fedtwin.check(tmp_path).sentences()[0].endswith("can use 0 of 0 heats.")
+
+
+@pytest.mark.parametrize(("column", "label"), [("Energy", "electricity"), ("Scrap", "charge")])
+def test_heats_without_a_main_amount_are_pointed_out(tmp_path, column, label):
+    result = imported(tmp_path, "eaf", heats_of("eaf").drop(columns=column))
+    assert result.missing_amounts == [f"F1: {HEATS} of {HEATS} heats have no {label}, so scores say little."]

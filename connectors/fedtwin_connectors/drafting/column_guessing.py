@@ -198,7 +198,11 @@ def _guess_temperature(header: str, label: str, values: Floats, facts: TableFact
         return dip.doubted("no dip of the steel in this furnace")
     if facts.row_type == "heats" and statistics.looks_planned(values):
         return dip.doubted("has so few different values that it may be an aim")
-    if not is_named and not header_means(label, "before", "after", "tap") and not re.match(r"(?i)t\b|t[_\d]", header):
+    # An aim or a liquidus is the same all through a heat.
+    changes_in_heat = (np.diff(values) != 0)[(np.diff(facts.heats) == 0) & (facts.heats[1:] >= 0)]
+    is_dipped_again = facts.row_type == "reports" and changes_in_heat.sum() > max(len(changes_in_heat) * 0.8, 10)
+    has_dip_words = is_named or header_means(label, "before", "after", "tap") or re.match(r"(?i)t\b|t[_\d]", header)
+    if not has_dip_words and not is_dipped_again:
         return dip.doubted("its numbers are those of liquid steel, but its header does not say that it is a dip")
     return dip
 

@@ -128,7 +128,7 @@ def _likeliest_furnace(samples: list[FileSample], furnaces: list[Process]) -> Pr
     energies_kwh = [
         size * with_unit(ColumnGuess("input", "electricity_kwh"), header, None).factor
         for header, size in sizes
-        if stated_unit(header, "input", "electricity_kwh")
+        if stated_unit(header, "input", "electricity_kwh") or header_means(header, "electricity_kwh")
     ]
     has_much_energy = any(_MELTING_KWH[0] < energy_kwh < _MELTING_KWH[1] for energy_kwh in energies_kwh)
     signs_of_melting = is_charged + has_much_oxygen + has_much_energy

@@ -4,15 +4,15 @@ from typing import Final
 
 from fedtwin_twins.typical_data import BatchColumn, TypicalBatches
 
-_TEMPERATURE: Final = "temp|°|~t~|~c~|s.cakl|темпер|温度"
+_TEMPERATURE: Final = "temp|°|~t~|~c~|s.cakl|teplot|темпер|温度"
 _TIME: Final = (
-    "time|~t~|~min|~h(ours?|rs?)?~|hold|soak|zeit|dauer|tiempo|tempo~|durata|durée|temps|süre|врем|выдерж|时间"
+    "time|~t~|~min|~h(ours?|rs?)?~|hold|soak|zeit|dauer|tiempo|tempo~|durata|durée|temps|süre|врем|выдерж|时间|výdrž"
 )
-_HARDNESS: Final = "hard|härte|durez|dureté|sertlik|тверд|硬度"
+_HARDNESS: Final = "hard|härte|durez|dureté|sertlik|tvrd|тверд|硬度"
 _YIELD: Final = "yield|~ys~|~rp ?0|~reh?~|^le~|streckgr|dehngr|snerv|límite el|escoamento|текуч|屈服"
 _TENSILE: Final = "tensile|~u?ts~|~rm~|^lr~|zugfest|rottura|tracci|tração|çekme|прочн|抗拉"
 _ELONGATION: Final = "elong|~el~|~a ?(5|50|80)~|dehnung|allung|al+ong|alarg|uzama|удлин|伸长"
-_AS_QUENCHED: Final = "quench|initial|before|~vor~|gehärtet|temple|tremp|закал|淬火"
+_AS_QUENCHED: Final = "quench|initial|before|~vor~|gehärtet|temple|tremp|po kal|закал|淬火"
 
 
 def _all_of(*words: str) -> str:
@@ -31,7 +31,7 @@ _STRENGTH_RESULTS: Final = (
 )
 _SIZE: Final = BatchColumn("size_mm", "setting", "diam|~dia~|ø|size|section|thick|durchm|dicke|диам|直径", 0.5, 1500)
 
-_TEMPERING: Final = "temper(ing|ed)?~|anlass|revenido|rinvenim|revenu|meneviş|отпуск|回火"
+_TEMPERING: Final = "temper(ing|ed)?~|anlass|revenido|rinvenim|revenu|meneviş|popou[sš]t|отпуск|回火"
 _OTHER_STAGE: Final = "^(?!.*(aust|quench|harden|härte|закал|淬火))"
 TEMPER_TABLE: Final = TypicalBatches(
     (
