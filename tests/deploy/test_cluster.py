@@ -161,7 +161,7 @@ def test_a_plant_beside_its_coordinator_is_enrolled_rekeyed_and_revoked(api, tmp
     assert not api.call(api.core.list_namespaced_secret, hub)["items"]
     said = run("enrol", "North", "-n", place, "--coordinator", f"{hub}/hub").output
     first, authority = secret(api, place, "north-federation"), secret(api, hub, "hub-authority")
-    assert "PRIVATE" not in said and not [*tmp_path.iterdir()]
+    assert "PRIVATE" not in said and [path.name for path in tmp_path.iterdir()] == ["north.pub"]
     assert ({*first}, {*authority}) == ({"federation.key", "ca.crt"}, {"ca.crt", "ca.key"})
     (key := tmp_path / "federation.key").write_bytes(first["federation.key"])
     public = keys.public_key_pem(keys.load_or_create_private_key(key).public_key())
