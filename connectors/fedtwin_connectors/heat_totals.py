@@ -20,8 +20,13 @@ from fedtwin_connectors.time_parsing import iso_cells
 from fedtwin_twins.events import HOUR_MS, MINUTE_MS, REUSE_GAP_MS
 
 _MADE_UP_START_MS: Final = 946_684_800_000  # 2000-01-01
-_MADE_UP_END_MS: Final = 1_577_836_800_000  # 2020-01-01
-_MADE_UP_STEP_MS: Final = 4 * HOUR_MS  # from one row to the next
+MADE_UP_END_MS: Final = 1_577_836_800_000  # 2020-01-01
+MADE_UP_STEP_MS: Final = 4 * HOUR_MS  # from one row to the next
+
+
+def made_up_start_ms(lines: Integers, newest_first: bool) -> Integers:
+    """Return the times that stand for these lines of a table without times."""
+    return MADE_UP_END_MS - lines * MADE_UP_STEP_MS if newest_first else _MADE_UP_START_MS + lines * MADE_UP_STEP_MS
 
 
 def heat_spans(rows: pd.DataFrame) -> Any:
@@ -86,12 +91,7 @@ def _own_span(checker: RowChecker, when: str, timezone: str, newest_first: bool)
         checker.table = replace(table, columns={key: cells for key, cells in table.columns.items() if key != "end"})
     start, end = checker.period(timezone, whole_days=True)
     # Without times, only the order of the rows is known.
-    made_up_ms = (
-        _MADE_UP_END_MS - table.lines * _MADE_UP_STEP_MS
-        if newest_first
-        else _MADE_UP_START_MS + table.lines * _MADE_UP_STEP_MS
-    )
-    start_ms = start.ms if "time" in table.columns else made_up_ms
+    start_ms = start.ms if "time" in table.columns else made_up_start_ms(table.lines, newest_first)
     if when == "before":
         return start_ms, start_ms
     duration_ms = np.where(end.given, end.ms - start_ms, checker.numbers(table["duration_min"]) * MINUTE_MS)

@@ -23,6 +23,7 @@ from fedtwin_connectors.event_parsing import AmbiguousSourceError, ParsedEvents,
 from fedtwin_connectors.format_settings import AmbiguousCellError, Spelling
 from fedtwin_connectors.heat_totals import heat_spans, joined_spans, place_in_heat
 from fedtwin_connectors.held_values import HeldValues
+from fedtwin_connectors.made_up_order import StoredHeats, in_heat_order
 from fedtwin_connectors.row_hashes import row_hashes
 from fedtwin_connectors.source_settings import (
     NEEDED_COLUMNS,
@@ -62,9 +63,17 @@ _MAX_JOINED_PIECES: Final = 6  # the most pieces that are joined to see the end 
 
 
 def read_sources(
-    sources: Mapping[str, Source], folder: Path, vocabulary: PlantVocabulary, spelling: Spelling, context: ReadContext
+    sources: Mapping[str, Source],
+    folder: Path,
+    vocabulary: PlantVocabulary,
+    spelling: Spelling,
+    context: ReadContext,
+    stored_heats: Mapping[str, StoredHeats] | None = None,
 ) -> Iterator[tuple[str, ParsedEvents]]:
-    """Yield the name of each file or query with its events, piece by piece. Sources that borrow times come last."""
+    """Yield the name of each file or query with its events, piece by piece. Sources that borrow times come last.
+
+    `stored_heats` has what is stored of the sources without times, whose new heats must follow.
+    """
     order = sorted(sources, key=lambda name: sources[name].borrows_times)
     known_spans: list[Any] = []
     for name in order:
@@ -81,7 +90,8 @@ def read_sources(
                 return query_pieces(f"sources.{name}", origin, folder, needed, own_spelling, optional)
             return read_pieces(folder / origin.file, needed, own_spelling, optional, sources[name])
 
-        for reading in read_source(name, source, read, vocabulary, replace(context, known_formats=set()), spans):
+        own_context, stored = replace(context, known_formats=set()), (stored_heats or {}).get(name)
+        for reading in read_source(name, source, read, vocabulary, own_context, spans, stored):
             if spans is None and sources[order[-1]].borrows_times:
                 known_spans.append(heat_spans(reading.rows))
             yield name, reading
@@ -94,6 +104,7 @@ def read_source(
     vocabulary: PlantVocabulary,
     context: ReadContext,
     spans: pd.DataFrame | None = None,
+    stored: StoredHeats | None = None,
 ) -> Iterator[ParsedEvents]:
     """Yield the events of one source, piece by piece, and at the end the changes of its held values.
 
@@ -101,19 +112,21 @@ def read_source(
     """
     held = HeldValues()
     first_lines: dict[int, int] = {}  # by the hash of a row's mapped cells
-    has_heat_numbers = all(isinstance(event.heat, str) for event in source.event_mappings())
+    dated_lines: dict[int, int] = {}  # by row key
+    orders_heats = source.makes_up_times and all(isinstance(event.heat, str) for event in source.event_mappings())
 
     def map_piece(table: TextTable, times: TextTable | None = None) -> ParsedEvents:
         """Return the events of one piece, each with the key of the row that it came from."""
         row_keys = row_hashes(table.columns, len(table))
         table = replace(table, context=context, tags={"row_key": row_keys})
-        if source.makes_up_times and has_heat_numbers:
+        if orders_heats:
             # A row that comes twice must get the same times, or its heat number would seem to be used again.
             # Only the mapped cells are compared, since a repeat may have another running number or remark.
             mapped_cells = {column: normalise_keys(table[column]) for column in needed_columns(source)}
             contents = row_hashes(mapped_cells, len(table))
             lines = list(map(first_lines.setdefault, contents.tolist(), table.lines.tolist()))
             table = replace(table, lines=np.array(lines, np.int64))
+            dated_lines.update(zip(row_keys.tolist(), lines, strict=True))
         if spans is not None and isinstance(source.heat, str):
             # A row whose heat has no times in this import does not count as read, so that its stored totals stay.
             heats = _padded_heats(table[source.heat], source).to_pandas()
@@ -127,7 +140,8 @@ def read_source(
         yield map_piece(table, _paired_times(table, times, keys))
     else:
         needed = [key for key in needed_columns(source) if not source.native or key not in OPTIONAL_COLUMNS]
-        yield from _map_pieces(read(source, needed), map_piece, context)
+        readings = _map_pieces(read(source, needed), map_piece, context)
+        yield from in_heat_order(list(readings), dated_lines, source, stored) if orders_heats else readings
     if (changes := held.changes()) is not None:
         yield ParsedEvents(changes, 0, (), first_scans=held.first_scans())
 

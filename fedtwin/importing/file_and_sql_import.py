@@ -17,13 +17,19 @@ from pathlib import Path
 from sqlalchemy.exc import DBAPIError
 
 from fedtwin.clock import wall_ms
-from fedtwin.importing.import_changes import ChangeList, matched_additions
+from fedtwin.importing.import_changes import ChangeList, doubtful_events, matched_additions
 from fedtwin.importing.import_report import ImportReport as ImportReport
 from fedtwin.importing.import_report import ImportTally, SourceReport
 from fedtwin.importing.import_writer import count_new_events, new_pieces, write_import
 from fedtwin.importing.mapping_fingerprint import mapping_fingerprint
 from fedtwin.importing.reread_broker_messages import reread_source, sources_to_reread
-from fedtwin.importing.source_update import SourceUpdate, mapping_has_changed, plan_removal, plan_update
+from fedtwin.importing.source_update import (
+    SourceUpdate,
+    mapping_has_changed,
+    plan_removal,
+    plan_update,
+    read_stored_heats,
+)
 from fedtwin.importing.staged_source import NATIVE_FILE, StagedSource
 from fedtwin.plant import Plant, open_plant
 from fedtwin.progress import Progress, no_progress
@@ -55,7 +61,8 @@ def import_(
 
     Importing again makes the store agree with what each source says now, for the heats and times that it covers. So
     a corrected cell, a deleted row or a mended mapping withdraws the old events. What lies beyond a file's first and
-    last event stays. If one file or source cannot be read, nothing is stored. `imports` can undo an import.
+    last event stays, and is `doubtful` in the report if the file has its heat.
+    If one file or source cannot be read, nothing is stored. `imports` can undo an import.
 
     Parameters
     ----------
@@ -126,8 +133,15 @@ def import_sources(
     config, context = plant.config, ReadContext(wall_ms(), plant.directory)
     folder = Path() if files else data_folder(plant)
     tables = {name: source for name, source in sources.items() if not source.topic}
+    with transaction(plant.store.engine, write=False) as connection:
+        runs = read_runs(connection, None)
+        stored_heats = {
+            name: read_stored_heats(connection, runs, name, mapping_fingerprint(source, config), config.sources)
+            for name, source in tables.items()
+            if source.makes_up_times
+        }
     readings = chain(
-        read_sources(tables, folder, config.vocabulary, config.files, context),
+        read_sources(tables, folder, config.vocabulary, config.files, context, stored_heats),
         *(reread_source(plant, name) for name in sources if name not in tables),
     )
     return store_readings(plant, sources, readings, progress, files=files, dry_run=dry_run, replace=replace)
@@ -180,6 +194,11 @@ def store_readings(
                 flags = {"whole": whole and not source.topic, "replaces": name in replace}
                 updates[name] = plan_update(connection, staged[name], source, runs, retired - {*replace}, **flags)
             change_list = ChangeList(connection, updates)
+            doubtful = tuple(
+                event
+                for name, each in staged.items()
+                for event in doubtful_events(connection, name, each.source, updates[name])
+            )
         pieces = change_list.noting_successors(new_pieces(staged, updates))
 
         replaced_before = store.replaced_versions()
@@ -204,6 +223,7 @@ def store_readings(
         removed=sum(update.withdrawn for update in updates.values()),
         changes=tuple(change_list.changes),
         stale={name: update.stale for name, update in updates.items() if update.stale},
+        doubtful=doubtful,
         matches=matches,
     )
 
@@ -219,7 +239,7 @@ def _begin_run(
         if updates[name].adds_events
         or updates[name].withdrawn
         or each.source not in finished
-        or mapping_has_changed(runs, each)
+        or mapping_has_changed(runs, each.source, each.mapping)
     }
     if not mappings:
         return None

@@ -73,6 +73,14 @@ class ChangeList:
             yield name, rows
 
 
+def doubtful_events(connection: Connection, name: str, source: str, update: SourceUpdate) -> Iterator[Change]:
+    """Yield the first events that stay although the source lacks them in a heat that it has. `source` is as stored."""
+    if len(update.doubtful):
+        first = events.c.position.in_(update.doubtful[:_LISTED_CHANGES].tolist())
+        for rows in read_with_origins(connection, [source], first):
+            yield from _described(name, rows[rows["kind"] != ""])
+
+
 def matched_additions(
     connection: Connection, periods_ms: Mapping[str, tuple[int, int]], sources: Collection[str] | None = None
 ) -> tuple[MatchedAddition, ...]:

@@ -68,6 +68,7 @@ class ImportReport:
     removed: int  # the events that all sources together withdrew
     changes: tuple[Change, ...]  # the first 100 of these for each source
     stale: dict[str, int]  # by source, the events that it lacks now, and that stay since it may just not cover them
+    doubtful: tuple[Change, ...]  # the first 100 events of each source that were deleted or cut off its edge; they stay
     matched_additions: tuple[MatchedAddition, ...]  # those that another source has reported too, and that count once
     equal_additions: int  # the same weight of a material at the same time under another id; both count
     signals: tuple[SignalSummary, ...]
@@ -130,6 +131,7 @@ class ImportTally:
         removed: int,
         changes: tuple[Change, ...],
         stale: dict[str, int],
+        doubtful: tuple[Change, ...],
         matches: tuple[MatchedAddition, ...],
     ) -> ImportReport:
         """Return the report on all rows so far, with what storing them gave."""
@@ -153,6 +155,7 @@ class ImportTally:
             removed=removed,
             changes=changes,
             stale=stale,
+            doubtful=doubtful,
             matched_additions=matches,
             equal_additions=self._equal_additions,
             signals=tuple(signals),

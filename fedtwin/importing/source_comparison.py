@@ -5,9 +5,11 @@ A stored event that the source does not give now is *missing*. It is withdrawn i
 - its row is read again, and gives something else;
 - its record is given in another version;
 - a new event corrects it, by differing from it in just one thing;
+- it has been moved from an edge to another time in its heat;
 - or it lies inside the stretch of time that the source covers.
 
-What lies at or beyond the source's edges stays, since a rolling export or a half-written file lacks it too.
+What lies at or beyond the source's edges stays, since a rolling export or a half-written file lacks it too. If
+the source has its heat, it may as well have been deleted, and so it is reported as *doubtful*.
 
 Both sides are compared as *fingerprints*: tables with a row of hashes for each event, which take little memory.
 """
@@ -50,6 +52,7 @@ class Verdict:
 
     withdrawn: Mask
     stale: Mask  # missing events that stay, although they are inside the source's edges or were mapped differently
+    doubtful: Mask  # missing events that stay, since an edge of the source may have cut them off their heat
     cut_records: Integers  # the records that an edge of the source cuts through, whose stored version stays
 
 
@@ -112,7 +115,7 @@ def compare(stored: pd.DataFrame, now: SourceContents) -> Verdict:
     is_history = has_id & ~revised & _among(stored, given, "id")
 
     corrected = missing & _differs_only_in("value", stored, new)
-    covered = inside = np.zeros(len(stored), bool)
+    covered = inside = doubtful = np.zeros(len(stored), bool)
     cut_records = np.zeros(0, np.int64)
     if now.whole and len(given) and missing.any():
         # A file that shares nothing with the earlier ones holds further rows, and is no new export of the same.
@@ -127,12 +130,38 @@ def compare(stored: pd.DataFrame, now: SourceContents) -> Verdict:
             covered = covered & ~_after_end_of_signal(stored, given, covered & missing)
         is_new_export = overlaps or now.replaces or now.settings.makes_up_times
         covered = _whole_rows(stored, covered | ~missing) & own & is_new_export
+        at_edge = own & missing & ~row_was_read & ~inside & stored["has_heat"].to_numpy()
+        if at_edge.any() and not now.settings.makes_up_times:
+            in_given_heat = _in_given_heat(stored, given)
+            if overlaps:
+                corrected |= at_edge & _has_new_time(stored, new, missing, in_given_heat) & ~has_moved
+            doubtful = at_edge & in_given_heat & (overlaps | _among(stored, new, *_DESCRIPTION))
         cut_records = _cut_records(stored[revised & missing].assign(inside=inside[revised & missing]), now)
     is_cut = stored["record"].isin(cut_records).to_numpy()
     corrected = ~_whole_rows(stored, ~corrected)
     withdrawn = missing & ~is_cut & (row_changed | revised | ((corrected | covered) & ~is_history))
     stale = own & missing & ~withdrawn & ~is_history & ~is_cut & (inside | stored["remapped"].to_numpy())
-    return Verdict(withdrawn, stale, cut_records)
+    return Verdict(withdrawn, stale, doubtful & ~withdrawn & ~is_history, cut_records)
+
+
+def _has_new_time(stored: pd.DataFrame, new: pd.DataFrame, missing: Mask, in_given_heat: Mask) -> Mask:
+    """Return which stored events come from a row that the source now gives at another time, and otherwise the same.
+
+    The new time must lie in the period that was imported before, since a further equal bag may come after it. The
+    missing and the new events must also pair off, or some of them have just left a rolling export.
+    """
+    gone = stored[missing]
+    period = stored[stored["own"]].groupby("unit")["time_ms"].agg(["min", "max"]).reindex(new["unit"])
+    time_ms = new["time_ms"].to_numpy()
+    is_in_period = (time_ms > period["min"].to_numpy()) & (time_ms < period["max"].to_numpy())
+    arrived = new[is_in_period & ~_among(new, gone, "unit", "time_ms")]  # One at the same time corrects another cell.
+    old, fresh = (pd.Series(hash_columns(side, *_DESCRIPTION)) for side in (gone, arrived))
+    pairs_off = (old.map(old.value_counts()) == old.map(fresh.value_counts())).to_numpy()
+    # One row far from the rest of its heat had a mistyped date. Several are an earlier heat with the same number.
+    is_alone = (gone.groupby("heat")["row_key"].transform("nunique") == 1).to_numpy()
+    found = np.zeros(len(stored), bool)
+    found[missing] = pairs_off & (in_given_heat[missing] | is_alone)
+    return found & _whole_rows(stored, found | ~missing)
 
 
 def _is_corrected(

@@ -22,7 +22,10 @@ from fedtwin.importing.staged_source import StagedSource, no_hashes
 from fedtwin.store.event_digests import hash_columns, with_digests
 from fedtwin.store.event_origins import EARLIER_FILES, UNKNOWN, read_with_origins
 from fedtwin.store.import_runs import Run
+from fedtwin.store.schema import events
 from fedtwin_connectors.event_rows import as_rows
+from fedtwin_connectors.heat_totals import MADE_UP_END_MS
+from fedtwin_connectors.made_up_order import StoredHeats
 from fedtwin_connectors.source_settings import Source
 from fedtwin_connectors.text_cells import Integers, Mask
 from fedtwin_twins.errors import InputError
@@ -44,6 +47,7 @@ class SourceUpdate:
     stored_keys: Integers = field(default_factory=no_hashes)
     cut_records: Integers = field(default_factory=no_hashes)
     adds_events: bool = True
+    doubtful: Integers = field(default_factory=no_hashes)  # positions; see `Verdict.doubtful`
 
     @property
     def withdrawn(self) -> int:
@@ -62,11 +66,27 @@ class SourceUpdate:
         return rows[is_new]
 
 
-def mapping_has_changed(runs: Sequence[Run], staged: StagedSource) -> bool:
+def mapping_has_changed(runs: Sequence[Run], source: str, mapping: str) -> bool:
     """Return whether the source has been imported with another mapping since its last import that ran to the end."""
-    own = [run for run in runs if run.source == staged.source and not run.undone]
+    own = [run for run in runs if run.source == source and not run.undone]
     last_finished = max((run.number for run in own if run.finished), default=0)
-    return any(run.mapping != staged.mapping for run in own if run.number >= last_finished)
+    return any(run.mapping != mapping for run in own if run.number >= last_finished)
+
+
+def read_stored_heats(
+    connection: Connection, runs: Sequence[Run], source: str, mapping: str, listed: Collection[str]
+) -> StoredHeats:
+    """Return what is stored of a source without times. `listed` are the sources of plant.toml.
+
+    Made-up times of sources that are not listed count too, since it may be one of them under another name.
+    """
+    sources = sorted({source} | {run.source for run in runs if run.source not in listed})
+    parts = [
+        part.loc[(part["source"] == source) | (part["time_ms"] < MADE_UP_END_MS), ["unit", "heat", "time_ms"]]
+        for part in read_with_origins(connection, sources, events.c.untimed)
+    ]
+    times = pd.concat(parts, ignore_index=True).astype({"unit": object, "heat": object}) if parts else pd.DataFrame()
+    return StoredHeats(times, mapping_has_changed(runs, source, mapping))
 
 
 def plan_removal(connection: Connection, source: str) -> SourceUpdate:
@@ -101,7 +121,7 @@ def plan_update(
 
     given, spans, record_ids = _read_given(staged, latest_versions_only=bool(settings.topic))
     rows_read = np.concatenate([no_hashes(), *staged.row_keys])
-    remapped = bool(settings.topic) or mapping_has_changed(runs, staged)
+    remapped = bool(settings.topic) or mapping_has_changed(runs, staged.source, staged.mapping)
     # Only the stored events near the source's own are read, unless they may have had other heats and times.
     anywhere = remapped or (is_first_import and predecessors) or settings.makes_up_times
     sources = [staged.source, *predecessors, *without_origin]
@@ -136,6 +156,7 @@ def plan_update(
         stored_keys,
         verdict.cut_records,
         bool(is_new.any()),
+        stored[verdict.doubtful].sort_values("time_ms")["position"].to_numpy(),
     )
 
 

@@ -34,6 +34,7 @@ def test_the_report_and_a_second_import(tmp_path):
         "changes": [],
         "matched_additions": [],
         "stale": {},
+        "doubtful": [],
         "unpadded_heats": [],
         "grouped_heats": [],
         "equal_additions": 0,

@@ -145,6 +145,65 @@ def test_rows_of_totals_that_come_twice_are_repeats(tmp_path, heat_key, repeat):
     assert (report.sources[0].new, report.sources[0].repeats, values(tmp_path)) == (8, 8, [*range(1, 9)])
 
 
+@with_and_without_id
+@pytest.mark.parametrize(("line", "wrong_minute"), [(0, -3), (0, -3000), (4, 130), (4, 3000)])
+def test_a_corrected_time_at_an_edge_counts_once(tmp_path, mapping, line, wrong_minute):
+    key, heat, _, _, kg = ROWS[line].strip().split(",")
+    load(tmp_path, mapping, [*ROWS[:line], row(key, heat, wrong_minute, kg), *ROWS[line + 1 :]])
+    report = load(tmp_path, mapping, ROWS)
+    assert (values(tmp_path), report.removed, report.doubtful) == ([10, 30, 40, 50, 350], 1, ())
+
+
+@with_and_without_id
+def test_rows_that_a_heat_loses_at_an_edge_are_named(tmp_path, mapping):
+    load(tmp_path, mapping, ROWS)
+    assert load(tmp_path, mapping, ROWS[2:]).doubtful == ()
+    assert [(each.heat, each.before) for each in load(tmp_path, mapping, ROWS[1:4]).doubtful] == [("1", 10), ("3", 50)]
+    assert "addition SiMn 50" in " ".join(CliRunner().invoke(app, ["import", "-p", str(tmp_path)]).output.split())
+    load(tmp_path, mapping, [row(1, 1, 0, 0), *ROWS[1:]])
+    assert sum(values(tmp_path)) == 470
+
+
+def test_an_equal_bag_does_not_replace_one_that_left_a_rolling_export(tmp_path):
+    bags = [row(minute, 1, minute, 25) for minute in range(4)]
+    load(tmp_path, DOSES, bags[:3])
+    assert len(load(tmp_path, DOSES, bags[1:]).doubtful) == 1
+    assert values(tmp_path) == [25] * 4
+
+
+TOTALS = DOSES.replace('time = "at"', 'duration_min = 40\nwhen = "during"')
+
+
+def heats_in_order(folder):
+    """A heat with several times comes several times."""
+    return [int(heat) for _, heat in sorted({(time_ms, heat) for heat, time_ms, *_ in events(folder)})]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("second", [range(9, 14), range(5, 14), range(1, 14)], ids=["next", "rolling", "longer"])
+def test_new_heats_without_times_follow_the_stored_ones(tmp_path, step, second, database_toml):
+    mapping = TOTALS + f"newest_first = {str(step < 0).lower()}\n" + database_toml
+    for heats in (range(2, 9), second, second):
+        rows = [row(0, heat, 0, heat, what) for what in ("Al", "SiMn") for heat in heats[::step]]
+        report = load(tmp_path, mapping, rows)
+        assert report.removed == 0
+    assert (heats_in_order(tmp_path), report.number) == ([*range(min(2, second[0]), 14)], None)
+
+
+def test_a_mended_order_turns_stored_heats_round(tmp_path):
+    for mapping in (TOTALS, TOTALS + "newest_first = true"):
+        load(tmp_path, mapping, [row(0, heat, 0, heat) for heat in (3, 2, 1)])
+    assert heats_in_order(tmp_path) == [1, 2, 3]
+
+
+def test_a_number_that_comes_back_in_a_table_of_heats_is_another_heat(tmp_path):
+    numbers = [1, 2, 3, 4, 5, 1, 2]
+    for count in (6, 7):
+        rows = [row(0, heat, 0, kg) for kg, heat in enumerate(numbers[:count], 1)]
+        assert load(tmp_path, TOTALS.replace('{ column = "what" }', '"Al"'), rows).removed == 0
+    assert heats_in_order(tmp_path) == numbers
+
+
 def test_imports_are_undone_from_the_last_back(tmp_path, database_toml):
     load(tmp_path, WITH_ID + database_toml, ROWS)
     first = events(tmp_path)
@@ -258,6 +317,12 @@ class Shop:
             case "delete":
                 del self.rows[key]
 
+    def move_edge_row(self, first_heat):
+        """Move the export's first row to a later time, or its last row to an earlier one."""
+        rows = sorted((cells for cells in self.rows.values() if cells[0] >= first_heat), key=lambda cells: cells[1])
+        cells, minutes = self.random.choice([(rows[0], 0.07), (rows[-1], -0.07)])
+        cells[1] += minutes
+
     def export(self, first_heat):
         ordered = sorted(self.rows.items(), key=lambda item: item[1][1])
         return [row(key, *cells) for key, cells in ordered if cells[0] >= first_heat]
@@ -272,9 +337,12 @@ def test_any_history_ends_as_one_clean_import_does(tmp_path, seed):
     mappings += [right + 'aliases.SiMn = "FeMn"\n', right.replace('heat = "no"', 'heat = "key"')]
     load(folder, right, shop.export(first_heat))
     messages = []
-    for turn in range(10):
-        step = choice(["edit", "edit", "grow", "roll", "half", "mapping", "message", "undo"])
-        if step == "edit":
+    for turn in range(12):
+        step = choice(["edit", "edit", "edge", "edge", "grow", "roll", "half", "mapping", "message", "undo"])
+        if step == "edge":
+            load(folder, right, shop.export(first_heat))
+            shop.move_edge_row(first_heat)
+        elif step == "edit":
             shop.edit()
         elif step == "grow":
             shop.add_heat()

@@ -172,6 +172,17 @@ def _print_changes(report: ImportReport) -> None:
             f"{count:,} earlier events of {name} stay although it lacks them now, since it may just not cover them. "
             "`--replace SOURCE` withdraws those from its first event to its last."
         )
+    if report.doubtful:
+        print(
+            "These earlier events still count, although their source now has their heat without them. They lie at its "
+            "start or end, so the export may just have cut them off. If one is wrong, import an export that reaches "
+            "past it. For an addition, you can also put its row back with an amount of 0."
+        )
+        _say_if_shortened(report.doubtful)
+        printing.table(
+            ["source", "unit", "heat", "time", "kind", "name", "value"],
+            [list(map(_number, astuple(event)[:-1])) for event in report.doubtful[-_PRINTED_ROWS:]],
+        )
     _print_matches(report.matched_additions)
 
 
