@@ -410,8 +410,8 @@ def test_a_model_belongs_to_the_units_that_it_serves(shop):
     ("who", "absent"),
     [
         ("administrator", []),
-        ("operator", ["/people", "/audit"]),
-        ("viewer:LF1", ["/heat-treatment", "/hardness", "/data-quality", "/people", "/audit"]),
+        ("operator", ["/people", "/audit", "/set-up"]),
+        ("viewer:LF1", ["/heat-treatment", "/hardness", "/data-quality", "/people", "/audit", "/set-up"]),
     ],
 )
 def test_only_pages_that_can_be_used_are_offered(shop, who, absent):

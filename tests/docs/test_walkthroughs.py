@@ -149,7 +149,7 @@ def in_workshop(workshop, here):
 
 def test_fitting_scoring_and_versions(in_workshop, follow):
     fedtwin.predict("north", "lf-temperature", "level2.csv")
-    assert "lf-chemistry (priors): " in follow("docs/reference/lf-chemistry.md", only="advise")
+    assert "lf-chemistry (priors)" in follow("docs/reference/lf-chemistry.md", only="advise")
     fedtwin.fit("north", "lf-chemistry")  # so that the page's fit is v2
     assert "baseline file" in follow("docs/guides/models.md")
 
@@ -165,7 +165,7 @@ def test_accounts_and_tokens(in_workshop, follow, monkeypatch):
     [
         ("README.md", "vickers", [], "HV"),
         ("docs/reference/lf-temperature.md", "advise", [], "Heat A1042 on LF1, at 2026-03-01T10:12"),
-        ("docs/reference/eaf.md", "advise", [], "eaf (priors): "),
+        ("docs/reference/eaf.md", "advise", [], "Models: eaf (priors)"),
         ("docs/guides/operating.md", "dead-letters", [], ""),
         ("docs/guides/vickers.md", "vickers ", [], "HV"),
         ("docs/reference/quench.md", "", ["optimise"], "Temper at"),
