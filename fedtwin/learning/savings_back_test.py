@@ -14,7 +14,6 @@ import numpy as np
 from fedtwin.heat_context import with_context
 from fedtwin.plant import Plant
 from fedtwin.progress import Progress
-from fedtwin.shop.advice_adherence import is_steered_by_advice
 from fedtwin.shop.heat_accounts import account_from_totals, price_per_kg
 from fedtwin.shop.stored_records import with_stored_upstream
 from fedtwin_twins.carbon_footprint import has_factor, material_kg_co2e_per_kg
@@ -24,6 +23,7 @@ from fedtwin_twins.events import NEVER_MS, REUSE_GAP_MS
 from fedtwin_twins.heat_record import heat_records
 from fedtwin_twins.heats import heat_at
 from fedtwin_twins.plant_description import SPECIES, Material
+from fedtwin_twins.steered_materials import is_steered_by_advice
 
 _MAX_HEATS: Final = 200
 _SKIP_REASONS: Final = {

@@ -1,7 +1,8 @@
 """Judge whether the operator followed the advice on a heat, for the shift report.
 
 The advice that was on screen at the heat's last decision is compared with what was done from then on. Earlier
-decisions are not judged, since operators rightly arc and alloy in steps towards one advised total.
+decisions are not judged, since operators rightly arc and alloy in steps towards one advised total. The unit's process
+reads the amounts from its twins' advice.
 """
 
 from typing import Any, Final, NamedTuple
@@ -16,7 +17,7 @@ from fedtwin_twins.events import MINUTE_MS, REUSE_GAP_MS
 from fedtwin_twins.flow_amounts import amount_within
 from fedtwin_twins.heat_record import flow_over_time
 from fedtwin_twins.heats import Heats
-from fedtwin_twins.plant_description import SPECIES, Material
+from fedtwin_twins.plant_description import SPECIES
 
 TOLERANCE_SHARE: Final = 0.2  # Advice counts as followed if the amount is missed by at most this share of it.
 MIN_TOLERANCE_KWH_PER_T: Final = 1.0  # The energy may always be missed by this much, which is about 2.4 K in a ladle.
@@ -40,6 +41,8 @@ def _arcing_followed(plant: Plant, heat: Heats, mass_t: float) -> bool | None:
 
     The last decision is the first arcing after the last dip that was followed by any arcing.
     """
+    if (read_advised_kwh := plant.config.process_of(heat.unit[0]).advised_kwh) is None:
+        return None
     is_dip = heat.is_a("measurement", "temperature_c") & (
         heat.remembered(check_events, plant.config).verdict == ACCEPTED
     )
@@ -51,14 +54,10 @@ def _arcing_followed(plant: Plant, heat: Heats, mass_t: float) -> bool | None:
     acted_min = [max(dip, later[:, 0].min()) for dip in dips_min if len(later := flows[flows[:, 1] > dip])]
     decision_min = acted_min[-1] if acted_min else dips_min[0]
     spent_kwh = amount_within(flows, decision_min, heat.events["end_ms"].max() / MINUTE_MS + 1e-6)
-    shown = _advice_on_screen(plant, heat, round(decision_min * MINUTE_MS))
-    # An arcing plan that allows for the advised additions was on screen in place of any other.
-    shown = [body for body in shown if body.get("arcing")] or shown
-    advised = [body["energy_kwh"] for body in shown if isinstance(body.get("energy_kwh"), int | float)]
-    close_enough = [
-        abs(spent_kwh - kwh) <= max(TOLERANCE_SHARE * kwh, MIN_TOLERANCE_KWH_PER_T * mass_t) for kwh in advised
-    ]
-    return any(close_enough) if close_enough else None
+    advised_kwh = read_advised_kwh(_advice_on_screen(plant, heat, round(decision_min * MINUTE_MS)))
+    if advised_kwh is None:
+        return None
+    return bool(abs(spent_kwh - advised_kwh) <= max(TOLERANCE_SHARE * advised_kwh, MIN_TOLERANCE_KWH_PER_T * mass_t))
 
 
 def _additions_followed(plant: Plant, heat: Heats) -> bool | None:
@@ -66,6 +65,8 @@ def _additions_followed(plant: Plant, heat: Heats) -> bool | None:
 
     The last decision is the first addition after the last sample that was followed by any addition.
     """
+    if (read_advised_doses := plant.config.process_of(heat.unit[0]).advised_doses) is None:
+        return None
     checked = heat.remembered(check_events, plant.config)
     events, is_accepted = heat.events.assign(value=checked.value), checked.verdict == ACCEPTED
     sampled = checked.is_reading & is_accepted & events["name"].isin(SPECIES.values()) & (events["where"] != "slag")
@@ -76,30 +77,13 @@ def _additions_followed(plant: Plant, heat: Heats) -> bool | None:
     acted_ms = [times_ms[times_ms > ms].min() for ms in samples_known_ms if (times_ms > ms).any()]
     decision_ms = int(acted_ms[-1] if acted_ms else events["time_ms"].max())
     added_kg = additions[times_ms >= decision_ms].groupby("name", observed=True)["value"].sum().to_dict()
-    for shown_advice in _advice_on_screen(plant, heat, decision_ms):
-        if "doses" in shown_advice and shown_advice["action"] in ("add", "hold", "out_of_reach"):
-            advised_kg = {dose["material"]: dose["mass_kg"] for dose in shown_advice["doses"]}
-            steps_kg = {offer["material"]: offer["step_kg"] for offer in shown_advice["offers"]}
-            return all(
-                abs(added_kg.get(name, 0) - advised_kg.get(name, 0))
-                <= max(TOLERANCE_SHARE * advised_kg.get(name, 0), step_kg)
-                for name, step_kg in steps_kg.items()
-                if name in advised_kg
-                or is_steered_by_advice(plant.config.materials.get(name, Material()).contents_pct, shown_advice)
-            )
-    return None
-
-
-def is_steered_by_advice(analysis_pct: dict[str, float], shown_advice: dict[str, Any]) -> bool:
-    """Return whether a material's main component, iron aside, is one that the advice aims at.
-
-    Aluminium that is added for deoxidation, for example, is no concern of the advice.
-    """
-    steered = {
-        each["name"] for each in (*shown_advice["elements"], *shown_advice["slag"]) if each["min"] or each["aim"]
-    }
-    main_component = max(analysis_pct.keys() - {"Fe"}, key=analysis_pct.__getitem__, default="")
-    return main_component in steered or (main_component == "CaO" and "basicity" in steered)
+    doses = read_advised_doses(_advice_on_screen(plant, heat, decision_ms), plant.config)
+    if doses is None:
+        return None
+    return all(
+        abs(added_kg.get(name, 0) - advised_kg) <= max(TOLERANCE_SHARE * advised_kg, step_kg)
+        for name, (advised_kg, step_kg) in doses.items()
+    )
 
 
 def _advice_on_screen(plant: Plant, heat: Heats, before_ms: int) -> list[dict[str, Any]]:

@@ -16,10 +16,10 @@ from fedtwin.live.live_plant import LivePlant
 from fedtwin.plant_config import PlantConfig
 from fedtwin.shop.aims_and_set_points import format_value
 from fedtwin.shop.operator_entries import Change
-from fedtwin.shop.prices_and_doses import DOSE_SUFFIX, STOCK_SUFFIX, price_settings
+from fedtwin.shop.prices_and_doses import DOSE_SUFFIX, price_settings
 from fedtwin.store.record_versions import NO_ID
 from fedtwin.store.schema import IS_STANDING_SETTING, events, superseded
-from fedtwin_twins.events import MINUTE_MS
+from fedtwin_twins.events import MINUTE_MS, REUSE_GAP_MS
 
 _DATED_MS: Final = 5 * MINUTE_MS  # A setting whose time is further from now than this is recorded with that time.
 
@@ -34,10 +34,15 @@ def log_posted_changes(connection: Connection, live: LivePlant, rows: pd.DataFra
 
 
 def log_price_messages(connection: Connection, live: LivePlant, rows: pd.DataFrame, position: int) -> None:
-    """Record the prices that a broker's messages have changed. A feed may send the same price again and again."""
-    standing = rows[(rows["kind"].array == "setting") & (rows["heat"].array == "")]
-    prices = [each for each in _new_settings(connection, standing, position) if _is_price(live.plant.config, each)]
-    changed = [each for each in prices if each.value != _previous_value(connection, each)]
+    """Record the prices, stock, aims and set-points that a broker's messages have changed.
+
+    A feed may send the same value again and again, and that is no change.
+    """
+    settings = rows[rows["kind"].array == "setting"]
+    on_forms = {unit: _names_on_forms(live.plant.config, unit) for unit in set(settings["unit"])}
+    is_on_form = [name in on_forms[unit] for unit, name in zip(settings["unit"], settings["name"], strict=True)]
+    new = _new_settings(connection, settings.loc[is_on_form], position)
+    changed = [each for each in new if each.value != _previous_value(connection, each)]
     _log_together(connection, [_setting_change(live, each) for each in changed])
 
 
@@ -52,16 +57,21 @@ def _new_settings(connection: Connection, rows: pd.DataFrame, position: int) -> 
     return [row for row in connection.execute(query.order_by(events.c.position)) if row[: len(key)] in sent]
 
 
-def _is_price(config: PlantConfig, setting: Row[Any]) -> bool:
-    """Return whether the setting is a price on one of the plant's units. A stock is none."""
-    is_listed = setting.unit in config.units and setting.name in price_settings(config, setting.unit)
-    return is_listed and not setting.name.endswith(STOCK_SUFFIX)
+def _names_on_forms(config: PlantConfig, unit: str) -> set[str]:
+    """Return the names of a unit's prices, stock, aims and set-points. A unit that the plant lacks has none."""
+    if unit not in config.units:
+        return set()
+    process = config.process_of(unit)
+    return {*price_settings(config, unit), *(each.name for each in (*process.aims, *process.set_points))}
 
 
 def _previous_value(connection: Connection, setting: Row[Any]) -> float | None:
-    """Return the value that a standing setting had just before this one."""
+    """Return the value that a setting had just before this one, for the same heat or else for the whole unit."""
+    since_ms = setting.time_ms - REUSE_GAP_MS
+    of_heat = events.c.kind == "setting", events.c.heat == setting.heat, events.c.time_ms >= since_ms
     earlier = events.c.unit == setting.unit, events.c.name == setting.name, events.c.time_ms < setting.time_ms
-    query = select(events.c.value).where(IS_STANDING_SETTING, *earlier).order_by(events.c.time_ms.desc()).limit(1)
+    query = select(events.c.value).where(*(of_heat if setting.heat else [IS_STANDING_SETTING]), *earlier)
+    query = query.order_by(events.c.time_ms.desc()).limit(1)
     value: float | None = connection.scalar(query)
     return value
 

@@ -24,7 +24,7 @@ from fedtwin.store.bulk_insert_and_read import insert_new, read_chunks
 from fedtwin.store.database import open_database, transaction
 from fedtwin.store.event_digests import with_digests
 from fedtwin.store.event_origins import PAGES, PYTHON, note_further_origins, with_origin
-from fedtwin.store.heat_index import IS_PROCESS_EVENT, has_events_without_heat, update_heat_index
+from fedtwin.store.heat_index import has_events_without_heat, process_event_condition, update_heat_index
 from fedtwin.store.operator_corrections import (
     CORRECTIONS,
     NOT_EVENTS,
@@ -309,7 +309,7 @@ def _next_heat_start_ms(connection: Connection, unit: str, heat: str, start_ms: 
     """
     from_ms, to_ms = start_ms - REUSE_GAP_MS, start_ms + REUSE_GAP_MS
     near = select(heats.c.heat).where(heats.c.unit == unit, heats.c.start_ms.between(from_ms, to_ms))
-    happened = events.c.unit == unit, IS_PROCESS_EVENT, events.c.time_ms >= from_ms
+    happened = events.c.unit == unit, process_event_condition(), events.c.time_ms >= from_ms
     first = select(func.min(events.c.time_ms)).where(*happened, events.c.heat == heats.c.heat).scalar_subquery()
     first_ms = {number: ms for number, ms in connection.execute(near.add_columns(first)) if ms is not None}
     begun_ms: int = first_ms.get(heat, start_ms)

@@ -38,17 +38,19 @@ from fedtwin.store.operator_corrections import (
 )
 from fedtwin.store.schema import events, heats, superseded
 from fedtwin_twins.events import REUSE_GAP_MS
-from fedtwin_twins.heat_state import LABORATORY_RESULTS
+from fedtwin_twins.installed_processes import laboratory_results
 
 _NUMBERS_PER_QUERY: Final = 500
 _MOST_UNITS: Final = 100
 _IS_CURRENT_EVENT: Final = events.c.kind.not_in(NOT_EVENTS), ~exists().where(superseded.c.version == events.c.version)
-# This is `is_process_event` in SQL.
-IS_PROCESS_EVENT: Final = events.c.kind.not_in([*NOT_EVENTS, "setting"]) & (
-    (events.c.kind != "measurement") | events.c.name.not_in(sorted(LABORATORY_RESULTS)) | events.c.untimed
-)
 MOST_PLANNED_HEATS: Final = 40  # A day's grades may be sent at once, so this many of the newest may not have begun.
 _Span = tuple[str, str, int, int]  # unit, heat, start_ms, last_ms
+
+
+def process_event_condition() -> ColumnElement[bool]:
+    """Return `is_process_event` as an SQL condition."""
+    is_no_late_result = (events.c.kind != "measurement") | events.c.name.not_in(sorted(laboratory_results()))
+    return events.c.kind.not_in([*NOT_EVENTS, "setting"]) & (is_no_late_result | events.c.untimed)
 
 
 def _number_condition(table: Table) -> ColumnElement[bool]:
@@ -141,7 +143,7 @@ def unit_activity(connection: Connection) -> dict[str, tuple[str, int | None]]:
     while len(found) < _MOST_UNITS and (
         unit := connection.scalar(select(func.min(events.c.unit)).where(events.c.unit > (unit or "")))
     ):
-        newest = select(events.c.time_ms).where(events.c.unit == unit, IS_PROCESS_EVENT)
+        newest = select(events.c.time_ms).where(events.c.unit == unit, process_event_condition())
         newest = newest.order_by(events.c.time_ms.desc()).limit(1)
         listed = select(heats.c.heat, newest.where(events.c.heat == heats.c.heat).scalar_subquery())
         listed = listed.where(heats.c.unit == unit, heats.c.start_ms.is_not(None)).order_by(heats.c.start_ms.desc())

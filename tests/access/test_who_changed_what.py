@@ -58,12 +58,23 @@ def test_posted_aims_and_prices_are_in_their_own_logs_and_a_repeat_is_in_none(li
     assert words(live, "events") == ["Sent the withdrawal of lab-1"]
 
 
-def test_a_broker_s_price_is_recorded_when_it_changes(live):
+def test_a_broker_s_price_and_stock_are_recorded_when_they_change(live):
     ingester = Ingester(live, KAFKA)
     for minutes_ago, price in ((3, 2), (2, 2), (1, 3)):
         message = json.dumps([setting(name, price, minutes_ago=minutes_ago) for name in (PRICE, STOCK)]).encode()
         ingester.store(SimpleNamespace(messages=[("prices", message, wall_ms())]))
-    assert words(live, "price") == ["Sent the price of SiMn 3 EUR/kg", "Sent the price of SiMn 2 EUR/kg"]
+    assert words(live, "price") == [f"Sent the price of SiMn {n} EUR/kg; the stock of SiMn {n} kg" for n in (3, 2)]
+
+
+def test_a_broker_s_aim_is_recorded_when_it_changes_for_its_heat(live):
+    ingester = Ingester(live, KAFKA)
+    for minutes_ago, heat, aim_c in ((4, "A", 1590), (3, "A", 1590), (2, "A", 1600), (1, "B", 1600)):
+        aim = setting("aim_temperature_c", aim_c, heat, minutes_ago)
+        message = json.dumps([aim, aim | {"unit": "other"}, setting("ladle_age", 7, heat, minutes_ago)]).encode()
+        ingester.store(SimpleNamespace(messages=[("aims", message, wall_ms())]))
+    changes = ((1600, "B"), (1600, "A"), (1590, "A"))
+    assert words(live, "aim") == [f"Sent the aim {aim_c} °C for heat {heat}" for aim_c, heat in changes]
+    assert words(live, "events") == []
 
 
 def test_a_price_for_the_whole_plant_is_seen_on_every_unit_and_reaches_a_unit_that_is_added_later(live):

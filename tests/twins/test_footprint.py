@@ -140,3 +140,12 @@ def test_a_sentinel_is_no_amount_and_what_is_missing_is_said():
         "bin 7 has no plausible weight, and is left out. No electricity is reported, so scope 2 is missing."
         " An implausible report of electricity_kwh is left out."
     )
+
+
+def test_the_usual_analysis_of_a_class_replaces_neither_a_sourced_factor_nor_what_the_name_says():
+    materials = {"usual": {"class": "carbon"}, "stated": {"class": "carbon", "analysis_pct": {"C": 85}}}
+    materials["dolime"] = {"class": "lime"}
+    own = PlantDescription.model_validate({"units": plant().units, "materials": materials})
+    assert factors_of(own, "usual")[1] == (3.04, "Regulation (EU) 2025/2547, Annex II")
+    assert factors_of(own, "stated")[1] == (pytest.approx(0.85 * 3.664), "85 % C")
+    assert factors_of(own, "dolime")[3].kg_co2e == 1.1

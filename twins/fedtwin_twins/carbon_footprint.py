@@ -24,10 +24,11 @@ from fedtwin_twins.emission_factors import (
 )
 from fedtwin_twins.flow_amounts import SLACK_MIN
 from fedtwin_twins.heat_record import HeatRecord
+from fedtwin_twins.messages import Message
 from fedtwin_twins.plant_description import Material, PlantDescription
 from fedtwin_twins.process import ELECTRICITY as ELECTRICITY
 
-COVERAGE_NOTE: Final = "This covers climate only, and is no full life-cycle assessment."
+COVERAGE_NOTE: Final = Message("This covers climate only, and is no full life-cycle assessment.")
 ELECTRODES: Final = "electrodes_kg"
 KEPT_CARBON: Final = "carbon kept in the steel"
 
@@ -103,16 +104,22 @@ def footprint(totals: HeatRecord, plant: PlantDescription) -> Footprint:
         )
     scopes = {scope: sum((line.kg_co2e for line in lines if line.scope == scope), 0.0) for scope in (1, 2, 3)}
     gaps = [
-        f"A booking of {name} has no plausible weight, and is left out." for name in dict.fromkeys(totals.unweighed)
+        Message("A booking of {name} has no plausible weight, and is left out.", name=name)
+        for name in dict.fromkeys(totals.unweighed)
     ]
     if ELECTRICITY not in totals.flows:
-        gaps.append("No electricity is reported, so scope 2 is missing.")
+        gaps.append(Message("No electricity is reported, so scope 2 is missing."))
     elif totals.unreported_arc_min >= SLACK_MIN:
-        gaps.append(f"{totals.unreported_arc_min:.0f} min of arcing have no report of energy, and are left out.")
+        gaps.append(
+            Message(
+                "{minutes:.0f} min of arcing have no report of energy, and are left out.",
+                minutes=totals.unreported_arc_min,
+            )
+        )
     implausible_flows = dict.fromkeys(each.name for each in totals.rejected if each.kind == "flow")
-    gaps += [f"An implausible report of {name} is left out." for name in implausible_flows]
+    gaps += [Message("An implausible report of {name} is left out.", name=name) for name in implausible_flows]
     return Footprint(
-        covers=" ".join([COVERAGE_NOTE, *gaps]),
+        covers=Message.joined(" ", [COVERAGE_NOTE, *gaps]),
         kg_co2e=sum(scopes.values()),
         kg_co2e_per_t=sum(scopes.values()) / mass_t if mass_t else None,
         steel_mass_t=mass_t,
@@ -145,8 +152,10 @@ def _factors_without_overrides(plant: PlantDescription, name: str) -> FactorsByS
     else:
         factors = dict(BUILT_IN_FACTORS.get(kind := _kind(name, listed), {}))
         if kind == "FeSi":  # It comes in grades from 45 % up, and nearly all its energy goes into the silicon.
-            silicon_pct = listed.analysis_pct.get("Si", _FESI_SILICON_PCT)
+            silicon_pct = listed.contents_pct.get("Si", _FESI_SILICON_PCT)
             factors[3] = factors[3]._replace(kg_co2e=factors[3].kg_co2e * silicon_pct / _FESI_SILICON_PCT)
+    # Only a stated analysis replaces the regulation's standard factor, which is meant for carbon of unknown analysis.
+    # The usual analysis in `contents_pct` is an assumption for dosing, with no source that a report could cite.
     if "C" in listed.analysis_pct:
         factors[1] = EmissionFactor(
             listed.analysis_pct["C"] / 100 * CO2_PER_CARBON, f"{listed.analysis_pct['C']:g} % C"
@@ -172,7 +181,10 @@ def _total_factor(plant: PlantDescription, name: str) -> float:
 
 
 def _kind(name: str, listed: Material) -> str:
-    """Return the key under which a material or a flow is looked up in the built-in factors."""
+    """Return the key under which a material or a flow is looked up in the built-in factors.
+
+    Only a stated analysis counts here. The usual one of the class `lime` would hide that the name says dolime.
+    """
     return _recognise_kind(name, listed.material_class, tuple(listed.analysis_pct.items()))
 
 
@@ -200,7 +212,7 @@ def has_factor(plant: PlantDescription, name: str) -> bool:
     says nothing of what it took to make the alloy.
     """
     listed, factors = plant.materials.get(name, _UNLISTED), factors_of(plant, name)
-    return bool(factors.keys() - {1} if "C" in listed.analysis_pct and _kind(name, listed) != "carbon" else factors)
+    return bool(factors.keys() - {1} if "C" in listed.contents_pct and _kind(name, listed) != "carbon" else factors)
 
 
 def _soluble_carbon(plant: PlantDescription, name: str) -> float:

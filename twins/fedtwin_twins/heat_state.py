@@ -5,7 +5,7 @@
 
 A *process event* shows that the steel is on the unit: a marker, a flow, an addition or a probe's reading. A setting,
 such as a grade, an aim or a price, may be sent long before, and a laboratory's result long after. So these never begin
-a heat, and never show that its feed is alive.
+a heat, and never show that its feed is alive. Each process declares which of its readings are a laboratory's.
 """
 
 from dataclasses import dataclass
@@ -15,18 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedtwin_twins.events import MINUTE_MS, NEVER_MS, EventLabels
-from fedtwin_twins.plant_description import SPECIES
+from fedtwin_twins.installed_processes import laboratory_results
 
 HeatState = Literal["planned", "running", "ended", "silent"]
 _Integers = NDArray[np.int64]
 
 SILENT_AFTER_MS: Final = 90 * MINUTE_MS
-# The measurements that a laboratory makes: an analysis, or a test of a part.
-LABORATORY_RESULTS: Final = frozenset({
-    *SPECIES.values(), "hardness_hv", "hardness_hrc", "quenched_hv", "quenched_hrc", "yield_mpa", "tensile_mpa",
-    "elongation_pct", "martensite_fraction", "bainite_fraction", "ferrite_pearlite_fraction", "recrystallised_pct",
-    "grain_size", "grain_size_um", "start_grain_um", "sdas_um", "jominy_distance_mm",
-})  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,7 @@ def is_process_event(labels: EventLabels) -> NDArray[np.bool_]:
 
     A table of totals lists only heats that have run, so its results count even if they are a laboratory's.
     """
-    from_laboratory = labels.has("kind", {"measurement"}) & labels.has("name", LABORATORY_RESULTS)
+    from_laboratory = labels.has("kind", {"measurement"}) & labels.has("name", laboratory_results())
     from_laboratory &= ~labels.events["untimed"].to_numpy()
     return ~(from_laboratory | labels.has("kind", {"setting"}))
 

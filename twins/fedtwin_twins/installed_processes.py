@@ -6,6 +6,7 @@ Built-in processes and plug-ins are found in the same way: each is an entry poin
 import logging
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, Final
@@ -59,6 +60,22 @@ def process_names() -> list[str]:
 def installed_processes() -> list[Process]:
     """Return all installed processes, sorted by name."""
     return [load_process(name) for name in process_names()]
+
+
+def laboratory_results() -> frozenset[str]:
+    """Return the names of the measurements that the installed processes declare to be a laboratory's results."""
+    return _laboratory_results(tuple(process_names()))
+
+
+@cache
+def _laboratory_results(processes: tuple[str, ...]) -> frozenset[str]:
+    found: set[str] = set()
+    for name in processes:
+        # A broken plug-in is reported to the plants that have a unit of its process, and must not stop the others.
+        with suppress(InputError):
+            process = load_process(name)
+            found.update(process.laboratory_inputs, (each.name for each in process.readings if each.from_laboratory))
+    return frozenset(found)
 
 
 def load_process(name: str) -> Process:

@@ -92,7 +92,7 @@ class Material(Section):
 
     @property
     def contents_pct(self) -> dict[str, float]:
-        """Its `analysis_pct`, or else the usual analysis of its class. Read this wherever an analysis is needed."""
+        """Its `analysis_pct`, or else the usual analysis of its class. Read this for what it brings into a heat."""
         return self.analysis_pct or USUAL_ANALYSIS_PCT.get(self.material_class, {})
 
 

@@ -8,7 +8,7 @@ them.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 ELECTRICITY: Final = "electricity_kwh"
 _DEFAULT_HISTORY_COLUMNS: Final = 6
 Window = tuple[float, float]  # The lowest and the highest value. An open end is infinite.
+ShownBodies = Sequence[Mapping[str, Any]]  # the advice that each twin of a unit had on screen, as it is logged
+AdvisedDoses = Mapping[str, tuple[float, float]]  # by material: the advised kg, and the feeder's step in kg
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,9 @@ class Reading(_RangedValue):
         Whether `low` and `high` are multiplied by the unit's `steel_mass_t`.
     places : tuple of str
         The values of `where` with which it is read.
+    from_laboratory : bool
+        Whether it is a laboratory's result, which may come long after the heat. Such a result never begins a heat or
+        keeps it running. This holds for its name on every unit, so choose a name that no probe's reading has.
 
     Examples
     --------
@@ -90,6 +95,7 @@ class Reading(_RangedValue):
     _: KW_ONLY
     inclusive: Literal["both", "left", "right", "neither"] = "both"
     places: tuple[str, ...] = ("bath",)
+    from_laboratory: bool = False
 
     def accepts(self, value: Any, nominal_mass_t: Any = None) -> Any:
         """Return whether a number, or each number of an array, is plausible. NaN is not."""
@@ -266,6 +272,9 @@ class Process:
         comes back after more than this is a new heat. It is 12 hours by default, and should be that of the twins.
     readings : tuple of Reading
         The measurements that it reads.
+    laboratory_inputs : tuple of str
+        The names of further results of a laboratory, which its twins take as inputs and reports do not show, such as
+        the grain size before a treatment. They never begin a heat or keep it running.
     amounts : AmountLimits
         The largest additions and flows that it believes.
     set_points : tuple of SetPoint
@@ -294,6 +303,12 @@ class Process:
     history : tuple of str
         The columns of History, by the name of a reading, a set-point, a start condition or a flow such as `gas_nm3`.
         By default they are the first six of its start conditions and readings.
+    advised_kwh : callable, optional
+        It is given the advice that each twin had on screen, as a list of their JSON objects. It returns the electricity
+        that was advised, or None. With it, the shift report says whether the arcing followed the advice.
+    advised_doses : callable, optional
+        The same for the additions. It is also given the plant, and returns None, or for each material that is to be
+        judged the advised kg and its feeder's step in kg.
     electrodes_g_per_kwh : callable
         It is given the plant's `[footprint]`, and returns the electrode wear of a heat that reports none.
     kept_carbon_kg : callable
@@ -316,6 +331,7 @@ class Process:
     fed_by: str = ""
     longest_gap_ms: int = REUSE_GAP_MS
     readings: tuple[Reading, ...] = ()
+    laboratory_inputs: tuple[str, ...] = ()
     amounts: AmountLimits = field(default_factory=AmountLimits)
     set_points: tuple[SetPoint, ...] = ()
     aims: tuple[SetPoint, ...] = ()
@@ -328,6 +344,8 @@ class Process:
     trajectory: Callable[[UnitResults], Trajectory] = first_twins_trajectory
     views: tuple[View, ...] = (ADVICE_VIEW,)
     history: tuple[str, ...] = ()
+    advised_kwh: Callable[[ShownBodies], float | None] | None = None
+    advised_doses: Callable[[ShownBodies, "PlantDescription"], AdvisedDoses | None] | None = None
     electrodes_g_per_kwh: Callable[["FootprintSettings"], float] = lambda _: 0.0
     kept_carbon_kg: Callable[["ChargedCarbon"], float] = lambda _: 0.0
 

@@ -37,6 +37,7 @@ def element_readings() -> tuple[Reading, ...]:
             _HIGHEST_PCT.get(name, _HIGHEST_OTHER_PCT),
             inclusive="left",
             places=IN_STEEL,
+            from_laboratory=True,
         )
         for name in SPECIES.values()
     )

@@ -203,7 +203,7 @@ class _UnitBalances:
         """Yield for each element the share of what was added between the first and the last sample that arrived."""
         for element in _FULLY_RECOVERED:
             listed = self._plant.materials.items()
-            contents_pct = {name: each.analysis_pct[element] for name, each in listed if each.analysis_pct.get(element)}
+            contents_pct = {name: each.contents_pct[element] for name, each in listed if each.contents_pct.get(element)}
             samples = self._readings[self._readings["name"] == element].groupby("group")[["value", "time_ms"]]
             first, last = samples.first(), samples.last()
             doses = self._additions[self._additions["name"].isin(contents_pct)]

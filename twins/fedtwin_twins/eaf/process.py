@@ -8,7 +8,17 @@ from pydantic import Field
 from fedtwin_twins.eaf import unit_advice, unit_trajectory
 from fedtwin_twins.emission_factors import LADLE_CARBON_YIELD, ChargedCarbon
 from fedtwin_twins.plant_description import Grade
-from fedtwin_twins.process import ELECTRICITY, AmountLimits, FlowLimit, Process, Reading, SetPoint, Target, Window
+from fedtwin_twins.process import (
+    ELECTRICITY,
+    AmountLimits,
+    FlowLimit,
+    Process,
+    Reading,
+    SetPoint,
+    ShownBodies,
+    Target,
+    Window,
+)
 from fedtwin_twins.steel_readings import STEEL_MASS, element_readings
 from fedtwin_twins.typical_data import TypicalHeat
 from fedtwin_twins.unit_settings import HeatedUnit, Section
@@ -90,7 +100,7 @@ class EafUnit(HeatedUnit):
 
 DIP: Final = Reading("temperature_c", "last dip", "°C", 1480.0, 1750.0, inclusive="neither")
 OXYGEN: Final = Reading("oxygen_ppm", "oxygen", "ppm", 1.0, 2500.0, inclusive="neither")
-CARBON: Final = Reading("C", "C", "%", 0.005, 5.0, inclusive="neither")
+CARBON: Final = Reading("C", "C", "%", 0.005, 5.0, inclusive="neither", from_laboratory=True)
 
 BASKET_MELTDOWN: Final = SetPoint("basket_meltdown", "meltdown for the next basket", "%", 0.3, 1, shown_per_stored=100)
 BURNER_MELTDOWN: Final = SetPoint("burner_meltdown", "meltdown for burners off", "%", 0, 1, shown_per_stored=100)
@@ -120,6 +130,11 @@ def flow_limits(unit: EafUnit) -> dict[str, FlowLimit]:
         # One minute's amount is allowed at once, since the clocks of meters differ by that much.
         limits[name] = FlowLimit(at_once=per_min, per_min=per_min, may_begin_earlier=True)
     return limits
+
+
+def advised_kwh(shown: ShownBodies) -> float | None:
+    """Return the electricity that the advice on screen asked for until the tap."""
+    return next((body["energy_kwh"] for body in shown if body.get("energy_kwh") is not None), None)
 
 
 def kept_carbon_kg(charged: ChargedCarbon) -> float:
@@ -164,6 +179,7 @@ PROCESS: Final = Process(
     trajectory=unit_trajectory.trajectory,
     views=unit_trajectory.VIEWS,
     history=(STEEL_MASS.name, DIP.name, ELECTRICITY, "gas_nm3", "oxygen_nm3"),
+    advised_kwh=advised_kwh,
     electrodes_g_per_kwh=lambda footprint: footprint.eaf_electrodes_g_per_kwh,
     kept_carbon_kg=kept_carbon_kg,
     typical_heat=TYPICAL_HEAT,

@@ -13,11 +13,16 @@ LONGEST_GAP_MS: Final = 30 * 24 * HOUR_MS  # The laboratory may take weeks.
 
 def _result(name: str, label: str, unit: str, low: float, high: float) -> Reading:
     """Return a laboratory's result, which counts whatever its `where` is."""
-    return Reading(name, label, unit, low, high, places=PLACES)
+    return Reading(name, label, unit, low, high, places=PLACES, from_laboratory=True)
 
 
 def _batch_process(
-    name: str, title: str, table: TypicalBatches, schedule: tuple[SetPoint, ...], *results: Reading
+    name: str,
+    title: str,
+    table: TypicalBatches,
+    schedule: tuple[SetPoint, ...],
+    *results: Reading,
+    inputs: tuple[str, ...] = (),
 ) -> Process:
     return Process(
         name,
@@ -27,6 +32,7 @@ def _batch_process(
         longest_gap_ms=LONGEST_GAP_MS,
         start_conditions=schedule,
         readings=results,
+        laboratory_inputs=inputs,
         merge_advice=batch_presentation.unit_advice,
         trajectory=batch_presentation.trajectory,
         typical_batches=table,
@@ -57,6 +63,7 @@ QUENCH: Final = _batch_process(
     _result("ferrite_pearlite_fraction", "ferrite and pearlite", "", 0, 1),
     _result("bainite_fraction", "bainite", "", 0, 1),
     _result("martensite_fraction", "martensite", "", 0, 1),
+    inputs=("grain_size", "jominy_distance_mm"),
 )
 TEMPER: Final = _batch_process(
     "temper",
@@ -65,6 +72,7 @@ TEMPER: Final = _batch_process(
     (TEMPER_C, TEMPER_MIN),
     _result("hardness_hrc", "hardness", "HRC", 0, 72),
     _result("hardness_hv", "hardness", "HV", 100, 1100),
+    inputs=("quenched_hrc", "quenched_hv"),
 )
 AGEING: Final = _batch_process(
     "ageing",
@@ -75,6 +83,7 @@ AGEING: Final = _batch_process(
     _result("tensile_mpa", "tensile strength", "MPa", 60, 500),
     _result("hardness_hv", "hardness", "HV", 30, 170),
     _result("elongation_pct", "elongation", "%", 0, 40),
+    inputs=("sdas_um",),
 )
 RECRYSTALLISATION: Final = _batch_process(
     "recrystallisation",
@@ -83,6 +92,7 @@ RECRYSTALLISATION: Final = _batch_process(
     (ANNEAL_C, ANNEAL_MIN),
     _result("recrystallised_pct", "recrystallised", "%", -5, 105),
     _result("grain_size_um", "grain size", "µm", 0.05, 1e4),
+    inputs=("start_grain_um",),
 )
 # Its settings and results are whatever the plant has.
 RECIPE: Final = _batch_process("recipe", "Recipe", typical_tables.RECIPE_TABLE, ())

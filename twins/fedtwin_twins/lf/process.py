@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from fedtwin_twins.emission_factors import LADLE_CARBON_YIELD
 from fedtwin_twins.lf import unit_advice, unit_trajectory
+from fedtwin_twins.lf.advised_amounts import advised_doses, advised_kwh
 from fedtwin_twins.plant_description import SPECIES, AllowedRange, Analysis, Grade
 from fedtwin_twins.process import ELECTRICITY, AmountLimits, FlowLimit, Process, Reading, SetPoint, Target, Window
 from fedtwin_twins.steel_readings import IN_STEEL, STEEL_DIP, STEEL_MASS, element_readings
@@ -51,7 +52,7 @@ class LadleUnit(HeatedUnit):
 DIP: Final = STEEL_DIP
 OXYGEN: Final = Reading("oxygen_ppm", "oxygen", "ppm", 0.0, 2500.0, inclusive="neither", places=IN_STEEL)
 SLAG_ANALYSIS: Final = tuple(
-    Reading(name, f"{name} in the slag", "%", 0.0, 80.0, inclusive="neither", places=("slag",))
+    Reading(name, f"{name} in the slag", "%", 0.0, 80.0, inclusive="neither", places=("slag",), from_laboratory=True)
     for name in SPECIES.values()
 )
 
@@ -106,6 +107,8 @@ PROCESS: Final = Process(
     trajectory=unit_trajectory.trajectory,
     views=(unit_trajectory.TEMPERATURE_VIEW,),
     history=(STEEL_MASS.name, DIP.name, ELECTRICITY, ARGON, "C", "Mn", "S"),
+    advised_kwh=advised_kwh,
+    advised_doses=advised_doses,
     electrodes_g_per_kwh=lambda footprint: footprint.lf_electrodes_g_per_kwh,
     kept_carbon_kg=lambda charged: LADLE_CARBON_YIELD * charged.all_kg,
 )

@@ -27,8 +27,8 @@ def footprint(
 
 
 def _print_footprint(result: "HeatFootprint") -> None:
-    from fedtwin_ui.footprint_text import TABLE_HEADER, summary, table_rows
+    from fedtwin_ui.footprint_text import summary, table_header, table_rows
 
     total, by_scope, left_out = summary(result.footprint)
     print(f"Heat {result.heat} on {result.unit}{' (simulated)' * result.simulated}: {total}.\n{by_scope}.\n{left_out}")
-    printing.table(TABLE_HEADER, table_rows(result.footprint))
+    printing.table(table_header(), table_rows(result.footprint))

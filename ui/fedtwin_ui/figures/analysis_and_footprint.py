@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 from typing import Final
 
 from fedtwin_twins.carbon_footprint import FootprintLine
+from fedtwin_twins.messages import Message
 from fedtwin_twins.plant_description import Grade
 from fedtwin_ui.figures import common
 from fedtwin_ui.figures.common import BLANK_COLOUR, MUTED_COLOUR, TEXT_COLOUR, Figure
 from fedtwin_ui.footprint_text import input_label
+from fedtwin_ui.translations import _, in_words
 
 _MARGIN: Final = 0.9  # how far the axis reaches beyond an element's limits, as a share of the range between them
 _WARNING_COLOUR: Final = "#ffbf2e"
 _SCOPE_STYLES: Final = {
-    1: ("Scope 1, on site", TEXT_COLOUR),
-    2: ("Scope 2, electricity", "#7d838b"),
-    3: ("Scope 3, making the inputs", BLANK_COLOUR),
+    1: (Message("Scope 1, on site"), TEXT_COLOUR),
+    2: (Message("Scope 2, electricity"), "#7d838b"),
+    3: (Message("Scope 3, making the inputs"), BLANK_COLOUR),
 }
 _MAX_INPUTS: Final = 12
 
@@ -77,7 +79,7 @@ def analysis_against_grade(
         "legend": common.LEGEND | {"yanchor": "bottom"},
         "margin": {"l": 50, "r": 10, "t": 30, "b": 30},
     }
-    data = [marks(first, "First sample", "circle-open", "bottom"), marks(last, last_name, "circle", "top")]
+    data = [marks(first, _("First sample"), "circle-open", "bottom"), marks(last, last_name, "circle", "top")]
     return {"data": data, "layout": common.BASE_LAYOUT | layout}
 
 
@@ -92,7 +94,7 @@ def footprint_by_input(lines: Sequence[FootprintLine], mass_t: float | None) -> 
     }
     data = [
         {
-            "name": title,
+            "name": in_words(title),
             "type": "bar",
             "orientation": "h",
             "y": [labels[line.input] for line in chosen],

@@ -32,6 +32,7 @@ from fedtwin.store.database import error_summary
 from fedtwin_twins.errors import InputError
 from fedtwin_ui.pages.page_shell import Plants
 from fedtwin_ui.pages.unit_readout import NO_VALUE
+from fedtwin_ui.translations import _
 
 # What a form can belong to: the controls and the store that say what the page is about at the moment.
 PLANT: Final = Input("plant", "value")
@@ -62,7 +63,7 @@ class UnitScreens(Mapping[str, tuple[LivePlant, str]]):
         return (label for label in self.all if label in self)
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return sum(1 for _screen in self)
 
 
 def form_of(*owners: Input) -> dict[str, Any]:
@@ -188,10 +189,10 @@ def format_time(live: LivePlant, time: int | str, seconds: bool = False) -> str:
 def change_log(live: LivePlant, action: AuditAction, unit: str = "") -> html.Table:
     """Return the table of the latest changes of one kind, on this unit or else on all of the caller's units."""
     rows = [
-        [format_time(live, each.time), each.user, each.unit or "all units", each.words]
+        [format_time(live, each.time), each.user, each.unit or _("all units"), each.words]
         for each in recent_changes(live, action, unit)
     ]
-    return table(["When", "Who", "At", "What"], rows)
+    return table([_("When"), _("Who"), _("At"), _("What")], rows)
 
 
 def screens_of(plants: Plants) -> UnitScreens:
@@ -214,7 +215,7 @@ async def run_in_thread(work: Callable[[], Any]) -> tuple[Any, str]:
 
 async def run_on_plant(plants: Plants, name: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
     """Run `work` on the named plant, if the caller's role covers the whole plant."""
-    return await _run_checked(plants, name, lambda _: current_actor().require(), work)
+    return await _run_checked(plants, name, lambda _live: current_actor().require(), work)
 
 
 async def run_on_twin(plants: Plants, name: str, twin: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
@@ -224,7 +225,7 @@ async def run_on_twin(plants: Plants, name: str, twin: str, work: Callable[[Live
 
 async def run_on_own_units(plants: Plants, name: str, work: Callable[[LivePlant], Any]) -> tuple[Any, str]:
     """Run `work` on a copy of the plant that lists only the caller's units. The work has to keep to them."""
-    return await _run_checked(plants, name, lambda _: None, lambda live: work(restrict_to_actor_units(live)))
+    return await _run_checked(plants, name, lambda _live: None, lambda live: work(restrict_to_actor_units(live)))
 
 
 async def permitted_twins(plants: Plants, name: str, among: Callable[[LivePlant], list[str]]) -> list[str]:
@@ -233,7 +234,7 @@ async def permitted_twins(plants: Plants, name: str, among: Callable[[LivePlant]
     def work(live: LivePlant) -> list[str]:
         return [twin for twin in among(live) if may_access_twin(live, twin)]
 
-    return (await _run_checked(plants, name, lambda _: None, work))[0] or []
+    return (await _run_checked(plants, name, lambda _live: None, work))[0] or []
 
 
 def has_permitted_twins(plants: Plants, among: Callable[[LivePlant], list[str]]) -> bool:

@@ -12,23 +12,15 @@ from fedtwin.plant_config import PlantConfig
 from fedtwin.shop import advice_adherence, shift_reports
 from fedtwin.shop.heat_accounts import TargetResult
 from fedtwin.shop.shift_reports import HeatReport, HitRate, ShiftReport, UnitReport
-from fedtwin_twins.carbon_footprint import COVERAGE_NOTE, ELECTRICITY
+from fedtwin_twins.carbon_footprint import ELECTRICITY
 from fedtwin_ui.access.permissions import reads
 from fedtwin_ui.footprint_text import input_label
 from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.page_shell import Page, Plants
 from fedtwin_ui.pages.unit_readout import NO_VALUE
+from fedtwin_ui.translations import _
 
 _REFRESH_MS: Final = 30_000
-_COUNTING_HINT: Final = (
-    "Counted are the heats that began in the shift and are over. Cost is of materials and electricity."
-)
-_IN_GRADE, _ARCING_FOLLOWED, _ADDITIONS_FOLLOWED = "In grade", "Arcing followed", "Additions followed"
-_GRADE_HINT: Final = "In grade: by the last sample."
-_FOLLOWED_HINT: Final = (
-    f"Followed: the last arcing, or the last additions, came within {100 * advice_adherence.TOLERANCE_SHARE:g} % of "
-    "the advice then on screen; heats without such advice are not counted."
-)
 
 
 def _build(app: Dash, plants: Plants) -> html.Section:
@@ -59,16 +51,18 @@ def _build(app: Dash, plants: Plants) -> html.Section:
             report = shift_reports.shift_report(
                 live, shift if time_ms is None else shift_reports.shift_at(config, time_ms)
             )
-            title = f"{forms.format_time(live, report.start_ms)} to {local_text(report.stop_ms, config.timezone)}"
+            start, stop = forms.format_time(live, report.start_ms), local_text(report.stop_ms, config.timezone)
+            title = _("{plant}: shift of {start} to {stop}").format(plant=config.name, start=start, stop=stop)
             # A refresh leaves the field alone, since somebody may be typing in it.
             shown_day = no_update if cause == "renewal" else local_text(report.start_ms, config.timezone, "%Y-%m-%d")
-            return f"{config.name}: shift of {title}", list(_report(report, config)), time_ms, shown_day
+            return title, list(_report(report, config)), time_ms, shown_day
 
         shown, refusal = await forms.run_on_own_units(plants, plant, work)
-        return shown or ("Shift", forms.status_message(None, refusal), chosen, no_update)
+        return shown or (_("Shift"), forms.status_message(None, refusal), chosen, no_update)
 
-    buttons = (html.Button(name.capitalize(), id=name) for name in ("earlier", "later", "latest"))
-    tools = [html.H2(id="shift-title"), *buttons, forms.text_field("Day", "day", "yyyy-mm-dd", debounce=True)]
+    labels = {"earlier": _("Earlier"), "later": _("Later"), "latest": _("Latest")}
+    buttons = (html.Button(label, id=name) for name, label in labels.items())
+    tools = [html.H2(id="shift-title"), *buttons, forms.text_field(_("Day"), "day", "yyyy-mm-dd", debounce=True)]
     hidden = dcc.Interval(id="renewal", interval=_REFRESH_MS), dcc.Store(id="chosen")
     return html.Section([html.Div(tools, className="row"), html.Div(id="shift-report"), *hidden])
 
@@ -81,35 +75,48 @@ def _report(report: ShiftReport, config: PlantConfig) -> Iterator[Any]:
     processes = list({unit.process: config.process_of(name) for name, unit in config.units.items()}.values())
     targets = list(dict.fromkeys(target.label for process in processes for target in process.targets))
     makes_grade = any(process.makes_grade for process in processes)
-    arcs = any(ELECTRICITY in process.history_columns for process in processes)
-    is_shown = {_IN_GRADE: makes_grade, _ARCING_FOLLOWED: arcs, _ADDITIONS_FOLLOWED: makes_grade}
+    advises_arcing = any(process.advised_kwh for process in processes)
+    advises_additions = any(process.advised_doses for process in processes)
+    in_grade, arcing_followed, additions_followed = _("In grade"), _("Arcing followed"), _("Additions followed")
+    is_shown = {in_grade: makes_grade, arcing_followed: advises_arcing, additions_followed: advises_additions}
 
     def table(head: list[str], rows: Iterable[list[Any]]) -> html.Table:
         kept = [is_shown.get(title, True) for title in head]
         return forms.table([*compress(head, kept)], ([*compress(row, kept)] for row in rows))
 
     amounts = ["kWh/t", f"{report.currency}/t", "kg CO2e/t"]
-    result_columns = [*targets, _IN_GRADE, *amounts, _ARCING_FOLLOWED, _ADDITIONS_FOLLOWED]
+    result_columns = [*map(_, targets), in_grade, *amounts, arcing_followed, additions_followed]
     unit_rows = [_unit_row(unit, targets) for unit in report.units]
-    yield html.Div(table(["Unit", "Heats", "Steel, t", *result_columns], unit_rows), className="large")
+    yield html.Div(table([_("Unit"), _("Heats"), _("Steel, t"), *result_columns], unit_rows), className="large")
     for unit in report.units:
-        lacking = {"price": unit.without_price, "CO2e factor": unit.without_factor}
-        notes = [f"no {what} for {', '.join(map(input_label, names))}" for what, names in lacking.items() if names]
+        lacking = (
+            (_("no price for {inputs}"), unit.without_price),
+            (_("no CO2e factor for {inputs}"), unit.without_factor),
+        )
+        notes = [text.format(inputs=", ".join(map(input_label, names))) for text, names in lacking if names]
         if notes:
-            yield forms.hint(f"Left out at {unit.unit}: {'; '.join(notes)}.")
+            yield forms.hint(_("Left out at {unit}: {what}.").format(unit=unit.unit, what="; ".join(notes)))
     rows = [_heat_row(heat, targets, config.timezone) for unit in report.units for heat in unit.heats]
     if rows:
-        yield table(["Unit", "Heat", "Began", "Grade", *result_columns], rows)
+        yield table([_("Unit"), _("Heat"), _("Began"), _("Grade"), *result_columns], rows)
     else:
-        yield html.Div("This shift has no finished heat.", className="note")
-    hints = [
-        f"{target.label} ({process.title}): {target.explanation}"
+        yield html.Div(_("This shift has no finished heat."), className="note")
+    hints = [_("Counted are the heats that began in the shift and are over. Cost is of materials and electricity.")]
+    hints += [
+        f"{_(target.label)} ({_(process.title)}): {_(target.explanation)}"
         for process in processes
         for target in process.targets
         if target.explanation
     ]
-    hints += compress((_GRADE_HINT, _FOLLOWED_HINT), (makes_grade, arcs or makes_grade))
-    yield forms.hint(" ".join([_COUNTING_HINT, *hints, COVERAGE_NOTE.replace("This", "CO2e")]))
+    if makes_grade:
+        hints.append(_("In grade: by the last sample."))
+    if advises_arcing or advises_additions:
+        followed = _(
+            "Followed: the last arcing, or the last additions, came within {tolerance:g} % of the advice then on "
+            "screen; heats without such advice are not counted."
+        )
+        hints.append(followed.format(tolerance=100 * advice_adherence.TOLERANCE_SHARE))
+    yield forms.hint(" ".join([*hints, _("CO2e covers climate only, and is no full life-cycle assessment.")]))
 
 
 def _unit_row(unit: UnitReport, targets: list[str]) -> list[Any]:
@@ -118,7 +125,8 @@ def _unit_row(unit: UnitReport, targets: list[str]) -> list[Any]:
     def rate(share: HitRate) -> Any:
         if not share.of:
             return NO_VALUE
-        return [f"{100 * share.hits / share.of:.0f} % ", html.Span(f"({share.hits} of {share.of})", className="hint")]
+        counts = _("({hits} of {count})").format(hits=share.hits, count=share.of)
+        return [f"{100 * share.hits / share.of:.0f} % ", html.Span(counts, className="hint")]
 
     return [
         unit.unit,
@@ -137,9 +145,9 @@ def _heat_row(heat: HeatReport, targets: list[str], timezone: str) -> list[Any]:
     results = {each.label: each for each in account.targets}
     amounts = totals.flows.get(ELECTRICITY), account.cost, account.footprint.kg_co2e
     if account.missed:
-        in_grade: Any = forms.warning(f"no, {', '.join(account.missed)}")
+        in_grade: Any = forms.warning(_("no, {what}").format(what=", ".join(account.missed)))
     else:
-        in_grade = NO_VALUE if account.missed is None else "yes"
+        in_grade = NO_VALUE if account.missed is None else _("yes")
     return [
         totals.unit,
         totals.heat,
@@ -149,20 +157,20 @@ def _heat_row(heat: HeatReport, targets: list[str], timezone: str) -> list[Any]:
         in_grade,
         *(_format_number(None if amount is None or not mass_t else amount / mass_t) for amount in amounts),
         *(
-            {True: "yes", False: "no", None: NO_VALUE}[each]
+            {True: _("yes"), False: _("no"), None: NO_VALUE}[each]
             for each in (heat.electricity_followed, heat.additions_followed)
         ),
     ]
 
 
 def _target_cell(result: TargetResult | None) -> Any:
-    """Return a heat's last value of a target's reading, after "yes" or "no" if it can be judged."""
+    """Return a heat's last value of a target's reading, after _("yes") or _("no") if it can be judged."""
     if result is None or result.value is None:
         return NO_VALUE
     value = f"{result.value:.4g} {result.unit}".rstrip()
     if result.hit is None:
         return value
-    return f"yes, {value}" if result.hit else forms.warning(f"no, {value}")
+    return _("yes, {what}").format(what=value) if result.hit else forms.warning(_("no, {what}").format(what=value))
 
 
 def _format_number(value: float | None) -> str:

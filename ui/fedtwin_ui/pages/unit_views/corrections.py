@@ -18,6 +18,7 @@ from fedtwin_twins.errors import InputError
 from fedtwin_ui.access.permissions import operates, reads
 from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.set_point_fields import set_point_input, set_point_label
+from fedtwin_ui.translations import _
 
 # For each button's id: the correction that it makes, and the ids of the fields that give its arguments.
 _ACTIONS: Final[dict[str, tuple[Callable[..., str], tuple[str, ...]]]] = {
@@ -36,36 +37,38 @@ def layout() -> html.Div:
         parts = [html.H2(title), *fields, forms.submit_button(button, name, **options)]
         return html.Div(parts, id=f"{name}-row", className="row")
 
-    material = forms.text_field("Material", "material", list="materials")
+    material = forms.text_field(_("Material"), "material", list="materials")
     added = (
-        forms.text_field("Mass", "added-kg", "kg", inputMode="numeric"),
-        forms.text_field("At, if not now", "added-at", "hh:mm"),
+        forms.text_field(_("Mass"), "added-kg", "kg", inputMode="numeric"),
+        forms.text_field(_("At, if not now"), "added-at", "hh:mm"),
     )
     right = (
-        forms.text_field("Right number", "right-number"),
-        forms.text_field("From, if not all", "right-since", "hh:mm"),
+        forms.text_field(_("Right number"), "right-number"),
+        forms.text_field(_("From, if not all"), "right-since", "hh:mm"),
     )
     form = [
         html.Div(
-            [html.H2("Heat"), forms.text_field("Number", "mended-heat"), html.Div(id="mended-note")],
+            [html.H2(_("Heat")), forms.text_field(_("Number"), "mended-heat"), html.Div(id="mended-note")],
             className="row kept",
         ),
-        row("Bad reading", "Strike", "strike", dcc.RadioItems([], id="reading", className="choices")),
-        row("Missed basket or addition", "Add", "add", material, *added),
-        row("At the start", "Set", _SET_CONDITIONS, html.Div(id="conditions")),
+        row(_("Bad reading"), _("Strike"), "strike", dcc.RadioItems([], id="reading", className="choices")),
+        row(_("Missed basket or addition"), _("Add"), "add", material, *added),
+        row(_("At the start"), _("Set"), _SET_CONDITIONS, html.Div(id="conditions")),
         row(
-            "Wrong heat number",
-            "Mend",
+            _("Wrong heat number"),
+            _("Mend"),
             "renumber",
             *right,
-            confirm="Give heat {mended-heat} the number {right-number}?",
+            confirm=_("Give heat {mended-heat} the number {right-number}?"),
             confirm_fields=("mended-heat", "right-number"),
         ),
         forms.answer_line("corrections-answer"),
         html.Datalist(id="materials"),
     ]
     log = [
-        html.Div([html.H2("Corrections on this unit"), forms.submit_button("Take back", "undo")], className="row"),
+        html.Div(
+            [html.H2(_("Corrections on this unit")), forms.submit_button(_("Take back"), "undo")], className="row"
+        ),
         html.Div(dcc.RadioItems([], id="correction", className="choices"), className="scrolls"),
     ]
     return html.Div(
@@ -114,7 +117,7 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
         Input("corrections-due", "data"),
     )
     @reads
-    async def show(view: str, screen: str, heat: str | None, _: object) -> Any:
+    async def show(view: str, screen: str, heat: str | None, due: object) -> Any:
         """List the chosen heat's readings and the unit's earlier corrections."""
         if view != "corrections":
             raise PreventUpdate
@@ -170,14 +173,16 @@ def _choices(live: LivePlant, unit: str, heat: str) -> tuple[Any, ...]:
             {"label": each.words(config.process_of(unit), config.timezone), "value": each.key}
             for each in corrector.readings
         ]
-        note = f"{corrector.snapshot.status}, began {forms.format_time(live, corrector.snapshot.start_ms)}"
+        states = {"planned": _("planned"), "running": _("running"), "ended": _("ended"), "silent": _("silent")}
+        began = forms.format_time(live, corrector.snapshot.start_ms)
+        note = _("{state}, began {time}").format(state=states[corrector.snapshot.status], time=began)
     except InputError as error:
         readings, note = [], str(error)
     log = [
         {
             "label": " · ".join(
                 [
-                    f"Heat {line.entry.heat}",
+                    _("Heat {number}").format(number=line.entry.heat),
                     forms.format_time(live, line.entry.entered_ms),
                     line.entry.author,
                     line.entry.words,

@@ -154,11 +154,14 @@ def _page_of_heats(live: LivePlant, unit: str, search: str, skipped: int) -> dic
     found = count_heats(live.plant, unit, search)
     skipped = max(min(skipped, (found.heats - 1) // _ROWS_PER_PAGE * _ROWS_PER_PAGE), 0)
     heats = find_heats(live.plant, unit, search, skipped, _ROWS_PER_PAGE)
-    summary = [
-        f"Heats {skipped + 1:,} to {skipped + len(heats):,} of {found.heats:,}" if found.heats else _("No heat found")
-    ]
-    summary += [f"mean {found.kwh_per_t:.0f} kWh/t"] if found.kwh_per_t else []
-    summary += [f"the totals of {found.pending:,} are still being worked out"] if found.pending else []
+    shown = _("Heats {first:,} to {last:,} of {count:,}").format(
+        first=skipped + 1, last=skipped + len(heats), count=found.heats
+    )
+    summary = [shown if found.heats else _("No heat found")]
+    if found.kwh_per_t:
+        summary.append(_("mean {energy:.0f} kWh/t").format(energy=found.kwh_per_t))
+    if found.pending:
+        summary.append(_("the totals of {count:,} are still being worked out").format(count=found.pending))
     columns = _columns(live.plant.config.process_of(unit))
     head = [_("Heat"), _("Began"), _("Grade"), *(column.title for column in columns)]
     return {

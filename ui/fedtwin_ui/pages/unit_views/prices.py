@@ -3,7 +3,7 @@
 A "term" is one price or one stock limit, such as `SiMn.price_per_kg`.
 """
 
-from typing import Any, Final
+from typing import Any
 
 from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
@@ -15,22 +15,21 @@ from fedtwin.shop.aims_and_set_points import BACK_TO_DEFAULT
 from fedtwin_ui.access.permissions import operates, reads
 from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.unit_readout import NO_VALUE
-
-_HINT: Final = (
-    "A price holds from now on, on every unit that you operate. Stock is the most that one heat on this unit can have. "
-    f"An empty field changes nothing, and {BACK_TO_DEFAULT} goes back to the usual value."
-)
-_OTHER_PRICES: Final = {"Electricity": "electricity_price_per_kwh", "CO2e, in the advice only": "co2_price_per_t"}
+from fedtwin_ui.translations import _
 
 
 def layout() -> html.Div:
     """Return the empty form beside the empty log of changes."""
+    hint = _(
+        "A price holds from now on, on every unit that you operate. Stock is the most that one heat on this unit can "
+        "have. An empty field changes nothing, and {sign} goes back to the usual value."
+    ).format(sign=BACK_TO_DEFAULT)
     form = [
         html.Div(id="price-form", className="scrolls"),
-        html.Div([forms.hint(_HINT), forms.submit_button("Store", "store-prices")], className="row"),
+        html.Div([forms.hint(hint), forms.submit_button(_("Store"), "store-prices")], className="row"),
         forms.answer_line("prices-answer"),
     ]
-    changes = [html.H2("Changes"), html.Div(id="prices-log", className="scrolls")]
+    changes = [html.H2(_("Changes")), html.Div(id="prices-log", className="scrolls")]
     return html.Div(
         [html.Section(form, **forms.form_of(forms.UNIT)), html.Section(changes)], id="prices", className="view"
     )
@@ -57,8 +56,9 @@ def add_callbacks(app: Dash, screens: forms.UnitScreens) -> None:
 
         materials = prices_and_doses.ladle_materials(live.plant.config, unit)
         rows = [[name, *cells(f"{name}.price_per_kg"), *cells(f"{name}.stock_kg")] for name in materials]
-        rows += [[title, *cells(name), "", ""] for title, name in _OTHER_PRICES.items()]
-        return forms.table(["", "Price", "New", "Stock", "New"], rows)
+        others = {"electricity_price_per_kwh": _("Electricity"), "co2_price_per_t": _("CO2e, in the advice only")}
+        rows += [[title, *cells(name), "", ""] for name, title in others.items()]
+        return forms.table(["", _("Price"), _("New"), _("Stock"), _("New")], rows)
 
     @app.callback(
         Output({"standing": ALL}, "children"),
