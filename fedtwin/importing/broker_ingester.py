@@ -21,7 +21,7 @@ from fedtwin.importing.held_value_scans import StoredScans
 from fedtwin.importing.reread_broker_messages import MessageKeeper
 from fedtwin.live import prometheus_metrics
 from fedtwin.live.live_plant import LivePlant
-from fedtwin.shop.sent_changes import log_price_messages
+from fedtwin.shop.sent_changes import log_changed_settings
 from fedtwin.store.database import transaction
 from fedtwin.store.dead_letter_cap import BYTES_BESIDE_PAYLOAD, CAP_BYTES, drop_excess
 from fedtwin.store.dead_letters import append_messages, describe_fault, store_dead_letters
@@ -85,7 +85,7 @@ class Ingester:
             def keep_messages(connection: Connection, span: range, rows: pd.DataFrame) -> None:
                 faults = {index: fault for index, fault in read.faults.items() if index in span}
                 store_dead_letters(connection, batch, faults, rows, position_before)
-                log_price_messages(connection, self.live, rows, position_before)
+                log_changed_settings(connection, self.live.plant.config, now_ms, rows, position_before)
                 self._keeper.keep(connection, batch.messages, read.mapped, span)
 
             new = repeats = 0

@@ -206,7 +206,7 @@ def store_readings(
         if dry_run:
             new = count_new_events(store, updates, pieces)
         else:
-            new = write_import(store, number or 0, updates, pieces, progress)
+            new = write_import(plant, number or 0, updates, pieces, progress)
         if number:
             with transaction(store.engine, write=True) as connection:
                 for name, update in updates.items():

@@ -15,14 +15,16 @@ from typing import Final
 import pandas as pd
 from sqlalchemy import Connection
 
+from fedtwin.clock import wall_ms
 from fedtwin.importing import staged_source
 from fedtwin.importing.source_comparison import event_keys
 from fedtwin.importing.source_update import SourceUpdate
 from fedtwin.importing.staged_source import StagedSource
+from fedtwin.plant import Plant
 from fedtwin.progress import Progress
 from fedtwin.store import Store
 from fedtwin.store.database import transaction
-from fedtwin.store.event_log import append_in
+from fedtwin.store.event_log import append_in, log_position_in
 from fedtwin.store.event_origins import change_origins, find_stored, with_origin
 from fedtwin.store.withdrawals import withdraw
 
@@ -69,10 +71,10 @@ def new_pieces(staged: Mapping[str, StagedSource], updates: Mapping[str, SourceU
 
 
 def write_import(
-    store: Store, number: int, updates: Mapping[str, SourceUpdate], pieces: Iterator[Piece], progress: Progress
+    plant: Plant, number: int, updates: Mapping[str, SourceUpdate], pieces: Iterator[Piece], progress: Progress
 ) -> dict[str, int]:
     """Make the changes as the import with this number, and return how many events each source has added."""
-    throttle, added = WriteThrottle(store), dict.fromkeys(updates, 0)
+    throttle, added = WriteThrottle(plant.store), dict.fromkeys(updates, 0)
     steps: list[Callable[[Connection], object]] = []
     waiting_share = 0.0  # how much of a full transaction the steps make
 
@@ -81,7 +83,10 @@ def write_import(
         with throttle.turn() as connection:
             for step in steps:
                 step(connection)
+            position_before = log_position_in(connection)
             counts = append_in(connection, [rows for _, rows in waiting]) if waiting else []
+            for _, rows in waiting:
+                _audit_standing_settings(connection, plant, rows, position_before)
         for (name, _), appended in zip(waiting, counts, strict=True):
             added[name] += appended.new
         steps.clear()
@@ -111,6 +116,14 @@ def write_import(
     if waiting_share:
         commit()
     return added
+
+
+def _audit_standing_settings(connection: Connection, plant: Plant, rows: pd.DataFrame, position_before: int) -> None:
+    """Record the prices, stock and set-points that hold for a whole unit. Those of single heats are only history."""
+    if len(standing := rows[(rows["kind"].array == "setting") & (rows["heat"].array == "")]):
+        from fedtwin.shop.sent_changes import log_changed_settings  # It is slow to load, and most imports need none.
+
+        log_changed_settings(connection, plant.config, wall_ms(), standing, position_before)
 
 
 def count_new_events(store: Store, updates: Mapping[str, SourceUpdate], pieces: Iterator[Piece]) -> dict[str, int]:

@@ -29,21 +29,25 @@ def log_posted_changes(connection: Connection, live: LivePlant, rows: pd.DataFra
 
     New readings are not recorded: they may come each second, and the event log has them already.
     """
-    changes = [_setting_change(live, each) for each in _new_settings(connection, rows, position)]
+    changes = [
+        _setting_change(live.plant.config, live.clock(), each) for each in _new_settings(connection, rows, position)
+    ]
     _log_together(connection, [*changes, *_record_changes(connection, rows, position)])
 
 
-def log_price_messages(connection: Connection, live: LivePlant, rows: pd.DataFrame, position: int) -> None:
-    """Record the prices, stock, aims and set-points that a broker's messages have changed.
+def log_changed_settings(
+    connection: Connection, config: PlantConfig, now_ms: int, rows: pd.DataFrame, position: int
+) -> None:
+    """Record the prices, stock, aims and set-points that a broker's messages or an import have changed.
 
     A feed may send the same value again and again, and that is no change.
     """
     settings = rows[rows["kind"].array == "setting"]
-    on_forms = {unit: _names_on_forms(live.plant.config, unit) for unit in set(settings["unit"])}
+    on_forms = {unit: _names_on_forms(config, unit) for unit in set(settings["unit"])}
     is_on_form = [name in on_forms[unit] for unit, name in zip(settings["unit"], settings["name"], strict=True)]
     new = _new_settings(connection, settings.loc[is_on_form], position)
     changed = [each for each in new if each.value != _previous_value(connection, each)]
-    _log_together(connection, [_setting_change(live, each) for each in changed])
+    _log_together(connection, [_setting_change(config, now_ms, each) for each in changed])
 
 
 def _new_settings(connection: Connection, rows: pd.DataFrame, position: int) -> list[Row[Any]]:
@@ -76,13 +80,12 @@ def _previous_value(connection: Connection, setting: Row[Any]) -> float | None:
     return value
 
 
-def _setting_change(live: LivePlant, setting: Row[Any]) -> Change:
+def _setting_change(config: PlantConfig, now_ms: int, setting: Row[Any]) -> Change:
     """Return the line for one setting, in the words of the form that has it, if there is one."""
-    config = live.plant.config
     action, words = _describe(config, setting)
     if setting.heat:
         words += f" for heat {setting.heat}"
-    if action != "events" and abs(setting.time_ms - live.clock()) > _DATED_MS:
+    if action != "events" and abs(setting.time_ms - now_ms) > _DATED_MS:
         words += f" as of {local_text(setting.time_ms, config.timezone, '%Y-%m-%d %H:%M')}"
     return Change(action, words, setting.unit)
 

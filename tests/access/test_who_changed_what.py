@@ -1,4 +1,4 @@
-"""A change is found in the same place whether it came from a form, the API or a broker."""
+"""A change is found in the same place whether it came from a form, the API, a broker or an import."""
 
 import json
 from dataclasses import replace
@@ -75,6 +75,18 @@ def test_a_broker_s_aim_is_recorded_when_it_changes_for_its_heat(live):
     changes = ((1600, "B"), (1600, "A"), (1590, "A"))
     assert words(live, "aim") == [f"Sent the aim {aim_c} °C for heat {heat}" for aim_c, heat in changes]
     assert words(live, "events") == []
+
+
+def test_an_imported_price_is_recorded_once_and_a_past_heat_s_aim_is_not(live, tmp_path):
+    (file := tmp_path / "prices.csv").write_text(
+        "unit,heat,time,kind,name,value\n"
+        f"LF1,,2026-03-01T10:00:00Z,setting,{PRICE},2\n"
+        "LF1,A,2026-03-01T10:05:00Z,setting,aim_temperature_c,1590\n"
+    )
+    for _ in range(2):
+        fedtwin.import_(live.plant.directory, [file])
+    assert words(live, "price") == ["Sent the price of SiMn 2 EUR/kg as of 2026-03-01 10:00"]
+    assert words(live, "aim") == []
 
 
 def test_a_price_for_the_whole_plant_is_seen_on_every_unit_and_reaches_a_unit_that_is_added_later(live):

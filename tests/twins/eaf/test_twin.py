@@ -104,7 +104,7 @@ def test_the_commands_work_from_import_to_federation(folders, tmp_path):
     assert mae["temperature_c", "fitted here"] < min(10, mae["temperature_c", "last reading"])
     assert mae["oxygen_ppm", "fitted here"] < mae["oxygen_ppm", "priors"]
     assert "oxygen_ppm (ppm" in run("evaluate", "-p", folders[0], "eaf")
-    assert "Heat tapped" in run("advise", "-p", folders[1], GOOD.eaf.unit, "0-59")
+    assert "Heat ended" in run("advise", "-p", folders[1], GOOD.eaf.unit, "0-59")
     assert not any(plant.dropped or not plant.version for plant in fedtwin.federate("eaf", folders).plants)
 
 
