@@ -23,6 +23,11 @@ def in_words(message: Message) -> str:
     return message.translated(_)
 
 
+def declared_text(text: str) -> str:
+    """Return a process's title or label, in the operator's language if it is declared as a `Message`."""
+    return in_words(Message.verbatim(text))
+
+
 def all_in_words(messages: Iterable[Message], separator: str = " ") -> str:
     """Return several messages as one text."""
     return separator.join(map(in_words, messages))

@@ -12,7 +12,7 @@ from fedtwin.shop.aims_and_set_points import format_value
 from fedtwin_twins.process import SetPoint
 from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.unit_readout import NO_VALUE
-from fedtwin_ui.translations import _
+from fedtwin_ui.translations import declared_text
 
 
 def set_point_input(set_point: SetPoint, kind: str) -> dcc.Input:
@@ -30,7 +30,7 @@ def set_point_label(set_point: SetPoint, kind: str) -> html.Label:
 
 def as_heading(label: str) -> str:
     """Return a declared label in the operator's language, with a capital first letter."""
-    translated = _(label)
+    translated = declared_text(label)
     return translated[:1].upper() + translated[1:]
 
 

@@ -18,7 +18,7 @@ from fedtwin_ui.footprint_text import input_label
 from fedtwin_ui.pages import forms
 from fedtwin_ui.pages.page_shell import Page, Plants
 from fedtwin_ui.pages.unit_readout import NO_VALUE
-from fedtwin_ui.translations import _
+from fedtwin_ui.translations import _, declared_text
 
 _REFRESH_MS: Final = 30_000
 
@@ -103,7 +103,7 @@ def _report(report: ShiftReport, config: PlantConfig) -> Iterator[Any]:
         yield html.Div(_("This shift has no finished heat."), className="note")
     hints = [_("Counted are the heats that began in the shift and are over. Cost is of materials and electricity.")]
     hints += [
-        f"{_(target.label)} ({_(process.title)}): {_(target.explanation)}"
+        f"{declared_text(target.label)} ({declared_text(process.title)}): {declared_text(target.explanation)}"
         for process in processes
         for target in process.targets
         if target.explanation
