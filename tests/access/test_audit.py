@@ -22,6 +22,7 @@ from fedtwin_ui.cli import app
 from tests.live import empty_plant
 
 
+@pytest.mark.slow
 def test_every_change_is_on_a_record_that_cannot_be_changed(tmp_path, database_toml, monkeypatch):
     with empty_plant(tmp_path, toml=database_toml, eaf=True) as plant:
         live, model = LivePlant(plant), model_versions.version_in_use(plant, TWIN).model
@@ -116,6 +117,7 @@ def test_the_commands(tmp_path):
     assert (tmp_path / "none.csv").read_text("utf-8-sig").split() == ["number,time,user,source,action,unit,words"]
 
 
+@pytest.mark.slow
 @given(st.text('a;,=+-@"'))
 def test_no_cell_is_a_formula_whichever_separator_the_spreadsheet_takes(words):
     text = audit_csv([AuditRecord(1, "now", words, "", "events", "", words)])

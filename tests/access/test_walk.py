@@ -214,6 +214,7 @@ def test_every_route_as_everybody(shop):
     assert found == ROUTES
 
 
+@pytest.mark.slow
 def test_every_callback_as_everybody(shop):
     table = {f"{module}.{name}": who for module, names in CALLBACKS.items() for name, who in names.items()}
     assert sorted(shop.callbacks) == sorted(table)

@@ -80,6 +80,7 @@ def test_a_compressed_native_file_gives_every_row(tmp_path, monkeypatch, case, b
     assert (reading.rows["heat"].tolist(), reading.set_aside) == (HEATS, ())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", REMARKS)
 def test_a_draft_finds_the_header_and_sees_the_last_row(tmp_path, case):
     (tmp_path / "dips.csv").write_text(dips(REMARKS[case]).replace("19:00:00;1570", "19:00:00;1600"))

@@ -59,6 +59,7 @@ def test_an_open_order_of_day_and_month_is_asked_and_not_guessed(tmp_path):
         signals(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_workbook_with_a_heat_list_and_a_lab_sheet_beside_logs_in_a_code_page(tmp_path):
     book = openpyxl.Workbook()
     book.active.title = "Schmelzen"

@@ -74,6 +74,7 @@ def write_exports(folder, heats):
         (folder / f"{name}.csv").write_text("\r\n".join([f"Stahlwerk Süd: {name}", "", *rows]), "cp1252")
 
 
+@pytest.mark.slow
 def test_from_exports_to_a_model(here, follow):
     write_exports(here / "exports", 25)
     printed = follow("docs/guides/data.md")
@@ -147,6 +148,7 @@ def in_workshop(workshop, here):
     shutil.copytree(workshop, here, dirs_exist_ok=True)
 
 
+@pytest.mark.slow
 def test_fitting_scoring_and_versions(in_workshop, follow):
     fedtwin.predict("north", "lf-temperature", "level2.csv")
     assert "lf-chemistry (priors)" in follow("docs/reference/lf-chemistry.md", only="advise")
@@ -160,6 +162,7 @@ def test_accounts_and_tokens(in_workshop, follow, monkeypatch):
     assert "level2" in str(list(fedtwin.tokens(".")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "only", "without", "expected"),
     [

@@ -71,6 +71,7 @@ def test_another_version_is_left_out_and_a_newcomer_gets_the_model():
     assert "version 2" in first.dropped["1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "reason"),
     [

@@ -34,6 +34,8 @@ from tests.ladles import START_MS, add_heats
 from tests.support import servers
 from tests.support.servers import free_port, program
 
+pytestmark = pytest.mark.slow
+
 HEATS = {"north": 16, "south": 45, "west": 60}
 PATIENCE_S = 300
 until = partial(servers.until, patience_s=PATIENCE_S)

@@ -71,6 +71,7 @@ def toy(monkeypatch):
     return {"twin": "cooling"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("strategy", "weight"), [("fedtwin", 40), ("FedAvg", 8600 / 120), ("FedMedian", 20)])
 def test_flowers_own_strategies_take_the_rounds_of_a_network(tmp_path, toy, strategy, weight):
     run_app(folders := make_plants(tmp_path), toy | {"network-strategy": strategy})
@@ -91,6 +92,7 @@ def test_a_plant_without_samples_does_not_count_in_flowers_strategies(strategy, 
     assert (found["network.weight"] == weight).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["", OPEN.replace("open", "masked"), OPEN.replace("cooling", "eaf")])
 def test_a_plant_that_has_not_opened_the_twin_sends_no_number_and_takes_no_model(tmp_path, toy, capsys, policy):
     run_app(folders := make_plants(tmp_path, (OPEN, OPEN, policy)), toy)
@@ -99,6 +101,7 @@ def test_a_plant_that_has_not_opened_the_twin_sends_no_number_and_takes_no_model
     assert "node 4 is left out: the plant" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_heats_that_come_during_a_run_are_in_none_of_its_rounds(tmp_path, toy):
     def grow(folder):
         if fedtwin.sent(folder):

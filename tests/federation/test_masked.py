@@ -100,6 +100,7 @@ class FanTwin(CoolingTwin):
         return super().equation(values[:2], examples) - values[2] * examples.inputs["fanned"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["information", "fedavg"])
 @pytest.mark.parametrize(("fanned_heats", "is_shared"), [((1, 0, 0), False), ((1, 1, 0), False), ((2, 1, 0), True)])
 def test_a_parameter_that_rests_on_one_or_two_heats_is_left_out(strategy, fanned_heats, is_shared):
@@ -112,6 +113,7 @@ def test_a_parameter_that_rests_on_one_or_two_heats_is_left_out(strategy, fanned
     assert (rate_per_min, fan_k != 0) == (pytest.approx(0.05, rel=0.02), is_shared)
 
 
+@pytest.mark.slow
 def test_plants_stay_on_their_heats_until_three_have_new_ones():
     plants = make_partners(plants_of(20, 20, 20, 20))
     first = result(plants)["shared"][0]
@@ -142,6 +144,7 @@ def take_in_a_partner(plants):
     make_partners(plants)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [correct_a_reading, lose_the_database, set_a_weight, take_in_a_partner])
 def test_after_any_other_change_of_one_plant_there_is_no_sum_until_three_have_new_heats(change):
     hold(plants := make_partners(plants_of(20, 20, 20)))
@@ -199,6 +202,7 @@ def test_a_stage_in_which_only_two_plants_have_weight_adds_nothing():
     assert not add_up([plant.sent[-1].arrays["masked"] for plant in plants], 1.0).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replies_before_restart", range(1, 8))
 def test_a_plant_that_restarts_at_any_step_only_delays_the_run(replies_before_restart):
     class Restarting(Plant):

@@ -111,6 +111,7 @@ def test_the_banner_of_a_silent_feed_outlasts_a_restart(bench, monkeypatch):
     assert bench.after(minutes=0.2).silence
 
 
+@pytest.mark.slow
 def test_kept_sightings_equal_fresh_ones(bench, monkeypatch):
     random, store, now_ms = np.random.default_rng(0), bench.plant.store, NOON
     kept = HeatSnapshotCache(store, "LF1", TWIN.longest_gap_ms)
@@ -191,6 +192,7 @@ def test_an_old_heat_is_shown_when_it_arrives_but_not_over_a_running_one(bench):
     assert bench.after(whole_heat("older", IN_2019 - HOUR_MS)).heat == "B"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stray",
     [
@@ -290,6 +292,7 @@ def test_an_aim_time_is_right_across_midnight_and_summer_time(night, seconds):
     assert _next_time_ms(typed, now_ms, "Europe/Rome", 120) == aim_ms
 
 
+@pytest.mark.slow
 def test_following_the_arc_furnaces_advice_narrows_the_tap_temperature():
     twin, plant = load_twin("eaf"), eaf_closed_loop.description(SHOPS[1])
     priors = twin.fit(twin.prepare(gather_heats(concat_events([]), [], HOUR_MS), plant), 0)

@@ -161,6 +161,7 @@ def test_any_value_survives_both_databases_and_no_key_is_given_twice(tmp_path_fa
         assert connection.execute(insert(schema.letters), LETTER | {"digest": ""}).inserted_primary_key == (2,)
 
 
+@pytest.mark.slow
 def test_a_restore_needs_the_flag_is_all_or_nothing_and_fences_running_processes(tmp_path, database_toml, monkeypatch):
     file = small_backup(folder := tmp_path / "north", database_toml)
     with fedtwin.open_plant(folder) as plant:

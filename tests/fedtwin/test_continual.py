@@ -70,6 +70,7 @@ def test_a_quarter_more_heats_bring_a_refit_that_goes_through_the_gate(plant):
     assert refit.verdict.startswith("no clear gain")
 
 
+@pytest.mark.slow
 def test_after_a_drift_the_old_heats_no_longer_count_for_any_command(plant, tmp_path):
     live_through(plant, 120, 150, ambient_c=60)
     assert score_history_table(plant, TWIN.name)["drift"][3] >= 1
@@ -86,6 +87,7 @@ def test_after_a_drift_the_old_heats_no_longer_count_for_any_command(plant, tmp_
     assert (version_in_use(plant, TWIN).origin, ambient_c(plant)) == ("federated", pytest.approx(60, abs=1.5))
 
 
+@pytest.mark.slow
 def test_a_drift_that_passes_gives_the_old_heats_back(plant):
     live_through(plant, 120, 135, ambient_c=60)
     assert ambient_c(plant) > 55
@@ -99,6 +101,7 @@ def test_a_drift_is_not_forgotten_by_luck(lead, alarmed, way):
     assert continual._best_refit([HeatErrors(np.arange(20), total, np.ones(20)) for total in totals], alarmed) == way
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("back", [{"rollback": TWIN.name}, {"promote": "v1"}])
 def test_the_learner_undoes_no_rollback_until_a_newer_version_is_put_in_use(plant, back):
     live_through(plant, 120, 135, ambient_c=60)

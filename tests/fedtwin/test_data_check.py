@@ -57,6 +57,7 @@ def imported(folder, process, table):
     return fedtwin.check(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("process", "column", "factor", "unit"),
     [

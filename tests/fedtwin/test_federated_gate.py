@@ -49,6 +49,7 @@ def test_a_first_run_gets_its_verdict_at_once_and_so_does_a_repeat_on_the_same_h
         assert (sent, outcome.judged_heats, outcome.adopted) == ({str(heat) for heat in range(20)}, 40, False)
 
 
+@pytest.mark.slow
 def test_a_large_plant_withholds_40_heats_and_judges_a_refused_model_again_on_twice_as_many(plant):
     plant.store.append(parts(60, 400))
     sent, outcome = take_part(plant, WRONG)
@@ -70,6 +71,7 @@ def test_a_plant_whose_heats_keep_coming_gives_them_all_and_keeps_its_model_unti
     assert continual.review_new_heats(plant, TWIN) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("judge", [continual.review_new_heats, lambda plant, twin: fedtwin.fit(plant.directory, twin)])
 @pytest.mark.parametrize(("rate_per_min", "adopted"), [(RIGHT, True), (WRONG, False)])
 def test_the_next_heats_decide_on_a_model_in_shadow(plant, monkeypatch, judge, rate_per_min, adopted):

@@ -126,6 +126,7 @@ def test_a_number_that_was_not_counted_up_is_split_at_a_time(live):
     assert len(live.plant.store.heat_events("LF1", "B")) == len(second)
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.lists(st.sampled_from(["strike", "add", "renumber"]), min_size=1, max_size=4))
 def test_taking_every_correction_back_restores_the_heat(actions):

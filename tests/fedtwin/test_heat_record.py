@@ -183,6 +183,7 @@ GOOD_LADLE = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "absurd",
     [

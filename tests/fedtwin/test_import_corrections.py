@@ -49,6 +49,7 @@ def values(folder):
     return sorted(value for *_, value in events(folder))
 
 
+@pytest.mark.slow
 @with_and_without_id
 @pytest.mark.parametrize("line", range(len(ROWS)))
 @pytest.mark.parametrize(("column", "cell"), [(0, "9"), (1, "7"), (3, "Lime"), (4, "305\n")])
@@ -61,6 +62,7 @@ def test_a_corrected_cell_replaces_the_old_one_in_any_line(tmp_path, mapping, li
     assert sorted((heat, name, value) for heat, _, name, value in events(tmp_path)) == sorted(expected)
 
 
+@pytest.mark.slow
 @with_and_without_id
 def test_a_file_that_was_read_while_it_was_written_is_put_right(tmp_path, mapping, database_toml):
     for rows in (ROWS, [ROWS[0], ROWS[1][:-2]], ROWS):
@@ -69,6 +71,7 @@ def test_a_file_that_was_read_while_it_was_written_is_put_right(tmp_path, mappin
     assert [(each.heat, each.name, each.before, each.after) for each in report.changes] == [("1", "SiMn", 35, 350)]
 
 
+@pytest.mark.slow
 @with_and_without_id
 @pytest.mark.parametrize("replace", [[], ["log"]])
 def test_a_rolling_export_is_corrected_and_loses_no_history(tmp_path, mapping, replace):
@@ -77,6 +80,7 @@ def test_a_rolling_export_is_corrected_and_loses_no_history(tmp_path, mapping, r
     assert values(tmp_path) == [10, 40, 50, 60, 305]
 
 
+@pytest.mark.slow
 @with_and_without_id
 def test_a_file_of_further_rows_withdraws_nothing_unless_it_replaces(tmp_path, mapping):
     load(tmp_path, mapping, ROWS)
@@ -136,6 +140,7 @@ def test_a_mend_keeps_the_dip_with_which_a_rolling_export_begins(tmp_path):
     assert values(tmp_path) == [1510, 1520]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("heat_key", ['heat = "no"', 'events = [{ heat = "no" }]'])
 @pytest.mark.parametrize("repeat", ["{0},{0},,SiMn,{0}\n", "1{0},{0},again,SiMn,{0}\n", "{0},{0},,SiMn,{0}.0\n"])
 def test_rows_of_totals_that_come_twice_are_repeats(tmp_path, heat_key, repeat):
@@ -145,6 +150,7 @@ def test_rows_of_totals_that_come_twice_are_repeats(tmp_path, heat_key, repeat):
     assert (report.sources[0].new, report.sources[0].repeats, values(tmp_path)) == (8, 8, [*range(1, 9)])
 
 
+@pytest.mark.slow
 @with_and_without_id
 @pytest.mark.parametrize(("line", "wrong_minute"), [(0, -3), (0, -3000), (4, 130), (4, 3000)])
 def test_a_corrected_time_at_an_edge_counts_once(tmp_path, mapping, line, wrong_minute):
@@ -154,6 +160,7 @@ def test_a_corrected_time_at_an_edge_counts_once(tmp_path, mapping, line, wrong_
     assert (values(tmp_path), report.removed, report.doubtful) == ([10, 30, 40, 50, 350], 1, ())
 
 
+@pytest.mark.slow
 @with_and_without_id
 def test_rows_that_a_heat_loses_at_an_edge_are_named(tmp_path, mapping):
     load(tmp_path, mapping, ROWS)
@@ -179,6 +186,7 @@ def heats_in_order(folder):
     return [int(heat) for _, heat in sorted({(time_ms, heat) for heat, time_ms, *_ in events(folder)})]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize("second", [range(9, 14), range(5, 14), range(1, 14)], ids=["next", "rolling", "longer"])
 def test_new_heats_without_times_follow_the_stored_ones(tmp_path, step, second, database_toml):
@@ -237,6 +245,7 @@ def dose(minute, kg, **more):
     return {"time": time, "unit": "LF1", "heat": "1", "kind": "addition", "name": "SiMn", "value": kg} | more
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file_first", [True, False])
 @pytest.mark.parametrize(
     ("sent", "imported", "expected"),

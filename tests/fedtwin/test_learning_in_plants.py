@@ -28,6 +28,7 @@ def plant(fitted_once, tmp_path):
     return shutil.copytree(fitted_once, tmp_path / "north")
 
 
+@pytest.mark.slow
 def test_a_fit_is_tried_again_only_after_new_heats(plant):
     again = fedtwin.fit(plant, TWIN, seed=1)
     assert (again.adopted, again.reason, len(fedtwin.models(plant))) == (False, "no new heats since v1", 1)
@@ -106,6 +107,7 @@ def test_advise_uses_only_what_was_known_then(tmp_path):
     assert early.twins[0].advice.energy_kwh > late.twins[0].advice.energy_kwh + 500
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grade_minute", [-30, 1])
 def test_a_grade_sent_early_hides_no_energy_from_the_advice(tmp_path, grade_minute):
     counted = [event(at, "counter", "electricity_kwh", kwh, heat="") for at, kwh in [(2, 0), (7, 1150), (9, 1150)]]

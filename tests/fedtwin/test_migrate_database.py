@@ -84,6 +84,7 @@ def test_an_older_program_stops_writing_and_does_not_start(tmp_path, database_to
             call(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_database_is_neither_migrated_nor_restored_under_a_server_that_has_no_fence(tmp_path, monkeypatch):
     def beat(_=None):
         with engine.begin() as connection:

@@ -115,6 +115,7 @@ def test_what_lies_beyond_the_edges_stays_until_the_source_is_taken_out(tmp_path
         import_(tmp_path, replace=["ark"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["file", "message"])
 @pytest.mark.parametrize("first", [True, False])
 def test_an_event_that_also_came_from_elsewhere_stays(tmp_path, way, first):
@@ -254,6 +255,7 @@ def test_an_import_that_is_killed_again_and_again_ends_as_a_clean_one(tmp_path):
     assert stored(tmp_path / "killed") == stored(tmp_path / "clean")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("room", [100_000, 700_000])  # for the rows that wait on disk; for some of the transactions
 def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, room):
     monkeypatch.setattr(staged_source, "ROWS_AT_ONCE", 1000)

@@ -83,6 +83,7 @@ def lab(request, tmp_path):
         lab.live.plant.store.engine.dispose()
 
 
+@pytest.mark.slow
 def test_new_late_and_corrected_rows_arrive_across_a_restart(lab):
     lab.serve()
     assert lab.poll() == []

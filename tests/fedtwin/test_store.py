@@ -82,6 +82,7 @@ def test_the_migrations_make_the_schema(store):
         assert context.get_current_revision() == schema.REVISION
 
 
+@pytest.mark.slow
 def test_a_current_store_opens_without_alembic(tmp_path):
     open_store(tmp_path / "plant.sqlite").engine.dispose()
     code = "import sys, pathlib, fedtwin.store as s; s.open_store(pathlib.Path(sys.argv[1]))"
@@ -99,6 +100,7 @@ def test_a_newer_store_and_another_file_are_refused(store, tmp_path):
         open_store(tmp_path / "text")
 
 
+@pytest.mark.slow
 def test_a_plain_table_comes_back_as_it_went_in(store):
     assert store.events().dtypes.astype(str).to_dict() == COLUMNS
     count = 40_000  # more than one chunk
@@ -203,6 +205,7 @@ def test_events_without_a_heat_go_with_the_running_one(store):
     assert store.changes(position).heats == [("LF1", "A")]
 
 
+@pytest.mark.slow
 def test_several_writers_open_a_new_store_and_lose_nothing(new_place):
     place = new_place()
 

@@ -12,6 +12,7 @@ from fedtwin_twins import installed_processes
 from tests import cooling, ladles
 
 
+@pytest.mark.slow
 def test_lf_temperature_conforms():
     events = ladles.simulated(40)
     late = np.random.default_rng(0).random(len(events)) < 0.1

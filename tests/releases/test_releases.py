@@ -100,6 +100,7 @@ def test_its_backup_restores_into_postgresql_and_predicts_the_same(release, tmp_
     assert_same_predictions(release, tmp_path, original, only_in_use=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backup", BACKUPS, ids=lambda path: path.name)
 def test_the_backup_that_a_release_wrote_restores_whole(backup, tmp_path, database_toml):
     release = backup.with_name(backup.name.replace(".backup.zip", ".tar.xz"))

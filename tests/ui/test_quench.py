@@ -49,6 +49,7 @@ def test_the_daily_question():
     assert "A load of 3 t" in text
 
 
+@pytest.mark.slow
 def test_the_command_the_optimiser_and_a_new_plant_agree(tmp_path):
     given = {"steel": "42CrMo4", "size_mm": 60, "load_kg": 3000, "hardness_hrc": "30..34"}
     best = fedtwin.quench("42CrMo4", bar_mm=60, quenchant="oil", load_t=3, temper_to_hrc="30..34").temper.best
@@ -101,6 +102,7 @@ def test_a_mistake_is_named(words, cause):
     assert isinstance(error, InputError) and cause in str(error)
 
 
+@pytest.mark.slow
 def test_a_plants_own_models_answer_for_both_steps(tmp_path):
     folder = shop(tmp_path, concat_events([history(quench.TWIN, 7), history(temper.TWIN, 7)]))
 

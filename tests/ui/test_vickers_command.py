@@ -47,6 +47,7 @@ def test_no_indentation_no_number(tmp_path):
     assert "bare.png: no indentation found" in result.stderr
 
 
+@pytest.mark.slow
 def test_every_format_gives_the_same_corners(tmp_path):
     grey, (corners,) = micrograph(ONE)
     eight, twelve = np.uint8(255 * grey), np.uint16(4095 * grey)
@@ -141,6 +142,7 @@ def test_a_name_that_is_not_utf_8(tmp_path):
     assert r"H\xe4rte.png" in words and r"H\xe4rte.png" in more["output"].read_text()
 
 
+@pytest.mark.slow
 def test_readings_become_events_of_their_heat_once(tmp_path):
     (tmp_path / "plant.toml").write_text(TOML)
     good, skewed = save(tmp_path / "good.png", ONE), save(tmp_path / "skewed.png", (*ONE, 0.3, 1.1))

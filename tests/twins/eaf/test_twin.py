@@ -37,10 +37,12 @@ def folders(events, tmp_path):
     return [tmp_path / "small", tmp_path / "good"]
 
 
+@pytest.mark.slow
 def test_it_keeps_the_contract(events):
     fedtwin.check_twin("eaf", events["small"], plant_of(SMALL))
 
 
+@pytest.mark.slow
 def test_it_never_needs_torch():
     code = "import sys, fedtwin_twins.eaf.twin; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -82,6 +82,7 @@ def test_a_view_shows_a_point_where_it_says(angle, diagonal_px):
     assert view.cut(columns)[30, 50] == pytest.approx(view.to_image(np.array([10.5, -9.5]))[0], abs=0.05)
 
 
+@pytest.mark.slow
 @settings(max_examples=12, phases=[Phase.generate])  # Shrinking a failure would take minutes.
 @given(st.floats(0, np.pi / 2), st.floats(60, 190), st.sampled_from(styles.STYLES), st.integers(0, 99))
 def test_any_rotation_size_and_surface(weights, angle, diagonal_px, style, seed):
@@ -129,6 +130,7 @@ def test_nor_do_other_shapes(weights, draw):
     assert find_indentations(weights, grey) == []
 
 
+@pytest.mark.slow
 def test_a_whole_traverse_is_found(weights):
     places = [(70 + 125 * column, 70 + 125 * row, 40) for row in range(4) for column in range(6)]
     grey, corners = micrograph(*places, shape=(520, 780), style="porous")
@@ -152,6 +154,7 @@ def test_a_mask_gives_its_corners():
     assert (dice_scores(mask, []), dice_scores(mask, [corners + 500, corners])) == ([0], [1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", [neural_networks.FINDER, neural_networks.OUTLINER])
 def test_training_is_seeded_and_learns(weights, network):
     def trained(steps):

@@ -84,6 +84,7 @@ def test_size_and_quench_act_as_in_a_shop():
     assert simulated(load_kg=1000)["energy_kwh"] > 1000 * 0.139
 
 
+@pytest.mark.slow
 @settings(max_examples=5)
 @given(st.floats(0.5, 200), st.floats(0, 10), st.sampled_from([0.1, 3.0]))
 def test_no_schedule_nears_melting_or_skips_the_soak(mass_kg, tolerance_k, copper):
@@ -128,6 +129,7 @@ def foundry(count, seed):
     return batch_events(given, {"yield_mpa": strength + 4 * noise[0], "hardness_hv": 20 + 0.33 * strength + noise[1]})
 
 
+@pytest.mark.slow
 def test_conformance():
     fedtwin.check_twin(TWIN, foundry(20, 0), plant_of(TWIN))
 

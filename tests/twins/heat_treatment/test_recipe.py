@@ -102,6 +102,7 @@ def test_only_what_was_tried_on_similar_parts_is_searched(tmp_path):
         fedtwin.optimise(TWIN, {"Zn": "0..7"}, table=tmp_path / "t.csv", settings=["T"], results=["y"], part=["Zn"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "hottest_c"), [(None, 460), ("..600", 470), ("455..", 460)])
 def test_no_alloy_is_taken_to_the_heat_of_another_nor_unasked_to_its_hottest(tmp_path, limit, hottest_c):
     alloy, hold_c = np.repeat(["7075", "AA6061", "AlSi7Mg"], 3), np.r_[450, 460, 470, 510, 520, 530, 525, 535, 545]

@@ -56,6 +56,7 @@ def specimens(count, seed):
     return batch_events(given, {"recrystallised_pct": fraction})
 
 
+@pytest.mark.slow
 def test_conformance():
     fedtwin.check_twin(TWIN, specimens(24, 0), plant_of(TWIN))
 
@@ -116,6 +117,7 @@ def test_a_logged_history_equals_the_same_one_given_as_text():
     assert 20 < told < 90 and logged == pytest.approx([told]) and live.expected[0].value == pytest.approx(told, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_thick_plate_takes_longer_and_steel_stays_ferritic():
     thin, thick = (fedtwin.optimise(TWIN, {"thickness_mm": mm, "anneal_c": "600..900"}).best for mm in (1, 100))
     assert thick.settings["anneal_min"] > thin.settings["anneal_min"] + 60 and thick.settings["anneal_c"] <= 720

@@ -19,6 +19,7 @@ def ask(question, model, minute, *events):
     return question(model, heat_at(table(*events), "LF1", "H", ms(minute), TWIN.longest_gap_ms), PLANT, ms(minute))
 
 
+@pytest.mark.slow
 @given(st.floats(1540, 1585), st.floats(1590, 1610), st.integers(25, 45))
 def test_following_the_advice_reaches_the_aim(model, dip_c, aim_c, aim_minute):
     advice = ask(TWIN.advise, model, 1, dip(0, dip_c), *aims(aim_c, aim_minute))
@@ -78,6 +79,7 @@ def test_the_course_shows_a_running_arc_and_ends_on_the_aim(priors):
     assert (course.ahead.time_ms[-1], course.ahead.temperature_c[-1]) == (ms(20), pytest.approx(1600, abs=0.3))
 
 
+@pytest.mark.slow
 def test_in_closed_loop_on_other_physics_it_beats_the_rule_of_thumb(fitted):
     advised = misses_k(SHOPS[1], lambda ladle, dip_c: advised_kwh(fitted, ladle, dip_c), heats=40)
     assert np.abs(advised).mean() < np.abs(misses_k(SHOPS[1], rule_of_thumb, heats=40)).mean()
