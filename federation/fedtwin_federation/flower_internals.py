@@ -294,18 +294,29 @@ def _answer_forever(fleet: FleetHttpClient, node_id: int, app: ClientApp, check:
         if not answer.messages_list:
             time.sleep(_poll_interval_s(last_active_s))
             continue
-        header, last_active_s, request = message_from_proto(answer.messages_list[0]), time.monotonic(), None
-        while request is None:
-            try:
-                request = _download(fleet, node_id, header, answer.message_object_trees[0])
-            except _ContentPendingError:
-                if time.monotonic() > last_active_s + _UPLOAD_TIMEOUT_S:
-                    raise
-                time.sleep(_poll_interval_s(last_active_s))
-        reply = app(request, _empty_context(node_id))
-        receipt = fleet.PushMessages(fleet_pb2.PushMessagesRequest(node=node, **_announcement_fields([reply])))
-        _upload(fleet, node_id, [reply], receipt)
+        try:
+            _answer_one(fleet, node_id, app, answer)
+        except httpx.HTTPStatusError as error:
+            # The SuperLink forbids the rest of a request whose run has been stopped. If the plant disconnected for
+            # that, it could miss a round of the next run. A plant that was revoked is refused at the next pull.
+            if error.response.status_code != httpx.codes.FORBIDDEN:
+                raise
         last_active_s = time.monotonic()
+
+
+def _answer_one(fleet: FleetHttpClient, node_id: int, app: ClientApp, pulled: fleet_pb2.PullMessagesResponse) -> None:
+    """Fetch the content of the first request that was pulled, and send the app's reply."""
+    header, began_s, request = message_from_proto(pulled.messages_list[0]), time.monotonic(), None
+    while request is None:
+        try:
+            request = _download(fleet, node_id, header, pulled.message_object_trees[0])
+        except _ContentPendingError:
+            if time.monotonic() > began_s + _UPLOAD_TIMEOUT_S:
+                raise
+            time.sleep(_poll_interval_s(began_s))
+    reply, node = app(request, _empty_context(node_id)), node_pb2.Node(node_id=node_id)
+    receipt = fleet.PushMessages(fleet_pb2.PushMessagesRequest(node=node, **_announcement_fields([reply])))
+    _upload(fleet, node_id, [reply], receipt)
 
 
 @contextmanager

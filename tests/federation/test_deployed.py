@@ -171,14 +171,24 @@ def test_a_deployed_run_gives_the_model_of_federate_to_the_last_bit(network, nam
 
 
 def test_a_run_resumes_after_it_is_killed(network):
-    with network.marked("west", "hold") as held:
-        network.start("run", "hub", "coordinator", "run", "cooling")
-        held()
-        with pytest.raises(fedtwin.InputError, match="another `coordinator run`"):
-            network.hub.run(COOLING)
-        network.kill("run")
-    (broken,) = network.hub.status(1).runs
-    run = network.hub.run(COOLING)
+    """West's reply to the killed run comes only after the new one has begun. That must not cost it its connection."""
+
+    def cooling_replies_of_north():
+        return sum(it.twin == "cooling" for it in fedtwin.sent(network.root / "north"))
+
+    with ThreadPoolExecutor() as pool:
+        with network.marked("west", "hold") as held:
+            network.start("run", "hub", "coordinator", "run", "cooling")
+            held()
+            until(lambda: cooling_replies_of_north() == 3)
+            with pytest.raises(fedtwin.InputError, match="another `coordinator run`"):
+                network.hub.run(COOLING)
+            network.kill("run")
+            (broken,) = network.hub.status(1).runs
+            resuming = pool.submit(network.hub.run, COOLING)
+            until(lambda: cooling_replies_of_north() == 4)
+        run = resuming.result()
+    assert "Not connected" not in (network.root / "west.out").read_text().partition("Connected to")[2]
     assert (len(broken.rounds), run.number, run.rounds[:2], run.finished) == (2, broken.number, broken.rounds, True)
     same_as_federate(network, COOLING)
 
