@@ -186,8 +186,8 @@ class FileSample:
             order = np.argsort(times[start])
             starts_ms, ends_ms = times[start][order], times[later[0]][order]
             is_short = 0 < statistics.typical_size(ends_ms - starts_ms) < _LONGEST_PERIOD_MS
-            has_amounts = first_header("electricity_kwh", self.numbers) is not None
-            if is_short and has_amounts and np.mean(ends_ms[:-1] <= starts_ms[1:]) > 0.8:
+            has_electricity = first_header("electricity_kwh", self.numbers) is not None
+            if is_short and has_electricity and np.mean(ends_ms[:-1] <= starts_ms[1:]) > 0.8:
                 end = later[0]
         return start, end
 
@@ -333,7 +333,7 @@ def _times(sample: FileSample, name: str, cells: Cells, known_formats: set[str])
     continuous = [order for order, ms in readings.items() if _runs_through_midnights(ms)]
     if len(continuous) == 1 and not sample.date_order:
         sample.date_order = continuous[0]
-        sample.spelling["dates"] = f'dates = "{continuous[0]}"  # Only so does {name} run on through each midnight.'
+        sample.spelling["dates"] = f'dates = "{continuous[0]}"  # Read the other way, {name} jumps by a month.'
     elif not sample.date_order:
         sample.spelling["dates"] = f'# dates = "{orders[0]}"  # CONFIRM this or "{orders[1]}": {name} reads both ways'
     return readings[sample.date_order or orders[0]]

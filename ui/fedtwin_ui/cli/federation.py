@@ -40,6 +40,15 @@ class Strategy(StrEnum):
     fedavg = "fedavg"
 
 
+StrategyOption = Annotated[
+    Strategy,
+    typer.Option(
+        help="How to weight the plants: by how well their data determine each parameter (information), or by "
+        "the amount of their data (fedavg)."
+    ),
+]
+
+
 @coordinator.command()
 def init(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to create.")],
@@ -105,13 +114,7 @@ def serve(
 def run(
     twin: TwinName,
     folder: CoordinatorFolder = CURRENT_FOLDER,
-    strategy: Annotated[
-        Strategy,
-        typer.Option(
-            help="How to weight the plants: by how well their data determine each parameter (information), or by "
-            "the amount of their data (fedavg)."
-        ),
-    ] = Strategy.information,
+    strategy: StrategyOption = Strategy.information,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -128,13 +131,7 @@ def run(
 def request(
     twin: TwinName,
     folder: CoordinatorFolder = CURRENT_FOLDER,
-    strategy: Annotated[
-        Strategy,
-        typer.Option(
-            help="How to weight the plants: by how well their data determine each parameter (information), or by "
-            "the amount of their data (fedavg)."
-        ),
-    ] = Strategy.information,
+    strategy: StrategyOption = Strategy.information,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
